@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0-only OR MIT
+
+VERSION := 0.1.0
+SONAME := libnpuq.so.0
+
+# O is the output folder; SANITIZE is a list for -fsanitize=.
+O ?= build
+SANITIZE ?=
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+
+lib_packages := liburing libprotobuf-c jansson
+warnings := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+	-Wno-unused-parameter -Wno-missing-field-initializers
+sanitize := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+public_flags := -std=gnu11 -D_GNU_SOURCE -DNPUQ_VERSION='"$(VERSION)"' -Iruntime/include
+private_flags := $(public_flags) -I. -Iruntime -I$(O)/gen
+compile = $(CC) $(CPPFLAGS) $(warnings) $(sanitize) $(CFLAGS) -MMD -MP
+link = $(CC) $(sanitize) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed
+libs = $(shell $(PKG_CONFIG) --libs $(lib_packages)) -lm
+# $(1) leads from the program's folder to $(O).
+use_libnpuq = -L$(O)/lib -lnpuq -Wl,-rpath,'$$ORIGIN/$(1)/lib'
+
+protos := $(wildcard runtime/*/*.proto)
+proto_sources := $(protos:runtime/%.proto=$(O)/gen/%.pb-c.c)
+lib_objects := $(patsubst %.c,$(O)/obj/%.o,$(wildcard runtime/*/*.c)) $(proto_sources:.c=.o)
+command_objects := $(patsubst %.c,$(O)/obj/%.o,$(wildcard tools/npuq/*.c))
+library := $(O)/lib/libnpuq.so
+
+.PHONY: all clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(library) $(O)/bin/npuq
+
+$(O)/gen/%.pb-c.c $(O)/gen/%.pb-c.h: runtime/%.proto
+	@mkdir -p $(O)/gen
+	protoc-c -Iruntime --c_out=$(O)/gen $<
+
+$(O)/gen/%.o: $(O)/gen/%.c
+	$(compile) $(private_flags) -fPIC -fvisibility=hidden -c -o $@ $<
+
+$(O)/obj/runtime/%.o: runtime/%.c | $(proto_sources)
+	@mkdir -p $(@D)
+	$(compile) $(private_flags) -fPIC -fvisibility=hidden -fno-semantic-interposition -c -o $@ $<
+
+$(O)/obj/tools/%.o: tools/%.c
+	@mkdir -p $(@D)
+	$(compile) $(public_flags) -c -o $@ $<
+
+$(O)/lib/$(SONAME): $(lib_objects)
+	@mkdir -p $(@D)
+	$(link) -shared -Wl,-soname,$(SONAME),-z,nodelete,-Bsymbolic-functions -o $@ $^ $(libs)
+
+$(library): $(O)/lib/$(SONAME)
+	ln -sf $(SONAME) $@
+
+$(O)/bin/npuq: $(command_objects) $(library)
+	@mkdir -p $(@D)
+	$(link) -o $@ $(command_objects) $(call use_libnpuq,..) $(libs)
+
+clean:
+	rm -rf $(O)
+
+-include $(wildcard tests/*/*.mk tools/*/*.mk)
+-include $(shell find $(O)/obj $(O)/gen -name '*.d' 2>/dev/null)

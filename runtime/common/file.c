@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <npuq/file.h>
+
+#include "common/error.h"
+
+struct npuq_file {
+	int folder;
+	int fd;
+	int error;
+	enum npuq_file_flags flags;
+	char hidden_name[32];
+	const char *name;
+	char path[];
+};
+
+int npuq_file_map(const char *path, struct npuq_bytes *out)
+{
+	static const uint8_t nothing[1];
+	const void *data = nothing;
+	struct stat status;
+	int fd, ret = 0;
+
+	/* Opening a FIFO would otherwise wait for its writer. */
+	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (fd < 0)
+		return npuq_fail_errno("%s: %m", path);
+	if (fstat(fd, &status))
+		ret = npuq_fail_errno("%s: %m", path);
+	else if (!S_ISREG(status.st_mode))
+		ret = npuq_fail(-EINVAL, "%s: not a regular file", path);
+	else if (status.st_size)
+		data = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (data == MAP_FAILED)
+		ret = npuq_fail_errno("%s: cannot map: %m", path);
+	close(fd);
+	if (!ret)
+		*out = (struct npuq_bytes){ data, status.st_size };
+	return ret;
+}
+
+void npuq_file_unmap(struct npuq_bytes *bytes)
+{
+	if (bytes->size)
+		munmap((void *)bytes->data, bytes->size);
+	*bytes = (struct npuq_bytes){};
+}
+
+int npuq_make_folders(const char *path)
+{
+	char prefix[PATH_MAX];
+	size_t length = strlen(path);
+	struct stat status;
+
+	if (length >= sizeof(prefix))
+		return npuq_fail(-ENAMETOOLONG, "%.64s...: %m", path);
+	for (size_t end = 1; end <= length; end++) {
+		if (path[end] != '/' && path[end])
+			continue;
+		memcpy(prefix, path, end);
+		prefix[end] = '\0';
+		if (mkdir(prefix, 0700) && errno != EEXIST)
+			return npuq_fail_errno("cannot create the folder %s: %m", prefix);
+	}
+	if (stat(path, &status))
+		return npuq_fail_errno("'%s': %m", path);
+	return S_ISDIR(status.st_mode) ? 0 : npuq_fail(-ENOTDIR, "%s: %m", path);
+}
+
+static int open_folder_of(const struct npuq_file *file)
+{
+	char folder[PATH_MAX];
+
+	snprintf(folder, sizeof(folder), "%.*s.", (int)(file->name - file->path), file->path);
+	return open(folder, O_CLOEXEC | (file->flags & NPUQ_FILE_SYNC ? O_DIRECTORY : O_PATH));
+}
+
+int npuq_file_create(const char *path, enum npuq_file_flags flags, struct npuq_file **out)
+{
+	size_t length = strlen(path);
+	struct npuq_file *file;
+	uint64_t unique;
+	int ret;
+
+	if (length >= PATH_MAX - 1)
+		return npuq_fail(-ENAMETOOLONG, "%.64s...: %m", path);
+	if (getrandom(&unique, sizeof(unique), 0) < 0)
+		return npuq_fail_errno("getrandom: %m");
+	file = calloc(1, sizeof(*file) + length + 1);
+	if (!file)
+		return npuq_fail_nomem();
+	memcpy(file->path, path, length + 1);
+	file->name = basename(file->path);
+	file->flags = flags;
+	snprintf(file->hidden_name, sizeof(file->hidden_name), ".npuq-%016" PRIx64, unique);
+
+	file->folder = open_folder_of(file);
+	if (file->folder < 0) {
+		ret = npuq_fail_errno("cannot create %s: %m", path);
+		goto free_file;
+	}
+	file->fd = openat(file->folder, file->hidden_name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+			  flags & NPUQ_FILE_PRIVATE ? 0600 : 0666);
+	if (file->fd < 0) {
+		ret = npuq_fail_errno("cannot create %s: %m", path);
+		goto close_folder;
+	}
+	*out = file;
+	return 0;
+
+close_folder:
+	close(file->folder);
+free_file:
+	free(file);
+	return ret;
+}
+
+int npuq_file_write(struct npuq_file *file, const void *data, size_t size)
+{
+	const char *next = data;
+
+	while (size && !file->error) {
+		ssize_t written = write(file->fd, next, size);
+
+		if (written >= 0) {
+			next += written;
+			size -= written;
+		} else if (errno != EINTR) {
+			file->error = -errno;
+		}
+	}
+	return file->error ? npuq_fail(file->error, "cannot write %s: %m", file->path) : 0;
+}
+
+/* Returns as a system call does. A link, unlike RENAME_NOREPLACE, also works on NFS. */
+static int publish(struct npuq_file *file)
+{
+	bool sync = file->flags & NPUQ_FILE_SYNC;
+	int fd = file->fd;
+
+	if (sync && fsync(fd))
+		return -1;
+	file->fd = -1;
+	if (close(fd))
+		return -1;
+	if (file->flags & NPUQ_FILE_REPLACE ?
+		    renameat(file->folder, file->hidden_name, file->folder, file->name) :
+		    linkat(file->folder, file->hidden_name, file->folder, file->name, 0))
+		return -1;
+	return sync ? fsync(file->folder) : 0;
+}
+
+int npuq_file_commit(struct npuq_file *file)
+{
+	int ret = file->error;
+
+	if (!ret && publish(file))
+		ret = -errno;
+	if (ret)
+		npuq_set_error(ret, "cannot write %s: %m", file->path);
+	npuq_file_discard(file);
+	return ret;
+}
+
+void npuq_file_discard(struct npuq_file *file)
+{
+	if (!file)
+		return;
+	if (file->fd >= 0)
+		close(file->fd);
+	unlinkat(file->folder, file->hidden_name, 0);
+	close(file->folder);
+	free(file);
+}
+
+int npuq_file_save(const char *path, enum npuq_file_flags flags, const void *data, size_t size)
+{
+	struct npuq_file *file;
+	int ret;
+
+	ret = npuq_file_create(path, flags, &file);
+	if (ret)
+		return ret;
+	npuq_file_write(file, data, size);
+	return npuq_file_commit(file);
+}

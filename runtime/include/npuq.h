@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+#ifndef NPUQ_H
+#define NPUQ_H
+
+#include <npuq/base.h>
+#include <npuq/file.h>
+#include <npuq/tensor.h>
+
+#endif

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* What the selftests share. A helper that cannot do its job aborts, which fails the test. */
+#ifndef NPUQ_SELFTESTS_HELPERS_H
+#define NPUQ_SELFTESTS_HELPERS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* An empty folder of this test's own, removed with the runner's $TMPDIR. */
+const char *scratch_folder(void);
+
+/* Formats text that lasts until the test ends. */
+const char *textf(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* The path of @name under $NPUQ_SAMPLES, or null if it is not there. */
+const char *sample_path(const char *name);
+
+struct run_result {
+	int status;
+	const char *out;
+	const char *err;
+};
+
+/* Runs a program, found on $PATH, to its end. The output lasts until the test ends. */
+struct run_result run_program(const char *const *argv);
+
+#define run_npuq(...) run_program((const char *const[]){ "npuq", __VA_ARGS__, NULL })
+
+/* The next number of the repeatable sequence that @seed stands in. */
+uint64_t next_random(uint64_t *seed);
+
+#endif

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "command.h"
+
+static void list_commands(FILE *to, const struct command *commands, const char *summary,
+			  const char *prefix)
+{
+	fprintf(to, "Usage: %s COMMAND [OPTION...]\n%s\n\n", prefix, summary);
+	for (; commands->name; commands++)
+		fprintf(to, "  %-9s %s\n", commands->name, commands->summary);
+	fprintf(to, "\nEach command takes --help.\n");
+}
+
+int run_command(const struct command *commands, const char *summary, int argc, char **argv)
+{
+	char whole_name[64];
+
+	if (argc < 2) {
+		list_commands(stderr, commands, summary, argv[0]);
+		return EXIT_USAGE;
+	}
+	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h")) {
+		list_commands(stdout, commands, summary, argv[0]);
+		return EXIT_SUCCESS;
+	}
+	for (; commands->name; commands++) {
+		if (strcmp(commands->name, argv[1]) != 0)
+			continue;
+		snprintf(whole_name, sizeof(whole_name), "%s %s", argv[0], commands->name);
+		argv[1] = whole_name;
+		return commands->run(argc - 1, argv + 1);
+	}
+	fail("unknown command '%s'; see '%s --help'", argv[1], argv[0]);
+	return EXIT_USAGE;
+}
+
+int fail(const char *format, ...)
+{
+	char raw[2048], shown[2048];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(raw, sizeof(raw), format, args);
+	va_end(args);
+	fprintf(stderr, "npuq: %s\n", npuq_printable(shown, sizeof(shown), raw, strlen(raw)));
+	return EXIT_FAILURE;
+}
+
+int fail_library(void)
+{
+	return fail("%s", npuq_last_error());
+}
+
+uint64_t parse_number(struct argp_state *state, const char *text, uint64_t min, uint64_t max)
+{
+	static const char units[] = "KMGT";
+	const char *unit;
+	int shift = 0;
+	uint64_t number;
+	char *end;
+
+	errno = 0;
+	number = strtoull(text, &end, 10);
+	unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+	if (unit) {
+		shift = 10 * (int)(unit - units + 1);
+		end += strcasecmp(end + 1, "iB") ? 1 : 3;
+	}
+	if (!isdigit((unsigned char)*text) || *end || errno || number > max >> shift ||
+	    number << shift < min)
+		argp_error(state, "'%s' is not a whole number from %" PRIu64 " to %" PRIu64, text,
+			   min, max);
+	return number << shift;
+}
+
+int print_json(json_t *json)
+{
+	int ret = json_dumpf(json, stdout, JSON_INDENT(2));
+
+	json_decref(json);
+	if (ret)
+		return fail("cannot write JSON: %m");
+	putchar('\n');
+	return EXIT_SUCCESS;
+}
+
+json_t *json_text(const char *text, size_t length)
+{
+	json_t *string = json_stringn(text, length);
+	char *shown;
+
+	if (string)
+		return string;
+	shown = malloc(4 * length + 1);
+	if (shown)
+		string = json_string(npuq_printable(shown, 4 * length + 1, text, length));
+	free(shown);
+	return string;
+}

@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <stdio.h>
+#include <string.h>
+
+#include "command.h"
+
+static const struct command commands[] = {
+	{},
+};
+
+static void print_notice(enum npuq_log_level level, const char *message)
+{
+	fprintf(stderr, "npuq: %s%s\n", level == NPUQ_LOG_WARNING ? "warning: " : "", message);
+}
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	if (argc == 2 && !strcmp(argv[1], "--version")) {
+		printf("npuq %s\n", npuq_version());
+		return EXIT_SUCCESS;
+	}
+	argp_err_exit_status = EXIT_USAGE;
+	npuq_set_log(print_notice);
+	argv[0] = "npuq";
+	status = run_command(commands, "Zero-copy queues and exception dumps for NPU pipelines.",
+			     argc, argv);
+	if (fflush(stdout) || ferror(stdout))
+		return fail("cannot write the output: %m");
+	return status;
+}
