@@ -59,10 +59,24 @@ enum npuq_format {
 	NPUQ_FORMAT_ND = 2,
 	NPUQ_FORMAT_NC1HWC0 = 3,
 	NPUQ_FORMAT_FRACTAL_Z = 4,
+	NPUQ_FORMAT_NC1HWC0_C04 = 12,
+	NPUQ_FORMAT_CHWN = 14,
 	NPUQ_FORMAT_HWCN = 16,
+	NPUQ_FORMAT_C1HWNCOC0 = 25,
+	NPUQ_FORMAT_NDHWC = 27,
+	NPUQ_FORMAT_FRACTAL_ZZ = 28,
 	NPUQ_FORMAT_FRACTAL_NZ = 29,
+	NPUQ_FORMAT_NCDHW = 30,
+	NPUQ_FORMAT_DHWCN = 31,
+	NPUQ_FORMAT_NDC1HWC0 = 32,
+	NPUQ_FORMAT_FRACTAL_Z_3D = 33,
+	NPUQ_FORMAT_DHWNC = 36,
 	NPUQ_FORMAT_RESERVED = 40,
 };
+
+/* A graph's format word also holds a group count, in bits 8 to 23, and a block size above it. */
+#define NPUQ_FORMAT_PRIMARY(word) ((enum npuq_format)((uint32_t)(word)&0xff))
+#define NPUQ_FORMAT_GROUPS(word) ((uint32_t)(word) >> 8 & 0xffff)
 
 #define NPUQ_MAX_RANK 8
 
@@ -76,5 +90,27 @@ struct npuq_tensor_desc {
 	enum npuq_format format;
 	struct npuq_shape shape;
 };
+
+/* Such as "FLOAT16", or null for a number that CANN does not use. */
+NPUQ_API const char *npuq_dtype_name(enum npuq_dtype dtype);
+
+/* The width of one element, or 0 for a type that has none, such as STRING. */
+NPUQ_API unsigned int npuq_dtype_bits(enum npuq_dtype dtype);
+
+/* Takes CANN's name, with or without "DT_", or numpy's. Case and outer spaces do not matter. */
+NPUQ_API int npuq_dtype_parse(const char *name, enum npuq_dtype *out);
+
+/* Such as "NC1HWC0", or null for a number that CANN does not use. @format may be a whole word. */
+NPUQ_API const char *npuq_format_name(enum npuq_format format);
+
+/* Takes CANN's name, with or without "FORMAT_". Case and outer spaces do not matter. */
+NPUQ_API int npuq_format_parse(const char *name, enum npuq_format *out);
+
+/*
+ * The bytes that a tensor fills, rounded up; rank 0 is one element. Fails with -EINVAL for a type
+ * without a width or a negative (unknown) dimension, and with -EOVERFLOW past 2^63 - 1 bits.
+ */
+NPUQ_API int npuq_tensor_size(enum npuq_dtype dtype, const int64_t *dims, size_t rank,
+			      uint64_t *out);
 
 #endif
