@@ -142,32 +142,55 @@ int npuq_file_write(struct npuq_file *file, const void *data, size_t size)
 	return file->error ? npuq_fail(file->error, "cannot write %s: %m", file->path) : 0;
 }
 
-/* Returns as a system call does. A link, unlike RENAME_NOREPLACE, also works on NFS. */
-static int publish(struct npuq_file *file)
+int npuq_file_fd(const struct npuq_file *file)
 {
-	bool sync = file->flags & NPUQ_FILE_SYNC;
-	int fd = file->fd;
+	return file->fd;
+}
 
-	if (sync && fsync(fd))
-		return -1;
+static void end_writing(struct npuq_file *file)
+{
+	if (!file->error && (file->flags & NPUQ_FILE_SYNC) && fsync(file->fd))
+		file->error = -errno;
+	if (close(file->fd) && !file->error)
+		file->error = -errno;
 	file->fd = -1;
-	if (close(fd))
+}
+
+/* Returns as a system call does. NFS has links but no RENAME_NOREPLACE; FAT has the reverse. */
+static int give_name(struct npuq_file *file, const char *name)
+{
+	bool replace = file->flags & NPUQ_FILE_REPLACE;
+
+	if (!renameat2(file->folder, file->hidden_name, file->folder, name,
+		       replace ? 0 : RENAME_NOREPLACE)) {
+		file->hidden_name[0] = '\0';
+		return 0;
+	}
+	if (errno != EINVAL || replace)
 		return -1;
-	if (file->flags & NPUQ_FILE_REPLACE ?
-		    renameat(file->folder, file->hidden_name, file->folder, file->name) :
-		    linkat(file->folder, file->hidden_name, file->folder, file->name, 0))
-		return -1;
-	return sync ? fsync(file->folder) : 0;
+	return linkat(file->folder, file->hidden_name, file->folder, name, 0);
+}
+
+int npuq_file_publish(struct npuq_file *file, const char *name)
+{
+	int ret;
+
+	if (file->fd >= 0)
+		end_writing(file);
+	ret = file->error;
+	if (!ret &&
+	    (give_name(file, name) || ((file->flags & NPUQ_FILE_SYNC) && fsync(file->folder))))
+		ret = -errno;
+	if (ret)
+		npuq_set_error(ret, "cannot write %.*s%s: %m", (int)(file->name - file->path),
+			       file->path, name);
+	return ret;
 }
 
 int npuq_file_commit(struct npuq_file *file)
 {
-	int ret = file->error;
+	int ret = npuq_file_publish(file, file->name);
 
-	if (!ret && publish(file))
-		ret = -errno;
-	if (ret)
-		npuq_set_error(ret, "cannot write %s: %m", file->path);
 	npuq_file_discard(file);
 	return ret;
 }
@@ -178,7 +201,8 @@ void npuq_file_discard(struct npuq_file *file)
 		return;
 	if (file->fd >= 0)
 		close(file->fd);
-	unlinkat(file->folder, file->hidden_name, 0);
+	if (file->hidden_name[0])
+		unlinkat(file->folder, file->hidden_name, 0);
 	close(file->folder);
 	free(file);
 }

@@ -3,6 +3,7 @@
 #define NPUQ_H
 
 #include <npuq/base.h>
+#include <npuq/dump.h>
 #include <npuq/file.h>
 #include <npuq/tensor.h>
 

@@ -91,6 +91,27 @@ struct npuq_tensor_desc {
 	struct npuq_shape shape;
 };
 
+/* A shape of any rank, in memory that someone else owns. */
+struct npuq_dims {
+	const int64_t *dims;
+	size_t rank;
+};
+
+/* A tensor's bytes as the device holds them, and what they mean. */
+struct npuq_tensor {
+	enum npuq_dtype dtype;
+	enum npuq_format format;
+	/* The group count of a grouped FRACTAL_Z, otherwise 0. */
+	uint32_t groups;
+	struct npuq_dims shape;
+	/* What the model's author wrote. Rank 0 and NPUQ_FORMAT_RESERVED each mean unknown. */
+	struct npuq_dims original_shape;
+	enum npuq_format original_format;
+	/* Of any alignment. @size may exceed what the shape needs: the tensor is the leading part. */
+	const void *data;
+	uint64_t size;
+};
+
 /* Such as "FLOAT16", or null for a number that CANN does not use. */
 NPUQ_API const char *npuq_dtype_name(enum npuq_dtype dtype);
 

@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* Dump files: one run of one operator, in CANN's container. Every call here is thread-safe. */
+#ifndef NPUQ_DUMP_H
+#define NPUQ_DUMP_H
+
+#include <time.h>
+
+#include <npuq/file.h>
+#include <npuq/tensor.h>
+
+/* In the order that payloads take in a file. */
+enum npuq_dump_role {
+	NPUQ_DUMP_INPUT,
+	NPUQ_DUMP_OUTPUT,
+	NPUQ_DUMP_BUFFER,
+	NPUQ_DUMP_WORKSPACE,
+};
+
+/* "input", "output", "l1buffer" or "space", as in the names of exported files. */
+NPUQ_API const char *npuq_dump_role_name(enum npuq_dump_role role);
+
+/* CANN's readers ignore marks, so a writer does well to mention them in dfx_message too. */
+enum npuq_dump_mark {
+	NPUQ_DUMP_INTACT,
+	/* A live owner could still write the bytes while they were copied. */
+	NPUQ_DUMP_MAY_HAVE_CHANGED,
+	/* Out of reach: described, size included, but without data. */
+	NPUQ_DUMP_MISSING,
+};
+
+struct npuq_dump_tensor {
+	enum npuq_dump_role role;
+	enum npuq_dump_mark mark;
+	/* A buffer or workspace keeps only its data and size. */
+	struct npuq_tensor tensor;
+	/* Its place among those of its role. Set by the reader; the writer goes by array order. */
+	uint32_t index;
+	/* The tensor in the graph before fusion. The name may be null. */
+	const char *original_name;
+	uint32_t original_index;
+	enum npuq_dtype original_dtype;
+	uint64_t address;
+	uint64_t offset;
+	/* The kernel argument that pointed at it. */
+	uint32_t arg_index;
+	/* Of inputs in exception dumps: 2 for a tensor, 7 for tiling data. */
+	uint32_t input_type;
+};
+
+/* CANN's compare tool wants the first value to be a JSON object with the key "threadMode". */
+struct npuq_dump_attr {
+	const char *name;
+	const char *value;
+};
+
+/* Text is UTF-8. The writer takes null for empty text; the reader never gives null. */
+struct npuq_dump {
+	const char *op_name;
+	/* These three are kept in the file's name only. */
+	const char *op_type;
+	uint32_t task_id;
+	uint32_t stream_id;
+	/* Microseconds since 1970. */
+	uint64_t time_us;
+	const struct npuq_dump_tensor *tensors;
+	size_t tensor_count;
+	const struct npuq_dump_attr *attrs;
+	size_t attr_count;
+	/* Lines for a person to read, each ending in a newline. */
+	const char *dfx_message;
+};
+
+/* How a file is named. T is the local time, YYYYMMDDhhmmssmmm. */
+enum npuq_dump_naming {
+	/* <op type>.<op name>.<task>.<stream>.<microseconds> */
+	NPUQ_DUMP_NAME_DATA,
+	/* The same, with .csv */
+	NPUQ_DUMP_NAME_STATISTICS,
+	/* <op type>.<op name>.<task>.<T> */
+	NPUQ_DUMP_NAME_EXCEPTION,
+	/* exception_info.<stream>.<task>.<T> */
+	NPUQ_DUMP_NAME_BRIEF,
+	/* <op name>.custom.<T> */
+	NPUQ_DUMP_NAME_CUSTOM,
+};
+
+/*
+ * Writes @dump into @folder, which is created if it is missing. The file is private to its owner,
+ * appears whole or not at all, and stays inside @folder whatever the operator is called. If its
+ * name is taken, the time in the name moves on until one is free. A name that is too long becomes
+ * a hash, listed in mapping.csv. @flags is 0 or NPUQ_FILE_SYNC. Unless @path is null, it receives
+ * the file's path, which the caller frees.
+ */
+NPUQ_API int npuq_dump_write(const char *folder, enum npuq_dump_naming naming,
+			     const struct npuq_dump *dump, enum npuq_file_flags flags, char **path);
+
+/*
+ * Gives "<root>/<started, local>/<device>/<model>/<model id>/<step>", which the caller frees, and
+ * creates nothing. The path ends at the device if @model is null. No model name can leave @root.
+ */
+NPUQ_API int npuq_dump_step_folder(const char *root, time_t started, uint32_t device,
+				   const char *model, uint32_t model_id, uint64_t step, char **out);
+
+#endif
