@@ -9,6 +9,13 @@ SANITIZE ?=
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 
+include packages.mk
+
+MAKEFLAGS += --no-print-directory
+
+# Downloads, which every output folder shares.
+deps := build/deps
+
 lib_packages := liburing libprotobuf-c jansson
 warnings := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	-Wno-unused-parameter -Wno-missing-field-initializers
@@ -27,7 +34,7 @@ lib_objects := $(patsubst %.c,$(O)/obj/%.o,$(wildcard runtime/*/*.c)) $(proto_so
 command_objects := $(patsubst %.c,$(O)/obj/%.o,$(wildcard tools/npuq/*.c))
 library := $(O)/lib/libnpuq.so
 
-.PHONY: all clean
+.PHONY: all module clean distclean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -59,8 +66,32 @@ $(O)/bin/npuq: $(command_objects) $(library)
 	@mkdir -p $(@D)
 	$(link) -o $@ $(command_objects) $(call use_libnpuq,..) $(libs)
 
-clean:
-	rm -rf $(O)
+module_sources := Kbuild $(wildcard kmod/* uapi/* tests/vm/*.[ch])
 
--include $(wildcard tests/*/*.mk tools/*/*.mk)
+# Builds in folder $(1) against kernel $(2), with arguments $(3). Kbuild writes beside its sources,
+# so it is given links to them, and none of the variables that were meant for this makefile.
+kbuild = mkdir -p $(1) && find $(1) -type l -delete && \
+	for source in $(module_sources); do \
+		mkdir -p $(1)/$$(dirname $$source) && ln -s $(CURDIR)/$$source $(1)/$$source; \
+	done && \
+	env -u O -u CFLAGS -u CPPFLAGS -u LDFLAGS MAKEFLAGS='$(filter -j% --jobserver%,$(MAKEFLAGS))' \
+		$(MAKE) -s -C $(2) M=$(abspath $(1)) $(3) modules
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+
+module:
+	$(if $(wildcard $(KDIR)/Makefile),,$(error No kernel headers in $(KDIR): install them, or set KDIR))
+	+@$(call kbuild,$(O)/module/host,$(KDIR))
+	@echo "Built $(O)/module/host/npuq.ko"
+
+$(deps)/linux:
+	@tools/scripts/fetch-deps linux $@
+
+clean:
+	rm -rf $(filter-out $(deps),$(wildcard $(O)/*))
+
+distclean: clean
+	rm -rf $(deps)
+
+-include $(sort $(wildcard tests/*/*.mk tools/*/*.mk))
 -include $(shell find $(O)/obj $(O)/gen -name '*.d' 2>/dev/null)

@@ -4,9 +4,12 @@
 selftest_sources := $(wildcard tests/selftests/*/*_test.c)
 selftest_helpers := $(filter-out $(selftest_sources),$(wildcard tests/selftests/*.c tests/selftests/*/*.c))
 selftest_programs := $(selftest_sources:tests/selftests/%.c=$(O)/selftests/%)
-selftest_flags := $(private_flags) -Itests/selftests -isystem build/deps/linux/tools/testing/selftests
+selftest_flags := $(private_flags) -Itests/selftests -isystem $(deps)/linux/tools/testing/selftests
+# The harness defines each fixture's functions without declaring them.
+selftest_flags += -Wno-missing-prototypes
+selftest_flags += $(if $(findstring address,$(SANITIZE)),-include tests/selftests/leak_check.h)
 
-$(O)/obj/tests/selftests/%.o: tests/selftests/%.c | $(proto_sources)
+$(O)/obj/tests/selftests/%.o: tests/selftests/%.c | $(proto_sources) $(deps)/linux
 	@mkdir -p $(@D)
 	$(compile) $(selftest_flags) -c -o $@ $<
 
@@ -17,5 +20,60 @@ $(O)/selftests/%: $(O)/obj/tests/selftests/%.o $(O)/obj/tests/selftests/helpers.
 	@mkdir -p $(@D)
 	$(link) -o $@ $(filter %.o %.a,$^) $(call use_libnpuq,../..) $(libs)
 
-.PHONY: selftests
-selftests: all $(selftest_programs)
+# TESTS picks folders or programs, as in TESTS='files group/queue'.
+TESTS ?= files group kernel
+NPUQ_SAMPLES ?= ../shared/samples
+test_names := $(selftest_sources:tests/selftests/%_test.c=%)
+tests_matching = $(filter $(1:%_test=%) $(addsuffix /%,$(1:%/=%)),$(test_names))
+chosen_tests := $(call tests_matching,$(TESTS))
+ifeq ($(origin TESTS),command line)
+$(foreach name,$(TESTS),$(if $(call tests_matching,$(name)),,$(error No test is named $(name))))
+endif
+
+native_tests := $(filter-out kernel/%,$(chosen_tests))
+module_tests := $(filter-out files/%,$(chosen_tests))
+host_tests := $(if $(wildcard /dev/npuq),$(module_tests))
+# Without uring_cmd only the kernel's interface differs.
+guest_tests = $(filter $(if $(filter %-no-uring-cmd,$(1)),kernel/%,%),$(module_tests))
+programs_in = $(2:%=$(1)/selftests/%_test)
+sanitized := $(O)/asan
+
+.PHONY: selftests sanitized-selftests guest-selftests check check-native check-host check-vm
+
+selftests: all $(call programs_in,$(O),$(chosen_tests))
+
+sanitized-selftests: | $(deps)/linux
+	@$(MAKE) O=$(sanitized) SANITIZE=address,undefined all \
+		$(call programs_in,$(sanitized),$(sort $(native_tests) $(host_tests)))
+
+guest-selftests: guest $(call programs_in,$(O),$(module_tests))
+
+run_directly = NPUQ_BACKEND=$(1) tests/selftests/run $(1) $(sanitized) $(2) || \
+	echo "$(hash)> broken $(1): the runner failed";
+run_in_guest = tests/vm/run -k $(1) -b $(O) -f tools/scripts/in-scratch \
+	$(addprefix -f ,$(wildcard $(samples)) $(call programs_in,$(O),$(2))) \
+	tests/selftests/run linux-$(1) $(O) $(2) || printf '\n$(hash)> broken linux-$(1): the guest failed\n';
+hash := \#
+samples := $(abspath $(NPUQ_SAMPLES))
+
+run_native = $(call run_directly,embedded,$(native_tests))
+run_host = $(call run_directly,kernel,$(host_tests))
+run_vm = $(foreach kernel,$(KERNELS),$(if $(call guest_tests,$(kernel)), \
+	$(call run_in_guest,$(kernel),$(call guest_tests,$(kernel)))))
+
+# mawk would otherwise hold results back until its input buffer is full.
+report = export NPUQ_SAMPLES='$(samples)'; { $(1) :; } 2>&1 | \
+	mawk -W interactive -f tests/selftests/report.awk
+
+check: sanitized-selftests guest-selftests
+	@$(call report,$(run_native) $(run_host) $(run_vm))
+
+check-native: sanitized-selftests
+	@$(call report,$(run_native))
+
+check-host: sanitized-selftests
+	$(if $(wildcard /dev/npuq),,$(error There is no /dev/npuq: load the module, or use check-vm))
+	@$(call report,$(run_host))
+
+check-vm: guest-selftests
+	@$(call report,$(run_vm))

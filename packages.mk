@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: GPL-2.0-only OR MIT
+
+# The Debian 12 packages that each goal needs. A goal with no list here installs nothing.
+build_packages := gcc libc6-dev pkgconf protobuf-c-compiler
+build_packages += libjansson-dev libprotobuf-c-dev liburing-dev
+
+linux_packages := xz-utils
+kbuild_packages := libelf1
+test_packages := $(build_packages) $(linux_packages) mawk
+guest_packages := $(build_packages) $(kbuild_packages) qemu-system-x86
+
+check-native_packages := $(test_packages)
+check-native_packages += chromium python3-numpy
+check-host_packages := $(test_packages)
+check-vm_packages := $(test_packages) $(guest_packages)
+check_packages := $(check-native_packages) $(check-vm_packages)
+
+demo_packages := $(build_packages) dataset-fashion-mnist zlib1g-dev
+demo-vm_packages := $(demo_packages) $(guest_packages)
+
+bench_packages := $(build_packages) iproute2 python3-numpy
+bench_packages += iceoryx libdpdk-dev libiceoryx-binding-c-dev libucx-dev libzmq3-dev
+
+lint_packages := $(bench_packages) $(linux_packages) $(kbuild_packages) zlib1g-dev
+lint_packages += clang-format clang-tidy perl shellcheck sparse
+
+# Installing as the makefiles are read puts it ahead of every recipe, even with -j.
+wanted_packages := $(sort $(foreach goal,$(MAKECMDGOALS),$($(goal)_packages)))
+dry_run := $(findstring n,$(firstword -$(MAKEFLAGS)))
+ifneq ($(if $(dry_run),,$(wanted_packages)),)
+$(shell tools/scripts/install-packages $(wanted_packages) >&2)
+ifneq ($(.SHELLSTATUS),0)
+$(error Cannot go on without those packages)
+endif
+endif

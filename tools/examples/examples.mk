@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: GPL-2.0-only OR MIT
+
+examples := $(patsubst tools/%.c,$(O)/%,$(wildcard tools/examples/*.c))
+DATASET ?= /usr/share/datasets/fashion-mnist
+
+$(O)/examples/%: $(O)/obj/tools/examples/%.o $(library)
+	@mkdir -p $(@D)
+	$(link) -o $@ $< $(call use_libnpuq,..) $(libs) -lz
+
+.PHONY: examples demo demo-vm
+examples: all $(examples)
+
+demo: examples
+	@rm -rf $(O)/demo && mkdir $(O)/demo
+	@tools/scripts/in-scratch $(O) sh tools/examples/demo.sh $(DATASET) $(O)/demo
+
+demo_kernel := $(firstword $(KERNELS))
+demo-vm: examples $(call guest_parts,$(demo_kernel))
+	@rm -rf $(O)/demo-vm
+	@tests/vm/run -k $(demo_kernel) -b $(O) -f $(DATASET) -o $(O)/demo-vm \
+		sh tools/examples/demo.sh $(DATASET) $(O)/demo-vm

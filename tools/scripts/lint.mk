@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: GPL-2.0-only OR MIT
+
+# FILES limits the checks to some sources.
+FILES ?= $(shell find kmod runtime tests tools uapi .ci -type f)
+lint_files = $(FILES:./%=%)
+kernel_files = $(filter $(filter %.c %.h,$(module_sources)),$(lint_files))
+user_files = $(filter-out $(kernel_files),$(filter %.c %.h,$(lint_files)))
+user_sources = $(filter %.c,$(user_files))
+shell_scripts = $(shell grep -lE '^$(hash)!/bin/(ba)?sh' $(lint_files) /dev/null)
+linted := $(O)/lint
+
+flags_for = $(strip \
+	$(if $(filter runtime/%,$(1)),$(private_flags)) \
+	$(if $(filter tools/%,$(1)),$(public_flags)) \
+	$(if $(filter tests/selftests/%,$(1)),$(selftest_flags)) \
+	$(if $(filter tests/bench/%,$(1)),$(call bench_flags_for,$(1:tests/bench/%=%))))
+
+.PHONY: lint lint-all lint-format lint-shell lint-checkpatch lint-module lint-exports
+
+lint: | $(deps)/linux
+	@$(MAKE) -s -k --output-sync O=$(linted) CFLAGS='$(CFLAGS) -Werror' lint-all
+
+ifneq ($(filter lint-all,$(MAKECMDGOALS)),)
+lint-all: lint-format lint-shell $(user_sources:%=$(O)/checked/%) \
+	$(if $(kernel_files),lint-checkpatch lint-module) \
+	$(if $(filter runtime/%,$(user_files)),lint-exports)
+endif
+
+lint-format:
+	$(if $(user_files),clang-format --dry-run -Werror $(user_files))
+
+lint-shell:
+	$(if $(shell_scripts),shellcheck $(shell_scripts))
+
+# Making the object is gcc's check, and brings in the headers as prerequisites. Sparse reads
+# glibc's headers only when it claims to be an older gcc.
+$(O)/checked/%.c: $(O)/obj/%.o .clang-tidy $(wildcard tests/*/.clang-tidy)
+	clang-tidy --quiet $*.c -- -fno-caret-diagnostics $(warnings) $(call flags_for,$*.c)
+	$(if $(filter tests/%,$*),,sparse $(sparse_flags) $(call flags_for,$*.c) $*.c)
+	mkdir -p $(@D) && touch $@
+
+sparse_flags = -Wsparse-error -gcc-base-dir $(dir $(shell $(CC) -print-libgcc-file-name)) \
+	-multiarch-dir $(shell $(CC) -print-multiarch)
+
+lint-checkpatch:
+	$(deps)/linux/scripts/checkpatch.pl --no-tree --terse --show-types --no-summary \
+		--ignore SPDX_LICENSE_TAG --file $(kernel_files)
+
+# Debian 12's sparse is too old for the headers of 6.12.
+lint-module: $(KERNELS:%=$(O)/module/%/npuq.ko)
+lint-module: kbuild_checks = W=1 KCFLAGS=-Werror $(if $(filter 6.12,$*),,C=1 CF=-Wsparse-error)
+
+lint-exports: $(library)
+	symbols=$$(nm -D --defined-only --format=just-symbols $<) && \
+		! echo "$$symbols" | grep -v '^npuq_' | sed 's/^/Exported without npuq_: /' | grep .
