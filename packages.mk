@@ -3,6 +3,7 @@
 # The Debian 12 packages that each goal needs. A goal with no list here installs nothing.
 build_packages := gcc libc6-dev pkgconf protobuf-c-compiler
 build_packages += libjansson-dev libprotobuf-c-dev liburing-dev
+build_packages += libxxhash-dev
 
 linux_packages := xz-utils
 kbuild_packages := libelf1

@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* Open debug info: checked once from end to end, and indexed on the way. */
+#include <stdlib.h>
+
+#include "common/error.h"
+#include "model/dbg.h"
+#include "model/decode.h"
+#include "model/index.h"
+#include "model/text.h"
+
+struct npuq_dbg {
+	struct npuq_bytes file;
+	struct npuq_text model_name;
+	struct dbg_list operators;
+	/* A uint32_t for each operator: where it starts in the table. */
+	struct npuq_buffer starts;
+	struct npuq_index by_ids;
+	struct npuq_index by_name;
+	struct npuq_index by_original;
+	/* Where the file lives, unless the caller keeps it. */
+	struct npuq_bytes mapping;
+	struct npuq_buffer buffer;
+};
+
+static struct npuq_text ids_key(const struct dbg_ids *ids)
+{
+	return (struct npuq_text){ (const char *)ids, sizeof(*ids) };
+}
+
+static int index_op(struct npuq_dbg *dbg, uint32_t index, struct dbg_span *table,
+		    struct npuq_buffer *space)
+{
+	const struct dbg_ids *ids = (const struct dbg_ids *)(dbg->file.data + table->start);
+	struct dbg_outline outline;
+	struct npuq_dbg_op *op = &outline.op;
+	int ret;
+
+	((uint32_t *)dbg->starts.data)[index] = table->start - dbg->operators.entries.start;
+	ret = npuq_dbg_decode_outline(dbg->file.data, table, &outline);
+	if (!ret && outline.list_size > space->capacity)
+		ret = npuq_buffer_reserve(space, outline.list_size);
+	ret = ret ?: npuq_dbg_decode_lists(dbg->file.data, &outline, op, space->data);
+	ret = ret ?: npuq_index_add(&dbg->by_ids, ids_key(ids), index);
+	ret = ret ?: npuq_index_add(&dbg->by_name, op->name, index);
+	for (size_t i = 0; !ret && i < op->original_name_count; i++)
+		ret = npuq_index_add(&dbg->by_original, op->original_names[i], index);
+	return ret;
+}
+
+static int index_file(struct npuq_dbg *dbg)
+{
+	struct npuq_buffer space = {};
+	struct dbg_span table;
+	int ret;
+
+	ret = npuq_dbg_decode_file(dbg->file, &dbg->model_name, &dbg->operators);
+	ret = ret ?: npuq_buffer_reserve(&dbg->starts, dbg->operators.count * sizeof(uint32_t));
+	ret = ret ?: npuq_buffer_reserve(&space, 0);
+	table = dbg->operators.entries;
+	for (uint32_t i = 0; !ret && i < dbg->operators.count; i++)
+		ret = index_op(dbg, i, &table, &space);
+	npuq_buffer_free(&space);
+	ret = ret ?: npuq_dbg_decode_end(table, "operators");
+	ret = ret ?: npuq_index_seal(&dbg->by_ids);
+	ret = ret ?: npuq_index_seal(&dbg->by_name);
+	return ret ?: npuq_index_seal(&dbg->by_original);
+}
+
+int npuq_dbg_open_bytes(struct npuq_bytes bytes, struct npuq_dbg **out)
+{
+	struct npuq_dbg *dbg = calloc(1, sizeof(*dbg));
+	int ret;
+
+	if (!dbg)
+		return npuq_fail_nomem();
+	dbg->file = bytes;
+	ret = index_file(dbg);
+	if (ret)
+		npuq_dbg_close(dbg);
+	else
+		*out = dbg;
+	return ret;
+}
+
+int npuq_dbg_adopt_buffer(struct npuq_buffer buffer, struct npuq_dbg **out)
+{
+	int ret = npuq_dbg_open_bytes((struct npuq_bytes){ buffer.data, buffer.size }, out);
+
+	if (ret)
+		npuq_buffer_free(&buffer);
+	else
+		(*out)->buffer = buffer;
+	return ret;
+}
+
+int npuq_dbg_adopt_mapping(struct npuq_bytes mapping, struct npuq_dbg **out)
+{
+	int ret = npuq_dbg_open_bytes(mapping, out);
+
+	if (ret)
+		npuq_file_unmap(&mapping);
+	else
+		(*out)->mapping = mapping;
+	return ret;
+}
+
+int npuq_dbg_open(const char *path, struct npuq_dbg **out)
+{
+	struct npuq_bytes mapping;
+	int ret;
+
+	ret = npuq_file_map(path, &mapping);
+	if (ret)
+		return ret;
+	ret = npuq_dbg_adopt_mapping(mapping, out);
+	return ret ? npuq_fail_in(ret, path) : 0;
+}
+
+void npuq_dbg_close(struct npuq_dbg *dbg)
+{
+	if (!dbg)
+		return;
+	npuq_index_free(&dbg->by_original);
+	npuq_index_free(&dbg->by_name);
+	npuq_index_free(&dbg->by_ids);
+	npuq_buffer_free(&dbg->starts);
+	npuq_buffer_free(&dbg->buffer);
+	npuq_file_unmap(&dbg->mapping);
+	free(dbg);
+}
+
+struct npuq_bytes npuq_dbg_bytes(const struct npuq_dbg *dbg)
+{
+	return dbg->file;
+}
+
+struct npuq_text npuq_dbg_model_name(const struct npuq_dbg *dbg)
+{
+	return dbg->model_name;
+}
+
+uint32_t npuq_dbg_op_count(const struct npuq_dbg *dbg)
+{
+	return dbg->operators.count;
+}
+
+static struct dbg_span table_from(const struct npuq_dbg *dbg, uint32_t index)
+{
+	struct dbg_span table = dbg->operators.entries;
+
+	table.start += ((const uint32_t *)dbg->starts.data)[index];
+	return table;
+}
+
+struct dbg_ids npuq_dbg_op_ids(const struct npuq_dbg *dbg, uint32_t index)
+{
+	return *(const struct dbg_ids *)(dbg->file.data + table_from(dbg, index).start);
+}
+
+int npuq_dbg_op_read(const struct npuq_dbg *dbg, uint32_t index, struct npuq_dbg_op **out)
+{
+	struct dbg_outline outline;
+	struct npuq_dbg_op *op;
+	struct dbg_span table;
+	int ret;
+
+	if (index >= dbg->operators.count)
+		return npuq_fail(-ENOENT, "no operator %u: the model has %zu", index,
+				 dbg->operators.count);
+	table = table_from(dbg, index);
+	ret = npuq_dbg_decode_outline(dbg->file.data, &table, &outline);
+	if (ret)
+		return ret;
+	op = malloc(sizeof(*op) + outline.list_size);
+	if (!op)
+		return npuq_fail_nomem();
+	*op = outline.op;
+	ret = npuq_dbg_decode_lists(dbg->file.data, &outline, op, (uint8_t *)(op + 1));
+	if (ret)
+		free(op);
+	else
+		*out = op;
+	return ret;
+}
+
+void npuq_dbg_op_free(struct npuq_dbg_op *op)
+{
+	free(op);
+}
+
+uint32_t npuq_dbg_find_task(const struct npuq_dbg *dbg, uint32_t stream, uint32_t task)
+{
+	const struct dbg_ids ids = { .task = task, .stream = stream };
+	uint32_t op = NPUQ_NO_OP;
+
+	npuq_index_find(&dbg->by_ids, ids_key(&ids), &op, 1);
+	return op;
+}
+
+size_t npuq_dbg_find_name(const struct npuq_dbg *dbg, const char *name, uint32_t *ops, size_t room)
+{
+	return npuq_index_find(&dbg->by_name, text_of(name), ops, room);
+}
+
+size_t npuq_dbg_find_original(const struct npuq_dbg *dbg, const char *name, uint32_t *ops,
+			      size_t room)
+{
+	return npuq_index_find(&dbg->by_original, text_of(name), ops, room);
+}
+
+const char *npuq_task_type_name(enum npuq_task_type type)
+{
+	static const char *const names[] = {
+		[NPUQ_TASK_AICORE] = "AICORE",	   [NPUQ_TASK_AICPU] = "AICPU",
+		[NPUQ_TASK_DEBUG] = "DEBUG",	   [NPUQ_TASK_SDMA] = "SDMA",
+		[NPUQ_TASK_FFTSPLUS] = "FFTSPLUS", [NPUQ_TASK_DSA] = "DSA",
+	};
+
+	return (size_t)type < ARRAY_SIZE(names) ? names[type] : NULL;
+}
+
+const char *npuq_address_type_name(enum npuq_address_type type)
+{
+	static const char *const names[] = {
+		[NPUQ_ADDRESS_MODEL_IO] = "MODEL_IO",
+		[NPUQ_ADDRESS_WEIGHT] = "WEIGHT",
+		[NPUQ_ADDRESS_WORK] = "WORK",
+	};
+
+	return (size_t)type < ARRAY_SIZE(names) ? names[type] : NULL;
+}

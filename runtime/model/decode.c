@@ -1,0 +1,336 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <string.h>
+
+#include "common/error.h"
+#include "model/decode.h"
+
+#define __flatten __attribute__((flatten))
+
+#define damaged(offset, format, ...) \
+	npuq_fail(-EBADMSG, "offset %zu: " format, (size_t)(offset), ##__VA_ARGS__)
+
+#define LOAD_FIELD(stored, member)                   \
+	{                                            \
+		stored value;                        \
+		memcpy(&value, next, sizeof(value)); \
+		next += sizeof(value);               \
+		target->member = value;              \
+	}
+
+/* Takes an entry off @span: @fields go to @object, and its records to @nested. */
+#define take_entry(file, span, fields, object, what, nested)                        \
+	({                                                                          \
+		const uint8_t *next = (file) + (span)->start;                       \
+		typeof(object) target = (object);                                   \
+		int taken = take_sized(file, span, DBG_SIZE(fields), what, nested); \
+                                                                                    \
+		if (!taken) {                                                       \
+			fields(LOAD_FIELD)                                          \
+		}                                                                   \
+		taken;                                                              \
+	})
+
+static size_t size_of(struct dbg_span span)
+{
+	return span.end - span.start;
+}
+
+static uint32_t load_u32(const uint8_t *file, size_t offset)
+{
+	uint32_t value;
+
+	memcpy(&value, file + offset, sizeof(value));
+	return value;
+}
+
+static struct npuq_text text_in(const uint8_t *file, struct dbg_span span)
+{
+	return (struct npuq_text){ (const char *)file + span.start, size_of(span) };
+}
+
+/* A wrong length that swallows whole records still adds up, but leaves their zeros in the name. */
+static int name_in(const uint8_t *file, struct dbg_span span, struct npuq_text *name)
+{
+	*name = text_in(file, span);
+	if (name->length && unlikely(memchr(name->data, 0, name->length)) &&
+	    memmem(name->data, name->length, "\0\0\0", 3))
+		return damaged(span.start - sizeof(uint32_t),
+			       "a name of %zu bytes runs on into binary data", name->length);
+	return 0;
+}
+
+/* Takes @fixed bytes, a length, and that many bytes, which become @value. */
+static int take_sized(const uint8_t *file, struct dbg_span *span, size_t fixed, const char *what,
+		      struct dbg_span *value)
+{
+	size_t head = fixed + sizeof(uint32_t), left = size_of(*span), length;
+
+	if (unlikely(left < head))
+		return damaged(span->start, "%s needs %zu bytes, but only %zu remain", what, head,
+			       left);
+	length = load_u32(file, span->start + fixed);
+	if (unlikely(length > left - head))
+		return damaged(span->start + fixed, "%s claims %zu bytes, but only %zu remain",
+			       what, length, left - head);
+	value->start = span->start + head;
+	value->end = value->start + length;
+	span->start = value->end;
+	return 0;
+}
+
+/* Takes one record, and files it under its type if that is below @known. */
+static int take_record(const uint8_t *file, struct dbg_span *span, struct dbg_span *records,
+		       size_t known)
+{
+	size_t start = span->start;
+	struct dbg_span value;
+	uint32_t type;
+	int ret;
+
+	ret = take_sized(file, span, sizeof(type), "a record", &value);
+	if (ret)
+		return ret;
+	type = load_u32(file, start);
+	if (type >= known)
+		return 0;
+	if (unlikely(records[type].start))
+		return damaged(start, "a second record of type %u", type);
+	records[type] = value;
+	return 0;
+}
+
+/* A record that is absent is left empty, at offset 0. */
+static int split_records(const uint8_t *file, struct dbg_span span, struct dbg_span *records,
+			 size_t known)
+{
+	int ret = 0;
+
+	for (size_t i = 0; i < known; i++)
+		records[i] = (struct dbg_span){};
+	while (!ret && size_of(span))
+		ret = take_record(file, &span, records, known);
+	return ret;
+}
+
+/* Takes a list's count, which is bounded here because memory is set aside by it. */
+static int take_count(const uint8_t *file, struct dbg_span *list, size_t fixed, const char *what,
+		      size_t *count)
+{
+	size_t start = list->start;
+
+	*count = 0;
+	if (!start)
+		return 0;
+	if (unlikely(size_of(*list) < sizeof(uint32_t)))
+		return damaged(start, "the list of %s is too short to hold its count", what);
+	*count = load_u32(file, start);
+	list->start += sizeof(uint32_t);
+	if (unlikely((uint64_t)*count * (fixed + sizeof(uint32_t)) > size_of(*list)))
+		return damaged(start, "%zu %s cannot fit in %zu bytes", *count, what,
+			       size_of(*list));
+	return 0;
+}
+
+int npuq_dbg_decode_end(struct dbg_span rest, const char *what)
+{
+	if (unlikely(size_of(rest)))
+		return damaged(rest.start, "%zu bytes are left after the last of the %s",
+			       size_of(rest), what);
+	return 0;
+}
+
+bool npuq_dbg_has_magic(struct npuq_bytes file)
+{
+	return file.size >= sizeof(struct dbg_header) &&
+	       ((const struct dbg_header *)file.data)->magic == DBG_MAGIC;
+}
+
+/* CANN's reader lets a file end with zeros that are too few to be a record. */
+static bool only_padding(const uint8_t *file, struct dbg_span rest)
+{
+	static const uint8_t zeros[7];
+
+	return size_of(rest) <= sizeof(zeros) && !memcmp(file + rest.start, zeros, size_of(rest));
+}
+
+int npuq_dbg_decode_file(struct npuq_bytes file, struct npuq_text *model_name,
+			 struct dbg_list *operators)
+{
+	struct dbg_span rest = { sizeof(struct dbg_header), file.size };
+	struct dbg_span records[DBG_FILE_RECORDS] = {};
+	int ret;
+
+	if (file.size < sizeof(struct dbg_header))
+		return damaged(file.size, "the file ends inside its header");
+	if (!npuq_dbg_has_magic(file))
+		return damaged(offsetof(struct dbg_header, magic),
+			       "wrong magic number: not a .dbg file, or an encrypted one");
+	while (!only_padding(file.data, rest)) {
+		ret = take_record(file.data, &rest, records, DBG_FILE_RECORDS);
+		if (ret)
+			return ret;
+	}
+	if (!records[DBG_MODEL_NAME].start)
+		return damaged(file.size, "the file ends without a model name");
+	if (!records[DBG_OPERATORS].start)
+		return damaged(file.size, "the file ends without an operator table");
+	*model_name = text_in(file.data, records[DBG_MODEL_NAME]);
+	operators->entries = records[DBG_OPERATORS];
+	return take_count(file.data, &operators->entries, DBG_SIZE(DBG_OP_FIELDS), "operators",
+			  &operators->count);
+}
+
+static int take_name(const uint8_t *file, struct dbg_span *list, struct npuq_text *out)
+{
+	struct dbg_span name;
+	int ret = take_sized(file, list, 0, "an original name", &name);
+
+	return ret ?: name_in(file, name, out);
+}
+
+static int count_names(const uint8_t *file, struct dbg_span list, size_t *count)
+{
+	struct dbg_span name;
+	int ret = 0;
+
+	for (*count = 0; !ret && size_of(list); ++*count)
+		ret = take_sized(file, &list, 0, "an original name", &name);
+	return ret;
+}
+
+__flatten int npuq_dbg_decode_outline(const uint8_t *file, struct dbg_span *table,
+				      struct dbg_outline *out)
+{
+	struct dbg_span nested, *records = out->records;
+	struct npuq_dbg_op *op = &out->op;
+	int ret;
+
+	ret = take_entry(file, table, DBG_OP_FIELDS, op, "an operator", &nested);
+	ret = ret ?: split_records(file, nested, records, DBG_OP_RECORDS);
+	ret = ret ?: count_names(file, records[DBG_ORIGINAL_NAMES], &op->original_name_count);
+	ret = ret   ?:
+		      take_count(file, &records[DBG_INPUTS], DBG_SIZE(DBG_INPUT_FIELDS), "inputs",
+				 &op->input_count);
+	ret = ret   ?:
+		      take_count(file, &records[DBG_OUTPUTS], DBG_SIZE(DBG_OUTPUT_FIELDS),
+				 "outputs", &op->output_count);
+	ret = ret   ?:
+		      take_count(file, &records[DBG_WORKSPACES], DBG_SIZE(DBG_WORKSPACE_FIELDS),
+				 "workspaces", &op->workspace_count);
+	ret = ret   ?:
+		      take_count(file, &records[DBG_BUFFERS], DBG_SIZE(DBG_BUFFER_FIELDS),
+				 "buffers", &op->buffer_count);
+	ret = ret   ?:
+		      take_count(file, &records[DBG_MEMORY], DBG_SIZE(DBG_MEMORY_FIELDS),
+				 "memory entries", &op->memory_count);
+	ret = ret ?: name_in(file, records[DBG_NAME], &op->name);
+	ret = ret ?: name_in(file, records[DBG_TYPE], &op->type);
+	ret = ret ?: name_in(file, records[DBG_L1_SUBGRAPH], &op->l1_subgraph);
+	if (ret)
+		return ret;
+	out->list_size = op->original_name_count * sizeof(*op->original_names) +
+			 (op->input_count + op->output_count) * sizeof(*op->inputs) +
+			 (op->workspace_count + op->buffer_count) * sizeof(*op->buffers) +
+			 op->memory_count * sizeof(*op->memory);
+	return 0;
+}
+
+static int shape_in(const uint8_t *file, struct dbg_span span, struct npuq_ints *shape)
+{
+	if (unlikely(size_of(span) % sizeof(int64_t)))
+		return damaged(span.start - sizeof(uint32_t),
+			       "a shape of %zu bytes, which is not a multiple of 8", size_of(span));
+	shape->items = (const npuq_packed_int *)(file + span.start);
+	shape->count = size_of(span) / sizeof(int64_t);
+	return 0;
+}
+
+static int read_tensor_records(const uint8_t *file, struct dbg_span nested, size_t known,
+			       struct npuq_dbg_tensor *tensor)
+{
+	struct dbg_span records[DBG_TENSOR_RECORDS] = {};
+	int ret;
+
+	ret = split_records(file, nested, records, known);
+	if (!ret && unlikely(!records[DBG_SHAPE].start || !records[DBG_ORIGINAL_SHAPE].start))
+		return damaged(nested.start, "a tensor lacks its shape or its original shape");
+	ret = ret ?: shape_in(file, records[DBG_SHAPE], &tensor->shape);
+	ret = ret ?: shape_in(file, records[DBG_ORIGINAL_SHAPE], &tensor->original.shape);
+	return ret ?: name_in(file, records[DBG_ORIGINAL_NAME], &tensor->original.name);
+}
+
+static int take_input(const uint8_t *file, struct dbg_span *list, struct npuq_dbg_tensor *tensor)
+{
+	struct dbg_span nested;
+	int ret = take_entry(file, list, DBG_INPUT_FIELDS, tensor, "an input", &nested);
+
+	tensor->original.output_index = -1;
+	tensor->original.dtype = NPUQ_DT_UNDEFINED;
+	tensor->original.format = NPUQ_FORMAT_RESERVED;
+	return ret ?: read_tensor_records(file, nested, DBG_ORIGINAL_NAME, tensor);
+}
+
+static int take_output(const uint8_t *file, struct dbg_span *list, struct npuq_dbg_tensor *tensor)
+{
+	struct dbg_span nested;
+	int ret = take_entry(file, list, DBG_OUTPUT_FIELDS, tensor, "an output", &nested);
+
+	return ret ?: read_tensor_records(file, nested, DBG_TENSOR_RECORDS, tensor);
+}
+
+static int take_workspace(const uint8_t *file, struct dbg_span *list, struct npuq_dbg_area *area)
+{
+	struct dbg_span unknown;
+
+	return take_entry(file, list, DBG_WORKSPACE_FIELDS, area, "a workspace", &unknown);
+}
+
+static int take_buffer(const uint8_t *file, struct dbg_span *list, struct npuq_dbg_area *area)
+{
+	struct dbg_span unknown;
+
+	return take_entry(file, list, DBG_BUFFER_FIELDS, area, "a buffer", &unknown);
+}
+
+static int take_memory(const uint8_t *file, struct dbg_span *list, struct npuq_dbg_memory *memory)
+{
+	struct dbg_span unknown;
+
+	return take_entry(file, list, DBG_MEMORY_FIELDS, memory, "a memory entry", &unknown);
+}
+
+/* Reads the list in @record into the next part of the space, and points @member at it. */
+#define read_list(record, member, count, type, take)              \
+	({                                                        \
+		struct dbg_span list = outline->records[record];  \
+		typeof(type) *items = (typeof(type) *)space;      \
+		int failed = 0;                                   \
+                                                                  \
+		op->member = items;                               \
+		space += op->count * sizeof(*items);              \
+		for (size_t i = 0; i < op->count && !failed; i++) \
+			failed = take(file, &list, &items[i]);    \
+		failed ?: npuq_dbg_decode_end(list, #member);     \
+	})
+
+__flatten int npuq_dbg_decode_lists(const uint8_t *file, const struct dbg_outline *outline,
+				    struct npuq_dbg_op *op, uint8_t *space)
+{
+	int ret;
+
+	ret = read_list(DBG_ORIGINAL_NAMES, original_names, original_name_count, struct npuq_text,
+			take_name);
+	ret = ret ?: read_list(DBG_INPUTS, inputs, input_count, struct npuq_dbg_tensor, take_input);
+	ret = ret   ?:
+		      read_list(DBG_OUTPUTS, outputs, output_count, struct npuq_dbg_tensor,
+				take_output);
+	ret = ret   ?:
+		      read_list(DBG_WORKSPACES, workspaces, workspace_count, struct npuq_dbg_area,
+				take_workspace);
+	ret = ret   ?:
+		      read_list(DBG_BUFFERS, buffers, buffer_count, struct npuq_dbg_area,
+				take_buffer);
+	return ret   ?:
+		       read_list(DBG_MEMORY, memory, memory_count, struct npuq_dbg_memory,
+				 take_memory);
+}

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* What the tests of debug info share. */
+#ifndef NPUQ_SELFTESTS_DBG_HELPERS_H
+#define NPUQ_SELFTESTS_DBG_HELPERS_H
+
+#include <npuq.h>
+
+#include "helpers.h"
+
+/* Seeded debug info with every field in use: any bytes in names, any numbers, any rank. */
+struct npuq_dbg *random_dbg(uint64_t seed, uint32_t op_count);
+
+/* Operator @index of @dbg, until the next call. */
+const struct npuq_dbg_op *op_at(const struct npuq_dbg *dbg, uint32_t index);
+
+/* These last until the test ends. A shape reads as "2x3". */
+const char *string_of(struct npuq_text text);
+const char *shape_string(struct npuq_ints shape);
+
+/* Saves bytes in the scratch folder and returns the path. */
+const char *scratch_file(const char *name, const void *data, size_t size);
+
+bool same_bytes(struct npuq_bytes a, struct npuq_bytes b);
+
+#define EXPECT_CONTAINS(text, part)         \
+	EXPECT_NE(NULL, strstr(text, part)) \
+	TH_LOG("'%s' lacks '%s'", text, part)
+
+#endif
