@@ -19,7 +19,7 @@ check_packages := $(check-native_packages) $(check-vm_packages)
 demo_packages := $(build_packages) dataset-fashion-mnist zlib1g-dev
 demo-vm_packages := $(demo_packages) $(guest_packages)
 
-bench_packages := $(build_packages) iproute2 python3-numpy
+bench_packages := $(build_packages) python3-numpy
 bench_packages += iceoryx libdpdk-dev libiceoryx-binding-c-dev libucx-dev libzmq3-dev
 
 lint_packages := $(bench_packages) $(linux_packages) $(kbuild_packages) zlib1g-dev

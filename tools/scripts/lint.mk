@@ -39,7 +39,7 @@ $(O)/checked/%.c: $(O)/obj/%.o .clang-tidy $(wildcard tests/*/.clang-tidy)
 	$(if $(filter tests/%,$*),,sparse $(sparse_flags) $(call flags_for,$*.c) $*.c)
 	mkdir -p $(@D) && touch $@
 
-sparse_flags = -Wsparse-error -gcc-base-dir $(dir $(shell $(CC) -print-libgcc-file-name)) \
+sparse_flags = -Wsparse-error -D'_Atomic(type)=type' -gcc-base-dir $(dir $(shell $(CC) -print-libgcc-file-name)) \
 	-multiarch-dir $(shell $(CC) -print-multiarch)
 
 lint-checkpatch:
