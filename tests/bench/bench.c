@@ -125,7 +125,7 @@ static void print_figures(const struct bench_row *row, struct series series, uns
 {
 	double median = bench_median(series.figures, rounds);
 
-	printf("  %-18s %10.5g %-8s (%.4g to %.4g)", series.contender->name, median, row->unit,
+	printf("  %-18s %10.5g %-8s (%.5g to %.5g)", series.contender->name, median, row->unit,
 	       series.figures[0], series.figures[rounds - 1]);
 }
 
