@@ -88,7 +88,7 @@ $(deps)/linux:
 	@tools/scripts/fetch-deps linux $@
 
 clean:
-	rm -rf $(filter-out $(deps),$(wildcard $(O)/*))
+	rm -rf $(if $(filter build build/,$(O)),$(filter-out $(deps),$(wildcard build/*)),$(O))
 
 distclean: clean
 	rm -rf $(deps)
