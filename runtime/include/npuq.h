@@ -5,6 +5,7 @@
 #include <npuq/base.h>
 #include <npuq/dump.h>
 #include <npuq/file.h>
+#include <npuq/graph.h>
 #include <npuq/model.h>
 #include <npuq/tensor.h>
 

@@ -1,13 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <string.h>
 
-#include "common/error.h"
+#include "model/damage.h"
 #include "model/decode.h"
 
 #define __flatten __attribute__((flatten))
-
-#define damaged(offset, format, ...) \
-	npuq_fail(-EBADMSG, "offset %zu: " format, (size_t)(offset), ##__VA_ARGS__)
 
 #define LOAD_FIELD(stored, member)                   \
 	{                                            \
@@ -208,20 +205,20 @@ __flatten int npuq_dbg_decode_outline(const uint8_t *file, struct dbg_span *tabl
 	ret = take_entry(file, table, DBG_OP_FIELDS, op, "an operator", &nested);
 	ret = ret ?: split_records(file, nested, records, DBG_OP_RECORDS);
 	ret = ret ?: count_names(file, records[DBG_ORIGINAL_NAMES], &op->original_name_count);
-	ret = ret   ?:
-		      take_count(file, &records[DBG_INPUTS], DBG_SIZE(DBG_INPUT_FIELDS), "inputs",
+	if (!ret)
+		ret = take_count(file, &records[DBG_INPUTS], DBG_SIZE(DBG_INPUT_FIELDS), "inputs",
 				 &op->input_count);
-	ret = ret   ?:
-		      take_count(file, &records[DBG_OUTPUTS], DBG_SIZE(DBG_OUTPUT_FIELDS),
+	if (!ret)
+		ret = take_count(file, &records[DBG_OUTPUTS], DBG_SIZE(DBG_OUTPUT_FIELDS),
 				 "outputs", &op->output_count);
-	ret = ret   ?:
-		      take_count(file, &records[DBG_WORKSPACES], DBG_SIZE(DBG_WORKSPACE_FIELDS),
+	if (!ret)
+		ret = take_count(file, &records[DBG_WORKSPACES], DBG_SIZE(DBG_WORKSPACE_FIELDS),
 				 "workspaces", &op->workspace_count);
-	ret = ret   ?:
-		      take_count(file, &records[DBG_BUFFERS], DBG_SIZE(DBG_BUFFER_FIELDS),
+	if (!ret)
+		ret = take_count(file, &records[DBG_BUFFERS], DBG_SIZE(DBG_BUFFER_FIELDS),
 				 "buffers", &op->buffer_count);
-	ret = ret   ?:
-		      take_count(file, &records[DBG_MEMORY], DBG_SIZE(DBG_MEMORY_FIELDS),
+	if (!ret)
+		ret = take_count(file, &records[DBG_MEMORY], DBG_SIZE(DBG_MEMORY_FIELDS),
 				 "memory entries", &op->memory_count);
 	ret = ret ?: name_in(file, records[DBG_NAME], &op->name);
 	ret = ret ?: name_in(file, records[DBG_TYPE], &op->type);
@@ -321,16 +318,16 @@ __flatten int npuq_dbg_decode_lists(const uint8_t *file, const struct dbg_outlin
 	ret = read_list(DBG_ORIGINAL_NAMES, original_names, original_name_count, struct npuq_text,
 			take_name);
 	ret = ret ?: read_list(DBG_INPUTS, inputs, input_count, struct npuq_dbg_tensor, take_input);
-	ret = ret   ?:
-		      read_list(DBG_OUTPUTS, outputs, output_count, struct npuq_dbg_tensor,
+	if (!ret)
+		ret = read_list(DBG_OUTPUTS, outputs, output_count, struct npuq_dbg_tensor,
 				take_output);
-	ret = ret   ?:
-		      read_list(DBG_WORKSPACES, workspaces, workspace_count, struct npuq_dbg_area,
+	if (!ret)
+		ret = read_list(DBG_WORKSPACES, workspaces, workspace_count, struct npuq_dbg_area,
 				take_workspace);
-	ret = ret   ?:
-		      read_list(DBG_BUFFERS, buffers, buffer_count, struct npuq_dbg_area,
+	if (!ret)
+		ret = read_list(DBG_BUFFERS, buffers, buffer_count, struct npuq_dbg_area,
 				take_buffer);
-	return ret   ?:
-		       read_list(DBG_MEMORY, memory, memory_count, struct npuq_dbg_memory,
-				 take_memory);
+	if (ret)
+		return ret;
+	return read_list(DBG_MEMORY, memory, memory_count, struct npuq_dbg_memory, take_memory);
 }

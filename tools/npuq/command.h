@@ -34,4 +34,6 @@ int print_json(json_t *json);
 /* A JSON string for any bytes: those that are not UTF-8 go through npuq_printable(). */
 json_t *json_text(const char *text, size_t length);
 
+int run_dbg(int argc, char **argv);
+
 #endif

@@ -5,6 +5,7 @@
 #include "command.h"
 
 static const struct command commands[] = {
+	{ "dbg", "Build and show a model's debug info", run_dbg },
 	{},
 };
 

@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/error.h"
+#include "model/arena.h"
+
+#define FIRST_BLOCK_SIZE (32 << 10)
+
+static int add_block(struct npuq_arena *arena, size_t size)
+{
+	size_t usual = 2 * arena->block.capacity ?: FIRST_BLOCK_SIZE;
+	struct npuq_buffer block = {};
+	int ret;
+
+	ret = npuq_buffer_reserve(&block, MAX(sizeof(*arena) + size, usual));
+	if (ret)
+		return ret;
+	memcpy(block.data, arena, sizeof(*arena));
+	block.size = sizeof(*arena);
+	arena->block = block;
+	return 0;
+}
+
+void *npuq_arena_alloc(struct npuq_arena *arena, size_t count, size_t size)
+{
+	if (__builtin_mul_overflow(count, size, &size) || size > PTRDIFF_MAX) {
+		npuq_set_error(-ENOMEM, "out of memory");
+		return NULL;
+	}
+	size = ALIGN(size, sizeof(uint64_t));
+	if (arena->block.capacity - arena->block.size <= size && add_block(arena, size))
+		return NULL;
+	arena->block.size += size;
+	return memset(arena->block.data + arena->block.size - size, 0, size);
+}
+
+void npuq_arena_free(struct npuq_arena *arena)
+{
+	while (arena->block.data) {
+		struct npuq_buffer block = arena->block;
+
+		memcpy(arena, block.data, sizeof(*arena));
+		npuq_buffer_free(&block);
+	}
+}

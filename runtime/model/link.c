@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include "common/error.h"
+#include "model/link.h"
+#include "model/text.h"
+
+struct linker {
+	const struct npuq_graph_model *model;
+	struct linked_model *linked;
+	struct npuq_index graphs_by_name;
+	/* For each graph, the node that holds it. */
+	const struct linked_node **parents;
+	/* The graphs reached so far, each after the one that holds it. */
+	uint32_t *reached;
+	size_t reached_count;
+};
+
+static struct npuq_text id_key(const uint32_t *id)
+{
+	return (struct npuq_text){ (const char *)id, sizeof(*id) };
+}
+
+static int add_node(struct linked_model *linked, const struct npuq_node *node)
+{
+	struct linked_node *added = &linked->nodes[linked->node_count];
+
+	added->node = node;
+	added->producers =
+		arena_new(&linked->arena, const struct linked_node *, node->inputs.count);
+	added->consumers = arena_new(&linked->arena, const struct npuq_node *, node->outputs.count);
+	if (!added->producers || !added->consumers)
+		return -ENOMEM;
+	return npuq_index_add(&linked->by_id, id_key(&node->id), linked->node_count++);
+}
+
+static int find_producer(struct linked_node *nodes, const struct npuq_index *by_name,
+			 const struct npuq_source *source, struct linked_node **out)
+{
+	uint32_t found[2];
+	size_t count = npuq_index_find(by_name, source->node, found, ARRAY_SIZE(found));
+
+	if (!count)
+		return npuq_fail(-EINVAL, "its source '%.*s' is no node of the graph",
+				 TEXT_ARGS(source->node));
+	if (count > 1)
+		npuq_log(NPUQ_LOG_WARNING,
+			 "several operators are named '%.*s'; edges lead to the last",
+			 TEXT_ARGS(source->node));
+	*out = &nodes[found[0]];
+	if (source->port != NPUQ_CONTROL_PORT &&
+	    (source->port < 0 || (size_t)source->port >= (*out)->node->outputs.count))
+		return npuq_fail(-EINVAL, "its source '%.*s' has no output %d",
+				 TEXT_ARGS(source->node), source->port);
+	return 0;
+}
+
+static int link_sources(struct linked_node *nodes, const struct npuq_index *by_name,
+			struct linked_node *consumer)
+{
+	const struct npuq_node *node = consumer->node;
+	size_t input = 0;
+
+	for (size_t i = 0; i < node->source_count; i++) {
+		const struct npuq_source *source = &node->sources[i];
+		struct linked_node *producer;
+		int ret;
+
+		if (!source->node.length) {
+			input++;
+			continue;
+		}
+		ret = find_producer(nodes, by_name, source, &producer);
+		if (ret)
+			return ret;
+		if (source->port == NPUQ_CONTROL_PORT)
+			continue;
+		if (input >= node->inputs.count)
+			return npuq_fail(-EINVAL, "'%.*s' feeds input %zu, which it does not have",
+					 TEXT_ARGS(source->node), input);
+		consumer->producers[input++] = producer;
+		if (!producer->consumers[source->port])
+			producer->consumers[source->port] = node;
+	}
+	return 0;
+}
+
+/* A loop's body gets new data on each round, so its Data nodes stand for themselves. */
+static bool is_loop(struct npuq_text type)
+{
+	return text_is(type, "While") || text_is(type, "_While") || text_is(type, "StatelessWhile");
+}
+
+static const struct npuq_node *origin_of(const struct npuq_node *node,
+					 const struct linked_node *parent)
+{
+	const struct linked_node *outside;
+
+	if (!parent || !text_is(node->type, "Data") || is_loop(parent->node->type))
+		return node;
+	if (node->parent_input < 0 || (size_t)node->parent_input >= parent->node->inputs.count)
+		return NULL;
+	outside = parent->producers[node->parent_input];
+	return outside ? outside->origin : NULL;
+}
+
+static int reach_subgraphs(struct linker *linker, const struct linked_node *parent)
+{
+	for (size_t i = 0; i < parent->node->subgraph_count; i++) {
+		struct npuq_text name = parent->node->subgraphs[i];
+		uint32_t found[2];
+		size_t count;
+
+		if (!name.length)
+			continue;
+		count = npuq_index_find(&linker->graphs_by_name, name, found, ARRAY_SIZE(found));
+		if (count != 1)
+			return npuq_fail(-EINVAL, "its sub-graph '%.*s' is %s", TEXT_ARGS(name),
+					 count ? "defined more than once" :
+						 "missing, or is the root");
+		if (linker->parents[found[0]] == parent)
+			continue;
+		if (linker->parents[found[0]])
+			return npuq_fail(-EINVAL,
+					 "its sub-graph '%.*s' is in a cycle, or in two nodes",
+					 TEXT_ARGS(name));
+		linker->parents[found[0]] = parent;
+		linker->reached[linker->reached_count++] = found[0];
+	}
+	return 0;
+}
+
+static int link_graph(struct linker *linker, uint32_t number)
+{
+	const struct npuq_graph *graph = &linker->model->graphs[number];
+	struct linked_node *nodes = linker->linked->nodes + linker->linked->node_count;
+	struct npuq_index by_name = {};
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < graph->node_count; i++)
+		ret = add_node(linker->linked, &graph->nodes[i]);
+	/* Backwards, so that the last node of a name is the one found, as in CANN's loader. */
+	for (size_t i = graph->node_count; !ret && i--;)
+		ret = npuq_index_add(&by_name, graph->nodes[i].name, i);
+	ret = ret ?: npuq_index_seal(&by_name);
+	for (size_t i = 0; !ret && i < graph->node_count; i++) {
+		nodes[i].origin = origin_of(&graph->nodes[i], linker->parents[number]);
+		ret = link_sources(nodes, &by_name, &nodes[i]);
+		ret = ret ?: reach_subgraphs(linker, &nodes[i]);
+		if (ret)
+			npuq_set_error(ret, "operator '%.*s': %s", TEXT_ARGS(graph->nodes[i].name),
+				       npuq_last_error());
+	}
+	npuq_index_free(&by_name);
+	return ret;
+}
+
+int npuq_model_link(const struct npuq_graph_model *model, struct linked_model *linked)
+{
+	struct linker linker = { model, linked, .reached_count = model->graph_count > 0 };
+	size_t node_count = 0;
+	int ret = 0;
+
+	for (size_t i = 0; i < model->graph_count; i++)
+		node_count += model->graphs[i].node_count;
+	linked->nodes = arena_new(&linked->arena, struct linked_node, node_count);
+	linker.parents = arena_new(&linked->arena, const struct linked_node *, model->graph_count);
+	linker.reached = arena_new(&linked->arena, uint32_t, model->graph_count);
+	if (!linked->nodes || !linker.parents || !linker.reached)
+		return -ENOMEM;
+
+	for (size_t i = 1; !ret && i < model->graph_count; i++)
+		ret = npuq_index_add(&linker.graphs_by_name, model->graphs[i].name, i);
+	ret = ret ?: npuq_index_seal(&linker.graphs_by_name);
+	for (size_t i = 0; !ret && i < linker.reached_count; i++)
+		ret = link_graph(&linker, linker.reached[i]);
+	npuq_index_free(&linker.graphs_by_name);
+	return ret ?: npuq_index_seal(&linked->by_id);
+}
+
+void npuq_model_unlink(struct linked_model *linked)
+{
+	npuq_index_free(&linked->by_id);
+	npuq_arena_free(&linked->arena);
+}
+
+int npuq_model_find_node(const struct linked_model *linked, uint32_t id,
+			 const struct linked_node **out)
+{
+	uint32_t found[2];
+	size_t count = npuq_index_find(&linked->by_id, id_key(&id), found, ARRAY_SIZE(found));
+
+	if (count != 1)
+		return npuq_fail(-EINVAL, "%s operator has id %u", count ? "more than one" : "no",
+				 id);
+	*out = &linked->nodes[found[0]];
+	return 0;
+}

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* Debug info from whichever kind of file a user has. */
+#include <string.h>
+
+#include "model/damage.h"
+#include "model/dbg.h"
+#include "model/decode.h"
+#include "model/json_form.h"
+#include "model/om.h"
+
+static bool starts_with(struct npuq_bytes file, const char *magic)
+{
+	return file.size >= strlen(magic) && !memcmp(file.data, magic, strlen(magic));
+}
+
+static int refuse_foreign(struct npuq_bytes file)
+{
+	if (!file.size)
+		return damaged(0, "the file is empty");
+	if (file.size < sizeof(struct dbg_header))
+		return damaged(file.size, "the file ends inside its header");
+	if (starts_with(file, "PK\3\4"))
+		return damaged(0, "a ZIP archive, such as an .om2, and not an .om");
+	if (starts_with(file, "\xff\xfe") || starts_with(file, "\xfe\xff"))
+		return damaged(0, "UTF-16 text; save JSON as UTF-8");
+	return damaged(0, "wrong magic number: not an .om, .dbg or JSON file, or an encrypted one");
+}
+
+int npuq_dbg_load(const char *path, struct npuq_dbg **out)
+{
+	struct npuq_bytes file;
+	int ret;
+
+	ret = npuq_file_map(path, &file);
+	if (ret)
+		return ret;
+	if (npuq_om_has_magic(file)) {
+		ret = npuq_om_generate(file, out);
+	} else if (npuq_dbg_looks_like_json(file)) {
+		ret = npuq_dbg_read_json(file, out);
+	} else if (npuq_dbg_has_magic(file)) {
+		ret = npuq_dbg_adopt_mapping(file, out);
+		file = (struct npuq_bytes){};
+	} else {
+		ret = refuse_foreign(file);
+	}
+	npuq_file_unmap(&file);
+	return ret ? npuq_fail_in(ret, path) : 0;
+}
