@@ -36,6 +36,14 @@ static bool spells(const char *typed, const char *word)
 	return text.length == strlen(word) && !strncasecmp(text.data, word, text.length);
 }
 
+/* A string that is fit to compare with words, or null. */
+static const char *word_of(const json_t *json)
+{
+	const char *word = json_string_value(json);
+
+	return word && strlen(word) == json_string_length(json) ? word : NULL;
+}
+
 static int not_a(const json_t *json, const char *wanted)
 {
 	char *shown = json_dumps(json, JSON_ENCODE_ANY);
@@ -94,7 +102,7 @@ static int read_number(const json_t *json, int64_t min, uint64_t max, void *out,
 
 static int read_bool(const json_t *json, bool *out)
 {
-	const char *word = json_string_value(json);
+	const char *word = word_of(json);
 
 	*out = json_is_true(json) || spells(word, "true");
 	if (*out || json_is_false(json) || spells(word, "false"))
@@ -144,7 +152,7 @@ static int read_ints(struct npuq_arena *arena, const json_t *json, struct npuq_i
 
 static int read_named(const struct form_names *names, const json_t *json, uint32_t *out)
 {
-	const char *typed = json_string_value(json);
+	const char *typed = word_of(json);
 	char wanted[128] = "a number or one of";
 	uint64_t magnitude;
 	bool negative;

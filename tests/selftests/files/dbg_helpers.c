@@ -161,3 +161,20 @@ bool same_bytes(struct npuq_bytes a, struct npuq_bytes b)
 {
 	return a.size == b.size && !memcmp(a.data, b.data, a.size);
 }
+
+static const char *warning = "";
+
+static void keep_warning(enum npuq_log_level level, const char *message)
+{
+	warning = textf("%s", message);
+}
+
+void catch_warnings(void)
+{
+	npuq_set_log(keep_warning);
+}
+
+const char *last_warning(void)
+{
+	return warning;
+}

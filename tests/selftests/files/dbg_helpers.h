@@ -22,6 +22,10 @@ const char *scratch_file(const char *name, const void *data, size_t size);
 
 bool same_bytes(struct npuq_bytes a, struct npuq_bytes b);
 
+/* Starts keeping the library's latest notice, which is empty until there is one. */
+void catch_warnings(void);
+const char *last_warning(void);
+
 #define EXPECT_CONTAINS(text, part)         \
 	EXPECT_NE(NULL, strstr(text, part)) \
 	TH_LOG("'%s' lacks '%s'", text, part)
