@@ -69,7 +69,7 @@ extern const struct form npuq_document_form, npuq_op_form;
 
 size_t npuq_form_item_size(const struct form_field *field);
 
-bool npuq_dbg_looks_like_json(struct npuq_bytes file);
+bool npuq_dbg_starts_like_json(struct npuq_bytes file);
 int npuq_dbg_read_json(struct npuq_bytes file, struct npuq_dbg **out);
 
 #endif

@@ -26,7 +26,7 @@ static json_t *append(json_t *array, json_t *item)
 
 static json_t *text_json(struct npuq_text text)
 {
-	json_t *json = json_stringn(text.data ?: "", text.length);
+	json_t *json = json_stringn(text.length ? text.data : "", text.length);
 
 	if (json)
 		return json;
@@ -132,12 +132,11 @@ static int print(const char *before, json_t *json, FILE *to)
 
 static void warn_if_lossy(const struct npuq_dbg *dbg, struct npuq_dbg_builder *builder)
 {
-	struct npuq_bytes file = npuq_dbg_bytes(dbg), rebuilt = {};
+	struct npuq_bytes file = npuq_dbg_bytes(dbg);
 	struct npuq_dbg *again = NULL;
 
-	if (!npuq_dbg_builder_finish(builder, &again))
-		rebuilt = npuq_dbg_bytes(again);
-	if (!again || rebuilt.size != file.size || memcmp(rebuilt.data, file.data, file.size) != 0)
+	if (npuq_dbg_builder_finish(builder, &again) || npuq_dbg_bytes(again).size != file.size ||
+	    memcmp(npuq_dbg_bytes(again).data, file.data, file.size) != 0)
 		npuq_log(
 			NPUQ_LOG_WARNING,
 			"this JSON will not build the same bytes: the file has records or padding that npuq does not write");

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include <jansson.h>
 
@@ -15,7 +14,6 @@
 #include "model/text.h"
 
 #define UTF8_BOM "\xef\xbb\xbf"
-#define SNIFF_SIZE 4096
 #define LAST_NAMED_NUMBER 31
 
 static int read_object(struct form_object object, json_t *json);
@@ -300,13 +298,11 @@ static struct npuq_text without_bom(struct npuq_bytes file)
 	return (struct npuq_text){ (const char *)file.data + skip, file.size - skip };
 }
 
-bool npuq_dbg_looks_like_json(struct npuq_bytes file)
+bool npuq_dbg_starts_like_json(struct npuq_bytes file)
 {
 	struct npuq_text text = trimmed(without_bom(file));
 
-	/* Ciphertext may start with a brace too, but soon has a NUL. Comments get JSON's error. */
-	return text.length && !memchr(text.data, 0, MIN(text.length, SNIFF_SIZE)) &&
-	       strchr("{[/#", text.data[0]);
+	return text.length && text.data[0] == '{';
 }
 
 int npuq_dbg_read_json(struct npuq_bytes file, struct npuq_dbg **out)

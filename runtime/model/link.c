@@ -14,6 +14,13 @@ struct linker {
 	size_t reached_count;
 };
 
+/* One graph's nodes. */
+struct scope {
+	struct linked_node *nodes;
+	struct npuq_index by_name;
+	bool warned;
+};
+
 static struct npuq_text id_key(const uint32_t *id)
 {
 	return (struct npuq_text){ (const char *)id, sizeof(*id) };
@@ -32,20 +39,21 @@ static int add_node(struct linked_model *linked, const struct npuq_node *node)
 	return npuq_index_add(&linked->by_id, id_key(&node->id), linked->node_count++);
 }
 
-static int find_producer(struct linked_node *nodes, const struct npuq_index *by_name,
-			 const struct npuq_source *source, struct linked_node **out)
+static int find_producer(struct scope *scope, const struct npuq_source *source,
+			 struct linked_node **out)
 {
 	uint32_t found[2];
-	size_t count = npuq_index_find(by_name, source->node, found, ARRAY_SIZE(found));
+	size_t count = npuq_index_find(&scope->by_name, source->node, found, ARRAY_SIZE(found));
 
 	if (!count)
 		return npuq_fail(-EINVAL, "its source '%.*s' is no node of the graph",
 				 TEXT_ARGS(source->node));
-	if (count > 1)
+	if (count > 1 && !scope->warned)
 		npuq_log(NPUQ_LOG_WARNING,
 			 "several operators are named '%.*s'; edges lead to the last",
 			 TEXT_ARGS(source->node));
-	*out = &nodes[found[0]];
+	scope->warned |= count > 1;
+	*out = &scope->nodes[found[0]];
 	if (source->port != NPUQ_CONTROL_PORT &&
 	    (source->port < 0 || (size_t)source->port >= (*out)->node->outputs.count))
 		return npuq_fail(-EINVAL, "its source '%.*s' has no output %d",
@@ -53,8 +61,7 @@ static int find_producer(struct linked_node *nodes, const struct npuq_index *by_
 	return 0;
 }
 
-static int link_sources(struct linked_node *nodes, const struct npuq_index *by_name,
-			struct linked_node *consumer)
+static int link_sources(struct scope *scope, struct linked_node *consumer)
 {
 	const struct npuq_node *node = consumer->node;
 	size_t input = 0;
@@ -68,7 +75,7 @@ static int link_sources(struct linked_node *nodes, const struct npuq_index *by_n
 			input++;
 			continue;
 		}
-		ret = find_producer(nodes, by_name, source, &producer);
+		ret = find_producer(scope, source, &producer);
 		if (ret)
 			return ret;
 		if (source->port == NPUQ_CONTROL_PORT)
@@ -132,24 +139,24 @@ static int link_graph(struct linker *linker, uint32_t number)
 {
 	const struct npuq_graph *graph = &linker->model->graphs[number];
 	struct linked_node *nodes = linker->linked->nodes + linker->linked->node_count;
-	struct npuq_index by_name = {};
+	struct scope scope = { nodes };
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < graph->node_count; i++)
 		ret = add_node(linker->linked, &graph->nodes[i]);
 	/* Backwards, so that the last node of a name is the one found, as in CANN's loader. */
 	for (size_t i = graph->node_count; !ret && i--;)
-		ret = npuq_index_add(&by_name, graph->nodes[i].name, i);
-	ret = ret ?: npuq_index_seal(&by_name);
+		ret = npuq_index_add(&scope.by_name, graph->nodes[i].name, i);
+	ret = ret ?: npuq_index_seal(&scope.by_name);
 	for (size_t i = 0; !ret && i < graph->node_count; i++) {
 		nodes[i].origin = origin_of(&graph->nodes[i], linker->parents[number]);
-		ret = link_sources(nodes, &by_name, &nodes[i]);
+		ret = link_sources(&scope, &nodes[i]);
 		ret = ret ?: reach_subgraphs(linker, &nodes[i]);
 		if (ret)
 			npuq_set_error(ret, "operator '%.*s': %s", TEXT_ARGS(graph->nodes[i].name),
 				       npuq_last_error());
 	}
-	npuq_index_free(&by_name);
+	npuq_index_free(&scope.by_name);
 	return ret;
 }
 

@@ -1,12 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* Debug info from whichever kind of file a user has. */
 #include <string.h>
+#include <sys/param.h>
 
 #include "model/damage.h"
 #include "model/dbg.h"
 #include "model/decode.h"
 #include "model/json_form.h"
 #include "model/om.h"
+
+#define SNIFF_SIZE 4096
+
+/* Ciphertext may start with a brace too, but soon has a NUL. */
+static bool is_text(struct npuq_bytes file)
+{
+	return !memchr(file.data, 0, MIN(file.size, SNIFF_SIZE));
+}
 
 static bool starts_with(struct npuq_bytes file, const char *magic)
 {
@@ -23,6 +32,8 @@ static int refuse_foreign(struct npuq_bytes file)
 		return damaged(0, "a ZIP archive, such as an .om2, and not an .om");
 	if (starts_with(file, "\xff\xfe") || starts_with(file, "\xfe\xff"))
 		return damaged(0, "UTF-16 text; save JSON as UTF-8");
+	if (is_text(file))
+		return damaged(0, "not an .om or .dbg file, and JSON must start with '{'");
 	return damaged(0, "wrong magic number: not an .om, .dbg or JSON file, or an encrypted one");
 }
 
@@ -36,7 +47,7 @@ int npuq_dbg_load(const char *path, struct npuq_dbg **out)
 		return ret;
 	if (npuq_om_has_magic(file)) {
 		ret = npuq_om_generate(file, out);
-	} else if (npuq_dbg_looks_like_json(file)) {
+	} else if (is_text(file) && npuq_dbg_starts_like_json(file)) {
 		ret = npuq_dbg_read_json(file, out);
 	} else if (npuq_dbg_has_magic(file)) {
 		ret = npuq_dbg_adopt_mapping(file, out);

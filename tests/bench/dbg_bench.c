@@ -191,7 +191,7 @@ static double time_lookup(const struct bench_row *row, const struct bench_conten
 	for (uint32_t op = 0; op < work->count; op++)
 		must(npuq_binding_bind(binding, 61 + op % 2, 1000 + op, op));
 	start = bench_now_ns();
-	for (size_t pass = 0; pass < LOOKUPS / work->count; pass++)
+	for (size_t done = 0; done < LOOKUPS; done += work->count)
 		for (uint32_t op = 0; op < work->count; op++)
 			expect(npuq_binding_lookup(binding, 61 + op % 2, 1000 + op) == op,
 			       "binding");
@@ -205,7 +205,7 @@ static double time_find_name(const struct bench_row *row, const struct bench_con
 	const struct workload *work = our_work(self);
 	uint64_t start = bench_now_ns();
 
-	for (size_t pass = 0; pass < LOOKUPS / work->count; pass++) {
+	for (size_t done = 0; done < LOOKUPS; done += work->count) {
 		for (uint32_t op = 0, found; op < work->count; op++) {
 			size_t count =
 				npuq_dbg_find_name(work->dbg, work->ops[op].name.data, &found, 1);

@@ -167,6 +167,7 @@ TEST(foreign_files_are_named_for_what_they_are)
 	static const char *const cases[][2] = {
 		{ "PK\3\4 archive", "offset 0: a ZIP archive" },
 		{ "\xff\xfe{ wide text", "offset 0: UTF-16 text" },
+		{ "// note\n{}", "offset 0: not an .om or .dbg file, and JSON must start with" },
 		{ "", "offset 0: the file is empty" },
 	};
 	struct npuq_dbg *dbg;

@@ -92,29 +92,6 @@ static int try_open(const uint8_t *data, size_t size)
 	return ret;
 }
 
-static struct npuq_dbg *encode_again(const struct npuq_dbg *dbg)
-{
-	struct npuq_dbg_builder *builder;
-	struct npuq_dbg *again;
-
-	if (npuq_dbg_builder_create(string_of(npuq_dbg_model_name(dbg)), &builder))
-		abort();
-	for (uint32_t i = 0; i < npuq_dbg_op_count(dbg); i++)
-		npuq_dbg_builder_add(builder, op_at(dbg, i));
-	if (npuq_dbg_builder_finish(builder, &again))
-		abort();
-	return again;
-}
-
-static bool encodes_as(const struct npuq_dbg *dbg, struct npuq_bytes expected)
-{
-	struct npuq_dbg *again = encode_again(dbg);
-	bool same = same_bytes(expected, npuq_dbg_bytes(again));
-
-	npuq_dbg_close(again);
-	return same;
-}
-
 TEST(encodes_as_cann_does)
 {
 	const struct npuq_dbg_tensor input = {

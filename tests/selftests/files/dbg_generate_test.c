@@ -45,6 +45,21 @@ static struct npuq_text text(const char *string)
 	return (struct npuq_text){ string, strlen(string) };
 }
 
+/* The fixture outlasts a case's compound literals. */
+static struct npuq_ints kept(struct npuq_ints list)
+{
+	static int64_t pool[1 << 16];
+	static size_t used;
+
+	if (list.count > ARRAY_SIZE(pool) - used)
+		abort();
+	used += list.count;
+	list.items = memcpy(pool + used - list.count, list.items, list.count * sizeof(*pool));
+	return list;
+}
+
+#define ints(...) kept(NPUQ_INTS(__VA_ARGS__))
+
 static struct npuq_node make_node(test_model *self, const char *name, const char *type,
 				  const struct npuq_source *source)
 {
@@ -281,8 +296,8 @@ TEST_F(model, an_unused_input_takes_a_port_but_no_position)
 	self->sources[2] = self->sources[1];
 	self->sources[1] = (struct npuq_source){};
 	self->conv->source_count = self->conv->inputs.count = 3;
-	self->conv->inputs.addresses = NPUQ_INTS(512, 1024);
-	self->conv->task_offsets = NPUQ_INTS(8);
+	self->conv->inputs.addresses = ints(512, 1024);
+	self->conv->task_offsets = ints(8);
 	op = generate(self);
 	ASSERT_EQ(2, op->input_count);
 	EXPECT_EQ(1024, op->inputs[1].address);
@@ -299,8 +314,8 @@ TEST_F(model, unconnected_tensors_are_skipped_but_summed)
 
 	self->sources[0] = (struct npuq_source){};
 	self->from_conv.port = 1;
-	self->conv->inputs.addresses = NPUQ_INTS(1, 2);
-	self->conv->outputs = (struct npuq_side){ self->outputs, 2, NPUQ_INTS(3, 4) };
+	self->conv->inputs.addresses = ints(1, 2);
+	self->conv->outputs = (struct npuq_side){ self->outputs, 2, ints(3, 4) };
 	op = generate(self);
 	ASSERT_EQ(1, op->input_count);
 	ASSERT_EQ(1, op->output_count);
@@ -319,13 +334,13 @@ TEST_F(model, tensors_on_the_chip_become_a_buffer_for_each_side)
 {
 	const struct npuq_dbg_op *op;
 
-	self->conv->inputs.memory_types = NPUQ_INTS(NPUQ_MEMORY_L1, NPUQ_MEMORY_UB);
-	self->conv->outputs.memory_types = NPUQ_INTS(2);
+	self->conv->inputs.memory_types = ints(NPUQ_MEMORY_L1, NPUQ_MEMORY_UB);
+	self->conv->outputs.memory_types = ints(2);
 	op = generate(self);
 	EXPECT_EQ(0, op->input_count);
 	EXPECT_EQ(1, op->output_count);
 	EXPECT_EQ(1, op->buffer_count);
-	self->conv->outputs.memory_types = NPUQ_INTS(NPUQ_MEMORY_L1);
+	self->conv->outputs.memory_types = ints(NPUQ_MEMORY_L1);
 	self->outputs[0].no_storage = true;
 	op = generate(self);
 	ASSERT_EQ(2, op->buffer_count);
@@ -334,9 +349,9 @@ TEST_F(model, tensors_on_the_chip_become_a_buffer_for_each_side)
 
 TEST_F(model, refuses_lists_of_the_wrong_length)
 {
-	self->conv->outputs.addresses = NPUQ_INTS(0, 0);
+	self->conv->outputs.addresses = ints(0, 0);
 	EXPECT_REFUSAL("operator 'conv': it has 2 output addresses for 1 tensors");
-	self->conv->inputs.memory_types = NPUQ_INTS(0);
+	self->conv->inputs.memory_types = ints(0);
 	EXPECT_REFUSAL("it has 1 input memory types for 2 tensors");
 }
 
@@ -371,12 +386,12 @@ TEST_F(model, sizes_follow_type_and_shape)
 		uint64_t size;
 	} cases[] = {
 		{ NPUQ_DT_DOUBLE, {}, 8 },
-		{ NPUQ_DT_INT4, NPUQ_INTS(3), 2 },
-		{ NPUQ_DT_FLOAT6_E3M2, NPUQ_INTS(11), 9 },
-		{ NPUQ_DT_STRING, NPUQ_INTS(3), 48 },
-		{ NPUQ_DT_UNDEFINED, NPUQ_INTS(4, 0, -1), 0 },
-		{ NPUQ_DT_INT8, NPUQ_INTS(2, 2, 2, 2, 2, 2, 2, 2, 2, 2), 1024 },
-		{ NPUQ_DT_INT8, NPUQ_INTS(INT64_MAX), INT64_MAX },
+		{ NPUQ_DT_INT4, ints(3), 2 },
+		{ NPUQ_DT_FLOAT6_E3M2, ints(11), 9 },
+		{ NPUQ_DT_STRING, ints(3), 48 },
+		{ NPUQ_DT_UNDEFINED, ints(4, 0, -1), 0 },
+		{ NPUQ_DT_INT8, ints(2, 2, 2, 2, 2, 2, 2, 2, 2, 2), 1024 },
+		{ NPUQ_DT_INT8, ints(INT64_MAX), INT64_MAX },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -389,11 +404,11 @@ TEST_F(model, sizes_follow_type_and_shape)
 
 TEST_F(model, refuses_a_listed_tensor_without_a_size)
 {
-	self->outputs[0].shape = NPUQ_INTS(-1, 0);
+	self->outputs[0].shape = ints(-1, 0);
 	EXPECT_REFUSAL("operator 'conv': output 0: dimension 0 is -1");
-	self->outputs[0].shape = NPUQ_INTS(1LL << 32, 1LL << 31);
+	self->outputs[0].shape = ints(1LL << 32, 1LL << 31);
 	EXPECT_EQ(-EOVERFLOW, try_generate(self));
-	self->outputs[0].shape = NPUQ_INTS(1LL << 62);
+	self->outputs[0].shape = ints(1LL << 62);
 	EXPECT_EQ(-EOVERFLOW, try_generate(self));
 	self->outputs[0].dtype = NPUQ_DT_UNDEFINED;
 	EXPECT_REFUSAL("no size is defined for data type 28");
@@ -415,7 +430,7 @@ TEST_F(model, an_input_may_state_its_size)
 {
 	self->inputs[0].has_size = self->outputs[0].has_size = true;
 	self->inputs[0].size = self->outputs[0].size = 150528;
-	self->inputs[0].shape = NPUQ_INTS(-1);
+	self->inputs[0].shape = ints(-1);
 	EXPECT_EQ(150528, generate(self)->inputs[0].size);
 	EXPECT_EQ(12, generate(self)->outputs[0].size);
 }
@@ -425,23 +440,23 @@ TEST_F(model, an_untiled_tensor_is_sized_by_its_limits)
 	struct npuq_port *port = &self->outputs[0];
 
 	port->no_tiling = true;
-	port->upper_bounds = NPUQ_INTS(10, 99);
+	port->upper_bounds = ints(10, 99);
 	EXPECT_EQ(12, generate(self)->outputs[0].size);
-	port->shape = NPUQ_INTS(-1, 3);
+	port->shape = ints(-1, 3);
 	EXPECT_EQ(60, generate(self)->outputs[0].size);
-	port->max_shape = NPUQ_INTS(5, 5);
+	port->max_shape = ints(5, 5);
 	EXPECT_EQ(50, generate(self)->outputs[0].size);
 	EXPECT_STREQ("-1x3", shape_string(generate(self)->outputs[0].shape));
-	port->max_shape = NPUQ_INTS(5);
+	port->max_shape = ints(5);
 	EXPECT_REFUSAL("its shape has 2 dimensions, but its limits have 1");
 }
 
 TEST_F(model, one_log_workspace_lists_them_all)
 {
-	self->conv->workspace_sizes = NPUQ_INTS(100, 20);
-	self->conv->workspace_types = NPUQ_INTS(1);
+	self->conv->workspace_sizes = ints(100, 20);
+	self->conv->workspace_types = ints(1);
 	EXPECT_EQ(0, generate(self)->workspace_count);
-	self->conv->workspace_types = NPUQ_INTS(1, 1, 0);
+	self->conv->workspace_types = ints(1, 1, 0);
 	ASSERT_EQ(2, generate(self)->workspace_count);
 	EXPECT_EQ(20, generate(self)->workspaces[1].size);
 }
@@ -453,13 +468,83 @@ TEST_F(model, memory_sums_the_planned_sizes)
 	self->inputs[1].constant = true;
 	self->inputs[1].planned_size = 1000;
 	self->conv->weight_size = 77;
-	self->conv->workspace_sizes = NPUQ_INTS(100, 20);
-	self->conv->workspace_offsets = NPUQ_INTS(0, 512);
+	self->conv->workspace_sizes = ints(100, 20);
+	self->conv->workspace_offsets = ints(0, 512);
 	EXPECT_EQ(0, memcmp(&expected, generate(self)->memory, sizeof(expected)));
 	self->conv->workspace_offsets.count = 1;
 	EXPECT_EQ(0, generate(self)->memory->workspace);
 	self->conv->type = text("Constant");
 	EXPECT_EQ(77, generate(self)->memory->weight);
+}
+
+#define RANDOM_NODES 30
+#define RANDOM_PORTS 3
+#define below(limit) ((int64_t)(next_random(seed) % (limit)))
+
+struct random_node {
+	struct npuq_port ports[RANDOM_PORTS];
+	struct npuq_source sources[RANDOM_PORTS];
+};
+
+/* Returns how many inputs the node should list. */
+static size_t make_random_node(uint64_t *seed, uint32_t id, struct random_node *parts,
+			       struct npuq_node *node)
+{
+	static const char *const types[] = { "Data", "Const", "Conv2D", "NetOutput" };
+	int64_t memory_types[RANDOM_PORTS];
+	size_t inputs = below(RANDOM_PORTS + 1), listed = 0;
+
+	for (size_t i = 0; i < RANDOM_PORTS; i++) {
+		parts->ports[i] = (struct npuq_port){ .dtype = below(5) };
+		parts->ports[i].shape = ints(below(9), 3, 1000);
+		parts->ports[i].shape.count = below(4);
+		parts->ports[i].planned_size = below(1 << 20);
+		parts->sources[i] = (struct npuq_source){ .port = below(RANDOM_PORTS) };
+		if (below(4))
+			parts->sources[i].node = text(textf("n%d", (int)below(RANDOM_NODES)));
+		memory_types[i] = below(5) ? 0 : NPUQ_MEMORY_L1;
+		listed += i < inputs && parts->sources[i].node.length && !memory_types[i];
+	}
+	*node = (struct npuq_node){
+		.name = text(textf("n%u", id)),
+		.type = text(types[below(ARRAY_SIZE(types))]),
+		.id = id,
+		.inputs = { parts->ports,
+			    inputs,
+			    {},
+			    kept((struct npuq_ints){ memory_types, inputs }) },
+		.outputs = { parts->ports, RANDOM_PORTS },
+		.sources = parts->sources,
+		.source_count = inputs,
+	};
+	node->workspace_sizes = ints(below(4096));
+	node->workspace_types = ints(below(2));
+	return listed;
+}
+
+TEST(random_graphs_survive_encode_decode_encode)
+{
+	for (uint64_t round = 0; round < 50; round++) {
+		struct random_node parts[RANDOM_NODES];
+		struct npuq_node nodes[RANDOM_NODES];
+		struct npuq_graph_task tasks[RANDOM_NODES];
+		const struct npuq_graph graph = { {}, nodes, RANDOM_NODES };
+		const struct npuq_graph_model model = { text("m"), &graph, 1, tasks, RANDOM_NODES };
+		size_t listed[RANDOM_NODES];
+		uint64_t seed = round;
+		struct npuq_dbg *dbg;
+
+		for (uint32_t id = 0; id < RANDOM_NODES; id++) {
+			listed[id] = make_random_node(&seed, id, &parts[id], &nodes[id]);
+			tasks[id] = (struct npuq_graph_task){ .node_id = next_random(&seed) %
+									 RANDOM_NODES };
+		}
+		ASSERT_EQ(0, npuq_dbg_generate(&model, &dbg));
+		for (uint32_t i = 0; i < RANDOM_NODES; i++)
+			EXPECT_EQ(listed[tasks[i].node_id], op_at(dbg, i)->input_count);
+		EXPECT_TRUE(encodes_as(dbg, npuq_dbg_bytes(dbg)));
+		npuq_dbg_close(dbg);
+	}
 }
 
 TEST_HARNESS_MAIN

@@ -178,3 +178,18 @@ const char *last_warning(void)
 {
 	return warning;
 }
+
+bool encodes_as(const struct npuq_dbg *dbg, struct npuq_bytes expected)
+{
+	struct npuq_dbg_builder *builder;
+	struct npuq_dbg *again;
+	bool same;
+
+	must(npuq_dbg_builder_create(string_of(npuq_dbg_model_name(dbg)), &builder));
+	for (uint32_t i = 0; i < npuq_dbg_op_count(dbg); i++)
+		npuq_dbg_builder_add(builder, op_at(dbg, i));
+	must(npuq_dbg_builder_finish(builder, &again));
+	same = same_bytes(expected, npuq_dbg_bytes(again));
+	npuq_dbg_close(again);
+	return same;
+}

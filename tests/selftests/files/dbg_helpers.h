@@ -22,6 +22,9 @@ const char *scratch_file(const char *name, const void *data, size_t size);
 
 bool same_bytes(struct npuq_bytes a, struct npuq_bytes b);
 
+/* Whether decoding @dbg and encoding it again gives @expected. */
+bool encodes_as(const struct npuq_dbg *dbg, struct npuq_bytes expected);
+
 /* Starts keeping the library's latest notice, which is empty until there is one. */
 void catch_warnings(void);
 const char *last_warning(void);
