@@ -32,14 +32,15 @@ lint-format:
 lint-shell:
 	$(if $(shell_scripts),shellcheck $(shell_scripts))
 
-# Making the object is gcc's check, and brings in the headers as prerequisites. Sparse reads
-# glibc's headers only when it claims to be an older gcc.
+# Making the object is gcc's check, and brings in the headers as prerequisites.
 $(O)/checked/%.c: $(O)/obj/%.o .clang-tidy $(wildcard tests/*/.clang-tidy)
 	clang-tidy --quiet $*.c -- -fno-caret-diagnostics $(warnings) $(call flags_for,$*.c)
 	$(if $(filter tests/%,$*),,sparse $(sparse_flags) $(call flags_for,$*.c) $*.c)
 	mkdir -p $(@D) && touch $@
 
-sparse_flags = -Wsparse-error -D'_Atomic(type)=type' -gcc-base-dir $(dir $(shell $(CC) -print-libgcc-file-name)) \
+# Sparse knows _Atomic only as a qualifier.
+sparse_flags = -Wsparse-error -D'_Atomic(type)=type' \
+	-gcc-base-dir $(dir $(shell $(CC) -print-libgcc-file-name)) \
 	-multiarch-dir $(shell $(CC) -print-multiarch)
 
 lint-checkpatch:
