@@ -8,5 +8,6 @@
 #include <npuq/graph.h>
 #include <npuq/model.h>
 #include <npuq/tensor.h>
+#include <npuq/values.h>
 
 #endif

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* A loop shared among threads. */
+#ifndef NPUQ_COMMON_PARALLEL_H
+#define NPUQ_COMMON_PARALLEL_H
+
+#include <stddef.h>
+
+#define NPUQ_ALL_CORES 1024
+
+/*
+ * Calls @job for each index below @count, on the calling thread and on at most @max_threads - 1
+ * more, and returns when all are done. Loops that nest or overlap share the cores.
+ */
+void npuq_parallel(size_t count, unsigned int max_threads, void (*job)(void *context, size_t index),
+		   void *context);
+
+#endif

@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include "tensor/kernels.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define VECTOR_BYTES 64
+#define TARGET __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,fma")))
+#define KERNELS npuq_kernels_avx512
+
+#define widen_bytes(bytes) ((vhalf)_mm256_cvtepu8_epi16(_mm_loadu_si128(bytes)))
+#define widen_halves(v) ((vint)_mm512_cvtepu16_epi32((__m256i)(v)))
+#define halves_to_floats(v) _mm512_cvtph_ps((__m256i)(v))
+#define low_doubles(v) _mm512_cvtps_pd(_mm512_castps512_ps256(v))
+#define high_doubles(v) _mm512_cvtps_pd(_mm512_extractf32x8_ps(v, 1))
+#define min_floats _mm512_min_ps
+#define max_floats _mm512_max_ps
+#define min_doubles _mm512_min_pd
+#define max_doubles _mm512_max_pd
+
+#include "tensor/vector_kernels.h"
+#endif

@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/error.h"
+#include "tensor/npy.h"
+#include "tensor/plan.h"
+
+#define MAGIC "\x93NUMPY"
+#define MAGIC_SIZE 6
+/* The magic, two bytes of version, and in version 1 two bytes of header length. */
+#define PREFIX_SIZE 10
+#define HEADER_ALIGNMENT 64
+#define MAX_HEADER 1024
+#define WIDENED_AT_ONCE ((size_t)65536)
+
+/* numpy's code for @plan's elements as they are, or null if they must be widened. */
+static const char *numpy_code(const struct npuq_plan *plan)
+{
+#define CODE(name, bytes, numpy) numpy,
+	static const char *const codes[] = { NPUQ_ENCODINGS(CODE) };
+#undef CODE
+
+	if (plan->dtype == NPUQ_DT_BOOL)
+		return "|b1";
+	if (plan->values_per_element == 1)
+		return codes[plan->encoding];
+	return plan->encoding == NPUQ_F64 ? "<c16" : plan->encoding == NPUQ_F32 ? "<c8" : NULL;
+}
+
+static int write_header(struct npuq_file *file, const struct npuq_plan *plan)
+{
+	const char *code = numpy_code(plan) ?: plan->values_per_element == 1 ? "<f4" : "<c8";
+	const int64_t flat = (int64_t)plan->view.elements;
+	struct npuq_dims shape = plan->view.shape;
+	char header[MAX_HEADER] = MAGIC "\x01";
+	size_t length = PREFIX_SIZE, padded;
+
+	if (!shape.rank || shape.rank > NPUQ_NPY_MAX_RANK)
+		shape = (struct npuq_dims){ &flat, 1 };
+	length += sprintf(header + length, "{'descr': '%s', 'fortran_order': False, 'shape': (",
+			  code);
+	for (size_t i = 0; i < shape.rank; i++)
+		length += sprintf(header + length, "%s%" PRId64, i ? ", " : "", shape.dims[i]);
+	length += sprintf(header + length, "%s), }", shape.rank == 1 ? "," : "");
+	padded = ALIGN(length + 1, HEADER_ALIGNMENT);
+	memset(header + length, ' ', padded - length);
+	header[padded - 1] = '\n';
+	header[PREFIX_SIZE - 2] = (char)(padded - PREFIX_SIZE);
+	header[PREFIX_SIZE - 1] = (char)((padded - PREFIX_SIZE) >> 8);
+	return npuq_file_write(file, header, padded);
+}
+
+static int write_slab(const struct npuq_plan *plan, const uint8_t *values, size_t count, void *file)
+{
+	size_t bytes = npuq_encoding_bytes(plan->encoding);
+	float *widened;
+	int ret = 0;
+
+	if (numpy_code(plan))
+		return npuq_file_write(file, values, count * bytes);
+	widened = malloc(WIDENED_AT_ONCE * sizeof(*widened));
+	if (!widened)
+		return npuq_fail_nomem();
+	for (size_t done = 0; done < count && !ret; done += WIDENED_AT_ONCE) {
+		size_t length = count - done < WIDENED_AT_ONCE ? count - done : WIDENED_AT_ONCE;
+
+		npuq_kernels()->to_floats(plan->encoding, values + done * bytes, length, widened);
+		ret = npuq_file_write(file, widened, length * sizeof(*widened));
+	}
+	free(widened);
+	return ret;
+}
+
+int npuq_tensor_save_npy(const struct npuq_tensor *tensor, enum npuq_order order, const char *path,
+			 enum npuq_file_flags flags)
+{
+	struct npuq_file *file;
+	struct npuq_plan plan;
+	int ret;
+
+	ret = npuq_plan_make(tensor, order, &plan) ?: npuq_file_create(path, flags, &file);
+	if (ret)
+		return ret;
+	ret = write_header(file, &plan) ?: npuq_plan_scan(&plan, write_slab, file);
+	if (!ret)
+		return npuq_file_commit(file);
+	npuq_file_discard(file);
+	return ret;
+}
+
+bool npuq_is_npy(struct npuq_bytes file)
+{
+	return file.size >= MAGIC_SIZE && !memcmp(file.data, MAGIC, MAGIC_SIZE);
+}
+
+/* The text of @key's value in the header, which is a Python dictionary; or "". */
+static const char *value_of(const char *header, const char *key)
+{
+	const char *found = strstr(header, key);
+
+	return found ? found + strlen(key) + strspn(found + strlen(key), "'\": ") : "";
+}
+
+static int parse_type(const char *code, enum npuq_dtype *dtype)
+{
+	static const char kinds[] = "fiucb";
+	static const char *const words[] = { "float", "int", "uint", "complex", "bool" };
+	int length = (int)strcspn(code, "'\"");
+	const char *kind = length >= 3 ? strchr(kinds, code[1]) : NULL;
+	unsigned long bytes = kind ? strtoul(code + 2, NULL, 10) : 0;
+	char name[32];
+
+	if (bytes > 1 && *code == '>')
+		return npuq_fail(-ENOTSUP, "the array is big-endian; save it as '<%.*s'",
+				 length - 1, code + 1);
+	if (bytes && bytes <= 16) {
+		/* A precision of 0 prints nothing for the 0 that stands for bool's size. */
+		snprintf(name, sizeof(name), "%s%.0lu", words[kind - kinds],
+			 *kind == 'b' ? 0 : 8 * bytes);
+		if (!npuq_dtype_parse(name, dtype))
+			return 0;
+	}
+	return npuq_fail(-ENOTSUP, "numpy's type '%.*s' is not a number that npuq reads", length,
+			 code);
+}
+
+static int parse_shape(const char *text, struct npuq_npy *npy)
+{
+	size_t rank = 0;
+	char *end;
+
+	if (*text++ != '(')
+		return npuq_fail(-EBADMSG, "the .npy header has no shape");
+	for (; isdigit((unsigned char)*text) && rank < NPUQ_NPY_MAX_RANK; rank++) {
+		npy->dims[rank] = strtoll(text, &end, 10);
+		text = end + strspn(end, "L, ");
+	}
+	if (*text != ')')
+		return npuq_fail(-EBADMSG, "the .npy header's shape is malformed");
+	npy->tensor.shape = (struct npuq_dims){ npy->dims, rank };
+	return 0;
+}
+
+static int copy_into_c_order(struct npuq_npy *npy)
+{
+	struct npuq_dims shape = npy->tensor.shape;
+	struct npuq_plan plan;
+	uint64_t step = 1;
+	int ret;
+
+	if (shape.rank > NPUQ_MAX_RANK)
+		return npuq_fail(-ENOTSUP, "an array in Fortran order may have %d dimensions",
+				 NPUQ_MAX_RANK);
+	ret = npuq_plan_make(&npy->tensor, NPUQ_ORDER_DEVICE, &plan);
+	if (ret || !plan.view.elements)
+		return ret;
+	for (size_t i = 0; i < shape.rank; step *= shape.dims[i++])
+		plan.axes[plan.axis_count++] =
+			(struct npuq_axis){ shape.dims[i], step, shape.dims[i] };
+	npuq_plan_simplify(&plan);
+	npy->tensor.data = npuq_plan_fetch(&plan, 0, plan.view.elements, &npy->copy);
+	return npy->tensor.data ? 0 : npuq_fail_nomem();
+}
+
+int npuq_npy_parse(struct npuq_bytes file, struct npuq_npy *npy)
+{
+	struct npuq_tensor *tensor = &npy->tensor;
+	size_t start = PREFIX_SIZE, length = 0;
+	char header[MAX_HEADER] = "";
+	int ret;
+
+	if (file.size > MAGIC_SIZE && file.data[MAGIC_SIZE] > 1)
+		start += 2;
+	for (size_t i = start; start <= file.size && i-- > MAGIC_SIZE + 2;)
+		length = length << 8 | file.data[i];
+	if (start + length > file.size)
+		return npuq_fail(-EBADMSG, "cut short within its .npy header");
+	memcpy(header, file.data + start, length < MAX_HEADER ? length : MAX_HEADER - 1);
+	start += length;
+
+	*npy = (struct npuq_npy){ .tensor = { .format = NPUQ_FORMAT_ND,
+					      .original_format = NPUQ_FORMAT_RESERVED,
+					      .data = file.data + start } };
+	ret = parse_type(value_of(header, "descr"), &tensor->dtype) ?:
+		      parse_shape(value_of(header, "shape"), npy);
+	if (ret)
+		return ret;
+	if (npuq_tensor_size(tensor->dtype, npy->dims, tensor->shape.rank, &tensor->size) ||
+	    tensor->size > file.size - start)
+		return npuq_fail(-EBADMSG,
+				 "cut short: its shape needs more than the %zu bytes left",
+				 file.size - start);
+	return *value_of(header, "fortran_order") == 'T' ? copy_into_c_order(npy) : 0;
+}

@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "common/error.h"
+#include "tensor/plan.h"
+
+/* CANN pads a scalar to this. A longer tensor of rank 0 is one whose shape was not recorded. */
+#define MAX_SCALAR_BYTES 64
+
+/* By type: how its values are stored, and how many make an element. 0 if it holds no numbers. */
+static const struct {
+	enum npuq_encoding encoding;
+	uint8_t values;
+} storage[] = {
+	[NPUQ_DT_FLOAT] = { NPUQ_F32, 1 },
+	[NPUQ_DT_FLOAT16] = { NPUQ_F16, 1 },
+	[NPUQ_DT_DOUBLE] = { NPUQ_F64, 1 },
+	[NPUQ_DT_BF16] = { NPUQ_BF16, 1 },
+	[NPUQ_DT_HIFLOAT8] = { NPUQ_HIF8, 1 },
+	[NPUQ_DT_FLOAT8_E5M2] = { NPUQ_E5M2, 1 },
+	[NPUQ_DT_FLOAT8_E4M3FN] = { NPUQ_E4M3, 1 },
+	[NPUQ_DT_FLOAT8_E8M0] = { NPUQ_E8M0, 1 },
+	[NPUQ_DT_COMPLEX32] = { NPUQ_F16, 2 },
+	[NPUQ_DT_COMPLEX64] = { NPUQ_F32, 2 },
+	[NPUQ_DT_COMPLEX128] = { NPUQ_F64, 2 },
+	[NPUQ_DT_BOOL] = { NPUQ_U8, 1 },
+	[NPUQ_DT_INT8] = { NPUQ_I8, 1 },
+	[NPUQ_DT_QINT8] = { NPUQ_I8, 1 },
+	[NPUQ_DT_DUAL_SUB_INT8] = { NPUQ_I8, 1 },
+	[NPUQ_DT_UINT8] = { NPUQ_U8, 1 },
+	[NPUQ_DT_QUINT8] = { NPUQ_U8, 1 },
+	[NPUQ_DT_DUAL_SUB_UINT8] = { NPUQ_U8, 1 },
+	[NPUQ_DT_INT16] = { NPUQ_I16, 1 },
+	[NPUQ_DT_QINT16] = { NPUQ_I16, 1 },
+	[NPUQ_DT_UINT16] = { NPUQ_U16, 1 },
+	[NPUQ_DT_QUINT16] = { NPUQ_U16, 1 },
+	[NPUQ_DT_INT32] = { NPUQ_I32, 1 },
+	[NPUQ_DT_QINT32] = { NPUQ_I32, 1 },
+	[NPUQ_DT_UINT32] = { NPUQ_U32, 1 },
+	[NPUQ_DT_INT64] = { NPUQ_I64, 1 },
+	[NPUQ_DT_UINT64] = { NPUQ_U64, 1 },
+	[NPUQ_DT_INT4] = { NPUQ_F32, 1 },
+	[NPUQ_DT_INT2] = { NPUQ_F32, 1 },
+	[NPUQ_DT_UINT2] = { NPUQ_F32, 1 },
+	[NPUQ_DT_UINT1] = { NPUQ_F32, 1 },
+	[NPUQ_DT_FLOAT6_E3M2] = { NPUQ_F32, 1 },
+	[NPUQ_DT_FLOAT6_E2M3] = { NPUQ_F32, 1 },
+	[NPUQ_DT_FLOAT4_E2M1] = { NPUQ_F32, 1 },
+	[NPUQ_DT_FLOAT4_E1M2] = { NPUQ_F32, 1 },
+};
+
+static bool has_known_shape(const struct npuq_tensor *tensor)
+{
+	for (size_t i = 0; i < tensor->shape.rank; i++)
+		if (tensor->shape.dims[i] < 0)
+			return false;
+	return tensor->shape.rank || (tensor->size && tensor->size <= MAX_SCALAR_BYTES);
+}
+
+static int count_elements(const struct npuq_tensor *tensor, struct npuq_view *view)
+{
+	uint64_t needed;
+	int ret;
+
+	if (!view->numeric || !has_known_shape(tensor)) {
+		view->elements = view->numeric ? tensor->size * 8 / npuq_dtype_bits(tensor->dtype) :
+						 tensor->size;
+		return 0;
+	}
+	ret = npuq_tensor_size(tensor->dtype, tensor->shape.dims, tensor->shape.rank, &needed);
+	if (ret)
+		return npuq_fail(-EINVAL, "%s", npuq_last_error());
+	if (needed > tensor->size)
+		return npuq_fail(-EINVAL, "its shape needs %" PRIu64 " bytes, but it has %" PRIu64,
+				 needed, tensor->size);
+	view->shape = tensor->shape;
+	view->elements = 1;
+	for (size_t i = 0; i < tensor->shape.rank; i++)
+		view->elements *= tensor->shape.dims[i];
+	return 0;
+}
+
+int npuq_plan_make(const struct npuq_tensor *tensor, enum npuq_order order, struct npuq_plan *plan)
+{
+	enum npuq_dtype dtype = tensor->dtype;
+	bool numeric = (size_t)dtype < ARRAY_SIZE(storage) && storage[dtype].values;
+	int ret;
+
+	if (tensor->size && !tensor->data)
+		return npuq_fail(-EINVAL, "its data is missing");
+	plan->view = (struct npuq_view){ .format = NPUQ_FORMAT_PRIMARY(tensor->format),
+					 .numeric = numeric };
+	ret = count_elements(tensor, &plan->view);
+	if (ret)
+		return ret;
+	plan->data = tensor->data;
+	plan->dtype = numeric ? dtype : NPUQ_DT_INT8;
+	plan->encoding = storage[plan->dtype].encoding;
+	plan->values_per_element = storage[plan->dtype].values;
+	plan->element_bytes = npuq_encoding_bytes(plan->encoding) * plan->values_per_element;
+	plan->packed_bits = npuq_dtype_bits(plan->dtype) % 8;
+	plan->device_elements = plan->view.elements;
+	plan->axis_count = 0;
+	plan->grouping = (struct npuq_grouping){};
+	if (order == NPUQ_ORDER_ORIGINAL && plan->view.shape.rank && plan->view.elements)
+		npuq_plan_restore_layout(tensor, plan);
+	plan->view.values = plan->view.elements * plan->values_per_element;
+	return 0;
+}
+
+void npuq_plan_simplify(struct npuq_plan *plan)
+{
+	size_t kept = 0;
+
+	if (plan->grouping.kernels_per_group)
+		return;
+	for (size_t i = 0; i < plan->axis_count; i++) {
+		struct npuq_axis axis = plan->axes[i], *outer = plan->axes + (kept ? kept - 1 : 0);
+
+		if (axis.size == 1)
+			continue;
+		if (axis.block > axis.size || axis.block_step == axis.block * axis.step)
+			axis.block = axis.size;
+		if (kept && axis.block == axis.size && outer->block == outer->size &&
+		    outer->step == axis.step * axis.size) {
+			axis.block = axis.size *= outer->size;
+			kept--;
+		}
+		plan->axes[kept++] = axis;
+	}
+	if (kept == 1 && plan->axes[0].step == 1 && plan->axes[0].block == plan->axes[0].size)
+		kept = 0;
+	plan->axis_count = kept;
+}
+
+void npuq_plan_ignore_order(struct npuq_plan *plan)
+{
+	if (plan->view.elements == plan->device_elements)
+		plan->axis_count = 0;
+}
+
+const uint8_t *npuq_plan_fetch(const struct npuq_plan *plan, uint64_t first, size_t count,
+			       void **copy)
+{
+	if (npuq_plan_is_direct(plan))
+		return plan->data + first * plan->element_bytes;
+	if (!*copy)
+		*copy = malloc(count * plan->element_bytes);
+	if (*copy)
+		npuq_plan_gather(plan, first, count, *copy);
+	return *copy;
+}
+
+int npuq_plan_scan(const struct npuq_plan *plan,
+		   int (*visit)(const struct npuq_plan *plan, const uint8_t *values, size_t count,
+				void *context),
+		   void *context)
+{
+	size_t slab = NPUQ_SLAB_BYTES / plan->element_bytes;
+	uint64_t total = plan->view.elements;
+	void *copy = NULL;
+	int ret = 0;
+
+	for (uint64_t first = 0; first < total && !ret; first += slab) {
+		size_t count = total - first < slab ? total - first : slab;
+		const uint8_t *values = npuq_plan_fetch(plan, first, count, &copy);
+
+		ret = values ? visit(plan, values, count * plan->values_per_element, context) :
+			       npuq_fail_nomem();
+	}
+	free(copy);
+	return ret;
+}
+
+int npuq_tensor_view(const struct npuq_tensor *tensor, enum npuq_order order, struct npuq_view *out)
+{
+	struct npuq_plan plan;
+	int ret = npuq_plan_make(tensor, order, &plan);
+
+	if (!ret)
+		*out = plan.view;
+	return ret;
+}
+
+static int check_range(uint64_t first, size_t count, uint64_t total)
+{
+	if (first > total || count > total - first)
+		return npuq_fail(-ERANGE, "cannot read %zu from place %" PRIu64 " of %" PRIu64,
+				 count, first, total);
+	return 0;
+}
+
+int npuq_tensor_read(const struct npuq_tensor *tensor, enum npuq_order order, uint64_t first,
+		     size_t count, void *out)
+{
+	struct npuq_plan plan;
+	int ret;
+
+	ret = npuq_plan_make(tensor, order, &plan) ?: check_range(first, count, plan.view.elements);
+	if (!ret && count)
+		npuq_plan_gather(&plan, first, count, out);
+	return ret;
+}
+
+int npuq_tensor_read_values(const struct npuq_tensor *tensor, enum npuq_order order, uint64_t first,
+			    size_t count, double *out)
+{
+	struct npuq_plan plan;
+	uint8_t piece[16384];
+	int ret;
+
+	ret = npuq_plan_make(tensor, order, &plan) ?: check_range(first, count, plan.view.values);
+	while (!ret && count) {
+		size_t bytes = npuq_encoding_bytes(plan.encoding), parts = plan.values_per_element;
+		size_t skip = first % parts, room = sizeof(piece) / bytes - skip;
+		size_t take = count < room ? count : room;
+
+		npuq_plan_gather(&plan, first / parts, DIV_ROUND_UP(skip + take, parts), piece);
+		npuq_kernels()->to_doubles(plan.encoding, piece + skip * bytes, take, out);
+		first += take;
+		count -= take;
+		out += take;
+	}
+	return ret;
+}

@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <string.h>
+
+#include "common/error.h"
+#include "tensor/plan.h"
+
+/* Outside this range of magnitudes, squares leave the range of a double. */
+#define SAFE_TO_SQUARE 1e140
+#define PIECE 1024
+
+static int plan_in_any_order(const struct npuq_tensor *tensor, enum npuq_order order,
+			     struct npuq_plan *plan)
+{
+	int ret = npuq_plan_make(tensor, order, plan);
+
+	if (!ret)
+		npuq_plan_ignore_order(plan);
+	return ret;
+}
+
+static int tally_slab(const struct npuq_plan *plan, const uint8_t *values, size_t count,
+		      void *tally)
+{
+	npuq_kernels()->tally(plan->encoding, values, count, tally);
+	return 0;
+}
+
+/* A scan that takes one value at a time. */
+struct slow_scan {
+	void (*take)(struct slow_scan *scan, double value);
+	long double sum, squares;
+	double low, high;
+	uint64_t *bins;
+	size_t bin_count;
+};
+
+static int scan_slowly(const struct npuq_plan *plan, const uint8_t *values, size_t count,
+		       void *context)
+{
+	struct slow_scan *scan = context;
+	double piece[PIECE];
+
+	for (size_t done = 0; done < count; done += PIECE) {
+		size_t length = count - done < PIECE ? count - done : PIECE;
+
+		npuq_kernels()->to_doubles(plan->encoding,
+					   values + done * npuq_encoding_bytes(plan->encoding),
+					   length, piece);
+		for (size_t i = 0; i < length; i++)
+			if (isfinite(piece[i]))
+				scan->take(scan, piece[i]);
+	}
+	return 0;
+}
+
+static void add_with_wide_range(struct slow_scan *scan, double value)
+{
+	scan->sum += value;
+	scan->squares += (long double)value * value;
+}
+
+static int find_mean_and_norm(const struct npuq_plan *plan, const struct npuq_tally *tally,
+			      struct npuq_stats *stats)
+{
+	struct slow_scan wide = { .take = add_with_wide_range };
+	long double peak = fmaxl(-tally->min, tally->max);
+	int ret = 0;
+
+	if (tally->nans || !stats->count) {
+		stats->mean = NAN;
+		stats->l2norm = tally->nans ? NAN : 0;
+	} else if (tally->negative_infs || tally->positive_infs) {
+		stats->mean = !tally->negative_infs ? INFINITY :
+			      tally->positive_infs  ? NAN :
+						      -INFINITY;
+		stats->l2norm = INFINITY;
+	} else if (peak > SAFE_TO_SQUARE || (peak && peak < 1 / SAFE_TO_SQUARE)) {
+		ret = npuq_plan_scan(plan, scan_slowly, &wide);
+		stats->mean = (double)(wide.sum / stats->count);
+		stats->l2norm = (double)sqrtl(wide.squares);
+	} else {
+		stats->mean = tally->sum / (double)stats->count;
+		stats->l2norm = sqrt(tally->squares);
+	}
+	return ret;
+}
+
+int npuq_tensor_stats(const struct npuq_tensor *tensor, enum npuq_order order,
+		      struct npuq_stats *out)
+{
+	struct npuq_tally tally = NPUQ_EMPTY_TALLY;
+	struct npuq_stats stats;
+	struct npuq_plan plan;
+	int ret;
+
+	ret = plan_in_any_order(tensor, order, &plan) ?: npuq_plan_scan(&plan, tally_slab, &tally);
+	if (ret)
+		return ret;
+	stats = (struct npuq_stats){
+		.count = plan.view.values,
+		.nan_count = tally.nans,
+		.negative_inf_count = tally.negative_infs,
+		.positive_inf_count = tally.positive_infs,
+		.min = tally.nans < plan.view.values ? tally.min : NAN,
+		.max = tally.nans < plan.view.values ? tally.max : NAN,
+		.integer = npuq_encoding_is_integer(plan.encoding) ||
+			   (plan.dtype >= NPUQ_DT_INT4 && plan.dtype <= NPUQ_DT_UINT2),
+	};
+	ret = find_mean_and_norm(&plan, &tally, &stats);
+	if (!ret)
+		*out = stats;
+	return ret;
+}
+
+static int find_nonfinite(const struct npuq_plan *plan, const uint8_t *values, size_t count,
+			  void *context)
+{
+	return npuq_kernels()->has_nonfinite(plan->encoding, values, count);
+}
+
+int npuq_tensor_has_nonfinite(const struct npuq_tensor *tensor, bool *out)
+{
+	struct npuq_plan plan;
+	int ret;
+
+	/* Padding is seldom anything but zeros, so it is worth leaving out only after a find. */
+	ret = npuq_plan_make(tensor, NPUQ_ORDER_DEVICE, &plan);
+	if (!ret && !plan.packed_bits && !npuq_encoding_is_integer(plan.encoding))
+		ret = npuq_plan_scan(&plan, find_nonfinite, NULL);
+	if (ret > 0 && !plan_in_any_order(tensor, NPUQ_ORDER_ORIGINAL, &plan) &&
+	    plan.view.elements < plan.device_elements)
+		ret = npuq_plan_scan(&plan, find_nonfinite, NULL);
+	if (ret < 0)
+		return ret;
+	*out = ret;
+	return 0;
+}
+
+static void widen_range(struct slow_scan *scan, double value)
+{
+	if (value < scan->low)
+		scan->low = value;
+	if (value > scan->high)
+		scan->high = value;
+}
+
+static void add_to_bin(struct slow_scan *scan, double value)
+{
+	/* In halves, so that the differences cannot overflow. */
+	double width = scan->high / 2 - scan->low / 2;
+	double place =
+		width > 0 ? (value / 2 - scan->low / 2) / width * (double)scan->bin_count : 0;
+
+	scan->bins[place > 0 ? (size_t)fmin(place, (double)scan->bin_count - 1) : 0]++;
+}
+
+int npuq_tensor_histogram(const struct npuq_tensor *tensor, enum npuq_order order, uint64_t *bins,
+			  size_t count, double *low, double *high)
+{
+	struct slow_scan scan = { .take = widen_range, .bins = bins, .bin_count = count };
+	struct npuq_tally tally = NPUQ_EMPTY_TALLY;
+	struct npuq_plan plan;
+	int ret;
+
+	if (!count)
+		return npuq_fail(-EINVAL, "a histogram needs at least one bin");
+	ret = plan_in_any_order(tensor, order, &plan) ?: npuq_plan_scan(&plan, tally_slab, &tally);
+	if (ret)
+		return ret;
+	scan.low = (double)tally.min;
+	scan.high = (double)tally.max;
+	if (tally.negative_infs || tally.positive_infs) {
+		scan.low = INFINITY;
+		scan.high = -INFINITY;
+		ret = npuq_plan_scan(&plan, scan_slowly, &scan);
+	}
+	memset(bins, 0, count * sizeof(*bins));
+	scan.take = add_to_bin;
+	ret = ret ?: npuq_plan_scan(&plan, scan_slowly, &scan);
+	if (ret)
+		return ret;
+	*low = scan.low <= scan.high ? scan.low : NAN;
+	*high = scan.low <= scan.high ? scan.high : NAN;
+	return 0;
+}

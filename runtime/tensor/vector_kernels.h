@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/*
+ * The one source of every kernel set. The including file defines VECTOR_BYTES, TARGET, KERNELS and
+ * the few operations that compilers do not derive well from vector C:
+ *
+ *   widen_bytes(pointer), widen_halves(vhalf)   zero-extend to vhalf and to vint
+ *   halves_to_floats(vhalf)
+ *   low_doubles(vfloat), high_doubles(vfloat)
+ *   min_floats(v, least), max_floats(v, most), and the same for doubles
+ *                                               yield the second operand where the first is NaN
+ */
+#include "tensor/vector_decode.h"
+#include "tensor/vector_pairs.h"
+#include "tensor/vector_tally.h"
+
+const struct npuq_kernels KERNELS = {
+	.to_floats = to_floats,
+	.to_doubles = to_doubles,
+	.tally = tally_values,
+	.has_nonfinite = has_nonfinite,
+	.sum_pairs = sum_pairs,
+	.spread_pairs = spread_pairs,
+};
