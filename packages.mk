@@ -4,6 +4,7 @@
 build_packages := gcc libc6-dev pkgconf protobuf-c-compiler
 build_packages += libjansson-dev libprotobuf-c-dev liburing-dev
 build_packages += libxxhash-dev
+build_packages += uuid-dev
 
 linux_packages := xz-utils
 kbuild_packages := libelf1

@@ -15,4 +15,27 @@ char *npuq_dump_file_name(enum npuq_dump_naming naming, const struct npuq_dump *
 /* The number that stands in for @name in @folder when that is too long. */
 uint64_t npuq_dump_name_hash(enum npuq_dump_naming naming, const char *folder, const char *name);
 
+#define NPUQ_NPY_SUFFIX ".npy"
+
+/* What a file's name tells. A name of no known form is taken whole as the operator's. */
+struct npuq_name_fields {
+	const char *op_type, *op_name;
+	/* What follows the time, as for one thread's slice of an FFTS+ operator. */
+	const char *slice;
+	uint32_t task_id, stream_id;
+	/* The digits as they stand, or 0. */
+	uint64_t time;
+	bool has_ids, exception;
+	/* A .npy file holds one tensor of the operator. */
+	bool npy;
+	enum npuq_dump_role role;
+	uint32_t index;
+};
+
+/* Cuts @name up, and points @fields into it. */
+void npuq_dump_parse_name(char *name, struct npuq_name_fields *fields);
+
+bool npuq_ends_with(const char *text, const char *suffix);
+bool npuq_is_number(const char *text);
+
 #endif

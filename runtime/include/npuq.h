@@ -3,7 +3,9 @@
 #define NPUQ_H
 
 #include <npuq/base.h>
+#include <npuq/compare.h>
 #include <npuq/dump.h>
+#include <npuq/dump_tree.h>
 #include <npuq/file.h>
 #include <npuq/graph.h>
 #include <npuq/model.h>

@@ -37,8 +37,9 @@
 const struct npuq_kernels *npuq_kernels(void)
 {
 #ifdef __x86_64__
+	/* Every processor with these has AVX512VL too, for which glibc's macro overflows an int. */
 	if (CPU_FEATURE_ACTIVE(AVX512F) && CPU_FEATURE_ACTIVE(AVX512BW) &&
-	    CPU_FEATURE_ACTIVE(AVX512DQ) && CPU_FEATURE_ACTIVE(AVX512VL))
+	    CPU_FEATURE_ACTIVE(AVX512DQ))
 		return &npuq_kernels_avx512;
 	if (CPU_FEATURE_ACTIVE(AVX2) && CPU_FEATURE_ACTIVE(FMA) && CPU_FEATURE_ACTIVE(F16C))
 		return &npuq_kernels_avx2;

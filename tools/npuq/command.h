@@ -35,5 +35,6 @@ int print_json(json_t *json);
 json_t *json_text(const char *text, size_t length);
 
 int run_dbg(int argc, char **argv);
+int run_dump(int argc, char **argv);
 
 #endif

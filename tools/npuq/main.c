@@ -6,6 +6,7 @@
 
 static const struct command commands[] = {
 	{ "dbg", "Build and show a model's debug info", run_dbg },
+	{ "dump", "Show, export and compare dump files", run_dump },
 	{},
 };
 

@@ -3,6 +3,7 @@
 #ifndef NPUQ_DUMP_H
 #define NPUQ_DUMP_H
 
+#include <stdio.h>
 #include <time.h>
 
 #include <npuq/file.h>
@@ -68,6 +69,8 @@ struct npuq_dump {
 	size_t attr_count;
 	/* Lines for a person to read, each ending in a newline. */
 	const char *dfx_message;
+	/* Set by the reader: "version 2", "legacy", "nano" or "npy". */
+	const char *container;
 };
 
 /* How a file is named. T is the local time, YYYYMMDDhhmmssmmm. */
@@ -100,5 +103,73 @@ NPUQ_API int npuq_dump_write(const char *folder, enum npuq_dump_naming naming,
  */
 NPUQ_API int npuq_dump_step_folder(const char *root, time_t started, uint32_t device,
 				   const char *model, uint32_t model_id, uint64_t step, char **out);
+
+/*
+ * Reads any container, or a .npy file as one tensor. Large payloads are mapped, so the file must
+ * not shrink until npuq_dump_close(). A short, damaged or foreign file fails with -EBADMSG.
+ */
+NPUQ_API int npuq_dump_open(const char *path, struct npuq_dump **out);
+
+/* Frees what the reader gave, and all that it points at. @dump may be null. */
+NPUQ_API void npuq_dump_close(struct npuq_dump *dump);
+
+/* In the order of the words that dump_stats takes. */
+enum npuq_stats_columns {
+	NPUQ_STATS_MAX = 1 << 0,
+	NPUQ_STATS_MIN = 1 << 1,
+	NPUQ_STATS_AVG = 1 << 2,
+	NPUQ_STATS_NAN = 1 << 3,
+	NPUQ_STATS_NEGATIVE_INF = 1 << 4,
+	NPUQ_STATS_POSITIVE_INF = 1 << 5,
+	NPUQ_STATS_L2NORM = 1 << 6,
+	NPUQ_STATS_DEFAULT = NPUQ_STATS_L2NORM - 1,
+};
+
+/*
+ * The two parts of CANN's statistics CSV. There is a row for each input and output, taken in the
+ * device's order; its cells are empty if the tensor is missing or holds no numbers. Where rows of
+ * several dumps share a table, @file adds a last column; otherwise it is false, or null. Errors of
+ * the stream are left in it.
+ */
+NPUQ_API void npuq_dump_print_stats_header(FILE *to, enum npuq_stats_columns columns, bool file);
+NPUQ_API int npuq_dump_print_stats(FILE *to, const struct npuq_dump *dump,
+				   enum npuq_stats_columns columns, const char *file);
+
+/* Writes both parts as the operator's own file, in the way of npuq_dump_write(). */
+NPUQ_API int npuq_dump_write_stats(const char *folder, const struct npuq_dump *dump,
+				   enum npuq_stats_columns columns, enum npuq_file_flags flags,
+				   char **path);
+
+/* An overflow is told by a dump of this operator, whose one UINT8 ND output is the payload. */
+#define NPUQ_OVERFLOW_OP_TYPE "Opdebug"
+#define NPUQ_OVERFLOW_OP_NAME "Node_OpDebug"
+#define NPUQ_OVERFLOW_SIZE 2048
+
+enum npuq_overflow_unit {
+	NPUQ_OVERFLOW_AIC,
+	NPUQ_OVERFLOW_AIV,
+	NPUQ_OVERFLOW_AICPU,
+	NPUQ_OVERFLOW_SDMA,
+};
+
+struct npuq_overflow {
+	enum npuq_overflow_unit unit;
+	uint64_t model_id, stream_id, task_id, task_type, context_id, thread_id, status;
+	/* AIC and AIV only. */
+	uint64_t pc_start, para_base, core_id, block_id;
+	/* AICPU only. */
+	uint64_t cpu_id;
+	/* SDMA only. */
+	uint64_t src_addr, dst_addr, channel_id;
+};
+
+NPUQ_API int npuq_overflow_encode(const struct npuq_overflow *overflow,
+				  uint8_t payload[NPUQ_OVERFLOW_SIZE]);
+
+/*
+ * Gives a payload, old or new, as the JSON that CANN's tool makes of it, which the caller frees.
+ * Fails with -EBADMSG if it is neither.
+ */
+NPUQ_API int npuq_overflow_decode(const void *payload, size_t size, char **json);
 
 #endif

@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* npuq dump: its subcommands, and the options that say what to read. */
+#include <ctype.h>
+#include <errno.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "dump.h"
+
+#define PROGRESS_INTERVAL_MS 100
+
+enum {
+	RAW = 0x200,
+	JSON,
+	DBG,
+	DTYPE,
+	SHAPE
+};
+
+static const struct argp_option options[] = {
+	{ "raw", RAW, NULL, 0, "Keep the device's layout, padding included" },
+	{ "json", JSON, NULL, 0, "Report in JSON" },
+	{ "dbg", DBG, "FILE", 0,
+	  "Take the original shapes and types that dumps lack from a .dbg file" },
+	{ "dtype", DTYPE, "[TENSOR=]TYPE", 0,
+	  "The type of untyped tensors, or of one tensor, as in input.0=float16" },
+	{ "shape", SHAPE, "[TENSOR=]DIMS", 0,
+	  "The shape of untyped tensors, or of one tensor, as in output.0=1x3x8x8" },
+	{},
+};
+
+/* Starts a hint from an option's text, and returns the part after the tensor. */
+static const char *add_hint(struct argp_state *state, const char *text, struct npuq_dump_hint **out)
+{
+	struct dump_source *source = state->input;
+	const char *equals = strchr(text, '=');
+	struct npuq_dump_hint *hint;
+	char *end;
+
+	if (source->hint_count == MAX_HINTS)
+		argp_error(state, "at most %d types and shapes may be given", MAX_HINTS);
+	*out = hint = &source->hints[source->hint_count++];
+	*hint = (struct npuq_dump_hint){ .targeted = equals, .dtype = NPUQ_DT_UNDEFINED };
+	if (!equals)
+		return text;
+	for (; hint->role <= NPUQ_DUMP_OUTPUT; hint->role++) {
+		const char *role = npuq_dump_role_name(hint->role);
+		size_t length = strlen(role);
+
+		if (strncasecmp(text, role, length) != 0)
+			continue;
+		length += strspn(text + length, ".:");
+		hint->index = strtoul(text + length, &end, 10);
+		if (isdigit((unsigned char)text[length]) && end == equals)
+			return equals + 1;
+	}
+	argp_error(state, "'%.*s' is not a tensor, such as input.0 or output.1",
+		   (int)(equals - text), text);
+	return NULL;
+}
+
+static void parse_shape(struct argp_state *state, const char *text, int64_t *dims,
+			struct npuq_dims *shape)
+{
+	const char *next = text + strspn(text, "[( ");
+	char *end;
+
+	shape->dims = dims;
+	for (errno = 0; isdigit((unsigned char)*next) && shape->rank < MAX_HINT_RANK;) {
+		dims[shape->rank++] = strtoll(next, &end, 10);
+		next = end + strspn(end, "xX, ");
+	}
+	if (!shape->rank || errno || next[strspn(next, "]) ")])
+		argp_error(state, "'%s' is not a shape, such as 1x3x224x224", text);
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+	struct dump_source *source = state->input;
+	struct npuq_dump_hint *hint;
+	const char *value;
+
+	switch (key) {
+	case RAW:
+		source->order = NPUQ_ORDER_DEVICE;
+		return 0;
+	case JSON:
+		source->json = true;
+		return 0;
+	case DBG:
+		source->dbg_path = text;
+		return 0;
+	case DTYPE:
+		value = add_hint(state, text, &hint);
+		if (npuq_dtype_parse(value, &hint->dtype))
+			argp_error(state, "%s", npuq_last_error());
+		return 0;
+	case SHAPE:
+		value = add_hint(state, text, &hint);
+		parse_shape(state, value, source->hint_dims[hint - source->hints], &hint->shape);
+		return 0;
+	case ARGP_KEY_ARG:
+		if (state->arg_num >= source->paths_wanted)
+			return ARGP_ERR_UNKNOWN;
+		source->paths[state->arg_num] = text;
+		return 0;
+	case ARGP_KEY_END:
+		if (!source->paths[source->paths_wanted - 1])
+			argp_error(state, "a dump, or a folder of dumps, is missing");
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+const struct argp_child dump_source_argp[] = { { &(const struct argp){ options, parse_option } },
+					       {} };
+
+static bool progress_shown;
+
+void end_progress(void)
+{
+	if (progress_shown)
+		fputs("\r\033[K", stderr);
+	progress_shown = false;
+}
+
+/* The line leaves the cursor at its start, so that a warning writes over it. */
+static void show_progress(void *context, size_t done, size_t total)
+{
+	static int64_t due_ms;
+	struct timespec clock;
+	int64_t now_ms;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &clock);
+	now_ms = clock.tv_sec * 1000 + clock.tv_nsec / 1000000;
+	if (now_ms < due_ms)
+		return;
+	due_ms = now_ms + PROGRESS_INTERVAL_MS;
+	fprintf(stderr, "%zu of %zu dumps\033[K\r", done, total);
+	progress_shown = true;
+}
+
+static void show_problem(void *context, const char *message)
+{
+	end_progress();
+	fail("%s", message);
+}
+
+int open_source(struct dump_source *source, bool with_npy)
+{
+	struct npuq_dump_tree_opts opts = {
+		.size = sizeof(opts),
+		.hints = source->hints,
+		.hint_count = source->hint_count,
+		.with_npy = with_npy,
+		.problem = show_problem,
+		.progress = isatty(STDERR_FILENO) ? show_progress : NULL,
+	};
+
+	if (source->dbg_path && npuq_dbg_open(source->dbg_path, &source->dbg))
+		return fail_library();
+	opts.dbg = source->dbg;
+	for (size_t i = 0; i < source->paths_wanted; i++)
+		if (npuq_dump_tree_open(source->paths[i], &opts, &source->trees[i]))
+			return fail_library();
+	return EXIT_SUCCESS;
+}
+
+void close_source(struct dump_source *source)
+{
+	npuq_dump_tree_close(source->trees[0]);
+	npuq_dump_tree_close(source->trees[1]);
+	npuq_dbg_close(source->dbg);
+}
+
+int run_dump(int argc, char **argv)
+{
+	static const struct command commands[] = {
+		{ "show", "Describe dumps: operator, tensors, a few values", dump_show },
+		{ "stats", "List statistics, and find the first NaN or infinity", dump_stats },
+		{ "export", "Write tensors as .npy files in their original layout", dump_export },
+		{ "compare", "Find the first operator that leaves a reference", dump_compare },
+		{},
+	};
+
+	return run_command(commands, "Read dump files, CANN's or npuq's.", argc, argv);
+}

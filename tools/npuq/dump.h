@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* What the subcommands of "npuq dump" share. */
+#ifndef NPUQ_COMMAND_DUMP_H
+#define NPUQ_COMMAND_DUMP_H
+
+#include <stdio.h>
+
+#include "command.h"
+
+#define MAX_HINTS 64
+#define MAX_HINT_RANK 32
+
+/* What dump_source_argp collects: the paths, and how to read what is there. */
+struct dump_source {
+	/* The subcommand sets how many paths it takes. */
+	size_t paths_wanted;
+	const char *paths[2];
+	enum npuq_order order;
+	bool json;
+	const char *dbg_path;
+	struct npuq_dump_hint hints[MAX_HINTS];
+	int64_t hint_dims[MAX_HINTS][MAX_HINT_RANK];
+	size_t hint_count;
+	/* Set by open_source(). */
+	struct npuq_dbg *dbg;
+	struct npuq_dump_tree *trees[2];
+};
+
+/* A list of one child, whose input is a struct dump_source. */
+extern const struct argp_child dump_source_argp[];
+
+/* Opens a tree for each path. Returns the exit status; close_source() follows either way. */
+int open_source(struct dump_source *source, bool with_npy);
+void close_source(struct dump_source *source);
+
+/* Takes the progress line off the terminal. */
+void end_progress(void);
+
+/*
+ * Has @print write about each dump, on all cores, and copies what it wrote to @to in the order of
+ * execution, with @separator between. Returns the exit status.
+ */
+int print_in_order(struct npuq_dump_tree *tree,
+		   int (*print)(FILE *to, void *context, size_t index,
+				const struct npuq_dump *dump),
+		   void *context, const char *separator, FILE *to);
+
+/* Has @print fill the file @path, whole or not at all; "-" is stdout. Returns the exit status. */
+int print_to_file(const char *path, int (*print)(FILE *to, void *context), void *context);
+
+/* Prints @text through npuq_printable(). */
+void print_safely(FILE *to, const char *text);
+
+/* Such as "2x3x4", or "scalar". */
+struct shape_text {
+	char text[128];
+};
+
+struct shape_text shape_text(struct npuq_dims shape);
+
+/* Null for a tensor without a mark. */
+const char *mark_name(enum npuq_dump_mark mark);
+
+/* What show and stats tell of a tensor's values. */
+struct summary {
+	struct npuq_view view;
+	/* False if it is missing, empty, or holds no numbers. */
+	bool has_stats;
+	struct npuq_stats stats;
+};
+
+int summarise(const struct npuq_dump_tensor *each, enum npuq_order order, struct summary *summary);
+
+/* json_text() for a terminated string. */
+json_t *json_words(const char *text);
+
+/* A number, or "nan", "inf" or "-inf". */
+json_t *json_figure(double value);
+
+/* These describe a file, and a tensor in it. The caller may add to what they return. */
+json_t *describe_file(const struct npuq_dump_entry *entry, const struct npuq_dump *dump);
+json_t *describe_tensor(const struct npuq_dump_tensor *each, const struct summary *summary);
+
+/* Prints @json on one line and releases it. */
+void print_json_line(FILE *to, json_t *json);
+
+int dump_show(int argc, char **argv);
+int dump_stats(int argc, char **argv);
+int dump_export(int argc, char **argv);
+int dump_compare(int argc, char **argv);
+
+#endif

@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <math.h>
+#include <string.h>
+
+#include "dump.h"
+
+/* After the first divergence nearly everything diverges, and the rest would scroll it away. */
+#define NOTABLE_ROWS_SHOWN 10
+#define ROW_FORMAT "%6s %-9s %-9s %9s %10s %10s  "
+
+enum {
+	CSV = 0x100,
+	HTML,
+	ALL,
+	MIN_COSINE,
+	MAX_DISTANCE,
+	MAX_PEAK_ERROR,
+	TOLERANCE
+};
+
+struct compare {
+	struct dump_source source;
+	const char *csv, *html;
+	bool all;
+	struct npuq_thresholds thresholds;
+	struct npuq_comparison *result;
+	/* What print_report() prints. */
+	enum npuq_report_format format;
+};
+
+static void print_row(const struct npuq_compare_row *row)
+{
+	const struct npuq_dump_entry *entry = row->tested.entry ?: row->reference.entry;
+	char op[24], tensor[24] = "-", cells[3][32] = { "-", "-", "-" };
+
+	snprintf(op, sizeof(op), "%zu", row->op);
+	if (row->has_tensor)
+		snprintf(tensor, sizeof(tensor), "%s.%u", npuq_dump_role_name(row->role),
+			 row->index);
+	if (row->has_metrics) {
+		snprintf(cells[0], sizeof(*cells), "%.6f",
+			 isnan(row->metrics.cosine) ? NAN : row->metrics.cosine);
+		snprintf(cells[1], sizeof(*cells), "%.3g", fabs(row->metrics.relative_distance));
+		snprintf(cells[2], sizeof(*cells), "%.3g", fabs(row->metrics.max_absolute_error));
+	}
+	printf(ROW_FORMAT, op, npuq_verdict_name(row->verdict), tensor, cells[0], cells[1],
+	       cells[2]);
+	print_safely(stdout, row->op_name);
+	if (entry->step >= 0)
+		printf(", step %lld", (long long)entry->step);
+	if (*row->note)
+		printf(" (%s)", row->note);
+	putchar('\n');
+}
+
+static void print_text(const struct compare *compare)
+{
+	const struct npuq_comparison *result = compare->result;
+	size_t shown = 0, notable = 0;
+
+	fputs(result->summary, stdout);
+	for (const struct npuq_compare_row *row = result->rows;
+	     row < result->rows + result->row_count; row++) {
+		if (!compare->all && row->verdict <= NPUQ_DIVERGES &&
+		    ((row->verdict <= NPUQ_AGREES && !*row->note) ||
+		     ++notable > NOTABLE_ROWS_SHOWN))
+			continue;
+		if (!shown++)
+			printf("\n" ROW_FORMAT "OPERATOR\n", "#", "VERDICT", "TENSOR", "COSINE",
+			       "DISTANCE", "MAX ERROR");
+		print_row(row);
+	}
+	if (notable > NOTABLE_ROWS_SHOWN)
+		printf("%zu more diverge or have a remark; --all lists every tensor.\n",
+		       notable - NOTABLE_ROWS_SHOWN);
+}
+
+static int print_report(FILE *to, void *context)
+{
+	const struct compare *compare = context;
+
+	return npuq_comparison_print(compare->result, compare->format, to) ? fail_library() :
+									     EXIT_SUCCESS;
+}
+
+static int write_report(struct compare *compare, enum npuq_report_format format, const char *path)
+{
+	compare->format = format;
+	return path ? print_to_file(path, print_report, compare) : EXIT_SUCCESS;
+}
+
+static bool is_stdout(const char *path)
+{
+	return path && !strcmp(path, "-");
+}
+
+static int compare_trees(struct compare *compare)
+{
+	const struct npuq_compare_opts opts = { sizeof(opts), compare->source.order,
+						&compare->thresholds };
+	int status;
+
+	status = npuq_compare(compare->source.trees[0], compare->source.trees[1], &opts,
+			      &compare->result);
+	end_progress();
+	if (status)
+		return fail_library();
+	status = compare->result->passed ? EXIT_SUCCESS : EXIT_FAILURE;
+	if (compare->source.json)
+		status |= write_report(compare, NPUQ_REPORT_JSON, "-");
+	else if (!is_stdout(compare->csv) && !is_stdout(compare->html))
+		print_text(compare);
+	status |= write_report(compare, NPUQ_REPORT_CSV, compare->csv);
+	status |= write_report(compare, NPUQ_REPORT_HTML, compare->html);
+	npuq_comparison_free(compare->result);
+	return status;
+}
+
+static double parse_limit(struct argp_state *state, const char *text, double min, double max)
+{
+	char *end;
+	double limit = strtod(text, &end);
+
+	if (end == text || *end || !(limit >= min && limit <= max))
+		argp_error(state, "'%s' is not a number from %g to %g", text, min, max);
+	return limit;
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+	struct compare *compare = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &compare->source;
+		return 0;
+	case CSV:
+		compare->csv = text;
+		return 0;
+	case HTML:
+		compare->html = text;
+		return 0;
+	case ALL:
+		compare->all = true;
+		return 0;
+	case MIN_COSINE:
+		compare->thresholds.min_cosine = parse_limit(state, text, -1, 1);
+		return 0;
+	case MAX_DISTANCE:
+		compare->thresholds.max_distance = parse_limit(state, text, 0, INFINITY);
+		return 0;
+	case MAX_PEAK_ERROR:
+		compare->thresholds.max_peak_error = parse_limit(state, text, 0, INFINITY);
+		return 0;
+	case TOLERANCE:
+		compare->thresholds.tolerance = parse_limit(state, text, 0, INFINITY);
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+int dump_compare(int argc, char **argv)
+{
+	static const struct argp_option options[] = {
+		{ "csv", CSV, "FILE", 0, "Write CANN's table of ten metrics" },
+		{ "html", HTML, "FILE", 0, "Write a page with a plot and a sortable table" },
+		{ "all", ALL, NULL, 0, "List every tensor" },
+		{ NULL, 0, NULL, 0, "Thresholds:" },
+		{ "min-cosine", MIN_COSINE, "X", 0, "Cosine similarity (0.99)" },
+		{ "max-distance", MAX_DISTANCE, "X", 0,
+		  "Norm of the difference, over B's norm (0.05)" },
+		{ "max-peak-error", MAX_PEAK_ERROR, "X", 0,
+		  "Largest error, over B's largest magnitude (0.1)" },
+		{ "tolerance", TOLERANCE, "X", 0, "Errors that never count (0)" },
+		{},
+	};
+	static const struct argp argp = {
+		options, parse_option, "A B",
+		"Compare the dumps in A with the dumps or .npy files in the reference B, and name the "
+		"first operator whose inputs agree and whose outputs do not.\v"
+		"Exits with 1 if a tensor diverges, nothing pairs, or a file cannot be read.",
+		dump_source_argp
+	};
+	struct compare compare = { .source.paths_wanted = 2,
+				   .thresholds = NPUQ_DEFAULT_THRESHOLDS };
+	int status;
+
+	argp_parse(&argp, argc, argv, 0, NULL, &compare);
+	status = open_source(&compare.source, true) ?: compare_trees(&compare);
+	close_source(&compare.source);
+	return status;
+}

@@ -1,0 +1,255 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <inttypes.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "dump.h"
+
+#define ROW_FORMAT "%-9s %-9s %-16s %12s %12s %12s %8s %8s  "
+
+enum {
+	CSV = 0x100,
+	L2NORM
+};
+
+/* The first tensor, in the order of execution, that has NaN or infinity. */
+struct first_nonfinite {
+	pthread_mutex_t lock;
+	size_t index;
+	char *sentence;
+	json_t *json;
+};
+
+struct stats {
+	struct dump_source source;
+	const char *csv;
+	enum npuq_stats_columns columns;
+	struct first_nonfinite first;
+	/* Whether a tensor was missing or untyped. */
+	_Atomic(bool) unexamined;
+};
+
+static const struct npuq_dump_entry *entry_at(const struct stats *stats, size_t index)
+{
+	return npuq_dump_tree_entry(stats->source.trees[0], index);
+}
+
+static uint64_t count_infinities(const struct npuq_stats *stats)
+{
+	return stats->negative_inf_count + stats->positive_inf_count;
+}
+
+static void consider_as_first(struct stats *stats, size_t index, const struct npuq_dump *dump,
+			      const struct npuq_dump_tensor *each, const struct summary *summary)
+{
+	const struct npuq_dump_entry *entry = entry_at(stats, index);
+	struct first_nonfinite *first = &stats->first;
+	const char *mark = mark_name(each->mark);
+
+	if (!summary->stats.nan_count && !count_infinities(&summary->stats))
+		return;
+	pthread_mutex_lock(&first->lock);
+	if (index < first->index) {
+		first->index = index;
+		free(first->sentence);
+		if (asprintf(&first->sentence,
+			     "%s%s%s, %s %u%s%s: %" PRIu64 " NaN, %" PRIu64 " infinite, in %s",
+			     dump->op_type, *dump->op_type ? " " : "", dump->op_name,
+			     npuq_dump_role_name(each->role), each->index, mark ? ", which " : "",
+			     mark ?: "", summary->stats.nan_count,
+			     count_infinities(&summary->stats), entry->relative_path) < 0)
+			first->sentence = NULL;
+		json_decref(first->json);
+		first->json = describe_file(entry, dump);
+		json_object_set_new(first->json, "tensor", describe_tensor(each, summary));
+	}
+	pthread_mutex_unlock(&first->lock);
+}
+
+static void print_row(FILE *to, const struct npuq_dump *dump, const struct npuq_dump_tensor *each,
+		      const struct summary *summary)
+{
+	const struct npuq_stats *stats = &summary->stats;
+	char name[24], cells[5][32] = { "-", "-", "-", "-", "-" };
+	int digits = stats->integer ? 20 : 6;
+
+	snprintf(name, sizeof(name), "%s.%u", npuq_dump_role_name(each->role), each->index);
+	if (summary->has_stats) {
+		snprintf(cells[0], sizeof(*cells), "%.*Lg", digits, stats->min);
+		snprintf(cells[1], sizeof(*cells), "%.*Lg", digits, stats->max);
+		snprintf(cells[2], sizeof(*cells), "%g", stats->mean);
+		snprintf(cells[3], sizeof(*cells), "%" PRIu64, stats->nan_count);
+		snprintf(cells[4], sizeof(*cells), "%" PRIu64, count_infinities(stats));
+	}
+	fprintf(to, ROW_FORMAT, name, npuq_dtype_name(each->tensor.dtype) ?: "?",
+		summary->view.shape.rank || summary->view.elements == 1 ?
+			shape_text(summary->view.shape).text :
+			"-",
+		cells[0], cells[1], cells[2], cells[3], cells[4]);
+	print_safely(to, dump->op_name);
+	if (each->mark)
+		fprintf(to, " (%s)", mark_name(each->mark));
+	if (summary->view.caveat)
+		fputs(" (padding included)", to);
+	putc('\n', to);
+}
+
+static int folder_length(const struct npuq_dump_entry *entry)
+{
+	return (int)(basename(entry->relative_path) - entry->relative_path);
+}
+
+/* The folder tells device, model and step. */
+static void print_folder_if_new(FILE *to, const struct stats *stats, size_t index)
+{
+	const struct npuq_dump_entry *entry = entry_at(stats, index);
+	const struct npuq_dump_entry *before = index ? entry_at(stats, index - 1) : NULL;
+	int length = folder_length(entry);
+	char shown[1024];
+
+	if (before ? folder_length(before) != length ||
+			     strncmp(before->relative_path, entry->relative_path, length) :
+		     length)
+		fprintf(to, "%s:\n",
+			length ? npuq_printable(shown, sizeof(shown), entry->relative_path,
+						length - 1) :
+				 ".");
+}
+
+static int print_dump(FILE *to, void *context, size_t index, const struct npuq_dump *dump)
+{
+	struct stats *stats = context;
+	bool overflow = !strcmp(dump->op_type, NPUQ_OVERFLOW_OP_TYPE);
+	json_t *json = NULL, *tensors = NULL;
+	struct summary summary;
+	int ret = 0;
+
+	if (stats->source.json) {
+		json = describe_file(entry_at(stats, index), dump);
+		json_object_set_new(json, "tensors", tensors = json_array());
+	} else {
+		print_folder_if_new(to, stats, index);
+	}
+	for (size_t i = 0; i < dump->tensor_count && !overflow; i++) {
+		const struct npuq_dump_tensor *each = &dump->tensors[i];
+
+		if (each->role > NPUQ_DUMP_OUTPUT)
+			break;
+		ret = summarise(each, stats->source.order, &summary) ?: ret;
+		if (!summary.view.numeric)
+			stats->unexamined = true;
+		consider_as_first(stats, index, dump, each, &summary);
+		if (json)
+			json_array_append_new(tensors, describe_tensor(each, &summary));
+		else
+			print_row(to, dump, each, &summary);
+	}
+	if (json)
+		print_json_line(to, json);
+	else if (overflow)
+		fputs("An overflow was reported here; 'npuq dump show' has the details.\n", to);
+	return ret;
+}
+
+static int print_report(struct stats *stats)
+{
+	struct npuq_dump_tree *tree = stats->source.trees[0];
+	struct first_nonfinite *first = &stats->first;
+	int status;
+
+	if (stats->source.json) {
+		fputs("{\"dumps\": [\n", stdout);
+		status = print_in_order(tree, print_dump, stats, ",\n", stdout);
+		fputs("\n], \"first_nonfinite\": ", stdout);
+		print_json_line(stdout, json_incref(first->json) ?: json_null());
+		fputs("}\n", stdout);
+		return status;
+	}
+	printf(ROW_FORMAT "OPERATOR\n", "TENSOR", "TYPE", "SHAPE", "MIN", "MAX", "MEAN", "NAN",
+	       "INF");
+	fflush(stdout);
+	status = print_in_order(tree, print_dump, stats, "", stdout);
+	if (first->index == SIZE_MAX) {
+		printf("\nNo NaN or infinity%s.\n",
+		       status || stats->unexamined ?
+			       " in the tensors that could be read as numbers" :
+			       "");
+		return status;
+	}
+	fputs("\nFirst NaN or infinity: ", stdout);
+	print_safely(stdout, first->sentence ?: "out of memory");
+	putchar('\n');
+	return status;
+}
+
+/* A single file gives exactly CANN's table; a tree's has a last column that names the file. */
+static bool is_tree(const struct stats *stats)
+{
+	return strcmp(entry_at(stats, 0)->path, stats->source.paths[0]) != 0;
+}
+
+static int print_csv_rows(FILE *to, void *context, size_t index, const struct npuq_dump *dump)
+{
+	const struct stats *stats = context;
+
+	return npuq_dump_print_stats(to, dump, stats->columns,
+				     is_tree(stats) ? entry_at(stats, index)->relative_path : NULL);
+}
+
+static int print_csv(FILE *to, void *context)
+{
+	struct stats *stats = context;
+
+	npuq_dump_print_stats_header(to, stats->columns, is_tree(stats));
+	return print_in_order(stats->source.trees[0], print_csv_rows, stats, "", to);
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+	struct stats *stats = state->input;
+
+	if (key == ARGP_KEY_INIT)
+		state->child_inputs[0] = &stats->source;
+	else if (key == CSV)
+		stats->csv = text;
+	else if (key == L2NORM)
+		stats->columns |= NPUQ_STATS_L2NORM;
+	else
+		return ARGP_ERR_UNKNOWN;
+	return 0;
+}
+
+int dump_stats(int argc, char **argv)
+{
+	static const struct argp_option options[] = {
+		{ "csv", CSV, "FILE", 0,
+		  "Write CANN's statistics table too; with -, print it alone" },
+		{ "l2norm", L2NORM, NULL, 0, "Add the l2norm column to that table" },
+		{},
+	};
+	static const struct argp argp = {
+		options, parse_option, "PATH",
+		"List each tensor's statistics in the order of execution, and name the first "
+		"operator with NaN or infinity.",
+		dump_source_argp
+	};
+	struct stats stats = {
+		.source.paths_wanted = 1,
+		.columns = NPUQ_STATS_DEFAULT,
+		.first = { PTHREAD_MUTEX_INITIALIZER, SIZE_MAX },
+	};
+	int status;
+
+	argp_parse(&argp, argc, argv, 0, NULL, &stats);
+	status = open_source(&stats.source, false);
+	if (!status) {
+		if (stats.csv)
+			status = print_to_file(stats.csv, print_csv, &stats);
+		if (!stats.csv || strcmp(stats.csv, "-") != 0)
+			status |= print_report(&stats);
+	}
+	free(stats.first.sentence);
+	json_decref(stats.first.json);
+	close_source(&stats.source);
+	return status;
+}
