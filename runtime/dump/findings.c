@@ -142,6 +142,7 @@ static void print_summary(FILE *to, const struct npuq_comparison *comparison,
 			  const struct findings *findings, size_t problems)
 {
 	const struct npuq_compare_row *difference = findings->first_difference;
+	const struct npuq_compare_row *first = findings->first_divergence;
 	const size_t *totals = comparison->totals;
 
 	if (!count_compared(comparison))
@@ -155,17 +156,19 @@ static void print_summary(FILE *to, const struct npuq_comparison *comparison,
 			comparison->inputs == NPUQ_AGREES ? "agree, but are not identical" :
 							    "are identical");
 
+	if (first && first != findings->input && first->role == NPUQ_DUMP_INPUT)
+		print_finding(to,
+			      "A weight, another input of the model, or the output of an operator "
+			      "that was not dumped differs",
+			      first);
 	if (comparison->culprit)
 		print_finding(to,
 			      findings->culprit_inputs_known ?
 				      "First operator whose inputs agree and whose outputs do not" :
 				      "First operator that diverges, its inputs not compared",
 			      comparison->culprit);
-	else if (findings->first_divergence)
-		print_finding(to, "No operator diverges from agreeing inputs. First divergence",
-			      findings->first_divergence);
 	else if (count_compared(comparison))
-		fputs("No operator diverges.\n", to);
+		fprintf(to, "No operator diverges%s.\n", first ? " unless its inputs do" : "");
 	if (difference && difference->verdict == NPUQ_AGREES &&
 	    (!comparison->culprit || difference->op < comparison->culprit->op))
 		print_finding(to, "First difference from identical inputs, within the thresholds",
