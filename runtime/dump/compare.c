@@ -280,7 +280,7 @@ static void compare_run(void *context, size_t index)
 	locale_t callers;
 	bool whole;
 
-	if (run->settled || (!run->namesake && !run->links))
+	if (run->settled || (!run->links && (!run->namesake || run->namesake->linked_to)))
 		return;
 	callers = npuq_use_c_locale();
 	whole = load(job, NPUQ_TESTED, run, &runs[0]);

@@ -239,6 +239,7 @@ static int link_outputs(struct npuq_pairing *pairing, const struct item *tested,
 
 	tested->run->links = npuq_arena_copy(&pairing->arena, &link, sizeof(link));
 	reference->run->settled = true;
+	reference->run->linked_to = true;
 	return tested->run->links ? 0 : npuq_fail_nomem();
 }
 

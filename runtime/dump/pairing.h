@@ -28,6 +28,8 @@ struct npuq_op_run {
 	struct npuq_op_run *namesake;
 	/* On the tested side, where original names pair what the operators' own names do not. */
 	struct npuq_link *links;
+	/* On the reference's side: a link leads here, so it no longer stands for its namesake. */
+	bool linked_to;
 	/* Whether it has been compared, or on the reference's side has been spoken for. */
 	bool settled;
 	struct npuq_compare_row *rows;

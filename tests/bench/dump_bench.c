@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* The whole of "npuq dump compare --csv", on files in the page cache, beside a numpy script. */
+#include <err.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <npuq.h>
+
+#include "bench.h"
+
+#define HEAP_LIMIT ((rlim_t)256 << 20)
+#define HUGE_TENSOR ((size_t)4 << 30)
+#define PATH_SIZE 256
+
+struct set {
+	const char *name, *title;
+	size_t tensors;
+	int64_t elements;
+	char folders[2][PATH_SIZE], table[PATH_SIZE];
+};
+
+static void name_paths(struct set *set)
+{
+	const char *scratch = getenv("TMPDIR") ?: "/tmp";
+
+	snprintf(set->folders[0], PATH_SIZE, "%s/%s-a", scratch, set->name);
+	snprintf(set->folders[1], PATH_SIZE, "%s/%s-b", scratch, set->name);
+	snprintf(set->table, PATH_SIZE, "%s/%s.csv", scratch, set->name);
+}
+
+static void write_output(const char *folder, size_t number, struct npuq_tensor tensor)
+{
+	const struct npuq_dump_tensor output = { NPUQ_DUMP_OUTPUT, .tensor = tensor };
+	char name[32];
+
+	snprintf(name, sizeof(name), "layer%zu", number);
+	if (npuq_dump_write(folder, NPUQ_DUMP_NAME_DATA,
+			    &(const struct npuq_dump){ name, "Conv2D", number, 1,
+						       1700000000000000 + number, &output, 1 },
+			    0, NULL))
+		errx(1, "%s", npuq_last_error());
+}
+
+/* Magnitudes run from 1/128 to 2. The sides differ in the last two bits, and so still agree. */
+static void write_set(const struct set *set)
+{
+	size_t size = set->elements * sizeof(uint16_t);
+	uint16_t *halves[2] = { malloc(size), malloc(size) };
+	uint64_t state = 1;
+
+	if (!halves[0] || !halves[1])
+		err(1, "malloc");
+	for (size_t number = 0; number < set->tensors; number++) {
+		for (int64_t i = 0; i < set->elements; i++) {
+			state = state * 6364136223846793005 + 1442695040888963407;
+			halves[0][i] = (state >> 48 & 0x9fff) | 0x2000;
+			halves[1][i] = halves[0][i] ^ (state >> 40 & 3);
+		}
+		for (size_t side = 0; side < 2; side++)
+			write_output(set->folders[side], number,
+				     (struct npuq_tensor){ NPUQ_DT_FLOAT16, NPUQ_FORMAT_ND,
+							   .shape = { &set->elements, 1 },
+							   .data = halves[side], .size = size });
+	}
+	free(halves[0]);
+	free(halves[1]);
+}
+
+static size_t count_lines(const char *path)
+{
+	struct npuq_bytes file;
+	size_t lines = 0;
+
+	if (npuq_file_map(path, &file))
+		errx(1, "%s", npuq_last_error());
+	for (size_t i = 0; i < file.size; i++)
+		lines += file.data[i] == '\n';
+	npuq_file_unmap(&file);
+	unlink(path);
+	return lines;
+}
+
+/* The limit on data covers the heap, anonymous mappings and threads' stacks, but not mapped files. */
+static double npuq_compare_set(const struct bench_row *row, const struct bench_contender *self)
+{
+	const struct rlimit heap = { HEAP_LIMIT, HEAP_LIMIT };
+	const struct set *set = row->data;
+	uint64_t start = bench_now_ns();
+	pid_t child = fork();
+	double seconds;
+	int status;
+
+	if (!child) {
+		if (dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO) >= 0 &&
+		    !setrlimit(RLIMIT_DATA, &heap))
+			execlp("npuq", "npuq", "dump", "compare", set->folders[0], set->folders[1],
+			       "--csv", set->table, NULL);
+		_exit(127);
+	}
+	if (child < 0 || waitpid(child, &status, 0) != child || status)
+		errx(1, "npuq dump compare failed");
+	seconds = bench_seconds_since(start);
+	if (count_lines(set->table) != set->tensors + 1)
+		errx(1, "npuq's table lacks rows");
+	return (double)set->tensors / seconds;
+}
+
+static double numpy_compare_set(const struct bench_row *row, const struct bench_contender *self)
+{
+	const struct set *set = row->data;
+	double seconds = bench_program_figure(
+		(const char *const[]){ "/usr/bin/python3", "tests/bench/tensor_numpy.py", "compare",
+				       set->folders[0], set->folders[1], set->table, NULL });
+
+	if (count_lines(set->table) != set->tensors)
+		errx(1, "numpy's table lacks rows");
+	return (double)set->tensors / seconds;
+}
+
+static void run_set(struct set set)
+{
+	if (!bench_wants_row(set.name))
+		return;
+	name_paths(&set);
+	write_set(&set);
+	sync();
+	bench_run(&(const struct bench_row){
+		set.name, set.title, "tensors/s", .target = 20, .data = &set,
+		.contenders = { { "npuq", npuq_compare_set }, { "numpy", numpy_compare_set } } });
+}
+
+/* A dump of zeros that takes no room: its header is written, and a hole stands for the payload. */
+static void write_hollow(const char *folder, const char *header, size_t length)
+{
+	char path[PATH_MAX];
+	int fd;
+
+	snprintf(path, sizeof(path), "%s/Conv2D.huge.1.1.1700000000000000", folder);
+	if (npuq_make_folders(folder) || npuq_file_save(path, 0, header, length))
+		errx(1, "%s", npuq_last_error());
+	fd = open(path, O_WRONLY);
+	if (fd < 0 || ftruncate(fd, (off_t)(length + HUGE_TENSOR)) || close(fd))
+		err(1, "%s", path);
+}
+
+/* The layouts differ, so that the tensor has to be converted on the way. */
+static void run_huge(void)
+{
+	/* FLOAT16 outputs of 4 GiB: NC1HWC0 512x16x128x128x16, and NCHW 512x256x128x128. */
+	static const char blocked[] =
+		"\x1d\0\0\0\0\0\0\0\x0a\x03\x32.0\x1a\x16\x08\x02\x10\x03\x1a\x0a\x0a\x08"
+		"\x80\x04\x10\x80\x01\x80\x01\x10\x30\x80\x80\x80\x80\x10";
+	static const char plain[] =
+		"\x1b\0\0\0\0\0\0\0\x0a\x03\x32.0\x1a\x14\x08\x02\x1a\x0a\x0a\x08"
+		"\x80\x04\x80\x02\x80\x01\x80\x01\x30\x80\x80\x80\x80\x10";
+	struct set set = { "huge",
+			   "Compare one 4 GiB tensor across layouts, held to 256 MiB of heap", 1 };
+
+	if (!bench_wants_row(set.name))
+		return;
+	name_paths(&set);
+	write_hollow(set.folders[0], blocked, sizeof(blocked) - 1);
+	write_hollow(set.folders[1], plain, sizeof(plain) - 1);
+	bench_run(&(const struct bench_row){ set.name, set.title, "tensors/s", .rounds = 3,
+					     .data = &set,
+					     .contenders = { { "npuq", npuq_compare_set } } });
+}
+
+int main(int argc, char **argv)
+{
+	bench_init(argc, argv);
+	run_set((struct set){ "large", "Compare 200 FLOAT16 tensors of 1 MiB", 200, 512 << 10 });
+	run_set((struct set){ "small", "Compare 20,000 FLOAT16 tensors of 2 KiB", 20000, 1024 });
+	run_huge();
+	return 0;
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* Making dumps, and reading what the command says of them. */
+#ifndef NPUQ_SELFTESTS_DUMP_HELPERS_H
+#define NPUQ_SELFTESTS_DUMP_HELPERS_H
+
+#include <string.h>
+
+#include <npuq.h>
+
+#include "helpers.h"
+
+#define DUMP_TIME 1700000000000000
+
+/* @name under the scratch folder. */
+const char *scratch_path(const char *name);
+
+/* A row of floats, which must outlast it. */
+struct npuq_dump_tensor float_row(enum npuq_dump_role role, const float *values, size_t count);
+
+#define FLOATS(role, ...)                               \
+	float_row(role, (const float[]){ __VA_ARGS__ }, \
+		  sizeof((const float[]){ __VA_ARGS__ }) / sizeof(float))
+#define INPUT(...) FLOATS(NPUQ_DUMP_INPUT, __VA_ARGS__)
+#define OUTPUT(...) FLOATS(NPUQ_DUMP_OUTPUT, __VA_ARGS__)
+
+/* Writes into @folder under the scratch folder, and returns the file's path. */
+const char *save_dump(const char *folder, enum npuq_dump_naming naming,
+		      const struct npuq_dump *dump);
+
+/* The same for an operator of type Op, dumped later than any before it. */
+const char *save_tensors(const char *folder, const char *op_name,
+			 const struct npuq_dump_tensor *tensors, size_t count);
+
+#define SAVE_OP(folder, op_name, ...)                                                   \
+	save_tensors(folder, op_name, (const struct npuq_dump_tensor[]){ __VA_ARGS__ }, \
+		     sizeof((const struct npuq_dump_tensor[]){ __VA_ARGS__ }) /         \
+			     sizeof(struct npuq_dump_tensor))
+
+/* The whole file, or "" if there is none. */
+const char *text_of_file(const char *path);
+
+#define EXPECT_HAS(text, part) EXPECT_NE(NULL, strstr(text, part)) TH_LOG("%s", text)
+
+#endif
