@@ -13,6 +13,7 @@ guest_packages := $(build_packages) $(kbuild_packages) qemu-system-x86
 
 check-native_packages := $(test_packages)
 check-native_packages += chromium python3-numpy
+check-aarch64_packages := $(test_packages) gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 check-host_packages := $(test_packages)
 check-vm_packages := $(test_packages) $(guest_packages)
 check_packages := $(check-native_packages) $(check-vm_packages)

@@ -14,6 +14,7 @@
 
 /* Up to this size, copying a file costs less than mapping it. */
 #define SMALL_FILE (96 << 10)
+#define TINY_FILE (8 << 10)
 #define NANO_MAGIC "ZZZZ"
 /* A legacy file starts with its version: field 1, of text. */
 #define LEGACY_FIRST_BYTE 0x0a
@@ -49,40 +50,46 @@ struct npuq_dump_tensor *npuq_reader_add(struct npuq_reader *reader, enum npuq_d
 	return tensor;
 }
 
-static int read_small_file(struct npuq_reader *reader, int fd, size_t size)
+/* Returns 1 if @room bytes are too few. A regular file is read short only at its end. */
+static int read_whole(struct npuq_reader *reader, int fd, size_t room)
 {
-	uint8_t *data = npuq_arena_alloc(&reader->arena, 1, size);
-	size_t done = 0;
-	ssize_t got = 1;
+	uint8_t *data = npuq_arena_alloc(&reader->arena, room, 1);
+	ssize_t got;
 
 	if (!data)
 		return npuq_fail_nomem();
-	for (; done < size && got; done += got) {
-		got = TEMP_FAILURE_RETRY(read(fd, data + done, size - done));
-		if (got < 0)
-			return npuq_fail_errno("%m");
-	}
-	reader->file = (struct npuq_bytes){ data, done };
-	return 0;
+	got = TEMP_FAILURE_RETRY(pread(fd, data, room, 0));
+	if (got < 0)
+		return npuq_fail_errno("%m");
+	reader->file = (struct npuq_bytes){ data, got };
+	return (size_t)got == room;
 }
 
+static int load_by_size(struct npuq_reader *reader, const char *path, int fd)
+{
+	struct stat status;
+	int ret;
+
+	if (fstat(fd, &status))
+		return npuq_fail_errno("%m");
+	if (!S_ISREG(status.st_mode))
+		return npuq_fail(-EINVAL, "not a regular file");
+	ret = status.st_size <= SMALL_FILE ? read_whole(reader, fd, status.st_size + 1) : 1;
+	if (ret <= 0)
+		return ret;
+	ret = npuq_file_map(path, &reader->file);
+	reader->mapped = !ret;
+	return ret;
+}
+
+/* For a tiny file the system calls are most of the cost, so its size is not asked for first. */
 static int load_file(struct npuq_reader *reader, const char *path)
 {
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), ret;
-	struct stat status;
 
 	if (fd < 0)
 		return npuq_fail_errno("%m");
-	if (fstat(fd, &status)) {
-		ret = npuq_fail_errno("%m");
-	} else if (!S_ISREG(status.st_mode)) {
-		ret = npuq_fail(-EINVAL, "not a regular file");
-	} else if (status.st_size <= SMALL_FILE) {
-		ret = read_small_file(reader, fd, status.st_size);
-	} else {
-		ret = npuq_file_map(path, &reader->file);
-		reader->mapped = !ret;
-	}
+	ret = read_whole(reader, fd, TINY_FILE) ? load_by_size(reader, path, fd) : 0;
 	close(fd);
 	return ret;
 }

@@ -44,7 +44,7 @@ static struct layout choose_layout(const struct npuq_comparison *comparison)
 
 static void print_text(FILE *to, const char *text)
 {
-	putc(',', to);
+	putc_unlocked(',', to);
 	npuq_csv_text(to, text);
 }
 
@@ -56,18 +56,38 @@ static void print_side(FILE *to, const struct npuq_compared_side *side, bool add
 	if (addresses && side->address)
 		fprintf(to, ",%" PRIu64, side->address);
 	else if (addresses)
-		fputs(NOT_APPLICABLE, to);
+		fputs_unlocked(NOT_APPLICABLE, to);
 }
 
-/* A NaN's sign is an accident, and is not printed. */
-static double unsigned_nan(double value)
+/*
+ * As printf's %.3f or %.6f, which would take a sixth of a comparison of small tensors, except that
+ * a NaN's sign is an accident and is left out.
+ */
+static void print_fixed(FILE *to, const char *before, double value, int decimals)
 {
-	return isnan(value) ? NAN : value;
+	double scaled = fabs(value) * (decimals == 3 ? 1e3 : 1e6), rounded = rint(scaled);
+	char text[32], *start = text + sizeof(text);
+	uint64_t digits;
+
+	fputs_unlocked(before, to);
+	/* Near a tie, the product's own rounding could tip the last digit. */
+	if (!(scaled < 1e12) || fabs(scaled - rounded) > 0.499) {
+		fprintf(to, "%.*f", decimals, isnan(value) ? NAN : value);
+		return;
+	}
+	for (digits = (uint64_t)rounded; digits || decimals >= 0; digits /= 10) {
+		*--start = (char)('0' + digits % 10);
+		if (!--decimals)
+			*--start = '.';
+	}
+	if (signbit(value))
+		*--start = '-';
+	fwrite_unlocked(start, 1, text + sizeof(text) - start, to);
 }
 
-static double without_noise(double value)
+static void print_moment(FILE *to, const char *before, double value)
 {
-	return fabs(value) < 0.001 ? 0 : unsigned_nan(value);
+	print_fixed(to, before, fabs(value) < 0.001 ? 0 : value, 3);
 }
 
 static void print_cosine(FILE *to, const struct npuq_metrics *metrics)
@@ -77,11 +97,11 @@ static void print_cosine(FILE *to, const struct npuq_metrics *metrics)
 		!metrics->lone_nonfinite && !metrics->shared_nonfinite && metrics->count != 1;
 
 	if (ordinary && fmax(metrics->norm, metrics->reference_norm) <= NPUQ_EPSILON)
-		fputs(",1.0", to);
+		fputs_unlocked(",1.0", to);
 	else if (ordinary && smaller <= NPUQ_EPSILON * NPUQ_EPSILON)
-		fputs(NOT_APPLICABLE, to);
+		fputs_unlocked(NOT_APPLICABLE, to);
 	else
-		fprintf(to, ",%.6f", unsigned_nan(metrics->cosine));
+		print_fixed(to, ",", metrics->cosine, 6);
 }
 
 static void print_metrics(FILE *to, const struct npuq_compare_row *row, enum npuq_order order)
@@ -94,26 +114,28 @@ static void print_metrics(FILE *to, const struct npuq_compare_row *row, enum npu
 		print_cosine(to, metrics);
 	if (!row->has_metrics || cosine_only) {
 		for (int i = row->has_metrics; i < METRICS; i++)
-			fputs(NOT_APPLICABLE, to);
+			fputs_unlocked(NOT_APPLICABLE, to);
 		return;
 	}
-	fprintf(to, ",%.6f,%.6f,%.6f,%.6f,\"(%.3f;%.3f),(%.3f;%.3f)\",%.6f,%.6f,%.6f,%.6f",
-		unsigned_nan(metrics->max_absolute_error),
-		unsigned_nan(metrics->accumulated_relative_error),
-		unsigned_nan(metrics->relative_distance), unsigned_nan(metrics->kl_divergence),
-		without_noise(metrics->mean), without_noise(metrics->deviation),
-		without_noise(metrics->reference_mean), without_noise(metrics->reference_deviation),
-		unsigned_nan(metrics->mean_absolute_error),
-		unsigned_nan(metrics->root_mean_square_error),
-		unsigned_nan(metrics->max_relative_error),
-		unsigned_nan(metrics->mean_relative_error));
+	print_fixed(to, ",", metrics->max_absolute_error, 6);
+	print_fixed(to, ",", metrics->accumulated_relative_error, 6);
+	print_fixed(to, ",", metrics->relative_distance, 6);
+	print_fixed(to, ",", metrics->kl_divergence, 6);
+	print_moment(to, ",\"(", metrics->mean);
+	print_moment(to, ";", metrics->deviation);
+	print_moment(to, "),(", metrics->reference_mean);
+	print_moment(to, ";", metrics->reference_deviation);
+	print_fixed(to, ")\",", metrics->mean_absolute_error, 6);
+	print_fixed(to, ",", metrics->root_mean_square_error, 6);
+	print_fixed(to, ",", metrics->max_relative_error, 6);
+	print_fixed(to, ",", metrics->mean_relative_error, 6);
 }
 
 static void print_row(FILE *to, const struct npuq_compare_row *row, struct layout layout,
 		      enum npuq_order order)
 {
 	const struct npuq_dump_entry *entry = npuq_row_entry(row);
-	char text[PATH_MAX] = "NaN";
+	char text[PATH_MAX];
 
 	fprintf(to, "%zu", row->op);
 	print_text(to, *entry->op_type ? entry->op_type : "NaN");
@@ -122,19 +144,20 @@ static void print_row(FILE *to, const struct npuq_compare_row *row, struct layou
 	if (row->has_tensor)
 		snprintf(text, sizeof(text), "%.4000s:%s:%u", entry->op_name,
 			 npuq_dump_role_name(row->role), row->index);
-	print_text(to, text);
+	print_text(to, row->has_tensor ? text : "NaN");
 	print_text(to, *row->shape ? row->shape : "NaN");
 	print_metrics(to, row, order);
 	print_text(to, row->note);
 	if (layout.places)
 		print_text(to, npuq_place_text(text, sizeof(text), entry));
-	fputs("\r\n", to);
+	fputs_unlocked("\r\n", to);
 }
 
 void npuq_report_csv(const struct npuq_comparison *comparison, FILE *to)
 {
 	struct layout layout = choose_layout(comparison);
 
+	flockfile(to);
 	fprintf(to,
 		"Index,OpType,NPUDump,DataType%s,GroundTruth,DataType%s,TensorIndex,Shape,"
 		"CosineSimilarity,MaxAbsoluteError,AccumulatedRelativeError,"
@@ -145,4 +168,5 @@ void npuq_report_csv(const struct npuq_comparison *comparison, FILE *to)
 		layout.reference_addresses ? ",Address" : "", layout.places ? ",Place" : "");
 	for (size_t i = 0; i < comparison->row_count; i++)
 		print_row(to, &comparison->rows[i], layout, comparison->order);
+	funlockfile(to);
 }

@@ -8,7 +8,7 @@
 #define INLINE static inline __attribute__((always_inline))
 #define VECTOR_BYTES 16
 /* How many rows advance together when each is made of short runs. */
-#define ROWS_AT_ONCE 16
+#define ROWS_AT_ONCE 8
 
 static uint64_t place_on(const struct npuq_axis *axis, uint64_t index)
 {
@@ -81,7 +81,7 @@ INLINE size_t square_at(size_t start, size_t side, size_t limit)
 INLINE void copy_strided(size_t bytes, const uint8_t *in, size_t step, size_t length,
 			 struct rows rows, uint8_t *out)
 {
-	const size_t side = VECTOR_BYTES / bytes, strip = 256 / bytes;
+	const size_t side = VECTOR_BYTES / bytes, strip = 1024 / bytes;
 
 	if (rows.in_step != bytes || rows.count < side || length < side) {
 		for (size_t row = 0; row < rows.count; row++)
@@ -109,8 +109,12 @@ INLINE void copy_strided(size_t bytes, const uint8_t *in, size_t step, size_t le
 
 INLINE void copy_runs(size_t run, const uint8_t *in, struct rows rows, uint8_t *out)
 {
-	for (size_t row = 0; row < rows.count; row++)
+	for (size_t row = 0; row < rows.count; row++) {
+		/* The rows after these. There are too many streams for the processor to follow. */
+		__builtin_prefetch(in + (row + ROWS_AT_ONCE) * rows.in_step, 0, 2);
+		__builtin_prefetch(out + (row + ROWS_AT_ONCE) * rows.out_step, 1, 2);
 		memcpy(out + row * rows.out_step, in + row * rows.in_step, run);
+	}
 }
 
 /* The common sizes are spelt out, so that each gets a loop of its own. */

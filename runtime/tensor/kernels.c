@@ -20,12 +20,15 @@
 #define high_doubles(v) ((vdouble){ (v)[2], (v)[3] })
 #endif
 
-#define widen_bytes(bytes) __builtin_convertvector(*(const vbyte *)(bytes), vhalf)
+#define widen_bytes(bytes) __builtin_convertvector(*(const vnarrow *)(bytes), vhalf)
 /* Not NEON's own minimum, which lets a signalling NaN through. */
 #define min_floats(v, least) pick_floats((v) < (least), v, least)
 #define max_floats(v, most) pick_floats((v) > (most), v, most)
 #define min_doubles(v, least) pick_doubles((v) < (least), v, least)
 #define max_doubles(v, most) pick_doubles((v) > (most), v, most)
+#define min_bytes(a, b) ((b) ^ (((a) ^ (b)) & (vbytes)((a) < (b))))
+#define max_bytes(a, b) ((b) ^ (((a) ^ (b)) & (vbytes)((a) > (b))))
+#define add_products(a, b) ((vint)(((vuint)((a) * (b)) & 0xffff) + ((vuint)((a) * (b)) >> 16)))
 
 #include "tensor/vector_kernels.h"
 

@@ -50,6 +50,13 @@ static inline bool npuq_encoding_is_integer(enum npuq_encoding encoding)
 	return encoding >= NPUQ_I8;
 }
 
+/* Whether a tally adds eight values at a time as floats, which have 13 bits or more to spare. */
+static inline bool npuq_encoding_is_folded(enum npuq_encoding encoding)
+{
+	return encoding == NPUQ_F16 ||
+	       (encoding >= NPUQ_BF16 && encoding <= NPUQ_HIF8 && encoding != NPUQ_E8M0);
+}
+
 /* Running statistics. The extremes pass over NaN. */
 struct npuq_tally {
 	long double min, max;

@@ -17,6 +17,9 @@
 #define max_floats _mm512_max_ps
 #define min_doubles _mm512_min_pd
 #define max_doubles _mm512_max_pd
+#define min_bytes(a, b) ((vbytes)_mm512_min_epu8((__m512i)(a), (__m512i)(b)))
+#define max_bytes(a, b) ((vbytes)_mm512_max_epu8((__m512i)(a), (__m512i)(b)))
+#define add_products(a, b) ((vint)_mm512_madd_epi16((__m512i)(a), (__m512i)(b)))
 
 #include "tensor/vector_kernels.h"
 #endif

@@ -4,8 +4,9 @@
 #include "common/error.h"
 #include "tensor/plan.h"
 
-/* Outside this range of magnitudes, squares leave the range of a double. */
+/* Outside this range of magnitudes, squares leave the range of a double, or of a float. */
 #define SAFE_TO_SQUARE 1e140
+#define SAFE_TO_SQUARE_AS_FLOAT 1e15
 #define PIECE 1024
 
 static int plan_in_any_order(const struct npuq_tensor *tensor, enum npuq_order order,
@@ -64,6 +65,8 @@ static int find_mean_and_norm(const struct npuq_plan *plan, const struct npuq_ta
 {
 	struct slow_scan wide = { .take = add_with_wide_range };
 	long double peak = fmaxl(-tally->min, tally->max);
+	double safe =
+		npuq_encoding_is_folded(plan->encoding) ? SAFE_TO_SQUARE_AS_FLOAT : SAFE_TO_SQUARE;
 	int ret = 0;
 
 	if (tally->nans || !stats->count) {
@@ -74,7 +77,7 @@ static int find_mean_and_norm(const struct npuq_plan *plan, const struct npuq_ta
 			      tally->positive_infs  ? NAN :
 						      -INFINITY;
 		stats->l2norm = INFINITY;
-	} else if (peak > SAFE_TO_SQUARE || (peak && peak < 1 / SAFE_TO_SQUARE)) {
+	} else if (peak > safe || (peak && peak < 1 / safe)) {
 		ret = npuq_plan_scan(plan, scan_slowly, &wide);
 		stats->mean = (double)(wide.sum / stats->count);
 		stats->l2norm = (double)sqrtl(wide.squares);

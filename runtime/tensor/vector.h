@@ -14,8 +14,11 @@
 #define INLINE static inline __attribute__((always_inline)) TARGET
 #define VECTOR(bytes) __attribute__((vector_size(bytes), aligned(1), may_alias))
 
-typedef uint8_t vbyte VECTOR(VECTOR_BYTES / 4);
+/* These two have as many lanes as a vfloat; the rest fill a vector. */
+typedef uint8_t vnarrow VECTOR(VECTOR_BYTES / 4);
 typedef uint16_t vhalf VECTOR(VECTOR_BYTES / 2);
+typedef uint8_t vbytes VECTOR(VECTOR_BYTES);
+typedef uint16_t vwords VECTOR(VECTOR_BYTES);
 typedef int32_t vint VECTOR(VECTOR_BYTES);
 typedef uint32_t vuint VECTOR(VECTOR_BYTES);
 typedef float vfloat VECTOR(VECTOR_BYTES);

@@ -9,8 +9,9 @@
 #define BLOCK ((size_t)16384)
 /* Two steps at once hide the latency of addition. */
 #define STRIDE (2 * LANES)
+#define FOLD (8 * LANES)
 #define CACHE_LINE 64
-#define PREFETCH_BYTES 2048
+#define PREFETCH_BYTES 3072
 
 INLINE void tally_extremes(struct npuq_tally *tally, long double least, long double most)
 {
@@ -55,57 +56,97 @@ INLINE void count_one(double value, struct npuq_tally *tally)
 	tally->positive_infs += value == INFINITY;
 }
 
-struct lane_sums {
-	vdouble sum, squares;
+/* Only one pair of the extremes is used: the doubles if the encoding is wide. */
+struct tally_lanes {
+	vdouble sums[4], squares[4];
+	vfloat least[2], most[2];
+	vdouble wide_least, wide_most;
 };
 
-INLINE void add_lanes(struct lane_sums *sums, vdouble v)
+INLINE void add_extremes(struct tally_lanes *lanes, size_t step, vfloat v)
 {
-	sums->sum += v;
-	sums->squares += v * v;
+	lanes->least[step % 2] = min_floats(v, lanes->least[step % 2]);
+	lanes->most[step % 2] = max_floats(v, lanes->most[step % 2]);
+}
+
+INLINE void add_stride(enum npuq_encoding encoding, const uint8_t *data, struct tally_lanes *lanes)
+{
+#pragma GCC unroll 4
+	for (size_t i = 0; i < 4; i++) {
+		const uint8_t *step = data + i / 2 * LANES * npuq_encoding_bytes(encoding);
+		struct doubles values = load_doubles(encoding, step);
+		vdouble v = i % 2 ? values.high : values.low;
+
+		lanes->sums[i] += v;
+		lanes->squares[i] += v * v;
+		if (is_wide(encoding)) {
+			lanes->wide_least = min_doubles(v, lanes->wide_least);
+			lanes->wide_most = max_doubles(v, lanes->wide_most);
+		} else if (i % 2) {
+			add_extremes(lanes, i / 2, load_floats(encoding, step));
+		}
+	}
+}
+
+/* Widening is the costliest part, so a few values are added up as floats first. */
+INLINE void add_fold(enum npuq_encoding encoding, const uint8_t *data, struct tally_lanes *lanes)
+{
+	vfloat sum = load_floats(encoding, data), squares = sum * sum;
+
+	add_extremes(lanes, 0, sum);
+#pragma GCC unroll 8
+	for (size_t step = 1; step < FOLD / LANES; step++) {
+		vfloat v =
+			load_floats(encoding, data + step * LANES * npuq_encoding_bytes(encoding));
+
+		sum += v;
+		squares += v * v;
+		add_extremes(lanes, step, v);
+	}
+	lanes->sums[0] += low_doubles(sum);
+	lanes->sums[1] += high_doubles(sum);
+	lanes->squares[0] += low_doubles(squares);
+	lanes->squares[1] += high_doubles(squares);
+}
+
+INLINE double sum_of_four(const vdouble v[4])
+{
+	return sum_lanes(v[0] + v[1] + v[2] + v[3]);
 }
 
 /* @count is a multiple of STRIDE. NaN and infinity are counted only where the sum shows them. */
 INLINE void tally_strides(enum npuq_encoding encoding, const uint8_t *data, size_t count,
 			  struct npuq_tally *tally)
 {
-	vfloat least = floats_of(INFINITY), most = -least;
-	vdouble wide_least = doubles_of(INFINITY), wide_most = -wide_least;
-	size_t bytes = npuq_encoding_bytes(encoding);
-	struct lane_sums sums[4] = {};
-	struct doubles values;
+	struct tally_lanes lanes = {
+		.least = { floats_of(INFINITY), floats_of(INFINITY) },
+		.most = { floats_of(-INFINITY), floats_of(-INFINITY) },
+		.wide_least = doubles_of(INFINITY),
+		.wide_most = doubles_of(-INFINITY),
+	};
+	size_t bytes = npuq_encoding_bytes(encoding), done = 0;
 	double sum;
 
-	for (size_t i = 0; i < count; i += STRIDE) {
-		prefetch_ahead(data + i * bytes, STRIDE * bytes);
-#pragma GCC unroll 2
-		for (size_t step = 0; step < 2; step++) {
-			const uint8_t *at = data + (i + step * LANES) * bytes;
-
-			values = load_doubles(encoding, at);
-			add_lanes(&sums[2 * step], values.low);
-			add_lanes(&sums[2 * step + 1], values.high);
-			if (is_wide(encoding)) {
-				wide_least = min_doubles(values.low, wide_least);
-				wide_least = min_doubles(values.high, wide_least);
-				wide_most = max_doubles(values.low, wide_most);
-				wide_most = max_doubles(values.high, wide_most);
-			} else {
-				least = min_floats(load_floats(encoding, at), least);
-				most = max_floats(load_floats(encoding, at), most);
-			}
-		}
+	for (; npuq_encoding_is_folded(encoding) && done + FOLD <= count; done += FOLD) {
+		prefetch_ahead(data + done * bytes, FOLD * bytes);
+		add_fold(encoding, data + done * bytes, &lanes);
+	}
+	for (; done < count; done += STRIDE) {
+		prefetch_ahead(data + done * bytes, STRIDE * bytes);
+		add_stride(encoding, data + done * bytes, &lanes);
 	}
 	if (!is_wide(encoding)) {
-		wide_least = min_doubles(low_doubles(least), high_doubles(least));
-		wide_most = max_doubles(low_doubles(most), high_doubles(most));
+		vfloat least = min_floats(lanes.least[0], lanes.least[1]);
+		vfloat most = max_floats(lanes.most[0], lanes.most[1]);
+
+		lanes.wide_least = min_doubles(low_doubles(least), high_doubles(least));
+		lanes.wide_most = max_doubles(low_doubles(most), high_doubles(most));
 	}
 	if (encoding < NPUQ_I64)
-		tally_extremes(tally, min_lane(wide_least), max_lane(wide_most));
-	sum = sum_lanes(sums[0].sum + sums[1].sum + sums[2].sum + sums[3].sum);
+		tally_extremes(tally, min_lane(lanes.wide_least), max_lane(lanes.wide_most));
+	sum = sum_of_four(lanes.sums);
 	tally->sum += sum;
-	tally->squares +=
-		sum_lanes(sums[0].squares + sums[1].squares + sums[2].squares + sums[3].squares);
+	tally->squares += sum_of_four(lanes.squares);
 	if (isfinite(sum) || npuq_encoding_is_integer(encoding))
 		return;
 	if (encoding != NPUQ_F64) {
@@ -117,28 +158,38 @@ INLINE void tally_strides(enum npuq_encoding encoding, const uint8_t *data, size
 			count_one(load_wide(encoding, data + i * bytes)[lane], tally);
 }
 
-/* The compiler vectorises the next two loops itself, given a constant @count. */
-INLINE void tally_bytes(bool is_signed, const uint8_t *data, size_t count, struct npuq_tally *tally)
+/* One whole block, in integers. Flipping the top bit puts signed bytes in unsigned order. */
+INLINE void tally_bytes(uint8_t flip, const uint8_t *data, struct npuq_tally *tally)
 {
-	/* Flipping the top bit puts signed bytes in unsigned order. */
-	int flip = is_signed ? 0x80 : 0, sum = 0, squares = 0;
-	uint8_t least = UINT8_MAX, most = 0;
+	vbytes most = {}, least = ~most;
+	vint sums = {}, squares = {};
+	uint8_t lowest = UINT8_MAX, highest = 0;
+	int64_t sum = 0, square = 0;
 
-	for (size_t i = 0; i < count; i++) {
-		uint8_t ordered = data[i] ^ flip;
-		int16_t value = is_signed ? (int8_t)data[i] : data[i];
+	for (size_t i = 0; i < BLOCK; i += VECTOR_BYTES) {
+		vbytes ordered = *(const vbytes *)(data + i) ^ flip;
+		vwords even = (vwords)ordered & 0xff, odd = (vwords)ordered >> 8;
 
-		least = ordered < least ? ordered : least;
-		most = ordered > most ? ordered : most;
-		sum += ordered;
-		squares += value * value;
+		prefetch_ahead(data + i, 1);
+		least = min_bytes(ordered, least);
+		most = max_bytes(ordered, most);
+		sums += add_products(even + odd, (vwords){} + 1);
+		squares += add_products(even, even) + add_products(odd, odd);
 	}
-	tally_extremes(tally, least - flip, most - flip);
-	tally->sum += sum - flip * (int)count;
-	tally->squares += squares;
+	for (size_t i = 0; i < VECTOR_BYTES; i++) {
+		lowest = least[i] < lowest ? least[i] : lowest;
+		highest = most[i] > highest ? most[i] : highest;
+	}
+	for (size_t i = 0; i < LANES; i++) {
+		sum += sums[i];
+		square += squares[i];
+	}
+	tally_extremes(tally, lowest - flip, highest - flip);
+	tally->sum += (double)(sum - flip * (int64_t)BLOCK);
+	tally->squares += (double)(square + flip * (flip * (int64_t)BLOCK - 2 * sum));
 }
 
-/* A double would round these. */
+/* A double would round these. The compiler vectorises the loop, given a constant @count. */
 INLINE void tally_long_extremes(bool is_signed, const uint8_t *data, size_t count,
 				struct npuq_tally *tally)
 {
@@ -175,7 +226,7 @@ INLINE void tally_block(enum npuq_encoding encoding, const uint8_t *data, size_t
 	size_t rest = count % STRIDE, whole = count - rest;
 
 	if ((encoding == NPUQ_I8 || encoding == NPUQ_U8) && count == BLOCK) {
-		tally_bytes(encoding == NPUQ_I8, data, BLOCK, tally);
+		tally_bytes(encoding == NPUQ_I8 ? 0x80 : 0, data, tally);
 		return;
 	}
 	tally_strides(encoding, data, whole, tally);

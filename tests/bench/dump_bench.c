@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* The whole of "npuq dump compare --csv", on files in the page cache, beside a numpy script. */
+#include <dirent.h>
 #include <err.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -123,6 +125,43 @@ static double numpy_compare_set(const struct bench_row *row, const struct bench_
 	return (double)set->tensors / seconds;
 }
 
+/* Returns @folder if all its files could be read. */
+static void *read_folder(void *folder)
+{
+	static _Thread_local char buffer[256 << 10];
+	DIR *listing = opendir(folder);
+	ssize_t got = listing ? 0 : -1;
+
+	for (struct dirent *item; got >= 0 && (item = readdir(listing));) {
+		int fd;
+
+		if (item->d_type == DT_DIR)
+			continue;
+		fd = openat(dirfd(listing), item->d_name, O_RDONLY);
+		do
+			got = read(fd, buffer, sizeof(buffer));
+		while (got == sizeof(buffer));
+		close(fd);
+	}
+	if (listing)
+		closedir(listing);
+	return got >= 0 ? folder : NULL;
+}
+
+/* What the kernel alone takes: each side's files are read by a thread, and nothing is computed. */
+static double only_read_set(const struct bench_row *row, const struct bench_contender *self)
+{
+	struct set set = *(const struct set *)row->data;
+	uint64_t start = bench_now_ns();
+	pthread_t thread;
+	void *other;
+
+	if (pthread_create(&thread, NULL, read_folder, set.folders[1]) ||
+	    !read_folder(set.folders[0]) || pthread_join(thread, &other) || !other)
+		errx(1, "cannot read the dumps");
+	return (double)set.tensors / bench_seconds_since(start);
+}
+
 static void run_set(struct set set)
 {
 	if (!bench_wants_row(set.name))
@@ -132,7 +171,9 @@ static void run_set(struct set set)
 	sync();
 	bench_run(&(const struct bench_row){
 		set.name, set.title, "tensors/s", .target = 20, .data = &set,
-		.contenders = { { "npuq", npuq_compare_set }, { "numpy", numpy_compare_set } } });
+		.contenders = { { "npuq", npuq_compare_set },
+				{ "numpy", numpy_compare_set },
+				{ "read", only_read_set, .aside = true } } });
 }
 
 /* A dump of zeros that takes no room: its header is written, and a hole stands for the payload. */

@@ -2,6 +2,7 @@
 /* npuq dump: its subcommands, and the options that say what to read. */
 #include <ctype.h>
 #include <errno.h>
+#include <pthread.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -148,6 +149,38 @@ static void show_problem(void *context, const char *message)
 	fail("%s", message);
 }
 
+struct listing {
+	const char *path;
+	const struct npuq_dump_tree_opts *opts;
+	struct npuq_dump_tree **tree;
+	int status;
+};
+
+static void *list_tree(void *context)
+{
+	struct listing *listing = context;
+
+	if (npuq_dump_tree_open(listing->path, listing->opts, listing->tree))
+		listing->status = fail_library();
+	return NULL;
+}
+
+/* Listing takes one core, so a second tree is listed meanwhile. */
+static int list_trees(struct dump_source *source, const struct npuq_dump_tree_opts *opts)
+{
+	struct listing first = { source->paths[0], opts, &source->trees[0] };
+	struct listing second = { source->paths[1], opts, &source->trees[1] };
+	pthread_t thread;
+	bool meanwhile = second.path && !pthread_create(&thread, NULL, list_tree, &second);
+
+	list_tree(&first);
+	if (meanwhile)
+		pthread_join(thread, NULL);
+	else if (second.path)
+		list_tree(&second);
+	return first.status | second.status;
+}
+
 int open_source(struct dump_source *source, bool with_npy)
 {
 	struct npuq_dump_tree_opts opts = {
@@ -162,10 +195,7 @@ int open_source(struct dump_source *source, bool with_npy)
 	if (source->dbg_path && npuq_dbg_open(source->dbg_path, &source->dbg))
 		return fail_library();
 	opts.dbg = source->dbg;
-	for (size_t i = 0; i < source->paths_wanted; i++)
-		if (npuq_dump_tree_open(source->paths[i], &opts, &source->trees[i]))
-			return fail_library();
-	return EXIT_SUCCESS;
+	return list_trees(source, &opts);
 }
 
 void close_source(struct dump_source *source)

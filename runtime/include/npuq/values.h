@@ -55,7 +55,10 @@ struct npuq_stats {
 	uint64_t positive_inf_count;
 	/* Exact for 64-bit integers too. They pass over NaN, and are NaN if nothing else is there. */
 	long double min, max;
-	/* NaN and infinity carry into these, as in IEEE arithmetic. */
+	/*
+	 * NaN and infinity carry into these, as in IEEE arithmetic. For floats of 16 bits or fewer they
+	 * are good to seven digits of the values' size; otherwise to a double's.
+	 */
 	double mean, l2norm;
 	bool integer;
 };

@@ -196,8 +196,9 @@ def check_exports_and_statistics(work):
     for report in reports:
         values, got = as_doubles(originals[report["op_name"]]), report["tensors"][0]["stats"]
         assert (got["count"], float(got["min"]), float(got["max"])) == (values.size, values.min(), values.max()), report
-        assert abs(got["mean"] - values.mean()) <= 1e-12 * np.abs(values).max(), report
-        assert math.isclose(got["l2norm"], np.linalg.norm(values), rel_tol=1e-12), report
+        precision = 2e-7 if originals[report["op_name"]].dtype.kind in "fc" else 1e-12
+        assert abs(got["mean"] - values.mean()) <= precision * np.abs(values).mean(), report
+        assert math.isclose(got["l2norm"], np.linalg.norm(values), rel_tol=precision), report
 
 
 def weights(values):

@@ -28,9 +28,9 @@ static bool same(double a, double b)
 	return (isnan(a) && isnan(b)) || (a == b && signbit(a) == signbit(b));
 }
 
-static bool near(double a, long double b)
+static bool near(double a, long double b, long double margin)
 {
-	return fabsl(a - b) <= 1e-9 * fabsl(b) + 1e-12;
+	return fabsl(a - b) <= margin;
 }
 
 static double small_float(unsigned int code, int exponent_bits, int mantissa_bits)
@@ -131,7 +131,7 @@ static bool stats_match(const struct npuq_tensor *tensor)
 	long double sum = 0, sizes = 0, squares = 0;
 	uint64_t nans = 0, negative = 0, positive = 0;
 	size_t count = tensor->shape.dims[0];
-	double least = NAN, most = NAN;
+	double least = NAN, most = NAN, precision;
 	struct npuq_stats stats;
 	bool nonfinite;
 
@@ -155,10 +155,12 @@ static bool stats_match(const struct npuq_tensor *tensor)
 	    !same((double)stats.min + 0.0, least + 0.0) ||
 	    !same((double)stats.max + 0.0, most + 0.0))
 		return false;
+	precision = stats.integer || npuq_dtype_bits(tensor->dtype) > 16 ? 1e-12 : 2e-7;
 	if (nonfinite)
 		return same(stats.mean, (double)sum) && same(stats.l2norm, (double)squares);
-	return fabsl(stats.mean - sum / count) <= 1e-12 * sizes / count &&
-	       (near(stats.l2norm, sqrtl(squares)) || sqrtl(squares) > DBL_MAX);
+	return near(stats.mean, sum / count, precision * sizes / count) &&
+	       (near(stats.l2norm, sqrtl(squares), precision * sqrtl(squares)) ||
+		sqrtl(squares) > DBL_MAX);
 }
 
 TEST(statistics_of_random_bits_are_right_at_any_length_and_alignment)
@@ -184,7 +186,7 @@ TEST(statistics_of_random_bits_are_right_at_any_length_and_alignment)
 TEST(nan_and_infinity_count_wherever_they_stand)
 {
 	static const uint16_t specials[] = { 0x7e00, 0x7c01, 0x7c00, 0xfc00 };
-	uint16_t halves[75];
+	uint16_t halves[171];
 
 	for (size_t special = 0; special < ARRAY_SIZE(specials); special++) {
 		for (size_t place = 0; place < ARRAY_SIZE(halves); place++) {
@@ -214,7 +216,7 @@ TEST(the_mean_of_huge_doubles_does_not_overflow)
 	struct npuq_stats stats;
 
 	ASSERT_EQ(0, npuq_tensor_stats(ROW(NPUQ_DT_DOUBLE, values, 2), NPUQ_ORDER_DEVICE, &stats));
-	EXPECT_TRUE(stats.mean == 1e308 && near(stats.l2norm, M_SQRT2 * 1e308));
+	EXPECT_TRUE(stats.mean == 1e308 && near(stats.l2norm, M_SQRT2 * 1e308, 1e296));
 }
 
 TEST(an_empty_tensor_has_no_extremes)
