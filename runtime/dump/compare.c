@@ -150,10 +150,13 @@ static void add_row(struct sheet *sheet, const struct npuq_compare_row *row)
 		sheet->job->out_of_memory = true;
 }
 
-static void describe_side(struct npuq_compared_side *side, const struct loaded_tensor *loaded)
+static void describe_side(struct npuq_compare_row *row, struct npuq_compared_side *side,
+			  const struct loaded_tensor *loaded)
 {
 	if (!loaded)
 		return;
+	row->role = loaded->tensor->role;
+	row->index = loaded->tensor->index;
 	side->dtype = loaded->tensor->tensor.dtype;
 	side->address = loaded->tensor->address;
 }
@@ -168,11 +171,10 @@ static void compare_tensors(struct sheet *sheet, const struct loaded_run runs[2]
 	struct npuq_row_text text;
 
 	row.has_tensor = true;
-	row.role = (a ?: b)->tensor->role;
-	row.index = (a ?: b)->tensor->index;
 	row.op_name = sheet->op_name;
-	describe_side(&row.tested, a);
-	describe_side(&row.reference, b);
+	/* Paired by original name, the two may differ in index. The row takes the tested one's. */
+	describe_side(&row, &row.reference, b);
+	describe_side(&row, &row.tested, a);
 	if (a && b) {
 		npuq_judge(&sheet->job->result, a->tensor, b->tensor,
 			   a->file->fields.npy || b->file->fields.npy, &row, &text);
@@ -284,7 +286,7 @@ static void compare_run(void *context, size_t index)
 		return;
 	callers = npuq_use_c_locale();
 	whole = load(job, NPUQ_TESTED, run, &runs[0]);
-	if (whole && strcmp(runs[0].dumps[0]->op_name, sheet.op_name) != 0)
+	if (runs[0].dump_count && strcmp(runs[0].dumps[0]->op_name, sheet.op_name) != 0)
 		sheet.op_name = keep_text(job, runs[0].dumps[0]->op_name);
 	run->settled = true;
 	if (links_to_namesake(run))

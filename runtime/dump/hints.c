@@ -136,6 +136,18 @@ static void apply_hint(struct npuq_tensor *tensor, const struct npuq_dump_hint *
 			hint->shape;
 }
 
+/* A shape meant for all tensors also serves those that it brings out of a device's layout. */
+static void try_as_original(struct npuq_tensor *tensor, struct npuq_dims shape)
+{
+	struct npuq_tensor tried = *tensor;
+	struct npuq_view view;
+
+	tried.original_shape = shape;
+	if (!tensor->original_shape.rank && !npuq_tensor_view(&tried, NPUQ_ORDER_ORIGINAL, &view) &&
+	    view.converted)
+		*tensor = tried;
+}
+
 /* A wrong type or shape would otherwise show part of the bytes as the whole tensor. */
 static int check_fit(const struct npuq_tensor *tensor)
 {
@@ -157,10 +169,14 @@ static int check_fit(const struct npuq_tensor *tensor)
 static int apply_hints(struct npuq_reader *reader, struct npuq_dump_tensor *each, const char *path,
 		       const struct npuq_dump_tree_opts *opts)
 {
-	struct npuq_tensor hinted = each->tensor;
+	struct npuq_tensor hinted;
 	bool general = false, targeted = false;
 	int ret;
 
+	for (size_t i = 0; i < opts->hint_count; i++)
+		if (!opts->hints[i].targeted)
+			try_as_original(&each->tensor, opts->hints[i].shape);
+	hinted = each->tensor;
 	for (size_t i = 0; i < opts->hint_count; i++) {
 		if (!opts->hints[i].targeted && is_untyped_tensor(each)) {
 			apply_hint(&hinted, &opts->hints[i]);
@@ -196,6 +212,24 @@ static int apply_hints(struct npuq_reader *reader, struct npuq_dump_tensor *each
 	return ret;
 }
 
+/*
+ * CANN records no original format for an input, and a shape such as 1x32x32x32 fits several. An
+ * output in the same device layout is the best witness.
+ */
+static void lend_original_format(struct npuq_reader *reader)
+{
+	struct npuq_dump_tensor *first = reader->tensors, *end = first + reader->dump.tensor_count;
+	const struct npuq_dump_tensor *output = first;
+
+	while (output < end && output->role == NPUQ_DUMP_INPUT)
+		output++;
+	for (struct npuq_dump_tensor *input = first; output < end && input < output; input++)
+		if (input->tensor.original_format == NPUQ_FORMAT_RESERVED &&
+		    input->tensor.format == output->tensor.format &&
+		    in_device_layout(&input->tensor))
+			input->tensor.original_format = output->tensor.original_format;
+}
+
 int npuq_reader_complete(struct npuq_reader *reader, const char *path,
 			 const struct npuq_name_fields *name,
 			 const struct npuq_dump_tree_opts *opts)
@@ -205,5 +239,8 @@ int npuq_reader_complete(struct npuq_reader *reader, const char *path,
 	for (size_t i = 0; opts->hint_count && !name->npy && !ret && i < reader->dump.tensor_count;
 	     i++)
 		ret = apply_hints(reader, &reader->tensors[i], path, opts);
-	return ret ? npuq_fail_in(ret, path) : 0;
+	if (ret)
+		return npuq_fail_in(ret, path);
+	lend_original_format(reader);
+	return 0;
 }

@@ -60,18 +60,22 @@ static void sort_items(struct npuq_pairing *pairing, struct items *items)
 			pairing);
 }
 
-/* Moves @next on to the next pair in two sorted lists, if there is one. */
-static bool find_pair(const struct npuq_pairing *pairing, const struct items sides[2],
-		      size_t next[2])
+/* Calls @join for each pair in two sorted lists, until it fails. */
+static int join_pairs(struct npuq_pairing *pairing, const struct items sides[2],
+		      int (*join)(struct npuq_pairing *pairing, const struct item *tested,
+				  const struct item *reference))
 {
-	while (next[0] < sides[0].count && next[1] < sides[1].count) {
-		int order = order_keys(pairing, &sides[0].all[next[0]], &sides[1].all[next[1]]);
+	int ret = 0;
+
+	for (size_t i = 0, j = 0; i < sides[0].count && j < sides[1].count && !ret;) {
+		int order = order_keys(pairing, &sides[0].all[i], &sides[1].all[j]);
 
 		if (!order)
-			return true;
-		next[order > 0]++;
+			ret = join(pairing, &sides[0].all[i], &sides[1].all[j]);
+		i += order <= 0;
+		j += order >= 0;
 	}
-	return false;
+	return ret;
 }
 
 static void choose_keys(struct npuq_pairing *pairing)
@@ -152,8 +156,17 @@ static int list_runs(struct npuq_pairing *pairing, enum npuq_side side, struct i
 							     .name = file->entry.op_name,
 							     .position = i });
 	}
+	if (ret)
+		return ret;
 	sort_items(pairing, items);
-	return ret ?: gather_runs(pairing, side, items);
+	return gather_runs(pairing, side, items);
+}
+
+static int join_namesakes(struct npuq_pairing *pairing, const struct item *tested,
+			  const struct item *reference)
+{
+	tested->run->namesake = reference->run;
+	return 0;
 }
 
 int npuq_pair_by_name(struct npuq_pairing *pairing)
@@ -164,13 +177,7 @@ int npuq_pair_by_name(struct npuq_pairing *pairing)
 	choose_keys(pairing);
 	ret = list_runs(pairing, NPUQ_TESTED, &sides[0]) ?:
 		      list_runs(pairing, NPUQ_REFERENCE, &sides[1]);
-	for (size_t next[2] = {}; !ret && find_pair(pairing, sides, next);) {
-		struct npuq_op_run *tested = sides[0].all[next[0]++].run;
-		struct npuq_op_run *reference = sides[1].all[next[1]++].run;
-
-		tested->namesake = reference;
-		reference->namesake = tested;
-	}
+	ret = ret ?: join_pairs(pairing, sides, join_namesakes);
 	free(sides[0].all);
 	free(sides[1].all);
 	return ret;
@@ -250,8 +257,7 @@ int npuq_pair_by_original_name(struct npuq_pairing *pairing)
 
 	ret = list_unsettled(pairing, NPUQ_TESTED, &sides[0]) ?:
 		      list_unsettled(pairing, NPUQ_REFERENCE, &sides[1]);
-	for (size_t next[2] = {}; !ret && find_pair(pairing, sides, next);)
-		ret = link_outputs(pairing, &sides[0].all[next[0]++], &sides[1].all[next[1]++]);
+	ret = ret ?: join_pairs(pairing, sides, link_outputs);
 	free(sides[0].all);
 	free(sides[1].all);
 	return ret;

@@ -24,7 +24,7 @@ struct npuq_link {
 struct npuq_op_run {
 	struct npuq_tree_file **files;
 	size_t file_count;
-	/* The run of the same name on the other side, or null. */
+	/* On the tested side: the reference's run of the same name, or null. */
 	struct npuq_op_run *namesake;
 	/* On the tested side, where original names pair what the operators' own names do not. */
 	struct npuq_link *links;

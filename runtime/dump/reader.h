@@ -34,8 +34,8 @@ int npuq_reader_reserve(struct npuq_reader *reader, size_t count);
 /* Appends a tensor of which nothing is known yet. Roles must come in order. */
 struct npuq_dump_tensor *npuq_reader_add(struct npuq_reader *reader, enum npuq_dump_role role);
 
-/* Each adds the tensors that @header describes. The payloads of version 1 come with them. */
-int npuq_read_protobuf(struct npuq_reader *reader, struct npuq_bytes header, bool legacy,
+/* Each adds the tensors that a header describes. The payloads of version 1 come with them. */
+int npuq_read_protobuf(struct npuq_reader *reader, struct npuq_bytes bytes, bool legacy,
 		       const struct npuq_name_fields *name);
 int npuq_read_nano(struct npuq_reader *reader, struct npuq_bytes header);
 
@@ -43,7 +43,7 @@ int npuq_read_nano(struct npuq_reader *reader, struct npuq_bytes header);
 int npuq_reader_describe(struct npuq_reader *reader, struct npuq_dump_tensor *to,
 			 const struct npuq_dbg_tensor *from);
 
-/* Applies a tree's debug info and hints. */
+/* Applies a tree's debug info and hints, and what the dump's tensors tell of each other. */
 int npuq_reader_complete(struct npuq_reader *reader, const char *path,
 			 const struct npuq_name_fields *name,
 			 const struct npuq_dump_tree_opts *opts);

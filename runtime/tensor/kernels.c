@@ -30,7 +30,10 @@
 #define max_bytes(a, b) ((b) ^ (((a) ^ (b)) & (vbytes)((a) > (b))))
 #define add_products(a, b) ((vint)(((vuint)((a) * (b)) & 0xffff) + ((vuint)((a) * (b)) >> 16)))
 
+/* Sparse cannot read vector C. */
+#ifndef __CHECKER__
 #include "tensor/vector_kernels.h"
+#endif
 
 #ifdef __x86_64__
 #include <sys/platform/x86.h>

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include "tensor/kernels.h"
 
-#ifdef __x86_64__
+/* Sparse cannot read vector C. */
+#if defined(__x86_64__) && !defined(__CHECKER__)
 #include <immintrin.h>
 
 #define VECTOR_BYTES 32

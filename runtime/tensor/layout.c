@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* The device's layouts, each told as the axes of the original tensor. */
+#include <assert.h>
 #include <string.h>
 
 #include "common/util.h"
@@ -97,12 +98,21 @@ static uint64_t gcd(uint64_t a, uint64_t b)
 	return b ? gcd(b, a % b) : a;
 }
 
+/* How many runs of @length it takes to end on a boundary of @block. */
+static uint64_t runs_to_align(uint64_t length, uint64_t block)
+{
+	uint64_t common = gcd(length, block);
+
+	assert(common);
+	return block / common;
+}
+
 /* As many groups share a matrix as it takes to fill whole blocks in both directions. */
 static uint64_t groups_per_matrix(uint64_t groups, uint64_t channels, uint64_t c0, uint64_t kernels,
 				  uint64_t n0)
 {
-	uint64_t for_channels = c0 / gcd(channels, c0), for_kernels = n0 / gcd(kernels, n0);
-	uint64_t for_both = for_channels / gcd(for_channels, for_kernels) * for_kernels;
+	uint64_t for_channels = runs_to_align(channels, c0);
+	uint64_t for_both = for_channels * runs_to_align(for_channels * kernels, n0);
 
 	return for_both < groups ? for_both : groups;
 }
@@ -117,6 +127,7 @@ static bool fit_fractal_z(struct npuq_dims shape, uint64_t groups, struct npuq_a
 	n0 = shape.dims[2];
 	c0 = shape.dims[3];
 	shared = groups_per_matrix(groups, axes[C].size, c0, kernels, n0);
+	assert(shared);
 	c1 = DIV_ROUND_UP(shared * axes[C].size, c0);
 	n1 = DIV_ROUND_UP(shared * kernels, n0);
 	if (!SHAPE_IS(shape,

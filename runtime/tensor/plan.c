@@ -72,7 +72,8 @@ static int count_elements(const struct npuq_tensor *tensor, struct npuq_view *vi
 	if (ret)
 		return npuq_fail(-EINVAL, "%s", npuq_last_error());
 	if (needed > tensor->size)
-		return npuq_fail(-EINVAL, "its shape needs %" PRIu64 " bytes, but it has %" PRIu64,
+		return npuq_fail(-EINVAL,
+				 "the shape needs %" PRIu64 " bytes, but the tensor has %" PRIu64,
 				 needed, tensor->size);
 	view->shape = tensor->shape;
 	view->elements = 1;
@@ -88,7 +89,7 @@ int npuq_plan_make(const struct npuq_tensor *tensor, enum npuq_order order, stru
 	int ret;
 
 	if (tensor->size && !tensor->data)
-		return npuq_fail(-EINVAL, "its data is missing");
+		return npuq_fail(-EINVAL, "the tensor's data is missing");
 	plan->view = (struct npuq_view){ .format = NPUQ_FORMAT_PRIMARY(tensor->format),
 					 .numeric = numeric };
 	ret = count_elements(tensor, &plan->view);

@@ -17,6 +17,7 @@
 #include "bench.h"
 
 #define HEAP_LIMIT ((rlim_t)256 << 20)
+#define STACK_LIMIT ((rlim_t)512 << 10)
 #define HUGE_TENSOR ((size_t)4 << 30)
 #define PATH_SIZE 256
 
@@ -91,7 +92,7 @@ static size_t count_lines(const char *path)
 /* The limit on data covers the heap, anonymous mappings and threads' stacks, but not mapped files. */
 static double npuq_compare_set(const struct bench_row *row, const struct bench_contender *self)
 {
-	const struct rlimit heap = { HEAP_LIMIT, HEAP_LIMIT };
+	const struct rlimit heap = { HEAP_LIMIT, HEAP_LIMIT }, stack = { STACK_LIMIT, STACK_LIMIT };
 	const struct set *set = row->data;
 	uint64_t start = bench_now_ns();
 	pid_t child = fork();
@@ -100,7 +101,7 @@ static double npuq_compare_set(const struct bench_row *row, const struct bench_c
 
 	if (!child) {
 		if (dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO) >= 0 &&
-		    !setrlimit(RLIMIT_DATA, &heap))
+		    !setrlimit(RLIMIT_DATA, &heap) && !setrlimit(RLIMIT_STACK, &stack))
 			execlp("npuq", "npuq", "dump", "compare", set->folders[0], set->folders[1],
 			       "--csv", set->table, NULL);
 		_exit(127);

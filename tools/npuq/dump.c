@@ -118,7 +118,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 const struct argp_child dump_source_argp[] = { { &(const struct argp){ options, parse_option } },
 					       {} };
 
-static bool progress_shown;
+static _Atomic(bool) progress_shown;
 
 void end_progress(void)
 {

@@ -236,10 +236,11 @@ int dump_stats(int argc, char **argv)
 	struct stats stats = {
 		.source.paths_wanted = 1,
 		.columns = NPUQ_STATS_DEFAULT,
-		.first = { PTHREAD_MUTEX_INITIALIZER, SIZE_MAX },
+		.first = { .index = SIZE_MAX },
 	};
 	int status;
 
+	pthread_mutex_init(&stats.first.lock, NULL);
 	argp_parse(&argp, argc, argv, 0, NULL, &stats);
 	status = open_source(&stats.source, false);
 	if (!status) {

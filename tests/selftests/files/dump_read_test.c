@@ -305,6 +305,30 @@ TEST(dtype_and_shape_serve_a_brief_dump)
 	EXPECT_EQ(2, run_npuq("dump", "show", path, "--shape", "2xx3y").status);
 }
 
+TEST(a_shape_brings_a_tensor_out_of_the_devices_layout)
+{
+	const char *path = SAVE_OP("d", "conv", image(NPUQ_DUMP_INPUT, false));
+
+	EXPECT_HAS(run_npuq("dump", "show", path, "--shape", "1,1,2,3").out,
+		   "originally NHWC 1x1x2x3");
+}
+
+TEST(an_input_that_fits_two_formats_takes_the_outputs)
+{
+	static const int64_t device[] = { 1, 1, 2, 2, 2 }, cube[] = { 1, 2, 2, 2 };
+	struct npuq_dump_tensor input = INPUT(1, 2, 3, 4, 5, 6, 7, 8), output;
+
+	input.tensor.format = NPUQ_FORMAT_NC1HWC0;
+	input.tensor.shape = (struct npuq_dims){ device, 5 };
+	input.tensor.original_shape = (struct npuq_dims){ cube, 4 };
+	output = input;
+	output.role = NPUQ_DUMP_OUTPUT;
+	output.tensor.original_format = NPUQ_FORMAT_NHWC;
+	input.tensor.original_format = NPUQ_FORMAT_RESERVED;
+	EXPECT_HAS(run_npuq("dump", "show", SAVE_OP("d", "relu", input, output)).out,
+		   "input 0: FLOAT NC1HWC0 1x1x2x2x2, originally NHWC");
+}
+
 static const char *save_dbg(const struct npuq_dbg_tensor *input)
 {
 	const struct npuq_dbg_op op = { .name = NPUQ_TEXT("conv"),
