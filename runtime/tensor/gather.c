@@ -8,6 +8,7 @@
 
 /* How many rows advance together when each is made of short runs. */
 #define ROWS_AT_ONCE 8
+#define CACHE_LINE 64
 
 static uint64_t place_on(const struct npuq_axis *axis, uint64_t index)
 {
@@ -30,7 +31,7 @@ INLINE size_t square_at(size_t start, size_t side, size_t limit)
 INLINE void copy_strided(size_t bytes, const uint8_t *in, size_t step, size_t length,
 			 struct rows rows, uint8_t *out)
 {
-	const size_t side = VECTOR_BYTES / bytes, strip = 1024 / bytes;
+	const size_t side = VECTOR_BYTES / bytes, strip = 512 / bytes;
 
 	if (rows.in_step != bytes || rows.count < side || length < side) {
 		for (size_t row = 0; row < rows.count; row++)
@@ -48,6 +49,11 @@ INLINE void copy_strided(size_t bytes, const uint8_t *in, size_t step, size_t le
 			     left += side) {
 				size_t i = square_at(left, side, length);
 
+				/* The next strip, a share for each square of this one. */
+				for (size_t line = 0; line < side * VECTOR_BYTES;
+				     line += CACHE_LINE)
+					__builtin_prefetch(in + (i + strip) * step +
+							   row * VECTOR_BYTES + line);
 				transpose_square(bytes, in + i * step + row * bytes, step,
 						 out + row * rows.out_step + i * bytes,
 						 rows.out_step);
