@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
+#include "common/error.h"
 #include "common/parallel.h"
 
 /* Short jobs are claimed in batches, yet each thread comes back about this often. */
@@ -17,6 +18,18 @@ struct loop {
 };
 
 static atomic_int extra_threads;
+
+int npuq_start_thread(pthread_t *thread, void *(*run)(void *argument), void *argument)
+{
+	sigset_t all, callers;
+	int error;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &callers);
+	error = pthread_create(thread, NULL, run, argument);
+	pthread_sigmask(SIG_SETMASK, &callers, NULL);
+	return error ? npuq_fail(-error, "cannot start a thread: %m") : 0;
+}
 
 static void run_jobs(struct loop *loop)
 {
@@ -47,23 +60,18 @@ void npuq_parallel(size_t count, unsigned int max_threads, void (*job)(void *con
 	struct loop loop = { .job = job, .context = context, .count = count, .batch = 1 };
 	pthread_t threads[NPUQ_ALL_CORES];
 	size_t started = 0;
-	sigset_t all, callers;
 
 	if (count > 1) {
 		int cores = count_cores();
 
 		loop.batch += count / cores / CLAIMS_PER_THREAD;
-		/* The program's signal handlers must not run on our threads. */
-		sigfillset(&all);
-		pthread_sigmask(SIG_SETMASK, &all, &callers);
 		for (; started + 1 < count && started + 1 < max_threads; started++) {
 			if (++extra_threads >= cores ||
-			    pthread_create(&threads[started], NULL, run_extra_thread, &loop)) {
+			    npuq_start_thread(&threads[started], run_extra_thread, &loop)) {
 				extra_threads--;
 				break;
 			}
 		}
-		pthread_sigmask(SIG_SETMASK, &callers, NULL);
 	}
 	run_jobs(&loop);
 	while (started)

@@ -3,9 +3,13 @@
 #ifndef NPUQ_COMMON_PARALLEL_H
 #define NPUQ_COMMON_PARALLEL_H
 
+#include <pthread.h>
 #include <stddef.h>
 
 #define NPUQ_ALL_CORES 1024
+
+/* The thread blocks every signal, so that the program's handlers never run on it. */
+int npuq_start_thread(pthread_t *thread, void *(*run)(void *argument), void *argument);
 
 /*
  * Calls @job for each index below @count, on the calling thread and on at most @max_threads - 1

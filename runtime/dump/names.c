@@ -8,8 +8,7 @@
 
 #include "common/error.h"
 #include "dump/names.h"
-
-#define STAMP_SIZE 32
+#include "model/text.h"
 
 const char *npuq_dump_role_name(enum npuq_dump_role role)
 {
@@ -41,26 +40,26 @@ static char *name_field(const char *text)
 	return field;
 }
 
-static size_t format_local_time(char stamp[STAMP_SIZE], time_t time)
+size_t npuq_format_local_time(char stamp[NPUQ_STAMP_SIZE], time_t time)
 {
 	struct tm local = {};
 
 	localtime_r(&time, &local);
-	return strftime(stamp, STAMP_SIZE, "%Y%m%d%H%M%S", &local);
+	return strftime(stamp, NPUQ_STAMP_SIZE, "%Y%m%d%H%M%S", &local);
 }
 
 static int format_name(char **name, enum npuq_dump_naming naming, const char *type, const char *op,
 		       const struct npuq_dump *dump, unsigned int ticks)
 {
 	uint64_t milliseconds = dump->time_us / 1000 + ticks;
-	char stamp[STAMP_SIZE];
+	char stamp[NPUQ_STAMP_SIZE];
 	size_t length;
 
 	if (naming == NPUQ_DUMP_NAME_DATA || naming == NPUQ_DUMP_NAME_STATISTICS)
 		return asprintf(name, "%s.%s.%u.%u.%016" PRIu64 "%s", type, op, dump->task_id,
 				dump->stream_id, dump->time_us + ticks,
 				naming == NPUQ_DUMP_NAME_STATISTICS ? ".csv" : "");
-	length = format_local_time(stamp, (time_t)(milliseconds / 1000));
+	length = npuq_format_local_time(stamp, (time_t)(milliseconds / 1000));
 	snprintf(stamp + length, sizeof(stamp) - length, "%03" PRIu64, milliseconds % 1000);
 	if (naming == NPUQ_DUMP_NAME_BRIEF)
 		return asprintf(name, "exception_info.%u.%u.%s", dump->stream_id, dump->task_id,
@@ -83,10 +82,11 @@ char *npuq_dump_file_name(enum npuq_dump_naming naming, const struct npuq_dump *
 }
 
 /* MurmurHash64A, seeded as GNU's C++ library seeds it for strings. */
-static uint64_t hash_text(const char *text)
+static uint64_t hash_text(struct npuq_text whole)
 {
 	const uint64_t multiplier = 0xc6a4a7935bd1e995;
-	size_t left = strlen(text);
+	const char *text = whole.data;
+	size_t left = whole.length;
 	uint64_t hash = 0xc70f6907 ^ left * multiplier;
 
 	while (left) {
@@ -115,33 +115,34 @@ uint64_t npuq_dump_name_hash(enum npuq_dump_naming naming, const char *folder, c
 
 	/* Readers only look the number up, so any will do when memory is short. */
 	if (!whole_path || asprintf(&path, "%s/%s", folder, name) < 0)
-		return hash_text(name);
-	hash = hash_text(path);
+		return hash_text(text_of(name));
+	hash = hash_text(text_of(path));
 	free(path);
 	return hash;
 }
 
-/* A model's name is kept as it is, as far as one folder's name can hold it. */
-static void model_folder_name(char name[NAME_MAX + 1], const char *model)
+void npuq_model_folder_name(char name[NAME_MAX + 1], struct npuq_text model)
 {
-	if (strlen(model) > NAME_MAX)
+	if (model.length > NAME_MAX)
 		snprintf(name, NAME_MAX + 1, "%" PRIu64, hash_text(model));
 	else
-		snprintf(name, NAME_MAX + 1, "%s", *model ? model : "_");
+		snprintf(name, NAME_MAX + 1, "%.*s", (int)model.length, model.data ?: "");
 	replace_with_underscores(name, "/");
-	if (name[0] == '.')
+	if (!name[0])
+		name[1] = '\0';
+	if (!name[0] || name[0] == '.')
 		name[0] = '_';
 }
 
 int npuq_dump_step_folder(const char *root, time_t started, uint32_t device, const char *model,
 			  uint32_t model_id, uint64_t step, char **out)
 {
-	char stamp[STAMP_SIZE], name[NAME_MAX + 1], *path;
+	char stamp[NPUQ_STAMP_SIZE], name[NAME_MAX + 1], *path;
 	int length;
 
-	format_local_time(stamp, started);
+	npuq_format_local_time(stamp, started);
 	if (model) {
-		model_folder_name(name, model);
+		npuq_model_folder_name(name, text_of(model));
 		length = asprintf(&path, "%s/%s/%u/%s/%u/%" PRIu64, root, stamp, device, name,
 				  model_id, step);
 	} else {

@@ -3,7 +3,18 @@
 #ifndef NPUQ_DUMP_NAMES_H
 #define NPUQ_DUMP_NAMES_H
 
+#include <limits.h>
+
 #include <npuq/dump.h>
+#include <npuq/model.h>
+
+#define NPUQ_STAMP_SIZE 32
+
+/* Writes YYYYMMDDhhmmss, and returns its length. */
+size_t npuq_format_local_time(char stamp[NPUQ_STAMP_SIZE], time_t time);
+
+/* A model's name is kept as it is, as far as one folder's name can hold it. */
+void npuq_model_folder_name(char name[NAME_MAX + 1], struct npuq_text model);
 
 /* Turns an operator's name or type into the form that it takes in a file's name. */
 void npuq_dump_sanitise(char *text);

@@ -5,6 +5,7 @@
 #include <npuq/base.h>
 #include <npuq/compare.h>
 #include <npuq/dump.h>
+#include <npuq/dump_config.h>
 #include <npuq/dump_tree.h>
 #include <npuq/file.h>
 #include <npuq/graph.h>

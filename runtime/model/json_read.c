@@ -13,25 +13,13 @@
 #include "model/om.h"
 #include "model/text.h"
 
-#define UTF8_BOM "\xef\xbb\xbf"
 #define LAST_NAMED_NUMBER 31
 
 static int read_object(struct form_object object, json_t *json);
 
-static struct npuq_text trimmed(struct npuq_text text)
-{
-	while (text.length && isspace((unsigned char)text.data[0]))
-		text = (struct npuq_text){ text.data + 1, text.length - 1 };
-	while (text.length && isspace((unsigned char)text.data[text.length - 1]))
-		text.length--;
-	return text;
-}
-
 static bool spells(const char *typed, const char *word)
 {
-	struct npuq_text text = trimmed(text_of(typed));
-
-	return text.length == strlen(word) && !strncasecmp(text.data, word, text.length);
+	return text_is_word(text_trimmed(text_of(typed)), word);
 }
 
 /* A string that is fit to compare with words, or null. */
@@ -54,8 +42,8 @@ static int not_a(const json_t *json, const char *wanted)
 /* Quotes let a number be hexadecimal, or larger than JSON readers can hold. */
 static bool parse_quoted(const json_t *json, bool *negative, uint64_t *magnitude)
 {
-	struct npuq_text text =
-		trimmed((struct npuq_text){ json_string_value(json), json_string_length(json) });
+	struct npuq_text text = text_trimmed(
+		(struct npuq_text){ json_string_value(json), json_string_length(json) });
 	const char *digits = text.data + (text.data[0] == '-');
 	char *end;
 
@@ -292,15 +280,12 @@ static int build(const struct form_document *document, struct npuq_dbg **out)
 
 static struct npuq_text without_bom(struct npuq_bytes file)
 {
-	const size_t length = strlen(UTF8_BOM);
-	size_t skip = file.size >= length && !memcmp(file.data, UTF8_BOM, length) ? length : 0;
-
-	return (struct npuq_text){ (const char *)file.data + skip, file.size - skip };
+	return text_without_bom((struct npuq_text){ (const char *)file.data, file.size });
 }
 
 bool npuq_dbg_starts_like_json(struct npuq_bytes file)
 {
-	struct npuq_text text = trimmed(without_bom(file));
+	struct npuq_text text = text_trimmed(without_bom(file));
 
 	return text.length && text.data[0] == '{';
 }

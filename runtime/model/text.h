@@ -2,6 +2,7 @@
 #ifndef NPUQ_MODEL_TEXT_H
 #define NPUQ_MODEL_TEXT_H
 
+#include <ctype.h>
 #include <string.h>
 
 #include <npuq/model.h>
@@ -20,5 +21,30 @@ static inline bool text_equal(struct npuq_text a, struct npuq_text b)
 }
 
 #define text_is(text, literal) text_equal(text, NPUQ_TEXT(literal))
+
+/* Letter case aside. */
+static inline bool text_is_word(struct npuq_text text, const char *word)
+{
+	return text.length == strlen(word) &&
+	       (!text.length || !strncasecmp(text.data, word, text.length));
+}
+
+static inline struct npuq_text text_trimmed(struct npuq_text text)
+{
+	while (text.length && isspace((unsigned char)text.data[0]))
+		text = (struct npuq_text){ text.data + 1, text.length - 1 };
+	while (text.length && isspace((unsigned char)text.data[text.length - 1]))
+		text.length--;
+	return text;
+}
+
+static inline struct npuq_text text_without_bom(struct npuq_text text)
+{
+	const struct npuq_text bom = NPUQ_TEXT("\xef\xbb\xbf");
+
+	if (text.length < bom.length || memcmp(text.data, bom.data, bom.length) != 0)
+		return text;
+	return (struct npuq_text){ text.data + bom.length, text.length - bom.length };
+}
 
 #endif

@@ -34,6 +34,7 @@ int print_json(json_t *json);
 /* A JSON string for any bytes: those that are not UTF-8 go through npuq_printable(). */
 json_t *json_text(const char *text, size_t length);
 
+int run_config(int argc, char **argv);
 int run_dbg(int argc, char **argv);
 int run_dump(int argc, char **argv);
 

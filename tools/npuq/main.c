@@ -5,6 +5,7 @@
 #include "command.h"
 
 static const struct command commands[] = {
+	{ "config", "Check dump settings, or apply them to a running group", run_config },
 	{ "dbg", "Build and show a model's debug info", run_dbg },
 	{ "dump", "Show, export and compare dump files", run_dump },
 	{},
