@@ -359,6 +359,26 @@ static bool too_deep(json_t *value, unsigned int objects, unsigned int arrays)
 	return false;
 }
 
+/* Plainer words for the slips that people make most. */
+static const char *explain(struct npuq_text text, const json_error_t *error)
+{
+	struct npuq_text before;
+	char culprit;
+
+	if (json_error_code(error) == json_error_null_character)
+		return "a string holds \\u0000";
+	if (json_error_code(error) != json_error_invalid_syntax || error->position < 1)
+		return error->text;
+	culprit = text.data[error->position - 1];
+	before = text_trimmed((struct npuq_text){ text.data, error->position - 1 });
+	if (culprit == '/' || culprit == '#')
+		return "comments are not allowed";
+	if ((culprit == '}' || culprit == ']') && before.length &&
+	    before.data[before.length - 1] == ',')
+		return "a comma must not follow the last item";
+	return error->text;
+}
+
 static int read_text(struct npuq_config *config, struct npuq_text text)
 {
 	/* Other programs' settings may hold integers of any size. */
@@ -370,8 +390,10 @@ static int read_text(struct npuq_config *config, struct npuq_text text)
 	if (text.length > NPUQ_MAX_CONFIG_SIZE)
 		return npuq_fail(-EFBIG, "larger than %d MiB", NPUQ_MAX_CONFIG_SIZE >> 20);
 	text = text_without_bom(text);
-	if (!text_trimmed(text).length)
+	if (!text_trimmed(text).length) {
+		note(config, "the file is empty");
 		return 0;
+	}
 	if (memchr(text.data, 0, text.length))
 		return npuq_fail(-EBADMSG, "holds NUL bytes, as UTF-16 does; save JSON as UTF-8");
 	json = json_loadb(text.data, text.length, flags | JSON_REJECT_DUPLICATES, &error);
@@ -381,7 +403,7 @@ static int read_text(struct npuq_config *config, struct npuq_text text)
 	}
 	if (!json)
 		return npuq_fail(-EBADMSG, "line %d, column %d: not valid JSON: %s", error.line,
-				 error.column, error.text);
+				 error.column, explain(text, &error));
 	if (too_deep(json, 0, 0))
 		ret = refuse("objects or arrays are nested more than %d deep", MAX_DEPTH);
 	else

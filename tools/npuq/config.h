@@ -9,6 +9,8 @@
 json_t *config_json(const struct npuq_dump_config *config);
 void print_config(const struct npuq_dump_config *config);
 
+void warn_of_notes(const struct npuq_dump_config *config);
+
 /* A list that ends with null. */
 json_t *lines_json(const char *const *lines);
 

@@ -147,6 +147,7 @@ static int report(const struct check *check, const struct npuq_dump_config *conf
 
 	if (check->model && !model)
 		return fail_library();
+	warn_of_notes(config);
 	if (check->json) {
 		json = config_json(config);
 		if (model)

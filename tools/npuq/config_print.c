@@ -133,6 +133,12 @@ static void print_operators(const struct npuq_dump_config *config)
 			    config->budget);
 }
 
+void warn_of_notes(const struct npuq_dump_config *config)
+{
+	for (const char *const *line = config->notes; *line; line++)
+		fail("warning: %s", *line);
+}
+
 void print_config(const struct npuq_dump_config *config)
 {
 	char kind[KIND_SIZE];
@@ -144,8 +150,7 @@ void print_config(const struct npuq_dump_config *config)
 		print_field("Exceptions", "%s, in %s/extra-info/data-dump/DEVICE",
 			    npuq_exception_level_name(config->exception_level),
 			    config->exception_path);
-	for (const char *const *line = config->notes; *line; line++)
-		print_field("Note", "%s", *line);
+
 	for (const char *const *line = config->vendor_only; *line; line++)
 		print_field("CANN only", "%s", *line);
 }
