@@ -101,6 +101,17 @@ static struct slot *slot_in_force(uint64_t id)
 	return &session->own;
 }
 
+/* Under the change lock. The newest session that dumps, or null. */
+static const struct npuq_dump_config *device_config(void)
+{
+	const struct npuq_dump_config *newest = NULL;
+
+	for (const struct session *session = sessions; session; session = session->next)
+		if (npuq_config_dumps_ops(session->own.config))
+			newest = &session->own.config->public;
+	return newest;
+}
+
 /* Everything that can fail about putting @config in force. */
 static int prepare(struct npuq_config *config, struct slot *slot)
 {
@@ -183,7 +194,7 @@ static int set_override(struct npuq_config *config)
 		override = slot;
 	publish();
 	announce(slot.config);
-	if (dumps && sessions)
+	if (dumps && device_config())
 		npuq_log(NPUQ_LOG_WARNING, "these dump settings outrank the sessions' own");
 	if (dumps && listener.load)
 		listener.load(listener.context, &slot.config->public);
@@ -311,17 +322,6 @@ const struct npuq_dump_config *npuq_dump_get_override(void)
 	return config ? &config->public : NULL;
 }
 
-/* Under the change lock. The newest session that dumps, or null. */
-static const struct npuq_dump_config *device_config(void)
-{
-	const struct npuq_dump_config *newest = NULL;
-
-	for (const struct session *session = sessions; session; session = session->next)
-		if (npuq_config_dumps_ops(session->own.config))
-			newest = &session->own.config->public;
-	return newest;
-}
-
 static int switch_device(const struct npuq_dump_listener *to, const struct npuq_dump_config *config)
 {
 	int ret = to->switch_device ? to->switch_device(to->context, config) : 0;
@@ -329,7 +329,7 @@ static int switch_device(const struct npuq_dump_listener *to, const struct npuq_
 	return ret < 0 ? npuq_fail(ret, "the device's dumper refused the settings: %m") : 0;
 }
 
-/* Under the change lock. Gives session @id, which is not in the list yet if it is new. */
+/* Under the change lock. A session without settings or a worker id has no effect. */
 static struct session *find_or_make(uint64_t id)
 {
 	struct session *session = *link_to(id);
@@ -337,8 +337,12 @@ static struct session *find_or_make(uint64_t id)
 	if (session)
 		return session;
 	session = malloc(sizeof(*session));
-	if (session)
-		*session = (struct session){ .id = id, .worker = -1 };
+	if (!session)
+		return NULL;
+	*session = (struct session){ .id = id, .worker = -1 };
+	pthread_mutex_lock(&state_lock);
+	*link_to(id) = session;
+	pthread_mutex_unlock(&state_lock);
 	return session;
 }
 
@@ -354,26 +358,20 @@ static int add_session(uint64_t id, struct npuq_config *config)
 		return npuq_fail(-EEXIST, "session %" PRIu64 " has dump settings already", id);
 	ret = prepare(config, &slot);
 	if (ret)
-		goto free_session;
+		return ret;
 	ret = npuq_config_dumps_ops(config) ? switch_device(&listener, &slot.config->public) : 0;
-	if (ret)
-		goto put_config;
+	if (ret) {
+		npuq_config_put(slot.config);
+		return ret;
+	}
 	pthread_mutex_lock(&state_lock);
 	session->own = slot;
-	*link_to(id) = session;
 	offer_exception_level(slot.config);
 	publish();
 	announce(slot.config);
 	if (npuq_config_dumps_ops(config) && slot_in_force(id) == &override)
 		npuq_log(NPUQ_LOG_WARNING, "the override outranks this session's dump settings");
 	return 0;
-
-put_config:
-	npuq_config_put(slot.config);
-free_session:
-	if (!*link_to(id))
-		free(session);
-	return ret;
 }
 
 int npuq_dump_session_add(uint64_t session, const struct npuq_dump_config *config)
@@ -409,7 +407,6 @@ static int set_worker(uint64_t id, uint32_t worker)
 		return npuq_fail_nomem();
 	pthread_mutex_lock(&state_lock);
 	session->worker = worker;
-	*link_to(id) = session;
 	publish();
 	return 0;
 }

@@ -12,6 +12,6 @@ extern _Atomic uint64_t npuq_dump_generation __attribute__((visibility("hidden")
 int npuq_manager_start(void);
 
 /* As npuq_dump_config_get(), but under a group's anchored configuration @live, which may be null. */
-int npuq_manager_get(uint64_t session, struct npuq_config *live, struct npuq_config **out);
+int npuq_manager_get(uint64_t id, struct npuq_config *live, struct npuq_config **out);
 
 #endif

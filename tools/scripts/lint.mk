@@ -38,8 +38,9 @@ $(O)/checked/%.c: $(O)/obj/%.o .clang-tidy $(wildcard tests/*/.clang-tidy)
 	$(if $(filter tests/%,$*),,sparse $(sparse_flags) $(call flags_for,$*.c) $*.c)
 	mkdir -p $(@D) && touch $@
 
-# Sparse knows _Atomic only as a qualifier.
-sparse_flags = -Wsparse-error -D'_Atomic(type)=type' \
+# Sparse knows _Atomic only as a qualifier, and does not spare system headers: glibc's initialisers
+# have 0 for NULL, and <linux/fs.h> defines again what <sys/uio.h> has.
+sparse_flags = -Wsparse-error -Wno-non-pointer-null -D_LINUX_FS_H -D__kernel_rwf_t=int -D'_Atomic(type)=type' \
 	-gcc-base-dir $(dir $(shell $(CC) -print-libgcc-file-name)) \
 	-multiarch-dir $(shell $(CC) -print-multiarch)
 
