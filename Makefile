@@ -30,7 +30,7 @@ use_libnpuq = -L$(O)/lib -lnpuq -Wl,-rpath,'$$ORIGIN/$(1)/lib'
 
 protos := $(wildcard runtime/*/*.proto)
 proto_sources := $(protos:runtime/%.proto=$(O)/gen/%.pb-c.c)
-lib_objects := $(patsubst %.c,$(O)/obj/%.o,$(wildcard runtime/*/*.c)) $(proto_sources:.c=.o)
+lib_objects := $(patsubst %.c,$(O)/obj/%.o,$(wildcard uapi/shm/*.c runtime/*/*.c)) $(proto_sources:.c=.o)
 command_objects := $(patsubst %.c,$(O)/obj/%.o,$(wildcard tools/npuq/*.c))
 library := $(O)/lib/libnpuq.so
 
@@ -51,6 +51,10 @@ $(O)/obj/runtime/%.o: runtime/%.c | $(proto_sources)
 	@mkdir -p $(@D)
 	$(compile) $(private_flags) -fPIC -fvisibility=hidden -fno-semantic-interposition -c -o $@ $<
 
+$(O)/obj/uapi/%.o: uapi/%.c
+	@mkdir -p $(@D)
+	$(compile) $(private_flags) -fPIC -fvisibility=hidden -c -o $@ $<
+
 $(O)/obj/tools/%.o: tools/%.c
 	@mkdir -p $(@D)
 	$(compile) $(public_flags) -c -o $@ $<
@@ -66,7 +70,7 @@ $(O)/bin/npuq: $(command_objects) $(library)
 	@mkdir -p $(@D)
 	$(link) -o $@ $(command_objects) $(call use_libnpuq,..) $(libs)
 
-module_sources := Kbuild $(wildcard kmod/* uapi/* tests/vm/*.[ch])
+module_sources := Kbuild $(wildcard kmod/* uapi/*.h uapi/shm/* tests/vm/*.[ch])
 
 # Builds in folder $(1) against kernel $(2), with arguments $(3). Kbuild writes beside its sources,
 # so it is given links to them, and none of the variables that were meant for this makefile.

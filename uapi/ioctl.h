@@ -1,0 +1,247 @@
+/* SPDX-License-Identifier: (GPL-2.0-only WITH Linux-syscall-note) OR MIT */
+/*
+ * The interface of /dev/npuq. Documentation/abi.md walks through it.
+ *
+ * Padding and unknown flags must be 0 (-EINVAL). A struct may be passed shorter than it is here,
+ * and reads as if filled with zeros, or longer, if the excess is zeros (-E2BIG). Names end in NUL
+ * (-ENAMETOOLONG). No operation waits for a message or for room: poll a watch for that.
+ *
+ * Each operation but WATCH is also an IORING_OP_URING_CMD whose cmd_op is the ioctl's number and
+ * whose payload is a struct npuq_uring_cmd. It completes inline, with the ioctl's result.
+ */
+#ifndef NPUQ_UAPI_IOCTL_H
+#define NPUQ_UAPI_IOCTL_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#include "record.h"
+
+#define NPUQ_DEVICE "/dev/npuq"
+
+/* 1.0: the first interface. */
+#define NPUQ_ABI_MAJOR 1
+#define NPUQ_ABI_MINOR 0
+
+#define NPUQ_CAP_URING_CMD (1U << 0)
+
+struct npuq_ioc_version {
+	__u32 major; /* out */
+	__u32 minor; /* out */
+	__u32 layout; /* out: matters only to code that runs the queues on the mapping */
+	__u32 caps; /* out: NPUQ_CAP_* */
+};
+
+struct npuq_uring_cmd {
+	__u64 arg; /* the address of the operation's struct */
+	__u64 pad;
+};
+
+#define NPUQ_GROUP_NAME_SIZE 64
+#define NPUQ_QUEUE_NAME_SIZE 128
+
+/* Opening a group or a queue creates it if it is missing, unless one of these is set. */
+#define NPUQ_OPEN_EXISTING (1U << 0) /* else -ENOENT */
+#define NPUQ_OPEN_NEW (1U << 1) /* else -EEXIST */
+
+/*
+ * Makes this file a member of a group until it is closed or the process dies. From then on only
+ * this process can use the file (-EOWNERDEAD). Map it shared, from offset 0.
+ * -EACCES: the mode forbids it. -EDQUOT: over the user's limit. -EUSERS: 255 members.
+ */
+struct npuq_ioc_group_open {
+	char name[NPUQ_GROUP_NAME_SIZE]; /* letters, digits and "_-."; "default" is per user */
+	__u32 flags; /* NPUQ_OPEN_* */
+	__u32 mode; /* on creation; 0 means 0600 */
+	__u64 size; /* on creation: bytes for mbuf data; 0 means 256 MiB */
+	__u32 max_mbufs; /* on creation; 0 means one for every 4 KiB */
+	__u32 member; /* out */
+	__u64 map_size; /* out */
+};
+
+/* Removes the name. Members keep the memory until they leave. -EPERM: not the owner. */
+struct npuq_ioc_group_remove {
+	char name[NPUQ_GROUP_NAME_SIZE];
+};
+
+/* Also finishes the recovery of members that have died. */
+struct npuq_ioc_group_status {
+	__u32 uid; /* out, like all the rest */
+	__u32 gid;
+	__u32 mode;
+	__u32 records_pending;
+	__u64 records_dropped;
+	__u64 tensors_pinned;
+	__u64 reports_unmatched; /* over the whole host */
+};
+
+/* What a queue is created to do. */
+#define NPUQ_QUEUE_OVERWRITE (1U << 0) /* when full, drop the oldest message */
+#define NPUQ_QUEUE_CUSTOM_IDS (1U << 1) /* accept transaction ids that a program chose */
+
+#define NPUQ_DEFAULT_DEPTH 256
+#define NPUQ_MAX_DEPTH 65536
+
+/* -EEXIST also if a nonzero setting differs from the queue's. -ENFILE: too many queues. */
+struct npuq_ioc_queue_open {
+	char name[NPUQ_QUEUE_NAME_SIZE];
+	__u32 flags; /* NPUQ_OPEN_* */
+	__u32 policy; /* NPUQ_QUEUE_* */
+	__u64 max_age_ns; /* drop older messages, except the newest; 0 for never */
+	__u32 depth; /* 0 means NPUQ_DEFAULT_DEPTH */
+	__u32 queue; /* out */
+};
+
+struct npuq_ioc_queue_close {
+	__u32 queue;
+	__u32 pad;
+};
+
+/*
+ * ALLOC reads size and align, ENQUEUE reads handle and length, and FREE and INFO read handle.
+ * ALLOC, DEQUEUE and INFO fill in all but align.
+ */
+struct npuq_ioc_mbuf {
+	__u64 handle;
+	__u64 size;
+	__u64 length;
+	__u64 data; /* offset in the mapping */
+	__u64 head; /* offset of its struct npuq_head */
+	__u64 next; /* the handle of the next mbuf of its chain, or 0 */
+	__u32 align; /* a power of two up to a page; 0 means 64 */
+	__u32 pad;
+};
+
+#define NPUQ_MAX_BATCH 1024
+
+/*
+ * The result is the number of mbufs done, in order, or the first one's error:
+ *
+ * -ENODATA	the queue is empty		-EBADF		no such handle or open queue
+ * -ENOSPC	the queue is full		-EALREADY	the mbuf was freed already
+ * -ENOBUFS	the group is full		-ESTALE		it has been sent or reused
+ * -EMSGSIZE	size or length too large	-EXDEV		it is another member's
+ * -ENOLCK	the allocator is busy		-EPERM		it is inside a chain
+ * -EPROTO	custom ids are not allowed	-EBUSY		an exclusive stage or an operator
+ */
+struct npuq_ioc_batch {
+	__u64 mbufs; /* the address of an array of struct npuq_ioc_mbuf */
+	__u32 count;
+	__u32 stride; /* the size of an element */
+	__u32 queue; /* for ENQUEUE and DEQUEUE, else 0 */
+	__u32 flags;
+};
+
+/* What a member can wait for. */
+#define NPUQ_EVENT_MEMORY 0U /* an mbuf was freed since the watch was last read */
+#define NPUQ_EVENT_RECORDS 1U /* a record waits to be read */
+#define NPUQ_EVENT_READABLE(queue) (2U + 2U * (queue))
+#define NPUQ_EVENT_WRITABLE(queue) (3U + 2U * (queue))
+
+#define NPUQ_WATCH_HANGUP (1U << 0) /* also POLLHUP once the other side has come and gone */
+
+/*
+ * The result is a new close-on-exec file that polls POLLIN while the event holds. Reading its
+ * 8 bytes never waits, and matters only to NPUQ_EVENT_MEMORY.
+ */
+struct npuq_ioc_watch {
+	__u32 event;
+	__u32 flags; /* NPUQ_WATCH_* */
+};
+
+/* Wakes the watches of an event, for code that runs the queues on the mapping. */
+struct npuq_ioc_wake {
+	__u32 event;
+	__u32 pad;
+};
+
+enum npuq_ioc_source {
+	/* Named as missing. */
+	NPUQ_SOURCE_NONE,
+	/* Part of an mbuf, which the trigger copies. */
+	NPUQ_SOURCE_MBUF,
+	/* The caller's memory at address offset, which the trigger copies. */
+	NPUQ_SOURCE_ADDRESS,
+	/* Part of an mbuf that nobody will write again, which the trigger only pins. */
+	NPUQ_SOURCE_SNAPSHOT,
+};
+
+struct npuq_ioc_tensor {
+	__u64 handle;
+	__u64 offset;
+	__u64 size;
+	__u32 role; /* enum npuq_role */
+	__u32 source; /* enum npuq_ioc_source */
+	struct npuq_record_dims device;
+	struct npuq_record_dims original;
+};
+
+/*
+ * With a member, records each operator that it has open, and only error_code counts besides.
+ * Without, makes one record of the caller's. The result is the number of records.
+ * -ESRCH: no such member. -ENOSPC: no room for a record, which is counted.
+ */
+struct npuq_ioc_trigger {
+	__u32 member;
+	__u32 error_code;
+	__u32 device;
+	__u32 stream;
+	__u32 task;
+	__u32 run; /* a run of the caller's, counted from 1, or 0 */
+	__u64 op_serial; /* an operator of that run, or 0 */
+	__u64 tensors; /* the address of an array of struct npuq_ioc_tensor */
+	__u32 tensor_count;
+	__u32 tensor_stride;
+	char op_name[NPUQ_OP_NAME_SIZE];
+	char op_type[NPUQ_OP_TYPE_SIZE];
+};
+
+/* Claims the oldest unclaimed record, until RECORD_ACK or this member's end. -ENODATA: none. */
+struct npuq_ioc_record_read {
+	__u64 record; /* the address of a struct npuq_record */
+	__u32 size;
+	__u32 flags;
+};
+
+#define NPUQ_ACK_KEEP (1U << 0) /* only give up the claim */
+
+/* Forgets a record and unpins its tensors. -ENOENT: this member has no such claim. */
+struct npuq_ioc_record_ack {
+	__u64 id;
+	__u32 flags; /* NPUQ_ACK_* */
+	__u32 pad;
+};
+
+#define NPUQ_STREAM_UNREGISTER (1U << 0)
+
+/* Asks for drivers' reports on a stream. -EBUSY: another member has it. -EDQUOT: 4096 already. */
+struct npuq_ioc_stream {
+	__u32 device;
+	__u32 stream;
+	__u32 flags; /* NPUQ_STREAM_* */
+	__u32 pad;
+};
+
+#define NPUQ_IOCTL_TYPE 0xbe
+
+#define NPUQ_IOCTL_VERSION _IOR(NPUQ_IOCTL_TYPE, 0x00, struct npuq_ioc_version)
+#define NPUQ_IOCTL_GROUP_OPEN _IOWR(NPUQ_IOCTL_TYPE, 0x01, struct npuq_ioc_group_open)
+#define NPUQ_IOCTL_GROUP_REMOVE _IOW(NPUQ_IOCTL_TYPE, 0x02, struct npuq_ioc_group_remove)
+#define NPUQ_IOCTL_GROUP_STATUS _IOR(NPUQ_IOCTL_TYPE, 0x03, struct npuq_ioc_group_status)
+#define NPUQ_IOCTL_QUEUE_OPEN _IOWR(NPUQ_IOCTL_TYPE, 0x04, struct npuq_ioc_queue_open)
+#define NPUQ_IOCTL_QUEUE_CLOSE _IOW(NPUQ_IOCTL_TYPE, 0x05, struct npuq_ioc_queue_close)
+#define NPUQ_IOCTL_MBUF_ALLOC _IOW(NPUQ_IOCTL_TYPE, 0x06, struct npuq_ioc_batch)
+#define NPUQ_IOCTL_MBUF_FREE _IOW(NPUQ_IOCTL_TYPE, 0x07, struct npuq_ioc_batch)
+#define NPUQ_IOCTL_MBUF_INFO _IOW(NPUQ_IOCTL_TYPE, 0x08, struct npuq_ioc_batch)
+#define NPUQ_IOCTL_ENQUEUE _IOW(NPUQ_IOCTL_TYPE, 0x09, struct npuq_ioc_batch)
+#define NPUQ_IOCTL_DEQUEUE _IOW(NPUQ_IOCTL_TYPE, 0x0a, struct npuq_ioc_batch)
+#define NPUQ_IOCTL_WATCH _IOW(NPUQ_IOCTL_TYPE, 0x0b, struct npuq_ioc_watch)
+#define NPUQ_IOCTL_WAKE _IOW(NPUQ_IOCTL_TYPE, 0x0c, struct npuq_ioc_wake)
+#define NPUQ_IOCTL_TRIGGER _IOW(NPUQ_IOCTL_TYPE, 0x0d, struct npuq_ioc_trigger)
+#define NPUQ_IOCTL_RECORD_READ _IOW(NPUQ_IOCTL_TYPE, 0x0e, struct npuq_ioc_record_read)
+#define NPUQ_IOCTL_RECORD_ACK _IOW(NPUQ_IOCTL_TYPE, 0x0f, struct npuq_ioc_record_ack)
+#define NPUQ_IOCTL_STREAM _IOW(NPUQ_IOCTL_TYPE, 0x10, struct npuq_ioc_stream)
+/* Ends the membership now, as the file's last close would, whoever else still holds the file. */
+#define NPUQ_IOCTL_GROUP_LEAVE _IO(NPUQ_IOCTL_TYPE, 0x11)
+
+#endif

@@ -1,0 +1,257 @@
+/* SPDX-License-Identifier: (GPL-2.0-only WITH Linux-syscall-note) OR MIT */
+/*
+ * A group's memory. Documentation/protocol.md explains why it survives a kill.
+ *
+ * Any change here needs a new NPUQ_LAYOUT_VERSION. Index 0 of the mbuf, block and member tables
+ * stands for none.
+ */
+#ifndef NPUQ_SHM_LAYOUT_H
+#define NPUQ_SHM_LAYOUT_H
+
+#include "../ioctl.h"
+
+#define NPUQ_LAYOUT_MAGIC 0x7175706eU
+#define NPUQ_LAYOUT_VERSION 1
+
+#define NPUQ_LINE 64
+/* Processors fetch lines in pairs, so what different members write lies this far apart. */
+#define __npuq_apart __attribute__((aligned(2 * NPUQ_LINE)))
+
+#define NPUQ_MAX_MEMBERS 256
+#define NPUQ_MAX_QUEUES 4096
+#define NPUQ_MAX_RUNS 256
+#define NPUQ_MAX_OPEN_OPS 1024
+#define NPUQ_MAX_CHAIN 128
+
+#define NPUQ_INDEX_BITS 24
+#define NPUQ_INDEX_MASK ((1U << NPUQ_INDEX_BITS) - 1)
+
+/*
+ * Who has an mbuf. Its state word holds a kind (4 bits), "who" (12) and a detail (48), and every
+ * change of hands is one write to that word.
+ */
+enum npuq_kind {
+	NPUQ_UNUSED, /* the allocator's, under the lock; it has no block */
+	NPUQ_CACHED, /* anyone's to take, with its block. Who: the size class */
+	NPUQ_RELEASED, /* garbage that waits for the lock */
+	NPUQ_QUEUED, /* who: the queue. Detail: the position */
+	NPUQ_CHAINED, /* detail: the previous mbuf and the serial */
+	/* For the rest, who is a member's slot and the detail is the serial. */
+	NPUQ_HELD,
+	NPUQ_PARKED, /* freed, but an open operator still has it */
+	NPUQ_BUFFER, /* a bare buffer */
+	NPUQ_PRIVATE, /* a run's operators, or a model */
+};
+
+struct npuq_shm_mbuf {
+	__u64 state;
+	__u64 size;
+	__u64 length;
+	__u64 transaction_id; /* moves into the head once that is valid */
+	__u64 enqueue_time; /* only in queues that drop by age */
+	__u32 block;
+	__u32 serial; /* tells this tenure from earlier ones */
+	__u32 next; /* in its chain, or among the unused */
+	__u8 sender; /* the slot of the member that last tried to enqueue it */
+	__u8 size_class; /* 0 if it cannot be cached */
+	__u8 has_head; /* until then the head counts as zeros */
+	__u8 in_op; /* enum npuq_op_use */
+	__u8 shared; /* its block may have other users */
+} __attribute__((aligned(NPUQ_LINE)));
+
+enum npuq_op_use {
+	NPUQ_OP_UNUSED,
+	NPUQ_OP_MAY_USE,
+	NPUQ_OP_CAPTURED,
+};
+
+enum npuq_heap_id {
+	NPUQ_HEAP_DATA,
+	NPUQ_HEAP_SYSTEM, /* rings and runs, which would fragment the data */
+	NPUQ_HEAP_EVIDENCE, /* snapshots, which must fit when the data is full */
+	NPUQ_HEAPS,
+};
+
+/* A used part of a heap. Offset, size and next are the truth; the rest can be worked out again. */
+struct npuq_shm_block {
+	__u64 offset;
+	__u64 size;
+	__u32 next; /* by address, or among the unused */
+	__u32 prev;
+	__u32 bin_next;
+	__u32 bin_prev;
+	__u32 users;
+	__u8 heap;
+	__u8 bin; /* 0, or the bit length of the gap that follows */
+	__u8 aliased; /* more than one mbuf has had it */
+};
+
+#define NPUQ_BINS 65
+#define NPUQ_SIZE_CLASSES 113
+#define NPUQ_DEPOT_BATCHES 64
+#define NPUQ_BATCH 32
+
+/* Batches of mbufs that were cached when they were listed. They are hints, and may be lost. */
+struct npuq_shm_depot {
+	__u64 filled __npuq_apart;
+	__u32 batches[NPUQ_DEPOT_BATCHES][NPUQ_BATCH] __npuq_apart;
+};
+
+/* Someone may be asleep while the two differ. */
+struct npuq_shm_wait {
+	__u64 armed;
+	__u64 woken;
+};
+
+struct npuq_shm_members {
+	__u64 bits[NPUQ_MAX_MEMBERS / 64];
+};
+
+enum npuq_side {
+	NPUQ_CONSUMERS,
+	NPUQ_PRODUCERS,
+	NPUQ_SIDES,
+};
+
+struct npuq_shm_side {
+	struct npuq_shm_members members;
+	__u64 exclusive; /* the slot of the only member allowed, or 0 */
+	__u64 departures;
+	__u64 deaths;
+};
+
+/* The exclusive writer's position, valid once the queue has accepted this many messages. */
+struct npuq_shm_mark {
+	__u64 accepted;
+	__u64 position;
+};
+
+struct npuq_shm_queue {
+	__u64 live;
+	__u64 ring; /* the offset of its slots, each a lap (40 bits) and an mbuf */
+	__u64 max_age_ns;
+	__u32 block;
+	__u32 depth;
+	__u32 policy;
+	struct npuq_shm_wait waits[NPUQ_SIDES];
+
+	/* Tail, limit and head are hints: they may lag, and never lead. */
+	__u64 tail __npuq_apart;
+	__u64 limit; /* positions below it have room */
+	__u64 last_id;
+	__u64 found_full;
+	__u64 overwritten;
+	struct npuq_shm_mark marks[2];
+
+	__u64 head __npuq_apart;
+	__u64 cursor; /* how far the exclusive reader has read ahead */
+	__u64 found_empty;
+	__u64 aged_out;
+
+	struct npuq_shm_members users __npuq_apart;
+	struct npuq_shm_side sides[NPUQ_SIDES];
+	char name[NPUQ_QUEUE_NAME_SIZE];
+};
+
+enum npuq_life {
+	NPUQ_VACANT,
+	NPUQ_ALIVE,
+	NPUQ_DEAD, /* and not yet cleaned up after */
+};
+
+struct npuq_shm_member {
+	__u64 status; /* enum npuq_life, above the 32-bit id: a generation and the slot */
+	__u32 pid;
+	char comm[NPUQ_COMM_SIZE];
+};
+
+enum npuq_place {
+	NPUQ_IN_MBUF,
+	NPUQ_IN_PROCESS,
+	NPUQ_ON_DEVICE,
+};
+
+struct npuq_shm_operand {
+	__u64 handle;
+	__u64 offset; /* in the mbuf, or else an address */
+	__u64 size;
+	__u32 role; /* enum npuq_role */
+	__u32 place; /* enum npuq_place */
+};
+
+/* An operator, open or recent. */
+struct npuq_shm_op {
+	__u64 serial; /* counts from 1 in its run; 0 while the slot is being written */
+	__u64 overdue; /* equals serial once its deadline has fired */
+	__u64 begin_time;
+	__u64 step;
+	__u64 transaction_id;
+	__u32 stream;
+	__u32 task;
+	__u32 op_index;
+	__u32 operand_count;
+	struct npuq_shm_operand operands[NPUQ_MAX_TENSORS] __attribute__((aligned(NPUQ_LINE)));
+};
+
+struct npuq_shm_run_area {
+	__u64 open[NPUQ_MAX_OPEN_OPS / 64];
+	struct npuq_shm_op ops[];
+};
+
+struct npuq_shm_run {
+	__u64 owner; /* a member's id, or 0 */
+	__u64 area; /* the offset of its struct npuq_shm_run_area; 0 until the rest is valid */
+	__u64 model; /* a handle, or 0 */
+	__u64 session;
+	__u64 deadline_ns;
+	__u32 op_count;
+	__u32 device;
+	__u32 model_id;
+};
+
+/* All that the layout depends on. */
+struct npuq_shm_shape {
+	__u32 magic;
+	__u32 version;
+	__u64 size;
+	__u32 max_mbufs;
+	__u32 page_size;
+};
+
+/* The tables and heaps follow, where npuq_shm_map() puts them. */
+struct npuq_shm_header {
+	struct npuq_shm_shape shape;
+	struct npuq_shm_wait waits[2]; /* by event */
+	__u64 run_top; /* each top is one more than the highest index ever used */
+	__u32 queue_top;
+
+	__u64 lock __npuq_apart; /* its holder's id */
+	__u32 mbuf_top;
+	__u32 block_top;
+	__u32 unused_mbufs;
+	__u32 unused_blocks;
+	__u32 mbufs_taken;
+	__u32 bins[NPUQ_HEAPS][NPUQ_BINS];
+
+	__u64 members_died __npuq_apart;
+	__u64 mbufs_lost;
+	struct npuq_shm_member members[NPUQ_MAX_MEMBERS];
+	struct npuq_shm_run runs[NPUQ_MAX_RUNS] __npuq_apart;
+	struct npuq_shm_depot depots[NPUQ_SIZE_CLASSES];
+};
+
+struct npuq_shm_record {
+	__u64 status; /* 0 if unused; else the record's id, above the slot that has claimed it */
+	__u32 pin_count;
+	__u32 pins[NPUQ_MAX_TENSORS + 1]; /* blocks */
+	struct npuq_record record;
+};
+
+/* In kernel memory with the module, else in the group. */
+struct npuq_shm_records {
+	__u64 last_id;
+	__u64 dropped;
+	struct npuq_shm_record slots[NPUQ_MAX_RECORDS];
+};
+
+#endif

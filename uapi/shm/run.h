@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: (GPL-2.0-only WITH Linux-syscall-note) OR MIT */
+/* Looking at the operators that members have open. Only a run's owner writes them. */
+#ifndef NPUQ_SHM_RUN_H
+#define NPUQ_SHM_RUN_H
+
+#include "view.h"
+
+/* A private, checked copy of an entry of the run table. */
+struct npuq_run_view {
+	struct npuq_shm_run run;
+	struct npuq_shm_run_area *area;
+};
+
+/* False if no run is there. */
+bool npuq_run_load(struct npuq_shm *shm, __u32 index, struct npuq_run_view *view);
+/* The same, and false too unless the member in @slot owns it. */
+bool npuq_run_load_for(struct npuq_shm *shm, __u32 index, __u32 slot, struct npuq_run_view *view);
+
+/* Whether an open operator of the member in @slot has @mbuf. */
+bool npuq_runs_use(struct npuq_shm *shm, __u32 slot, struct npuq_shm_mbuf *mbuf);
+
+/* The open operator with the lowest serial above @serial, or null. */
+struct npuq_shm_op *npuq_run_op_after(const struct npuq_run_view *view, __u64 serial);
+
+static inline void npuq_run_withdraw(struct npuq_shm_run *run)
+{
+	npuq_publish(&run->area, 0);
+	npuq_publish(&run->owner, 0);
+}
+
+static inline __u64 npuq_run_area_size(__u32 op_count)
+{
+	return sizeof(struct npuq_shm_run_area) + op_count * sizeof(struct npuq_shm_op);
+}
+
+static inline bool npuq_op_is_open(const struct npuq_shm_run_area *area,
+				   const struct npuq_shm_op *op)
+{
+	__u32 index = op - area->ops;
+
+	return npuq_observe(&area->open[index / 64]) >> index % 64 & 1;
+}
+
+static inline __u32 npuq_op_operand_count(const struct npuq_shm_op *op)
+{
+	return npuq_min(READ_ONCE(op->operand_count), NPUQ_MAX_TENSORS);
+}
+
+#endif
