@@ -9,15 +9,15 @@
 #define MAX_FILLER 64
 #define INPUT_TYPE_TILING 7
 
-static int copy_dims(struct npuq_reader *reader, struct npuq_dims *to, struct npuq_ints from)
+static int copy_dims(struct npuq_arena *arena, struct npuq_dims *to, struct npuq_ints from)
 {
-	to->dims = npuq_arena_copy(&reader->arena, from.items, from.count * sizeof(int64_t));
+	to->dims = npuq_arena_copy(arena, from.items, from.count * sizeof(int64_t));
 	to->rank = from.count;
 	return to->dims ? 0 : npuq_fail_nomem();
 }
 
-int npuq_reader_describe(struct npuq_reader *reader, struct npuq_dump_tensor *to,
-			 const struct npuq_dbg_tensor *from)
+int npuq_dump_tensor_describe(struct npuq_arena *arena, struct npuq_dump_tensor *to,
+			      const struct npuq_dbg_tensor *from)
 {
 	const struct npuq_original *original = &from->original;
 	struct npuq_tensor *tensor = &to->tensor;
@@ -27,10 +27,10 @@ int npuq_reader_describe(struct npuq_reader *reader, struct npuq_dump_tensor *to
 		tensor->dtype = from->dtype;
 		tensor->format = NPUQ_FORMAT_PRIMARY(from->format);
 		tensor->groups = NPUQ_FORMAT_GROUPS(from->format);
-		ret = copy_dims(reader, &tensor->shape, from->shape);
+		ret = copy_dims(arena, &tensor->shape, from->shape);
 	}
 	if (!ret && !tensor->original_shape.rank)
-		ret = copy_dims(reader, &tensor->original_shape, original->shape);
+		ret = copy_dims(arena, &tensor->original_shape, original->shape);
 	if (tensor->original_format == NPUQ_FORMAT_RESERVED)
 		tensor->original_format = NPUQ_FORMAT_PRIMARY(original->format);
 	if (ret || *to->original_name || !original->name.length)
@@ -38,8 +38,7 @@ int npuq_reader_describe(struct npuq_reader *reader, struct npuq_dump_tensor *to
 	to->original_index =
 		original->output_index < 0 ? to->index : (uint32_t)original->output_index;
 	to->original_dtype = original->dtype;
-	to->original_name =
-		npuq_arena_text(&reader->arena, original->name.data, original->name.length);
+	to->original_name = npuq_arena_text(arena, original->name.data, original->name.length);
 	return to->original_name ? 0 : npuq_fail_nomem();
 }
 
@@ -61,7 +60,7 @@ static bool same_dims(struct npuq_dims shape, struct npuq_ints other)
 }
 
 /* A .dbg of another build of the model must not pass its shapes off on these bytes. */
-static bool is_same_tensor(const struct npuq_tensor *tensor, const struct npuq_dbg_tensor *known)
+bool npuq_is_same_tensor(const struct npuq_tensor *tensor, const struct npuq_dbg_tensor *known)
 {
 	if (tensor->dtype == NPUQ_DT_UNDEFINED)
 		return fills(known->size, tensor->size) &&
@@ -109,8 +108,8 @@ static int apply_dbg(struct npuq_reader *reader, const char *path,
 		if (name->npy || each->role > NPUQ_DUMP_OUTPUT ||
 		    each->index >= (input ? op->input_count : op->output_count))
 			continue;
-		if (is_same_tensor(&each->tensor, &known[each->index]))
-			ret = npuq_reader_describe(reader, each, &known[each->index]);
+		if (npuq_is_same_tensor(&each->tensor, &known[each->index]))
+			ret = npuq_dump_tensor_describe(&reader->arena, each, &known[each->index]);
 		else
 			npuq_log(NPUQ_LOG_WARNING, "%s: %s %u is not as the .dbg file describes it",
 				 path, npuq_dump_role_name(each->role), each->index);
@@ -206,7 +205,7 @@ static int apply_hints(struct npuq_reader *reader, struct npuq_dump_tensor *each
 	    npuq_dtype_bits(hinted.dtype)) {
 		int64_t length = (int64_t)(hinted.size * 8 / npuq_dtype_bits(hinted.dtype));
 
-		ret = copy_dims(reader, &hinted.shape, (struct npuq_ints){ &length, 1 });
+		ret = copy_dims(&reader->arena, &hinted.shape, (struct npuq_ints){ &length, 1 });
 	}
 	each->tensor = hinted;
 	return ret;

@@ -27,7 +27,7 @@ static int add_tensors(struct npuq_reader *reader, enum npuq_dump_role role,
 		to->tensor.size = tensors[i].size;
 		to->address = tensors[i].address;
 		to->offset = tensors[i].offset;
-		ret = npuq_reader_describe(reader, to, &tensors[i]);
+		ret = npuq_dump_tensor_describe(&reader->arena, to, &tensors[i]);
 	}
 	return ret;
 }

@@ -39,9 +39,11 @@ int npuq_read_protobuf(struct npuq_reader *reader, struct npuq_bytes bytes, bool
 		       const struct npuq_name_fields *name);
 int npuq_read_nano(struct npuq_reader *reader, struct npuq_bytes header);
 
+bool npuq_is_same_tensor(const struct npuq_tensor *tensor, const struct npuq_dbg_tensor *known);
+
 /* Fills in what @to lacks from a tensor of a .dbg file. */
-int npuq_reader_describe(struct npuq_reader *reader, struct npuq_dump_tensor *to,
-			 const struct npuq_dbg_tensor *from);
+int npuq_dump_tensor_describe(struct npuq_arena *arena, struct npuq_dump_tensor *to,
+			      const struct npuq_dbg_tensor *from);
 
 /* Applies a tree's debug info and hints, and what the dump's tensors tell of each other. */
 int npuq_reader_complete(struct npuq_reader *reader, const char *path,

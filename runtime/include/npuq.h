@@ -3,14 +3,22 @@
 #define NPUQ_H
 
 #include <npuq/base.h>
+#include <npuq/collect.h>
 #include <npuq/compare.h>
 #include <npuq/dump.h>
 #include <npuq/dump_config.h>
 #include <npuq/dump_tree.h>
 #include <npuq/file.h>
+#include <npuq/flow.h>
 #include <npuq/graph.h>
+#include <npuq/group.h>
+#include <npuq/mbuf.h>
 #include <npuq/model.h>
+#include <npuq/queue.h>
+#include <npuq/run.h>
+#include <npuq/status.h>
 #include <npuq/tensor.h>
+#include <npuq/trigger.h>
 #include <npuq/values.h>
 
 #endif

@@ -41,6 +41,6 @@ void npuq_arena_free(struct npuq_arena *arena)
 		struct npuq_buffer block = arena->block;
 
 		memcpy(arena, block.data, sizeof(*arena));
-		npuq_buffer_free(&block);
+		npuq_buffer_fini(&block);
 	}
 }

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "common/error.h"
+#include "model/binding.h"
 #include "model/dbg.h"
 
 /* No file holds this many operators. NPUQ_NO_OP marks ids that were bound and then forgotten. */
@@ -160,4 +161,19 @@ uint32_t npuq_binding_lookup(const struct npuq_binding *binding, uint32_t stream
 
 	probe(atomic_load_explicit(&binding->table, memory_order_acquire), stream, task, &op);
 	return op == UNUSED_SLOT ? NPUQ_NO_OP : op;
+}
+
+size_t npuq_binding_list(const struct npuq_binding *binding, struct npuq_bound_ids *out,
+			 size_t room)
+{
+	const struct table *table = binding->table;
+	size_t count = 0;
+
+	for (const struct slot *slot = table->slots; slot <= &table->slots[table->mask]; slot++) {
+		uint32_t op = slot->op;
+
+		if (op != UNUSED_SLOT && op != NPUQ_NO_OP && count++ < room)
+			out[count - 1] = (struct npuq_bound_ids){ slot->stream, slot->task, op };
+	}
+	return count;
 }

@@ -52,7 +52,7 @@ int npuq_buffer_reserve(struct npuq_buffer *buffer, size_t more)
 	return 0;
 }
 
-void npuq_buffer_free(struct npuq_buffer *buffer)
+void npuq_buffer_fini(struct npuq_buffer *buffer)
 {
 	if (buffer->capacity > LARGEST_ON_HEAP)
 		munmap(buffer->data, buffer->capacity);

@@ -15,7 +15,7 @@ struct npuq_buffer {
 
 /* Makes room for @more bytes after @buffer->size. The data may move. */
 int npuq_buffer_reserve(struct npuq_buffer *buffer, size_t more);
-void npuq_buffer_free(struct npuq_buffer *buffer);
+void npuq_buffer_fini(struct npuq_buffer *buffer);
 
 /* Returns @size new bytes at the end, or null with the error set. */
 static inline void *npuq_buffer_append(struct npuq_buffer *buffer, size_t size)

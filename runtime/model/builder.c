@@ -283,7 +283,7 @@ void npuq_dbg_builder_discard(struct npuq_dbg_builder *builder)
 {
 	if (!builder)
 		return;
-	npuq_buffer_free(&builder->file);
+	npuq_buffer_fini(&builder->file);
 	free(builder->error_sentence);
 	free(builder);
 }

@@ -59,7 +59,7 @@ static int index_file(struct npuq_dbg *dbg)
 	table = dbg->operators.entries;
 	for (uint32_t i = 0; !ret && i < dbg->operators.count; i++)
 		ret = index_op(dbg, i, &table, &space);
-	npuq_buffer_free(&space);
+	npuq_buffer_fini(&space);
 	ret = ret ?: npuq_dbg_decode_end(table, "operators");
 	ret = ret ?: npuq_index_seal(&dbg->by_ids);
 	ret = ret ?: npuq_index_seal(&dbg->by_name);
@@ -87,7 +87,7 @@ int npuq_dbg_adopt_buffer(struct npuq_buffer buffer, struct npuq_dbg **out)
 	int ret = npuq_dbg_open_bytes((struct npuq_bytes){ buffer.data, buffer.size }, out);
 
 	if (ret)
-		npuq_buffer_free(&buffer);
+		npuq_buffer_fini(&buffer);
 	else
 		(*out)->buffer = buffer;
 	return ret;
@@ -123,8 +123,8 @@ void npuq_dbg_close(struct npuq_dbg *dbg)
 	npuq_index_free(&dbg->by_original);
 	npuq_index_free(&dbg->by_name);
 	npuq_index_free(&dbg->by_ids);
-	npuq_buffer_free(&dbg->starts);
-	npuq_buffer_free(&dbg->buffer);
+	npuq_buffer_fini(&dbg->starts);
+	npuq_buffer_fini(&dbg->buffer);
 	npuq_file_unmap(&dbg->mapping);
 	free(dbg);
 }

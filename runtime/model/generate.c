@@ -313,9 +313,9 @@ int npuq_dbg_generate(const struct npuq_graph_model *model, struct npuq_dbg **ou
 	ret = ret ?: npuq_dbg_builder_start(model->name, &generator.builder);
 	for (size_t i = 0; !ret && i < model->task_count; i++)
 		ret = add_task(&generator, &model->tasks[i], i);
-	npuq_buffer_free(&generator.bounded_shape);
-	npuq_buffer_free(&generator.workspaces);
-	npuq_buffer_free(&generator.tensors);
+	npuq_buffer_fini(&generator.bounded_shape);
+	npuq_buffer_fini(&generator.workspaces);
+	npuq_buffer_fini(&generator.tensors);
 	npuq_model_unlink(&generator.linked);
 	if (ret) {
 		npuq_dbg_builder_discard(generator.builder);

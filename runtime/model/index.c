@@ -75,6 +75,6 @@ size_t npuq_index_find(const struct npuq_index *index, struct npuq_text key, uin
 
 void npuq_index_free(struct npuq_index *index)
 {
-	npuq_buffer_free(&index->entries);
-	npuq_buffer_free(&index->buckets);
+	npuq_buffer_fini(&index->entries);
+	npuq_buffer_fini(&index->buckets);
 }

@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "backend/backend.h"
+#include "common/error.h"
+
+#define LOCK_PATIENCE_NS 5000000000
+#define SHORT_PAUSE_NS 20000
+#define LONG_PAUSE_NS 5000000
+
+int npuq_backend_choose(const struct npuq_backend **out)
+{
+	const char *chosen = secure_getenv("NPUQ_BACKEND");
+
+	if (!chosen || !*chosen)
+		/* With the module loaded, going without it would split a pipeline in two. */
+		chosen = access(NPUQ_DEVICE, F_OK) && access("/sys/module/npuq", F_OK) ?
+				 npuq_embedded_backend.name :
+				 npuq_kernel_backend.name;
+	if (!strcasecmp(chosen, npuq_kernel_backend.name))
+		*out = &npuq_kernel_backend;
+	else if (!strcasecmp(chosen, npuq_embedded_backend.name))
+		*out = &npuq_embedded_backend;
+	else
+		return npuq_fail(-EINVAL, "NPUQ_BACKEND is '%s', not 'kernel' or 'embedded'",
+				 chosen);
+	return 0;
+}
+
+int npuq_backend_map(int fd, uint64_t size, const char *name, struct npuq_shm_header **out)
+{
+	struct npuq_shm_header *header =
+		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	int ret;
+
+	if (header == MAP_FAILED)
+		return npuq_fail_errno("cannot map group '%s': %m", name);
+	if (madvise(header, size, MADV_DONTFORK)) {
+		ret = npuq_fail_errno("cannot keep group '%s' from child processes: %m", name);
+		munmap(header, size);
+		return ret;
+	}
+	*out = header;
+	return 0;
+}
+
+int npuq_backend_refused(int error, const char *name)
+{
+	switch (error) {
+	case -ENOENT:
+		return npuq_fail(error, "there is no group '%s'", name);
+	case -EEXIST:
+		return npuq_fail(error, "group '%s' exists already", name);
+	case -EACCES:
+		return npuq_fail(error, "group '%s' is closed to this user; see its --mode", name);
+	case -EPERM:
+		return npuq_fail(error, "only its owner or root can remove group '%s'", name);
+	case -EUSERS:
+		return npuq_fail(error, "group '%s' has its limit of %d members", name,
+				 NPUQ_MAX_MEMBERS - 1);
+	default:
+		return npuq_fail(error, "group '%s': %m", name);
+	}
+}
+
+void npuq_backend_reap(struct npuq_membership *self)
+{
+	struct npuq_ioc_group_status unused;
+
+	self->backend->status(self, &unused);
+}
+
+int npuq_shm_wake(struct npuq_shm *shm, __u32 event)
+{
+	struct npuq_membership *self = container_of(shm, struct npuq_membership, shm);
+
+	return self->backend->wake(self, event);
+}
+
+/* The holder is nearly always running, seldom preempted, and all but never stopped or dead. */
+bool npuq_shm_pause(struct npuq_shm *shm, __u32 tries)
+{
+	struct timespec pause = { .tv_nsec = tries < NPUQ_SHORT_PAUSES ? SHORT_PAUSE_NS :
+									 LONG_PAUSE_NS };
+
+	if (tries > NPUQ_SHORT_PAUSES + LOCK_PATIENCE_NS / LONG_PAUSE_NS)
+		return false;
+	if (tries >= NPUQ_SHORT_PAUSES)
+		npuq_backend_reap(container_of(shm, struct npuq_membership, shm));
+	nanosleep(&pause, NULL);
+	return true;
+}

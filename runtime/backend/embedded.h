@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* What the parts of the embedded back end share. */
+#ifndef NPUQ_BACKEND_EMBEDDED_H
+#define NPUQ_BACKEND_EMBEDDED_H
+
+#include <pthread.h>
+
+#include "backend/backend.h"
+#include "backend/folder.h"
+
+/* An epoll that is inside more than 100 others cannot be put in a program's own. */
+#define NPUQ_EXPORTED_NEWS_WATCHES 64
+
+struct npuq_embedded {
+	int folder;
+	/* An epoll of what needs attention: deaths, newcomers and the timer. */
+	int news;
+	int timer;
+	/* Opened on first use, and -1 until then. */
+	int fifos[NPUQ_FIFOS];
+
+	pthread_mutex_t lock;
+	/* Set once this member has waited for records. */
+	bool keeps_deadlines;
+	int exported[NPUQ_EXPORTED_NEWS_WATCHES];
+	unsigned int exported_count;
+};
+
+/* Takes a slot, cleans up after whoever had it, and starts to listen for news. A bare errno. */
+int npuq_lifeline_join(struct npuq_membership *self);
+/* Cleans up after the dead, and fires deadlines if this member keeps them. */
+void npuq_lifeline_check(struct npuq_membership *self);
+
+/* The descriptor of a bell's FIFO, or a bare errno. */
+int npuq_bell_open(struct npuq_embedded *embedded, uint32_t fifo);
+int npuq_bell_ring(struct npuq_embedded *embedded, uint32_t fifo);
+/* Has @epoll report each ring from now on. */
+int npuq_bell_listen(struct npuq_embedded *embedded, uint32_t fifo, int epoll);
+
+#endif

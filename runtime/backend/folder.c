@@ -1,0 +1,284 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <npuq/file.h>
+
+#include "backend/backend.h"
+#include "backend/folder.h"
+#include "common/error.h"
+#include "uapi/shm/heap.h"
+
+#define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+#define FIFO_NAME_SIZE 16
+/* The name of a group while it is in the workshop. */
+#define UNFINISHED "group"
+
+struct place {
+	int root;
+	bool per_user;
+	const char *name;
+	char path[PATH_MAX];
+	char entry[NPUQ_GROUP_NAME_SIZE + 16];
+	/* A private folder, where groups are made and taken apart out of sight. */
+	char workshop[32];
+};
+
+static const char *fifo_name(char name[FIFO_NAME_SIZE], uint32_t fifo)
+{
+	snprintf(name, FIFO_NAME_SIZE, "fifo%u", fifo);
+	return name;
+}
+
+int npuq_folder_open_fifo(int folder, uint32_t fifo, int access)
+{
+	char name[FIFO_NAME_SIZE];
+	int fd =
+		openat(folder, fifo_name(name, fifo), access | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+
+	return fd < 0 ? -errno : fd;
+}
+
+static bool is_ours(int fd)
+{
+	struct stat status;
+
+	return !fstat(fd, &status) && status.st_uid == geteuid() && !(status.st_mode & 0022);
+}
+
+/* Creates a folder under a name that anyone could have taken first. */
+static int open_private_folder(int parent, const char *name)
+{
+	int fd;
+
+	do {
+		if (mkdirat(parent, name, 0700) && errno != EEXIST)
+			return npuq_fail_errno("cannot create %s: %m", name);
+		fd = openat(parent, name, OPEN_FOLDER);
+	} while (fd < 0 && errno == ENOENT);
+	if (fd < 0)
+		return npuq_fail_errno("cannot open %s: %m", name);
+	if (is_ours(fd))
+		return fd;
+	close(fd);
+	return npuq_fail(-EACCES, "%s is not this user's private folder; set NPUQ_DIR", name);
+}
+
+static int find_place(struct place *place, const char *name)
+{
+	const char *chosen = secure_getenv("NPUQ_DIR");
+	int ret;
+
+	place->name = name;
+	place->per_user = !strcmp(name, "default");
+	snprintf(place->entry, sizeof(place->entry), place->per_user ? "%s@%u" : "%s", name,
+		 geteuid());
+	snprintf(place->workshop, sizeof(place->workshop), ".workshop@%u", geteuid());
+	if (!chosen || !*chosen) {
+		snprintf(place->path, sizeof(place->path), "/dev/shm/npuq-%u", geteuid());
+		place->root = open_private_folder(AT_FDCWD, place->path);
+		return place->root < 0 ? place->root : 0;
+	}
+	snprintf(place->path, sizeof(place->path), "%s", chosen);
+	ret = npuq_make_folders(chosen);
+	if (ret)
+		return npuq_fail_in(ret, "NPUQ_DIR");
+	place->root = open(chosen, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return place->root < 0 ? npuq_fail_errno("NPUQ_DIR: %s: %m", chosen) : 0;
+}
+
+static void clear_workshop(int workshop)
+{
+	int folder = openat(workshop, UNFINISHED, OPEN_FOLDER);
+	char name[FIFO_NAME_SIZE];
+
+	if (folder < 0)
+		return;
+	unlinkat(folder, NPUQ_MEMORY_FILE, 0);
+	for (uint32_t fifo = 0; fifo < NPUQ_FIFOS; fifo++)
+		unlinkat(folder, fifo_name(name, fifo), 0);
+	close(folder);
+	unlinkat(workshop, UNFINISHED, AT_REMOVEDIR);
+}
+
+/* Has the workshop to ourselves, cleared of whatever a killed process left in it. */
+static int enter_workshop(const struct place *place)
+{
+	for (;;) {
+		int workshop = open_private_folder(place->root, place->workshop), ret = 0;
+		struct stat ours, named;
+
+		if (workshop < 0)
+			return npuq_fail_in(workshop, place->path);
+		if (TEMP_FAILURE_RETRY(flock(workshop, LOCK_EX)) || fstat(workshop, &ours))
+			ret = npuq_fail_errno("cannot lock %s/%s: %m", place->path,
+					      place->workshop);
+		/* Whoever had it before removes it on the way out. */
+		if (!ret && !fstatat(place->root, place->workshop, &named, AT_SYMLINK_NOFOLLOW) &&
+		    named.st_ino == ours.st_ino) {
+			clear_workshop(workshop);
+			return workshop;
+		}
+		close(workshop);
+		if (ret)
+			return ret;
+	}
+}
+
+static void leave_workshop(const struct place *place, int workshop)
+{
+	clear_workshop(workshop);
+	unlinkat(place->root, place->workshop, AT_REMOVEDIR);
+	close(workshop);
+}
+
+static int make_memory(const struct place *place, int folder, mode_t mode,
+		       const struct npuq_shm_shape *shape)
+{
+	int fd = openat(folder, NPUQ_MEMORY_FILE, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600), ret;
+	uint64_t size = npuq_memory_file_size(shape);
+	struct npuq_shm_header *header;
+	struct npuq_shm shm;
+
+	if (fd < 0)
+		return npuq_fail_errno("cannot create group '%s' in %s: %m", place->name,
+				       place->path);
+	do {
+		ret = fchmod(fd, mode) ? -errno : -posix_fallocate(fd, 0, size);
+	} while (ret == -EINTR);
+	if (ret)
+		npuq_set_error(
+			ret,
+			"cannot reserve %" PRIu64
+			" MiB for group '%s' in %s: %m; lower --size, or set NPUQ_DIR to a larger place",
+			DIV_ROUND_UP(size, 1 << 20), place->name, place->path);
+	else
+		ret = npuq_backend_map(fd, size, place->name, &header);
+	close(fd);
+	if (ret)
+		return ret;
+	npuq_shm_map(&shm, header, shape);
+	npuq_shm_format(&shm);
+	munmap(header, size);
+	return 0;
+}
+
+/* Returns as a system call does. Members may enter the folder, but not change what is in it. */
+static int make_fifos(int folder, mode_t mode)
+{
+	char name[FIFO_NAME_SIZE];
+
+	for (uint32_t fifo = 1; fifo < NPUQ_FIFOS; fifo++)
+		if (mkfifoat(folder, fifo_name(name, fifo), 0600) ||
+		    fchmodat(folder, name, mode, 0))
+			return -1;
+	return fchmod(folder, 0700 | (mode & 0060 ? 0050 : 0) | (mode & 0006 ? 0005 : 0));
+}
+
+static int make_group(const struct place *place, int workshop, mode_t mode,
+		      const struct npuq_shm_shape *shape)
+{
+	int folder = open_private_folder(workshop, UNFINISHED), ret;
+
+	if (folder < 0)
+		return npuq_fail_in(folder, place->path);
+	ret = make_memory(place, folder, mode, shape);
+	if (!ret &&
+	    (make_fifos(folder, mode) || renameat(workshop, UNFINISHED, place->root, place->entry)))
+		ret = errno == ENOTEMPTY || errno == EEXIST ?
+			      npuq_backend_refused(-EEXIST, place->name) :
+			      npuq_fail_errno("cannot create group '%s' in %s: %m", place->name,
+					      place->path);
+	if (!ret)
+		return folder;
+	close(folder);
+	return ret;
+}
+
+static int create_group(const struct place *place, mode_t mode, const struct npuq_shm_shape *shape)
+{
+	int workshop = enter_workshop(place), ret;
+
+	if (workshop < 0)
+		return workshop;
+	if (faccessat(place->root, place->entry, F_OK, AT_SYMLINK_NOFOLLOW))
+		ret = make_group(place, workshop, mode, shape);
+	else
+		ret = npuq_backend_refused(-EEXIST, place->name);
+	leave_workshop(place, workshop);
+	return ret;
+}
+
+static int open_group(const struct place *place)
+{
+	int folder = openat(place->root, place->entry, OPEN_FOLDER);
+
+	if (folder < 0)
+		return npuq_backend_refused(-errno, place->name);
+	if (!place->per_user || is_ours(folder))
+		return folder;
+	close(folder);
+	return npuq_fail(-EACCES, "%s/%s belongs to another user", place->path, place->entry);
+}
+
+int npuq_folder_open(const struct npuq_ioc_group_open *request, const struct npuq_shm_shape *shape)
+{
+	struct place place;
+	int ret = find_place(&place, request->name);
+
+	if (ret)
+		return ret;
+	do {
+		ret = request->flags & NPUQ_OPEN_NEW ? -ENOENT : open_group(&place);
+		if (ret == -ENOENT && !(request->flags & NPUQ_OPEN_EXISTING))
+			ret = create_group(&place, request->mode, shape);
+	} while (ret == -EEXIST && !request->flags);
+	close(place.root);
+	return ret;
+}
+
+/* $NPUQ_DIR may hold other things, which are not ours to remove. */
+static int check_removable(const struct place *place)
+{
+	char path[sizeof(place->entry) + FIFO_NAME_SIZE], name[FIFO_NAME_SIZE];
+	struct stat status;
+
+	if (fstatat(place->root, place->entry, &status, AT_SYMLINK_NOFOLLOW))
+		return -errno;
+	if (geteuid() && status.st_uid != geteuid())
+		return -EPERM;
+	snprintf(path, sizeof(path), "%s/%s", place->entry, fifo_name(name, 1));
+	if (!S_ISDIR(status.st_mode) || fstatat(place->root, path, &status, AT_SYMLINK_NOFOLLOW))
+		return -ENOENT;
+	return S_ISFIFO(status.st_mode) ? 0 : -ENOENT;
+}
+
+int npuq_folder_remove(const char *name)
+{
+	struct place place;
+	int workshop, ret = find_place(&place, name);
+
+	if (ret)
+		return ret;
+	workshop = enter_workshop(&place);
+	if (workshop < 0) {
+		ret = workshop;
+		goto close_root;
+	}
+	ret = check_removable(&place);
+	if (!ret && renameat(place.root, place.entry, workshop, UNFINISHED))
+		ret = -errno;
+	if (ret)
+		npuq_backend_refused(ret, name);
+	leave_workshop(&place, workshop);
+close_root:
+	close(place.root);
+	return ret;
+}

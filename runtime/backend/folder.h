@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/*
+ * An embedded group on disk: a folder in $NPUQ_DIR with the file of its memory, a FIFO for each way
+ * to wake sleepers, and a FIFO for each member to hold open while it lives.
+ */
+#ifndef NPUQ_BACKEND_FOLDER_H
+#define NPUQ_BACKEND_FOLDER_H
+
+#include <stdint.h>
+
+#include "uapi/shm/view.h"
+
+#define NPUQ_MEMORY_FILE "memory"
+
+/* The FIFOs are numbered: members by their slot, then the bells, then the bell for newcomers. */
+#define NPUQ_BELL_FIFO(bell) (NPUQ_MAX_MEMBERS + (bell))
+#define NPUQ_NEWCOMER_FIFO NPUQ_BELL_FIFO(NPUQ_BELLS)
+#define NPUQ_FIFOS (NPUQ_NEWCOMER_FIFO + 1)
+
+/* The descriptor of the group's folder, created whole as @request allows. Sets the sentence. */
+int npuq_folder_open(const struct npuq_ioc_group_open *request, const struct npuq_shm_shape *shape);
+int npuq_folder_remove(const char *name);
+
+/* A non-blocking descriptor, or a bare errno. */
+int npuq_folder_open_fifo(int folder, uint32_t fifo, int access);
+
+/* The records follow the rest of the group. */
+static inline uint64_t npuq_memory_file_size(const struct npuq_shm_shape *shape)
+{
+	return npuq_shm_size(shape) + sizeof(struct npuq_shm_records);
+}
+
+#endif

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* The back end on /dev/npuq. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "backend/backend.h"
+#include "common/error.h"
+
+static int result(int value)
+{
+	return value < 0 ? -errno : value;
+}
+
+static int open_device(void)
+{
+	struct npuq_ioc_version version = {};
+	int fd = open(NPUQ_DEVICE, O_RDWR | O_CLOEXEC);
+
+	if (fd < 0)
+		return npuq_fail_errno(
+			"cannot open " NPUQ_DEVICE
+			": %m; load npuq.ko and give this user, or container (--device " NPUQ_DEVICE
+			"), the device, or set NPUQ_BACKEND=embedded in every stage");
+	if (!ioctl(fd, NPUQ_IOCTL_VERSION, &version) && version.major == NPUQ_ABI_MAJOR &&
+	    version.layout == NPUQ_LAYOUT_VERSION)
+		return fd;
+	close(fd);
+	return npuq_fail(-EPROTONOSUPPORT,
+			 "npuq.ko has interface %u and layout %u, but this library needs %u and %u",
+			 version.major, version.layout, NPUQ_ABI_MAJOR, NPUQ_LAYOUT_VERSION);
+}
+
+static int refused(int error, const char *name)
+{
+	if (error == -EDQUOT)
+		return npuq_fail(
+			error,
+			"group '%s' would take this user past npuq.ko's max_bytes_per_user or max_groups_per_user; remove a group or lower --size",
+			name);
+	if (error == -ENOMEM)
+		return npuq_fail(
+			error,
+			"the host or this cgroup lacks the memory for group '%s'; lower --size",
+			name);
+	return npuq_backend_refused(error, name);
+}
+
+static int join(struct npuq_membership *self, struct npuq_ioc_group_open *request,
+		const struct npuq_shm_shape *shape)
+{
+	struct npuq_shm_header *header;
+	int fd = open_device(), ret;
+
+	if (fd < 0)
+		return fd;
+	ret = result(ioctl(fd, NPUQ_IOCTL_GROUP_OPEN, request));
+	if (ret) {
+		refused(ret, request->name);
+		goto close_device;
+	}
+	ret = npuq_backend_map(fd, request->map_size, request->name, &header);
+	if (ret)
+		goto close_device;
+	if (!npuq_shm_is_shape(&header->shape, shape->page_size) ||
+	    npuq_shm_size(&header->shape) != request->map_size) {
+		ret = npuq_fail(-EUCLEAN, "group '%s' is damaged; remove it", request->name);
+		goto unmap;
+	}
+	npuq_shm_map(&self->shm, header, &header->shape);
+	self->shm.member = request->member;
+	self->shm.slot = npuq_member_slot(request->member);
+	self->fd = fd;
+	return 0;
+
+unmap:
+	munmap(header, request->map_size);
+close_device:
+	close(fd);
+	return ret;
+}
+
+static void forget(struct npuq_membership *self)
+{
+	close(self->fd);
+}
+
+static void leave(struct npuq_membership *self)
+{
+	munmap(self->shm.header, self->shm.map_size);
+	/* Closing would do, but a child or a ring may hold the file for a while yet. */
+	ioctl(self->fd, NPUQ_IOCTL_GROUP_LEAVE);
+	close(self->fd);
+}
+
+static int remove_group(const char *name)
+{
+	struct npuq_ioc_group_remove request = {};
+	int fd = open_device(), ret;
+
+	if (fd < 0)
+		return fd;
+	snprintf(request.name, sizeof(request.name), "%s", name);
+	ret = result(ioctl(fd, NPUQ_IOCTL_GROUP_REMOVE, &request));
+	close(fd);
+	return ret ? refused(ret, name) : 0;
+}
+
+static int get_status(struct npuq_membership *self, struct npuq_ioc_group_status *status)
+{
+	return result(ioctl(self->fd, NPUQ_IOCTL_GROUP_STATUS, status));
+}
+
+static int wake(struct npuq_membership *self, uint32_t event)
+{
+	return result(ioctl(self->fd, NPUQ_IOCTL_WAKE, &(struct npuq_ioc_wake){ .event = event }));
+}
+
+static int open_watch(struct npuq_membership *self, struct npuq_ioc_watch request, bool exported)
+{
+	return result(ioctl(self->fd, NPUQ_IOCTL_WATCH, &request));
+}
+
+static void rewatch(struct npuq_membership *self, int watch, uint32_t event)
+{
+	uint64_t ready;
+
+	/* The other watches show what holds now, and remember nothing. */
+	if (event == NPUQ_EVENT_MEMORY && read(watch, &ready, sizeof(ready)) < 0)
+		npuq_log(NPUQ_LOG_WARNING, "cannot read a watch: %m");
+}
+
+static void unwatch(struct npuq_membership *self, int watch)
+{
+	close(watch);
+}
+
+static int trigger(struct npuq_membership *self, struct npuq_ioc_trigger *request,
+		   struct npuq_ioc_tensor *tensors)
+{
+	request->tensors = (uintptr_t)tensors;
+	request->tensor_stride = sizeof(*tensors);
+	return npuq_patiently(&self->shm, result(ioctl(self->fd, NPUQ_IOCTL_TRIGGER, request)));
+}
+
+static int record_read(struct npuq_membership *self, struct npuq_record *record)
+{
+	struct npuq_ioc_record_read request = { (uintptr_t)record, sizeof(*record) };
+
+	return result(ioctl(self->fd, NPUQ_IOCTL_RECORD_READ, &request));
+}
+
+static int record_ack(struct npuq_membership *self, struct npuq_ioc_record_ack *request)
+{
+	return result(ioctl(self->fd, NPUQ_IOCTL_RECORD_ACK, request));
+}
+
+static int stream(struct npuq_membership *self, struct npuq_ioc_stream *request)
+{
+	return result(ioctl(self->fd, NPUQ_IOCTL_STREAM, request));
+}
+
+const struct npuq_backend npuq_kernel_backend = {
+	.name = "kernel",
+	.join = join,
+	.leave = leave,
+	.forget = forget,
+	.remove = remove_group,
+	.status = get_status,
+	.wake = wake,
+	.watch = open_watch,
+	.rewatch = rewatch,
+	.unwatch = unwatch,
+	.trigger = trigger,
+	.record_read = record_read,
+	.record_ack = record_ack,
+	.stream = stream,
+};

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* A run as the library knows it. */
+#ifndef NPUQ_EXCEPTION_RUN_H
+#define NPUQ_EXCEPTION_RUN_H
+
+#include "exception/model.h"
+#include "uapi/shm/run.h"
+
+struct npuq_run {
+	struct npuq_group *group;
+	struct npuq_model *model;
+	struct npuq_shm_run_area *area;
+	uint64_t step;
+	uint64_t last_serial;
+	/* Slots are used in turn, so the ended ones are the run's recent operators. */
+	uint32_t next_slot;
+	uint32_t op_count;
+	struct npuq_shm_run *entry;
+	struct npuq_shm_mbuf *area_mbuf;
+	struct npuq_device_reader *device_reader;
+};
+
+/* Checks an operand and puts it in the group's terms. @mbuf receives its mbuf, or null. */
+int npuq_operand_place(struct npuq_group *group, const struct npuq_operand *operand,
+		       struct npuq_shm_operand *placed, struct npuq_shm_mbuf **mbuf);
+
+/* The slot of @op while it is open. Else -EALREADY or -EBADF, with the sentence. */
+int npuq_op_find(const struct npuq_op *op, struct npuq_shm_op **out);
+
+#endif

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* Writing records as dumps. Any number of threads and processes may collect at once. */
+#ifndef NPUQ_COLLECT_H
+#define NPUQ_COLLECT_H
+
+#include <npuq/trigger.h>
+
+struct npuq_collect_opts {
+	size_t struct_size;
+	/* Dumps go in <folder>/extra-info/data-dump/<device>/. Default: the current folder. */
+	const char *folder;
+};
+
+/* What was written for one record. */
+struct npuq_collected {
+	const struct npuq_record *record;
+	const char *path;
+	/* "unknown" for an operator that no model or trigger has named. */
+	const char *op_name;
+	const char *op_type;
+	/* Lines that are safe to print. The dump holds them too. */
+	const char *summary;
+};
+
+/*
+ * Waits for the oldest record, writes it, syncs it, and only then acknowledges it: after a failure
+ * it is still pending. Unless @out is null, the caller frees it with npuq_collected_free().
+ */
+NPUQ_API int npuq_collect(struct npuq_group *group, const struct npuq_collect_opts *opts,
+			  int64_t timeout_ns, struct npuq_collected **out);
+
+/* Only the writing and syncing, for a record that this member has claimed. */
+NPUQ_API int npuq_record_write(struct npuq_group *group, const struct npuq_record *record,
+			       const struct npuq_collect_opts *opts, struct npuq_collected **out);
+
+NPUQ_API void npuq_collected_free(struct npuq_collected *collected);
+
+/* "request", "driver", "death" or "deadline". */
+NPUQ_API const char *npuq_cause_name(enum npuq_cause cause);
+
+#endif

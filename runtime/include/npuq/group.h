@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/*
+ * A group is named shared memory for mbufs, queues and exception records. It lasts until removed.
+ *
+ * Wherever a call takes @timeout_ns, 0 tries once (-EAGAIN), a negative value waits for ever, and
+ * any other ends in -ETIMEDOUT. A signal handler ends a sleep with -EINTR. A call that needs the
+ * allocator's lock fails with -ENOLCK if a stopped member keeps it for seconds; enqueue, dequeue
+ * and free never need it.
+ *
+ * Threads may share a group. In a forked child, all inherited handles fail with -EBADF.
+ */
+#ifndef NPUQ_GROUP_H
+#define NPUQ_GROUP_H
+
+#include <npuq/base.h>
+#include <npuq/uapi/ioctl.h>
+
+#define NPUQ_FOREVER ((int64_t)-1)
+
+/* One membership of a group. */
+struct npuq_group;
+
+struct npuq_group_opts {
+	size_t struct_size;
+	/* NPUQ_OPEN_EXISTING or NPUQ_OPEN_NEW. The rest counts only if the group is created. */
+	uint32_t flags;
+	/* Who may join, as for a file: it takes both read and write. Default 0600. */
+	uint32_t mode;
+	/* Bytes for mbuf data. Default 256 MiB; the tables take about a fifth more. */
+	uint64_t size;
+	/* Default: one for every 4 KiB of size, at least 1,024 and at most 1,048,576. */
+	uint32_t max_mbufs;
+};
+
+/*
+ * Joins the group @name: up to 63 letters, digits and "_-.". Null means $NPUQ_GROUP, or else
+ * "default", which is a different group for each user. Fails with -EACCES if the mode forbids it,
+ * -EUSERS at 255 members, and -ENOSPC, -ENOMEM or -EDQUOT if the memory cannot be reserved.
+ */
+NPUQ_API int npuq_group_open(const char *name, const struct npuq_group_opts *opts,
+			     struct npuq_group **out);
+
+/*
+ * Leaves, freeing the mbufs that this member holds. No other thread may be using the group. Its
+ * queues, runs and models then fail with -EBADF, and must still be closed. @group may be null.
+ */
+NPUQ_API void npuq_group_close(struct npuq_group *group);
+
+/* Takes the name away. Members carry on, and the memory goes with the last of them. */
+NPUQ_API int npuq_group_remove(const char *name);
+
+/* Ends every wait of this member's, now and later, with -ECANCELED. Safe in a signal handler. */
+NPUQ_API void npuq_group_cancel(struct npuq_group *group);
+
+/* This member's id, as status and records show it. */
+NPUQ_API uint32_t npuq_group_member(const struct npuq_group *group);
+
+/*
+ * Each npuq_*_fd() call gives a descriptor, or a negative errno, for poll, epoll or io_uring. It
+ * belongs to the handle. It polls readable when the matching call may succeed: make that call with
+ * timeout 0 until -EAGAIN, which is what quiets the descriptor. This one matches allocation.
+ */
+NPUQ_API int npuq_group_memory_fd(struct npuq_group *group);
+
+/* This member's /dev/npuq, for ioctls and io_uring commands. -EOPNOTSUPP without the module. */
+NPUQ_API int npuq_group_device_fd(struct npuq_group *group);
+
+#endif

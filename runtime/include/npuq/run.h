@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* Telling the group which operators are running on which tensors, so that a trigger can keep them. */
+#ifndef NPUQ_RUN_H
+#define NPUQ_RUN_H
+
+#include <npuq/mbuf.h>
+#include <npuq/model.h>
+
+/* A model's debug info, copied into the group so that it outlives this process. */
+struct npuq_model;
+
+/*
+ * Copies @dbg and the ids bound so far, so both may be closed afterwards. With a null @binding,
+ * operators are known by name only. -ENOBUFS if the group has no room.
+ */
+NPUQ_API int npuq_model_register(struct npuq_group *group, const struct npuq_dbg *dbg,
+				 const struct npuq_binding *binding, struct npuq_model **out);
+
+/* Runs and records that use the model keep it. @model may be null. */
+NPUQ_API void npuq_model_close(struct npuq_model *model);
+
+/* Reads a device's memory. An implementation puts this struct inside its own. */
+struct npuq_device_reader {
+	/* Returns 0, or a negative errno, which leaves the tensor missing. */
+	int (*read)(struct npuq_device_reader *reader, uint64_t address, void *to, size_t size);
+};
+
+/* A sequence of operators. One thread begins them at a time; any thread may end them. */
+struct npuq_run;
+
+struct npuq_run_opts {
+	size_t struct_size;
+	uint64_t session;
+	uint32_t model_id;
+	uint32_t device;
+	/* An operator that stays open this long fires a trigger, within about 20 ms more. */
+	uint64_t deadline_ns;
+	/* How many operators may be open at once, up to 1,024. Default 64. */
+	uint32_t max_open;
+	/* For operands on the device. It must outlast the run. */
+	struct npuq_device_reader *device_reader;
+};
+
+/* @model may be null, which leaves operators unnamed. -ENFILE at 256 runs in the group. */
+NPUQ_API int npuq_run_open(struct npuq_group *group, struct npuq_model *model,
+			   const struct npuq_run_opts *opts, struct npuq_run **out);
+
+/* Ends the operators that are still open. @run may be null. */
+NPUQ_API void npuq_run_close(struct npuq_run *run);
+
+/* The step of the operators that begin from now on. It starts as 0. */
+NPUQ_API void npuq_run_set_step(struct npuq_run *run, uint64_t step);
+
+struct npuq_task {
+	/* The runtime's ids: what a driver would report, and what the binding knows. */
+	uint32_t stream;
+	uint32_t task;
+	/* Finds the operator by name instead of through the binding (else -ENOENT). */
+	const char *name;
+	/* The bracket is around a whole model, and the operands are the model's. */
+	bool whole_model;
+};
+
+/*
+ * One tensor. Give those of a role in the order of the .dbg. With no mbuf, pointer or device
+ * address it is missing, but keeps its place. Only mbufs are within reach of a trigger that the
+ * program does not fire itself.
+ */
+struct npuq_operand {
+	enum npuq_role role;
+	struct npuq_mbuf *mbuf;
+	/* In the mbuf's data. */
+	uint64_t offset;
+	/* For an mbuf, 0 means up to its length. */
+	uint64_t size;
+	const void *pointer;
+	uint64_t device_address;
+};
+
+/* An open operator. The caller provides the memory, and the fields are the library's. */
+struct npuq_op {
+	struct npuq_run *run;
+	uint64_t serial;
+	uint32_t slot;
+};
+
+/*
+ * Opens an operator. Until it ends its mbufs cannot be enqueued, and freeing one only takes effect
+ * then. -E2BIG past NPUQ_MAX_TENSORS operands; -EMSGSIZE for a part outside its mbuf; -EBUSY if
+ * max_open are open. Makes no system call.
+ */
+NPUQ_API int npuq_op_begin(struct npuq_run *run, const struct npuq_task *task,
+			   const struct npuq_operand *operands, unsigned int count,
+			   struct npuq_op *op);
+
+/* Says that the device is done with the operator. -EALREADY if it has ended before. */
+NPUQ_API int npuq_op_end(struct npuq_op *op);
+
+/*
+ * Has an NPU driver's reports for this stream make records of this member's, until it leaves or
+ * unregisters. -EBUSY if another member has the stream. Without the module both do nothing.
+ */
+NPUQ_API int npuq_stream_register(struct npuq_group *group, uint32_t device, uint32_t stream);
+NPUQ_API int npuq_stream_unregister(struct npuq_group *group, uint32_t device, uint32_t stream);
+
+#endif

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* A picture of a whole group. Members keep running while it is taken, so sums may be a little off. */
+#ifndef NPUQ_STATUS_H
+#define NPUQ_STATUS_H
+
+#include <npuq/queue.h>
+
+struct npuq_holding {
+	uint64_t mbufs;
+	uint64_t bytes;
+};
+
+struct npuq_member_status {
+	struct npuq_member_status *next;
+	uint32_t id;
+	/* As that process sees it, which may be in another namespace. */
+	uint32_t pid;
+	char comm[NPUQ_COMM_SIZE];
+	/* False while a stopped member holds up the cleaning after this one. */
+	bool alive;
+	uint32_t open_ops;
+	struct npuq_holding holds;
+};
+
+struct npuq_queue_status {
+	struct npuq_queue_status *next;
+	char name[NPUQ_QUEUE_NAME_SIZE];
+	struct npuq_holding holds;
+	struct npuq_queue_stats stats;
+};
+
+struct npuq_status {
+	char name[NPUQ_GROUP_NAME_SIZE];
+	/* "kernel" or "embedded". */
+	const char *backend;
+	uint64_t size;
+	uint32_t max_mbufs;
+	uint32_t uid;
+	uint32_t gid;
+	uint32_t mode;
+	/* With members, in queues, and pinned by records. */
+	uint64_t mbufs_in_use;
+	/* With members and in queues. */
+	uint64_t bytes_in_use;
+	uint32_t records_pending;
+	/* Triggers that found no room for a record. */
+	uint64_t records_dropped;
+	/* Drivers' reports, on the whole host, for a stream that no member had registered. */
+	uint64_t reports_unmatched;
+	uint64_t members_died;
+	/* Messages that dead members held outside any operator. */
+	uint64_t mbufs_lost;
+	struct npuq_member_status *members;
+	struct npuq_queue_status *queues;
+};
+
+/* Cleans up after dead members first. The caller frees @out, lists included, with the next call. */
+NPUQ_API int npuq_group_status(struct npuq_group *group, struct npuq_status **out);
+NPUQ_API void npuq_status_free(struct npuq_status *status);
+
+#endif

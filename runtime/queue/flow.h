@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* Between the API's tensor description and the one in heads and records. */
+#ifndef NPUQ_QUEUE_FLOW_H
+#define NPUQ_QUEUE_FLOW_H
+
+#include <npuq/flow.h>
+
+/* A null @desc gives unknown @dims. @size receives the bytes that it needs, if its type has a width. */
+int npuq_dims_from_desc(const struct npuq_tensor_desc *desc, struct npuq_record_dims *dims,
+			uint64_t *size);
+
+#endif

@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/error.h"
+#include "queue/group.h"
+
+#define NO_KEY UINT64_MAX
+
+struct npuq_group *npuq_open_groups[NPUQ_MAX_OPEN_GROUPS];
+
+/* Held across fork, so that the child knows of every descriptor that it must close. */
+static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
+static uint8_t entry_uses[NPUQ_MAX_OPEN_GROUPS];
+static uint64_t last_serial;
+
+static void lock_registry(void)
+{
+	pthread_mutex_lock(&registry_lock);
+}
+
+static void unlock_registry(void)
+{
+	pthread_mutex_unlock(&registry_lock);
+}
+
+static void unregister(struct npuq_group *group)
+{
+	npuq_open_groups[group->key % NPUQ_MAX_OPEN_GROUPS] = NULL;
+	group->key = NO_KEY;
+	group->serial = NO_KEY;
+	group->open = false;
+}
+
+static void forget_parents_groups(void)
+{
+	for (size_t index = 0; index < NPUQ_MAX_OPEN_GROUPS; index++) {
+		struct npuq_group *group = npuq_open_groups[index];
+
+		if (!group)
+			continue;
+		unregister(group);
+		npuq_watches_fini(&group->watches);
+		group->membership.backend->forget(&group->membership);
+	}
+	unlock_registry();
+}
+
+static void follow_forks(void)
+{
+	pthread_atfork(lock_registry, unlock_registry, forget_parents_groups);
+}
+
+static void enter_registry(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, follow_forks);
+	lock_registry();
+}
+
+static int choose_name(const char *given, char name[NPUQ_GROUP_NAME_SIZE])
+{
+	const char *from_environment = secure_getenv("NPUQ_GROUP");
+	int ret;
+
+	if (!given)
+		given = from_environment && *from_environment ? from_environment : "default";
+	ret = npuq_shm_check_group_name(given);
+	if (ret)
+		return npuq_fail(
+			ret,
+			"'%.80s' is no group name: use 1 to %d letters, digits and \"_-.\", without a leading dot",
+			given, NPUQ_GROUP_NAME_SIZE - 1);
+	memcpy(name, given, strlen(given) + 1);
+	return 0;
+}
+
+static int make_request(const char *name, const struct npuq_group_opts *given,
+			struct npuq_ioc_group_open *request, struct npuq_shm_shape *shape)
+{
+	struct npuq_group_opts opts;
+	int ret = npuq_copy_opts(&opts, sizeof(opts), given);
+
+	*request = (struct npuq_ioc_group_open){
+		.flags = opts.flags,
+		.mode = opts.mode,
+		.size = opts.size,
+		.max_mbufs = opts.max_mbufs,
+	};
+	ret = ret ?: choose_name(name, request->name);
+	if (ret || !npuq_shm_check_request(request, sysconf(_SC_PAGESIZE), shape))
+		return ret;
+	return npuq_fail(
+		-EINVAL,
+		"group '%s' needs a mode from 0600 to 0666, a size up to 1 TiB, up to %u mbufs, and at most one NPUQ_OPEN_ flag",
+		request->name, NPUQ_MAX_MBUFS);
+}
+
+/* With the registry locked. */
+static int join(struct npuq_group *group, struct npuq_ioc_group_open *request,
+		const struct npuq_shm_shape *shape)
+{
+	struct npuq_membership *membership = &group->membership;
+	size_t index = 0;
+	int ret;
+
+	while (npuq_open_groups[index])
+		if (++index == NPUQ_MAX_OPEN_GROUPS)
+			return npuq_fail(-EMFILE, "this process has %zu groups open", index);
+	ret = npuq_watches_init(&group->watches);
+	if (ret)
+		return ret;
+	ret = membership->backend->join(membership, request, shape);
+	if (ret) {
+		npuq_watches_fini(&group->watches);
+		return ret;
+	}
+	entry_uses[index] = entry_uses[index] % UINT8_MAX + 1;
+	group->key = (uint64_t)entry_uses[index] * NPUQ_MAX_OPEN_GROUPS + index;
+	group->serial = ++last_serial;
+	group->open = true;
+	npuq_open_groups[index] = group;
+	return 0;
+}
+
+int npuq_group_open(const char *name, const struct npuq_group_opts *opts, struct npuq_group **out)
+{
+	const struct npuq_backend *backend;
+	struct npuq_ioc_group_open request;
+	struct npuq_shm_shape shape;
+	struct npuq_group *group;
+	int ret;
+
+	ret = make_request(name, opts, &request, &shape) ?: npuq_backend_choose(&backend);
+	if (ret)
+		return ret;
+	group = calloc(1, sizeof(*group));
+	if (!group)
+		return npuq_fail_nomem();
+	group->membership.backend = backend;
+	group->references = 1;
+	memcpy(group->name, request.name, sizeof(group->name));
+	pthread_mutex_init(&group->lock, NULL);
+	group->queue_handles = calloc(NPUQ_MAX_QUEUES, sizeof(*group->queue_handles));
+
+	enter_registry();
+	ret = group->queue_handles ? join(group, &request, &shape) : npuq_fail_nomem();
+	unlock_registry();
+	if (ret) {
+		npuq_group_put(group);
+		return ret;
+	}
+	/* Freeing cannot report a failure, so the way to wake others is opened now. */
+	ret = npuq_shm_wake(npuq_shm_of(group), NPUQ_EVENT_MEMORY);
+	if (ret) {
+		npuq_group_close(group);
+		return npuq_backend_refused(ret, request.name);
+	}
+	*out = group;
+	return 0;
+}
+
+void npuq_group_close(struct npuq_group *group)
+{
+	if (!group)
+		return;
+	enter_registry();
+	if (group->open) {
+		unregister(group);
+		npuq_watches_fini(&group->watches);
+		group->membership.backend->leave(&group->membership);
+	}
+	unlock_registry();
+	npuq_group_put(group);
+}
+
+int npuq_group_remove(const char *name)
+{
+	const struct npuq_backend *backend;
+	char chosen[NPUQ_GROUP_NAME_SIZE];
+	int ret = choose_name(name, chosen) ?: npuq_backend_choose(&backend);
+
+	if (ret)
+		return ret;
+	enter_registry();
+	ret = backend->remove(chosen);
+	unlock_registry();
+	return ret;
+}
+
+void npuq_group_get(struct npuq_group *group)
+{
+	group->references++;
+}
+
+void npuq_group_put(struct npuq_group *group)
+{
+	if (--group->references)
+		return;
+	tdestroy(group->buffers, free);
+	free(group->queue_handles);
+	free(group);
+}
+
+int npuq_group_check(const struct npuq_group *group)
+{
+	if (likely(group->open))
+		return 0;
+	return npuq_fail(-EBADF, "group '%s' is closed, or was opened before a fork", group->name);
+}
+
+int npuq_group_fail(struct npuq_group *group, int error, const char *action)
+{
+	struct npuq_shm *shm = npuq_shm_of(group);
+
+	if (error == -ENOLCK)
+		return npuq_fail(
+			error, "cannot %s: pid %u is stopped while it holds the lock of group '%s'",
+			action, npuq_shm_member(shm, READ_ONCE(shm->header->lock))->pid,
+			group->name);
+	if (error == -ENOBUFS)
+		return npuq_fail(error, "cannot %s: group '%s' is full", action, group->name);
+	return npuq_fail(error, "cannot %s in group '%s': %m", action, group->name);
+}
+
+uint32_t npuq_group_member(const struct npuq_group *group)
+{
+	return group->membership.shm.member;
+}
+
+int npuq_group_device_fd(struct npuq_group *group)
+{
+	if (group->membership.backend != &npuq_kernel_backend)
+		return npuq_fail(-EOPNOTSUPP, "group '%s' is not in the module", group->name);
+	return npuq_group_check(group) ?: group->membership.fd;
+}

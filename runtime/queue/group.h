@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* A group as the library knows it, and the way from a handle to its group. */
+#ifndef NPUQ_QUEUE_GROUP_H
+#define NPUQ_QUEUE_GROUP_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include <npuq/mbuf.h>
+
+#include "backend/backend.h"
+#include "queue/watch.h"
+#include "uapi/shm/mbuf.h"
+
+#define NPUQ_MAX_OPEN_GROUPS 256
+
+/* A struct npuq_mbuf pointer is the group's key above the handle, and points nowhere. */
+#define NPUQ_KEY_SHIFT (2 * NPUQ_INDEX_BITS)
+_Static_assert(sizeof(struct npuq_mbuf *) == sizeof(uint64_t), "libnpuq needs 64-bit pointers");
+
+/* How many of this member's handles have a queue open, and are on each side of it. */
+struct npuq_queue_handles {
+	uint32_t open;
+	uint32_t sides[NPUQ_SIDES];
+};
+
+struct npuq_group {
+	struct npuq_membership membership;
+	/* The index in npuq_open_groups, below a count of that entry's uses. */
+	uint64_t key;
+	/* Never used twice in a process. Like the key, it matches nothing once the group is closed. */
+	uint64_t serial;
+	bool open;
+	/* The program's, and one for each queue, run and model. */
+	atomic_uint references;
+	char name[NPUQ_GROUP_NAME_SIZE];
+
+	pthread_mutex_t lock;
+	struct npuq_queue_handles *queue_handles;
+	/* A tsearch() tree of bare buffers. */
+	void *buffers;
+	struct npuq_watches watches;
+};
+
+extern struct npuq_group *npuq_open_groups[NPUQ_MAX_OPEN_GROUPS]
+	__attribute__((visibility("hidden")));
+
+/* 0, or -EBADF with its sentence. */
+int npuq_group_check(const struct npuq_group *group);
+void npuq_group_get(struct npuq_group *group);
+void npuq_group_put(struct npuq_group *group);
+
+/* Sets the sentence for -ENOLCK or -ENOBUFS, or else a plain one, and returns @error. */
+int npuq_group_fail(struct npuq_group *group, int error, const char *action);
+
+static inline struct npuq_shm *npuq_shm_of(struct npuq_group *group)
+{
+	return &group->membership.shm;
+}
+
+static inline uint64_t npuq_key_of(const struct npuq_mbuf *mbuf)
+{
+	return (uintptr_t)mbuf >> NPUQ_KEY_SHIFT;
+}
+
+static inline uint64_t npuq_handle_of(const struct npuq_mbuf *mbuf)
+{
+	return (uintptr_t)mbuf & ((1ULL << NPUQ_KEY_SHIFT) - 1);
+}
+
+/* Null unless the mbuf's group is open. */
+static inline struct npuq_group *npuq_group_of(const struct npuq_mbuf *mbuf)
+{
+	struct npuq_group *group = npuq_open_groups[npuq_key_of(mbuf) % NPUQ_MAX_OPEN_GROUPS];
+
+	return likely(group && group->key == npuq_key_of(mbuf)) ? group : NULL;
+}
+
+static inline struct npuq_mbuf *npuq_mbuf_for(struct npuq_group *group,
+					      const struct npuq_shm_mbuf *mbuf)
+{
+	return (struct npuq_mbuf *)(uintptr_t)(group->key << NPUQ_KEY_SHIFT |
+					       npuq_shm_handle(npuq_shm_of(group), mbuf));
+}
+
+#endif

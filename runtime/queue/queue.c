@@ -1,0 +1,271 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* Opening, closing and looking at queues. transfer.c moves the messages. */
+#include <stdlib.h>
+
+#include "common/error.h"
+#include "queue/queue.h"
+
+#define KNOWN_USES (2 * NPUQ_HANGUP - 1)
+
+static int set_name(char name[NPUQ_QUEUE_NAME_SIZE], const char *given)
+{
+	size_t length = given ? strnlen(given, NPUQ_QUEUE_NAME_SIZE) : 0;
+
+	if (!length)
+		return npuq_fail(-EINVAL, "a queue needs a name");
+	if (length == NPUQ_QUEUE_NAME_SIZE)
+		return npuq_fail(-ENAMETOOLONG, "the queue name '%.32s...' is longer than %d bytes",
+				 given, NPUQ_QUEUE_NAME_SIZE - 1);
+	memcpy(name, given, length + 1);
+	return 0;
+}
+
+static int refused(struct npuq_group *group, int error, const struct npuq_ioc_queue_open *request)
+{
+	const char *name = request->name;
+
+	switch (error) {
+	case -ENOENT:
+		return npuq_fail(error, "there is no queue '%s' in group '%s'", name, group->name);
+	case -EEXIST:
+		return npuq_fail(error, "queue '%s' exists already%s", name,
+				 request->flags & NPUQ_OPEN_NEW ? "" :
+								  ", with another depth or policy");
+	case -EBUSY:
+		return npuq_fail(error, "queue '%s' is still open in some process", name);
+	case -ENFILE:
+		return npuq_fail(error, "group '%s' has its limit of %u queues", group->name,
+				 npuq_shm_of(group)->queue_count);
+	case -EINVAL:
+		return npuq_fail(error,
+				 "queue '%s' needs a depth up to %d, and known flags and policies",
+				 name, NPUQ_MAX_DEPTH);
+	default:
+		return npuq_group_fail(group, error, "open or remove a queue");
+	}
+}
+
+/* With the group's lock. */
+static int attach(struct npuq_queue *queue, enum npuq_side side)
+{
+	bool exclusive = npuq_queue_is_exclusive(queue, side);
+	struct npuq_ring *ring = &queue->ring;
+	int ret;
+
+	/* Moving a message cannot fail, so the way to wake the other side is opened now. */
+	ret = npuq_shm_wake(ring->shm, npuq_side_event(ring->id, !side));
+	if (ret)
+		return npuq_group_fail(queue->group, ret, "use a queue");
+	if (npuq_ring_attach(ring, side, exclusive)) {
+		/* This may be a restart, and the one in the way dead. */
+		npuq_backend_reap(&queue->group->membership);
+		if (npuq_ring_attach(ring, side, exclusive))
+			return npuq_fail(-EBUSY, "queue '%s' has %s %s", queue->name,
+					 exclusive ? "another" : "an exclusive",
+					 side == NPUQ_PRODUCERS ? "writer" : "reader");
+	}
+	queue->group->queue_handles[ring->id].sides[side]++;
+	queue->attached[side] = true;
+	if (side == NPUQ_PRODUCERS)
+		queue->plain[side] = !exclusive && !(queue->use & NPUQ_HANGUP) && !ring->policy &&
+				     !ring->max_age_ns;
+	else
+		queue->plain[side] = !ring->max_age_ns;
+	return 0;
+}
+
+int npuq_queue_attach(struct npuq_queue *queue, enum npuq_side side)
+{
+	int ret = npuq_group_check(queue->group);
+
+	if (ret || queue->attached[side])
+		return ret;
+	pthread_mutex_lock(&queue->group->lock);
+	ret = queue->attached[side] ? 0 : attach(queue, side);
+	pthread_mutex_unlock(&queue->group->lock);
+	return ret;
+}
+
+static int take_sides(struct npuq_queue *queue)
+{
+	struct npuq_ring *ring = &queue->ring;
+	int ret = 0;
+
+	for (enum npuq_side side = NPUQ_CONSUMERS; side < NPUQ_SIDES; side++) {
+		queue->watches[side].request.event = npuq_side_event(ring->id, side);
+		queue->watches[side].request.flags =
+			queue->use & NPUQ_HANGUP ? NPUQ_WATCH_HANGUP : 0;
+		queue->watches[side].fd = -1;
+	}
+	if (queue->use & NPUQ_EXCLUSIVE_READER &&
+	    (ring->policy & NPUQ_QUEUE_OVERWRITE || ring->max_age_ns))
+		return npuq_fail(-EINVAL,
+				 "queue '%s' drops messages, so it cannot have an exclusive reader",
+				 queue->name);
+	if (queue->use & (NPUQ_CONSUMER | NPUQ_EXCLUSIVE_READER))
+		ret = npuq_queue_attach(queue, NPUQ_CONSUMERS);
+	if (!ret && queue->use & (NPUQ_PRODUCER | NPUQ_EXCLUSIVE_WRITER))
+		ret = npuq_queue_attach(queue, NPUQ_PRODUCERS);
+	return ret;
+}
+
+/* One try, under the group's lock, so that another handle's close cannot undo it. */
+static int open_ring(struct npuq_group *group, struct npuq_ioc_queue_open *request,
+		     struct npuq_ring *ring)
+{
+	int ret;
+
+	pthread_mutex_lock(&group->lock);
+	ret = npuq_shm_queue_open(npuq_shm_of(group), request) ?:
+		      npuq_ring_load(npuq_shm_of(group), request->queue, ring);
+	if (!ret)
+		group->queue_handles[ring->id].open++;
+	pthread_mutex_unlock(&group->lock);
+	return ret;
+}
+
+int npuq_queue_open(struct npuq_group *group, const char *name, const struct npuq_queue_opts *opts,
+		    struct npuq_queue **out)
+{
+	struct npuq_ioc_queue_open request = {};
+	struct npuq_queue_opts ours;
+	struct npuq_queue *queue;
+	int ret;
+
+	ret = npuq_group_check(group)				?:
+		      npuq_copy_opts(&ours, sizeof(ours), opts) ?:
+								  set_name(request.name, name);
+	if (ret)
+		return ret;
+	request.flags = ours.flags;
+	request.policy = ours.policy;
+	request.depth = ours.depth;
+	request.max_age_ns = ours.max_age_ns;
+	if (ours.use & ~KNOWN_USES)
+		return refused(group, -EINVAL, &request);
+	queue = calloc(1, sizeof(*queue));
+	if (!queue)
+		return npuq_fail_nomem();
+	ret = npuq_patiently(npuq_shm_of(group), open_ring(group, &request, &queue->ring));
+	if (ret) {
+		free(queue);
+		return refused(group, ret, &request);
+	}
+	npuq_group_get(group);
+	queue->group = group;
+	queue->use = ours.use;
+	memcpy(queue->name, request.name, sizeof(queue->name));
+	ret = take_sides(queue);
+	if (ret)
+		npuq_queue_close(queue);
+	else
+		*out = queue;
+	return ret;
+}
+
+static void leave(struct npuq_queue *queue)
+{
+	struct npuq_queue_handles *handles = &queue->group->queue_handles[queue->ring.id];
+	uint32_t slot = queue->ring.shm->slot;
+
+	pthread_mutex_lock(&queue->group->lock);
+	for (enum npuq_side side = NPUQ_CONSUMERS; side < NPUQ_SIDES; side++)
+		if (queue->attached[side] && !--handles->sides[side])
+			npuq_ring_detach(&queue->ring, side, slot, false);
+	if (!--handles->open)
+		npuq_shm_queue_leave(&queue->ring, slot, false);
+	pthread_mutex_unlock(&queue->group->lock);
+}
+
+void npuq_queue_close(struct npuq_queue *queue)
+{
+	if (!queue)
+		return;
+	npuq_watch_unexport(queue->group, &queue->watches[NPUQ_CONSUMERS]);
+	npuq_watch_unexport(queue->group, &queue->watches[NPUQ_PRODUCERS]);
+	if (queue->group->open)
+		leave(queue);
+	npuq_group_put(queue->group);
+	free(queue);
+}
+
+int npuq_queue_remove(struct npuq_group *group, const char *name)
+{
+	struct npuq_shm *shm = npuq_shm_of(group);
+	struct npuq_ioc_queue_open request = {};
+	int ret = npuq_group_check(group) ?: set_name(request.name, name);
+
+	if (ret)
+		return ret;
+	npuq_backend_reap(&group->membership);
+	ret = npuq_patiently(shm, npuq_shm_queue_remove(shm, request.name));
+	return ret ? refused(group, ret, &request) : 0;
+}
+
+int npuq_queue_readable_fd(struct npuq_queue *queue)
+{
+	return npuq_watch_export(queue->group, &queue->watches[NPUQ_CONSUMERS]);
+}
+
+int npuq_queue_writable_fd(struct npuq_queue *queue)
+{
+	return npuq_watch_export(queue->group, &queue->watches[NPUQ_PRODUCERS]);
+}
+
+static struct npuq_queue_side_stats side_stats(struct npuq_ring *ring, enum npuq_side side_id)
+{
+	const struct npuq_shm_side *side = &ring->queue->sides[side_id];
+	uint64_t exclusive = READ_ONCE(side->exclusive);
+
+	return (struct npuq_queue_side_stats){
+		.members = npuq_members_count(&side->members),
+		.deaths = READ_ONCE(side->deaths),
+		.exclusive =
+			exclusive ? READ_ONCE(npuq_shm_member(ring->shm, exclusive)->status) : 0,
+		.blocked = READ_ONCE(*npuq_ring_blocked(ring, side_id)),
+	};
+}
+
+void npuq_ring_stats(struct npuq_ring *ring, struct npuq_queue_stats *stats)
+{
+	/* In this order, so that no difference can come out negative. */
+	uint64_t overwritten = npuq_observe(&ring->queue->overwritten);
+	uint64_t aged_out = npuq_observe(&ring->queue->aged_out);
+	uint64_t head = npuq_ring_head(ring), tail = npuq_ring_tail(ring);
+
+	head = npuq_max(head, tail - npuq_min(tail, ring->depth));
+	*stats = (struct npuq_queue_stats){
+		.struct_size = sizeof(*stats),
+		.id = ring->id,
+		.depth = ring->depth,
+		.policy = ring->policy,
+		.length = tail - head,
+		.max_age_ns = ring->max_age_ns,
+		.enqueued = tail,
+		.dequeued = head - overwritten - aged_out,
+		.overwritten = overwritten,
+		.aged_out = aged_out,
+		.reader_position = head,
+		.writer_position = npuq_ring_marked(ring),
+		.producers = side_stats(ring, NPUQ_PRODUCERS),
+		.consumers = side_stats(ring, NPUQ_CONSUMERS),
+	};
+}
+
+int npuq_queue_stats(struct npuq_queue *queue, struct npuq_queue_stats *stats)
+{
+	struct npuq_queue_stats ours;
+	size_t size = stats->struct_size;
+	int ret = npuq_group_check(queue->group);
+
+	if (ret)
+		return ret;
+	if (size < sizeof(size))
+		return npuq_fail(-EINVAL, "the caller must set struct_size");
+	npuq_backend_reap(&queue->group->membership);
+	npuq_ring_stats(&queue->ring, &ours);
+	ours.struct_size = npuq_min(size, sizeof(ours));
+	memset(stats, 0, size);
+	memcpy(stats, &ours, ours.struct_size);
+	return 0;
+}

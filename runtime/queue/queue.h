@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* A handle to a queue. */
+#ifndef NPUQ_QUEUE_QUEUE_H
+#define NPUQ_QUEUE_QUEUE_H
+
+#include <npuq/queue.h>
+
+#include "queue/group.h"
+#include "uapi/shm/queue.h"
+
+struct npuq_queue {
+	struct npuq_ring ring;
+	struct npuq_group *group;
+	/* Attached, and with nothing to do but move the message. */
+	atomic_bool plain[NPUQ_SIDES];
+	atomic_bool attached[NPUQ_SIDES];
+	enum npuq_queue_use use;
+	struct npuq_exported_watch watches[NPUQ_SIDES];
+	char name[NPUQ_QUEUE_NAME_SIZE];
+};
+
+/* Checks the group, and joins @side unless this handle has. */
+int npuq_queue_attach(struct npuq_queue *queue, enum npuq_side side);
+
+void npuq_ring_stats(struct npuq_ring *ring, struct npuq_queue_stats *stats);
+
+static inline bool npuq_queue_is_exclusive(const struct npuq_queue *queue, enum npuq_side side)
+{
+	return queue->use &
+	       (side == NPUQ_PRODUCERS ? NPUQ_EXCLUSIVE_WRITER : NPUQ_EXCLUSIVE_READER);
+}
+
+#endif

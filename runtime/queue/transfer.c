@@ -1,0 +1,249 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* Moving messages. The plain case is inline; everything else goes through one loop that waits. */
+#include <inttypes.h>
+
+#include "common/error.h"
+#include "queue/cache.h"
+#include "queue/mbuf.h"
+#include "queue/queue.h"
+
+enum move {
+	ENQUEUE,
+	DEQUEUE,
+	PEEK,
+	READ_AHEAD,
+};
+
+struct transfer {
+	enum move move;
+	struct npuq_shm_mbuf *mbuf;
+	__u64 position;
+};
+
+/* -EAGAIN if the queue is full or empty. */
+static int attempt(struct npuq_queue *queue, struct transfer *transfer)
+{
+	struct npuq_cache *cache = npuq_cache_of(queue->group);
+	struct npuq_ring *ring = &queue->ring;
+	int ret;
+
+	switch (transfer->move) {
+	case ENQUEUE:
+		ret = npuq_ring_enqueue(ring, cache, transfer->mbuf);
+		return ret == -ENOSPC ? -EAGAIN : ret;
+	case PEEK:
+		ret = npuq_ring_peek(ring, cache, &transfer->mbuf, &transfer->position);
+		return ret == -ENODATA ? -EAGAIN : ret;
+	case DEQUEUE:
+		transfer->mbuf = npuq_ring_dequeue(ring, cache);
+		break;
+	case READ_AHEAD:
+		transfer->mbuf = npuq_ring_read_ahead(ring, &transfer->position);
+		break;
+	}
+	return transfer->mbuf ? 0 : -EAGAIN;
+}
+
+static int failed(struct npuq_queue *queue, enum npuq_side side, int error)
+{
+	bool producing = side == NPUQ_PRODUCERS;
+
+	switch (error) {
+	case -EAGAIN:
+		return npuq_fail_fast(error,
+				      producing ? "the queue is full" : "the queue is empty");
+	case -EPIPE:
+		return npuq_fail(error, "the %s of queue '%s' have all gone",
+				 producing ? "consumers" : "producers", queue->name);
+	case -EPROTO:
+		return npuq_fail(
+			error,
+			"the message has a custom transaction id, and queue '%s' was not created to allow those",
+			queue->name);
+	case -EBUSY:
+		return npuq_fail(error,
+				 "an open operator has the mbuf: end it, or send a reference copy");
+	case -ENOBUFS:
+	case -ENOLCK:
+		return npuq_group_fail(queue->group, error, "peek");
+	default:
+		return npuq_wait_fail(error, "queue", queue->name,
+				      producing ? "is full" : "is empty");
+	}
+}
+
+static int move_or_wait(struct npuq_queue *queue, struct transfer *transfer, int64_t timeout_ns)
+{
+	enum npuq_side side = transfer->move == ENQUEUE ? NPUQ_PRODUCERS : NPUQ_CONSUMERS;
+	struct npuq_wait wait = { queue->group, &queue->watches[side], timeout_ns };
+	int ret;
+
+	do {
+		/* Looked at first, so that a message sent just before the hang-up is not missed. */
+		bool hung_up = queue->use & NPUQ_HANGUP &&
+			       npuq_shm_is_hung_up(queue->ring.shm, wait.exported->request.event);
+
+		ret = hung_up && side == NPUQ_PRODUCERS ? -EAGAIN : attempt(queue, transfer);
+		if (ret == -EAGAIN && hung_up)
+			ret = -EPIPE;
+		if (ret != -EAGAIN && ret != -ENOLCK)
+			break;
+		if (ret == -EAGAIN && wait.phase == NPUQ_WAIT_STARTING)
+			npuq_ring_count_blocked(&queue->ring, side);
+		ret = ret == -EAGAIN ? npuq_wait(&wait) : npuq_wait_for_lock(&wait);
+	} while (!ret);
+	return npuq_wait_end(&wait, ret) ? failed(queue, side, ret) : 0;
+}
+
+/* An exclusive writer commits @position, or without it one more than its last. */
+static __attribute__((noinline)) int give(struct npuq_queue *queue, struct npuq_mbuf *handle,
+					  int64_t timeout_ns, const uint64_t *position)
+{
+	struct npuq_found found;
+	int ret;
+
+	ret = npuq_queue_attach(queue, NPUQ_PRODUCERS) ?:
+		      npuq_mbuf_find(queue->group, handle, NPUQ_OWN, &found);
+	if (ret)
+		return ret;
+	if (npuq_queue_is_exclusive(queue, NPUQ_PRODUCERS))
+		npuq_ring_mark(&queue->ring,
+			       position ? *position : npuq_ring_marked(&queue->ring) + 1);
+	return move_or_wait(queue, &(struct transfer){ ENQUEUE, found.mbuf }, timeout_ns);
+}
+
+static __attribute__((noinline)) int take(struct npuq_queue *queue, int64_t timeout_ns,
+					  struct npuq_mbuf **out, enum move move,
+					  uint64_t *position)
+{
+	int ret = move == PEEK ? npuq_group_check(queue->group) :
+				 npuq_queue_attach(queue, NPUQ_CONSUMERS);
+	struct transfer transfer = { move };
+
+	ret = ret ?: move_or_wait(queue, &transfer, timeout_ns);
+	if (ret)
+		return ret;
+	*out = npuq_mbuf_for(queue->group, transfer.mbuf);
+	if (position)
+		*position = transfer.position + 1;
+	return 0;
+}
+
+static __always_inline bool is_plain(struct npuq_queue *queue, enum npuq_side side)
+{
+	return atomic_load_explicit(&queue->plain[side], memory_order_acquire);
+}
+
+int npuq_enqueue(struct npuq_queue *queue, struct npuq_mbuf *mbuf, int64_t timeout_ns)
+{
+	struct npuq_shm_mbuf *owned = npuq_mbuf_owned(queue->group, mbuf);
+
+	if (likely(owned && is_plain(queue, NPUQ_PRODUCERS) && npuq_shm_is_plain(owned) &&
+		   npuq_ring_push(&queue->ring, owned)))
+		return 0;
+	return give(queue, mbuf, timeout_ns, NULL);
+}
+
+int npuq_dequeue(struct npuq_queue *queue, int64_t timeout_ns, struct npuq_mbuf **out)
+{
+	struct npuq_shm_mbuf *mbuf;
+
+	if (likely(queue->group->open && is_plain(queue, NPUQ_CONSUMERS))) {
+		mbuf = npuq_ring_pop(&queue->ring);
+		if (likely(mbuf)) {
+			*out = npuq_mbuf_for(queue->group, mbuf);
+			return 0;
+		}
+	}
+	return take(queue, timeout_ns, out, DEQUEUE, NULL);
+}
+
+int npuq_enqueue_batch(struct npuq_queue *queue, struct npuq_mbuf *const *mbufs, unsigned int count,
+		       int64_t timeout_ns)
+{
+	for (unsigned int done = 0; done < count; done++) {
+		int ret = npuq_enqueue(queue, mbufs[done], done ? 0 : timeout_ns);
+
+		if (ret)
+			return done ? (int)done : ret;
+	}
+	return count;
+}
+
+int npuq_dequeue_batch(struct npuq_queue *queue, int64_t timeout_ns, struct npuq_mbuf **out,
+		       unsigned int count)
+{
+	for (unsigned int done = 0; done < count; done++) {
+		int ret = npuq_dequeue(queue, done ? 0 : timeout_ns, &out[done]);
+
+		if (ret)
+			return done ? (int)done : ret;
+	}
+	return count;
+}
+
+int npuq_queue_peek(struct npuq_queue *queue, int64_t timeout_ns, struct npuq_mbuf **out,
+		    uint64_t *position)
+{
+	return take(queue, timeout_ns, out, PEEK, position);
+}
+
+static int check_exclusive(struct npuq_queue *queue, enum npuq_side side)
+{
+	if (npuq_queue_is_exclusive(queue, side))
+		return npuq_group_check(queue->group);
+	return npuq_fail(-EPERM, "this handle is not the exclusive %s of queue '%s'",
+			 side == NPUQ_PRODUCERS ? "writer" : "reader", queue->name);
+}
+
+int npuq_enqueue_at(struct npuq_queue *queue, struct npuq_mbuf *mbuf, uint64_t position,
+		    int64_t timeout_ns)
+{
+	return check_exclusive(queue, NPUQ_PRODUCERS) ?: give(queue, mbuf, timeout_ns, &position);
+}
+
+int npuq_queue_read_ahead(struct npuq_queue *queue, int64_t timeout_ns, struct npuq_mbuf **out,
+			  uint64_t *position)
+{
+	return check_exclusive(queue, NPUQ_CONSUMERS) ?:
+		       take(queue, timeout_ns, out, READ_AHEAD, position);
+}
+
+static int consume_oldest(struct npuq_queue *queue, uint64_t position)
+{
+	struct npuq_ring *ring = &queue->ring;
+	struct npuq_shm_mbuf *mbuf = npuq_ring_waiting_at(ring, position - 1);
+
+	if (position > npuq_ring_head(ring) + 1)
+		return npuq_fail(-ERANGE, "message %" PRIu64 " is not the oldest in queue '%s'",
+				 position, queue->name);
+	if (!mbuf || !npuq_ring_take(ring, mbuf, position - 1))
+		return npuq_fail(-EALREADY, "message %" PRIu64 " has left queue '%s'", position,
+				 queue->name);
+	npuq_shm_free(ring->shm, npuq_cache_of(queue->group), mbuf);
+	return 0;
+}
+
+int npuq_queue_consume(struct npuq_queue *queue, uint64_t position)
+{
+	struct npuq_ring *ring = &queue->ring;
+	int ret = npuq_queue_attach(queue, NPUQ_CONSUMERS);
+
+	if (ret)
+		return ret;
+	/* The tail is the producers' line, so it is read only when the cursor cannot vouch. */
+	if (position > READ_ONCE(ring->queue->cursor) && position > npuq_ring_tail(ring))
+		return npuq_fail(
+			-ERANGE,
+			"queue '%s' has had %llu messages, so there is no message %" PRIu64,
+			queue->name, npuq_ring_tail(ring), position);
+	if (!npuq_queue_is_exclusive(queue, NPUQ_CONSUMERS))
+		return consume_oldest(queue, position);
+	for (uint64_t head = npuq_ring_head(ring); head < position; head++) {
+		struct npuq_shm_mbuf *mbuf = npuq_ring_pop(ring);
+
+		if (mbuf)
+			npuq_shm_free(ring->shm, npuq_cache_of(queue->group), mbuf);
+	}
+	return 0;
+}

@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "common/error.h"
+#include "queue/group.h"
+
+/* About what a sleep and a wake-up cost. */
+#define SPIN_NS 25000
+/* Looking less often leaves the other side its cache lines, so that it gets further ahead. */
+#define BACK_OFF_PAUSES 64
+/* Even a call that must not wait outlasts a preempted holder of the lock. */
+#define LOCK_GRACE_NS 200000000
+
+int npuq_watches_init(struct npuq_watches *watches)
+{
+	watches->memory = (struct npuq_exported_watch){ { NPUQ_EVENT_MEMORY }, -1 };
+	watches->records = (struct npuq_exported_watch){ { NPUQ_EVENT_RECORDS }, -1 };
+	watches->cancel_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	return watches->cancel_fd < 0 ? npuq_fail_errno("cannot create an eventfd: %m") : 0;
+}
+
+void npuq_watches_fini(struct npuq_watches *watches)
+{
+	close(watches->cancel_fd);
+	if (watches->memory.fd >= 0)
+		close(watches->memory.fd);
+	if (watches->records.fd >= 0)
+		close(watches->records.fd);
+	while (watches->idle_count)
+		close(watches->idle[--watches->idle_count].fd);
+}
+
+void npuq_group_cancel(struct npuq_group *group)
+{
+	int callers_errno = errno;
+
+	group->watches.cancelled = true;
+	if (group->open)
+		eventfd_write(group->watches.cancel_fd, 1);
+	errno = callers_errno;
+}
+
+static void rearm(struct npuq_group *group, int fd, uint32_t event)
+{
+	group->membership.backend->rewatch(&group->membership, fd, event);
+	npuq_shm_arm(npuq_shm_of(group), event);
+}
+
+/* The embedded back end reports only changes, so what holds already has to be announced. */
+static void announce(struct npuq_group *group, const struct npuq_exported_watch *watch)
+{
+	npuq_shm_wake(npuq_shm_of(group), watch->request.event);
+}
+
+static bool holds(struct npuq_shm *shm, struct npuq_ioc_watch request)
+{
+	return npuq_shm_is_ready(shm, request.event) ||
+	       (request.flags & NPUQ_WATCH_HANGUP && npuq_shm_is_hung_up(shm, request.event));
+}
+
+int npuq_watch_export(struct npuq_group *group, struct npuq_exported_watch *watch)
+{
+	uint32_t event = watch->request.event;
+	int fd = npuq_group_check(group);
+
+	if (fd)
+		return fd;
+	pthread_mutex_lock(&group->lock);
+	fd = watch->fd;
+	if (fd < 0) {
+		fd = group->membership.backend->watch(&group->membership, watch->request, true);
+		if (fd >= 0) {
+			watch->fd = fd;
+			rearm(group, fd, event);
+			if (event == NPUQ_EVENT_MEMORY || holds(npuq_shm_of(group), watch->request))
+				announce(group, watch);
+		}
+	}
+	pthread_mutex_unlock(&group->lock);
+	return fd < 0 ? npuq_group_fail(group, fd, "open a descriptor to poll") : fd;
+}
+
+void npuq_watch_unexport(struct npuq_group *group, struct npuq_exported_watch *watch)
+{
+	if (watch->fd < 0)
+		return;
+	if (group->open)
+		group->membership.backend->unwatch(&group->membership, watch->fd);
+	else
+		close(watch->fd);
+}
+
+static bool take_idle_watch(struct npuq_watches *watches, struct npuq_watch *watch)
+{
+	for (unsigned int i = watches->idle_count; i--;) {
+		struct npuq_watch *idle = &watches->idle[i];
+
+		if (idle->request.event != watch->request.event ||
+		    idle->request.flags != watch->request.flags)
+			continue;
+		watch->fd = idle->fd;
+		memmove(idle, idle + 1, (--watches->idle_count - i) * sizeof(*idle));
+		return true;
+	}
+	return false;
+}
+
+/* Each sleeper needs a watch of its own, since looking at one uses its wake-up up. */
+static int take_watch(struct npuq_wait *wait)
+{
+	struct npuq_membership *membership = &wait->group->membership;
+
+	wait->watch.request = wait->exported->request;
+	pthread_mutex_lock(&wait->group->lock);
+	wait->has_watch = take_idle_watch(&wait->group->watches, &wait->watch);
+	pthread_mutex_unlock(&wait->group->lock);
+	if (!wait->has_watch)
+		wait->watch.fd = membership->backend->watch(membership, wait->watch.request, false);
+	wait->has_watch = wait->watch.fd >= 0;
+	return wait->has_watch ? 0 : wait->watch.fd;
+}
+
+static void return_watch(struct npuq_group *group, struct npuq_watch watch)
+{
+	struct npuq_watches *watches = &group->watches;
+
+	pthread_mutex_lock(&group->lock);
+	if (watches->idle_count == NPUQ_IDLE_WATCHES) {
+		group->membership.backend->unwatch(&group->membership, watches->idle[0].fd);
+		memmove(watches->idle, watches->idle + 1, --watches->idle_count * sizeof(watch));
+	}
+	watches->idle[watches->idle_count++] = watch;
+	pthread_mutex_unlock(&group->lock);
+}
+
+static int try_once_more(struct npuq_wait *wait)
+{
+	struct npuq_ioc_watch request = wait->exported->request;
+	int fd = wait->exported->fd;
+
+	if (wait->phase != NPUQ_WAIT_STARTING)
+		return -EAGAIN;
+	wait->phase = NPUQ_WAIT_ARMED;
+	if (fd >= 0)
+		rearm(wait->group, fd, request.event);
+	/* The answer depends on the dead, of whom only a sleeper would hear. */
+	else if (request.flags || request.event <= NPUQ_EVENT_RECORDS)
+		npuq_backend_reap(&wait->group->membership);
+	else
+		return -EAGAIN;
+	return 0;
+}
+
+static int sleep_on_watch(struct npuq_wait *wait, uint64_t waited)
+{
+	struct pollfd fds[] = {
+		{ wait->watch.fd, POLLIN },
+		{ wait->group->watches.cancel_fd, POLLIN },
+	};
+	struct timespec left = npuq_timespec(wait->timeout_ns - waited);
+
+	wait->phase = NPUQ_WAIT_WOKEN;
+	return ppoll(fds, ARRAY_SIZE(fds), wait->timeout_ns < 0 ? NULL : &left, NULL) < 0 ? -errno :
+											    0;
+}
+
+static uint64_t time_waited(struct npuq_wait *wait)
+{
+	uint64_t now = npuq_now();
+
+	wait->start = wait->start ?: now;
+	return now - wait->start;
+}
+
+int npuq_wait(struct npuq_wait *wait)
+{
+	uint64_t waited;
+	int ret;
+
+	if (!wait->timeout_ns)
+		return try_once_more(wait);
+	if (wait->group->watches.cancelled)
+		return -ECANCELED;
+	waited = time_waited(wait);
+	if (wait->timeout_ns > 0 && waited >= (uint64_t)wait->timeout_ns)
+		return -ETIMEDOUT;
+	if (wait->phase == NPUQ_WAIT_ARMED)
+		return sleep_on_watch(wait, waited);
+	if (wait->phase != NPUQ_WAIT_WOKEN && waited < SPIN_NS &&
+	    wait->exported->request.event != NPUQ_EVENT_RECORDS) {
+		wait->phase = NPUQ_WAIT_SPINNING;
+		for (int i = 0; i < BACK_OFF_PAUSES; i++)
+			cpu_relax();
+		return 0;
+	}
+	ret = wait->has_watch ? 0 : take_watch(wait);
+	if (ret)
+		return ret;
+	rearm(wait->group, wait->watch.fd, wait->watch.request.event);
+	wait->phase = NPUQ_WAIT_ARMED;
+	return 0;
+}
+
+int npuq_wait_for_lock(struct npuq_wait *wait)
+{
+	if (wait->timeout_ns && wait->group->watches.cancelled)
+		return -ECANCELED;
+	if (wait->timeout_ns >= 0 && time_waited(wait) > npuq_max(wait->timeout_ns, LOCK_GRACE_NS))
+		return -ENOLCK;
+	/* The timeout decides how long, so the pauses stop growing. */
+	wait->lock_tries = npuq_min(wait->lock_tries + 1, NPUQ_SHORT_PAUSES);
+	npuq_shm_pause(npuq_shm_of(wait->group), wait->lock_tries);
+	return 0;
+}
+
+int npuq_wait_end(struct npuq_wait *wait, int result)
+{
+	if (wait->has_watch)
+		return_watch(wait->group, wait->watch);
+	/* The descriptor was quieted too soon: there may be more behind what the last look found. */
+	if (!wait->timeout_ns && wait->phase == NPUQ_WAIT_ARMED && result != -EAGAIN &&
+	    wait->exported->fd >= 0)
+		announce(wait->group, wait->exported);
+	return result;
+}
+
+int npuq_wait_fail(int error, const char *kind, const char *name, const char *trouble)
+{
+	if (error == -EAGAIN || error == -ETIMEDOUT)
+		return npuq_fail(error, "%s '%s' %s%s", kind, name, trouble,
+				 error == -EAGAIN ? "" : ", and the time is up");
+	return npuq_fail(error, "%s '%s' %s, and the wait ended: %m", kind, name, trouble);
+}
+
+int npuq_group_memory_fd(struct npuq_group *group)
+{
+	return npuq_watch_export(group, &group->watches.memory);
+}

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* Waiting for an event: inside a call, or in the program's own event loop. */
+#ifndef NPUQ_QUEUE_WATCH_H
+#define NPUQ_QUEUE_WATCH_H
+
+#include <stdatomic.h>
+
+#include <npuq/group.h>
+
+#define NPUQ_IDLE_WATCHES 32
+
+struct npuq_watch {
+	struct npuq_ioc_watch request;
+	int fd;
+};
+
+/* A watch that the program polls. It is opened on first request; its fd is -1 until then. */
+struct npuq_exported_watch {
+	struct npuq_ioc_watch request;
+	atomic_int fd;
+};
+
+struct npuq_watches {
+	int cancel_fd;
+	atomic_bool cancelled;
+	struct npuq_exported_watch memory;
+	struct npuq_exported_watch records;
+	/* Left from earlier sleeps, oldest first. Under the group's lock. */
+	struct npuq_watch idle[NPUQ_IDLE_WATCHES];
+	unsigned int idle_count;
+};
+
+int npuq_watches_init(struct npuq_watches *watches);
+/* Only closes descriptors, so that a forked child can call it. */
+void npuq_watches_fini(struct npuq_watches *watches);
+
+/* The descriptor, or an error with its sentence. */
+int npuq_watch_export(struct npuq_group *group, struct npuq_exported_watch *watch);
+void npuq_watch_unexport(struct npuq_group *group, struct npuq_exported_watch *watch);
+
+enum npuq_wait_phase {
+	NPUQ_WAIT_STARTING,
+	NPUQ_WAIT_SPINNING,
+	NPUQ_WAIT_ARMED,
+	NPUQ_WAIT_WOKEN,
+};
+
+/* One call's wait. The caller fills in the first three, and zeros the rest. */
+struct npuq_wait {
+	struct npuq_group *group;
+	/* Names the event, and is kept in step if the program polls it. */
+	struct npuq_exported_watch *exported;
+	int64_t timeout_ns;
+
+	enum npuq_wait_phase phase;
+	uint32_t lock_tries;
+	uint64_t start;
+	bool has_watch;
+	struct npuq_watch watch;
+};
+
+/*
+ * Call after each attempt that found the event wanting. Returns 0 when it is time for another
+ * attempt, or -EAGAIN, -ETIMEDOUT, -EINTR or -ECANCELED, for which the caller sets the sentence.
+ */
+int npuq_wait(struct npuq_wait *wait);
+/* The same after -ENOLCK, which it returns in the end. */
+int npuq_wait_for_lock(struct npuq_wait *wait);
+/* Call once, with the call's result, which it returns. */
+int npuq_wait_end(struct npuq_wait *wait, int result);
+/* Sets the sentence for what npuq_wait() returned: "queue 'x'", "is empty". */
+int npuq_wait_fail(int error, const char *kind, const char *name, const char *trouble);
+
+#endif
