@@ -103,3 +103,9 @@ json_t *json_text(const char *text, size_t length)
 	free(shown);
 	return string;
 }
+
+json_t *json_count(uint64_t number)
+{
+	return number > INT64_MAX ? json_sprintf("%" PRIu64, number) :
+				    json_integer((json_int_t)number);
+}

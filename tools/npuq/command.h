@@ -34,8 +34,18 @@ int print_json(json_t *json);
 /* A JSON string for any bytes: those that are not UTF-8 go through npuq_printable(). */
 json_t *json_text(const char *text, size_t length);
 
+/* A JSON number, or from 2^63 on, where Jansson's end, a string of its digits. */
+json_t *json_count(uint64_t number);
+
+int run_collect(int argc, char **argv);
 int run_config(int argc, char **argv);
 int run_dbg(int argc, char **argv);
 int run_dump(int argc, char **argv);
+int run_group(int argc, char **argv);
+int run_queue(int argc, char **argv);
+int run_recv(int argc, char **argv);
+int run_send(int argc, char **argv);
+int run_status(int argc, char **argv);
+int run_trigger(int argc, char **argv);
 
 #endif

@@ -5,6 +5,13 @@
 #include "command.h"
 
 static const struct command commands[] = {
+	{ "group", "Create or remove a group", run_group },
+	{ "queue", "Create or remove a queue", run_queue },
+	{ "send", "Send files as messages", run_send },
+	{ "recv", "Receive messages as files", run_recv },
+	{ "status", "Show queues, members, and who holds what", run_status },
+	{ "trigger", "Record what a live process is working on", run_trigger },
+	{ "collect", "Write exception records as dumps", run_collect },
 	{ "config", "Check dump settings, or apply them to a running group", run_config },
 	{ "dbg", "Build and show a model's debug info", run_dbg },
 	{ "dump", "Show, export and compare dump files", run_dump },

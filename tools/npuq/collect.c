@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* npuq collect. */
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "group.h"
+
+#define RETRY_SECONDS 5
+
+struct options {
+	const char *group_name;
+	struct npuq_collect_opts collect;
+	bool once;
+	bool json;
+};
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct options *options = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &options->group_name;
+		return 0;
+	case 'o':
+		options->collect.folder = arg;
+		return 0;
+	case OPTION_OWN:
+		options->once = true;
+		return 0;
+	case OPTION_JSON:
+		options->json = true;
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+static json_t *json_c_text(const char *text)
+{
+	return json_text(text, strlen(text));
+}
+
+static void print_line_of_json(const struct npuq_collected *collected)
+{
+	const struct npuq_record *record = collected->record;
+	json_t *json = json_pack(
+		"{so ss sI sI so so sI sI sI sI so ss}", "path", json_c_text(collected->path),
+		"cause", npuq_cause_name(record->cause), "pid", (json_int_t)record->pid, "member",
+		(json_int_t)record->member, "op_name", json_c_text(collected->op_name), "op_type",
+		json_c_text(collected->op_type), "device", (json_int_t)record->device, "stream",
+		(json_int_t)record->op.stream, "task", (json_int_t)record->op.task, "error_code",
+		(json_int_t)record->error_code, "transaction_id",
+		json_count(record->op.transaction_id), "summary", collected->summary);
+
+	json_dumpf(json, stdout, JSON_COMPACT);
+	json_decref(json);
+	putchar('\n');
+}
+
+static int collect_one(const struct options *options, struct npuq_group *group)
+{
+	struct npuq_collected *collected;
+	char path[8192];
+	int ret = npuq_collect(group, &options->collect, options->once ? 0 : NPUQ_FOREVER,
+			       &collected);
+
+	if (ret)
+		return ret;
+	if (options->json)
+		print_line_of_json(collected);
+	else
+		printf("%s\n%s\n",
+		       npuq_printable(path, sizeof(path), collected->path, strlen(collected->path)),
+		       collected->summary);
+	fflush(stdout);
+	npuq_collected_free(collected);
+	return 0;
+}
+
+int run_collect(int argc, char **argv)
+{
+	static const struct argp_option known[] = {
+		{ "out", 'o', "DIR", 0, "Write under DIR/extra-info/data-dump/; default: here" },
+		{ "once", OPTION_OWN, NULL, 0,
+		  "Write what is pending and exit, instead of waiting for more" },
+		{ "json", OPTION_JSON, NULL, 0, "Print a line of JSON for each dump" },
+		{},
+	};
+	static const struct argp_child children[] = { { &group_name_argp }, {} };
+	static const struct argp argp = {
+		known, parse_option, NULL,
+		"Write a group's exception records as dumps. A record stays pending until its dump is on disk.",
+		children
+	};
+	struct options options = { .collect.struct_size = sizeof(options.collect) };
+	struct npuq_group *group;
+
+	argp_parse(&argp, argc, argv, 0, NULL, &options);
+	if (open_existing_group(options.group_name, &group))
+		return EXIT_FAILURE;
+	cancel_on_signal(group);
+	while (!was_signalled()) {
+		int ret = collect_one(&options, group);
+
+		if (ret == -EAGAIN)
+			break;
+		if (!ret || ret == -EINTR || ret == -ECANCELED)
+			continue;
+		fail("%s; the record stays pending", npuq_last_error());
+		if (options.once)
+			return close_group(group, NULL, EXIT_FAILURE);
+		sleep(RETRY_SECONDS);
+	}
+	return close_group(group, NULL, EXIT_SUCCESS);
+}

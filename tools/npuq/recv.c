@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* npuq recv. */
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "group.h"
+
+#define NUMBER_DIGITS 12
+#define PATH_SIZE (PATH_MAX + 32)
+
+struct options {
+	struct queue_options queue;
+	const char *folder;
+	uint64_t count;
+	int64_t timeout_ns;
+	bool drops;
+};
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct options *options = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &options->queue;
+		return 0;
+	case 'o':
+		options->folder = arg;
+		return 0;
+	case 'n':
+		options->count = parse_number(state, arg, 0, UINT64_MAX - 1);
+		return 0;
+	case OPTION_TIMEOUT:
+		options->timeout_ns = parse_duration(state, arg);
+		return 0;
+	case ARGP_KEY_END:
+		if (!options->folder)
+			argp_error(state, "give --out DIR for the files");
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+/* Numbers go on from the files that are there, so that a second run sorts after the first. */
+static int find_last_number(const char *folder, uint64_t *last)
+{
+	DIR *listing = opendir(folder);
+	struct dirent *entry;
+
+	if (!listing)
+		return fail("%s: %m", folder);
+	while ((entry = readdir(listing))) {
+		uint64_t number = strtoull(entry->d_name, NULL, 10);
+
+		if (strspn(entry->d_name, "0123456789") == NUMBER_DIGITS && number > *last)
+			*last = number;
+	}
+	closedir(listing);
+	return EXIT_SUCCESS;
+}
+
+/* A chain is written as one file. Another recv may be taking numbers in the same folder. */
+static int save(struct npuq_mbuf *message, const char *folder, uint64_t *last, char path[PATH_SIZE])
+{
+	unsigned int count = npuq_mbuf_chain_count(message);
+	struct npuq_file *file;
+	struct npuq_mbuf *part;
+	int ret;
+
+	do {
+		snprintf(path, PATH_SIZE, "%.*s/%0*" PRIu64 ".bin", PATH_MAX, folder, NUMBER_DIGITS,
+			 ++*last);
+		ret = npuq_file_create(path, NPUQ_FILE_PRIVATE, &file);
+		if (ret)
+			break;
+		for (unsigned int i = 0; i < count && !npuq_mbuf_chain_get(message, i, &part); i++)
+			npuq_file_write(file, npuq_mbuf_data(part), npuq_mbuf_length(part));
+		ret = npuq_file_commit(file);
+	} while (ret == -EEXIST);
+	return ret;
+}
+
+/*
+ * A message leaves the queue only once it is in its file, so a full disk or a kill loses nothing.
+ * If another consumer takes it meanwhile, the file goes again. A queue that drops could win that
+ * race every time, so there the message is taken first.
+ */
+static int receive(const struct options *options, struct npuq_queue *queue, uint64_t *last)
+{
+	struct npuq_mbuf *message;
+	char path[PATH_SIZE];
+	uint64_t position;
+	int ret;
+
+	do {
+		ret = options->drops ?
+			      npuq_dequeue(queue, options->timeout_ns, &message) :
+			      npuq_queue_peek(queue, options->timeout_ns, &message, &position);
+		if (ret)
+			break;
+		ret = save(message, options->folder, last, path);
+		npuq_mbuf_free(message);
+		if (ret || options->drops)
+			break;
+		ret = npuq_queue_consume(queue, position);
+		if (ret)
+			unlink(path);
+	} while (ret == -EALREADY);
+	return ret;
+}
+
+int run_recv(int argc, char **argv)
+{
+	static const struct argp_option known[] = {
+		{ "out", 'o', "DIR", 0, "The folder for the files, created if it is missing" },
+		{ "count", 'n', "N", 0, "Stop after N messages; default: at a signal" },
+		{ "timeout", OPTION_TIMEOUT, "TIME", 0,
+		  "Fail after waiting this long for a message" },
+		{},
+	};
+	static const struct argp_child children[] = { { &queue_argp }, {} };
+	static const struct argp argp = {
+		known, parse_option, "QUEUE --out DIR",
+		"Write each message to a file; the names sort in the order of arrival. The queue and its group are created if they are missing.",
+		children
+	};
+	struct options options = { .queue.queue.use = NPUQ_CONSUMER,
+				   .count = UINT64_MAX,
+				   .timeout_ns = NPUQ_FOREVER };
+	uint64_t last = 0, received = 0;
+	struct npuq_group *group;
+	struct npuq_queue *queue;
+	struct npuq_queue_stats stats = { sizeof(stats) };
+	int ret;
+
+	argp_parse(&argp, argc, argv, 0, NULL, &options);
+	if (npuq_make_folders(options.folder))
+		return fail_library();
+	if (find_last_number(options.folder, &last) || open_queue(&options.queue, &group, &queue))
+		return EXIT_FAILURE;
+	cancel_on_signal(group);
+	ret = npuq_queue_stats(queue, &stats);
+	options.drops = stats.policy & NPUQ_QUEUE_OVERWRITE || stats.max_age_ns;
+	while (!ret && !was_signalled() && received < options.count) {
+		ret = receive(&options, queue, &last);
+		received += !ret;
+	}
+	if (ret && ret != -EINTR && ret != -ECANCELED)
+		return close_group(group, queue,
+				   fail("%s (%" PRIu64 " received)", npuq_last_error(), received));
+	if (received < options.count && options.count != UINT64_MAX)
+		return close_group(group, queue,
+				   fail("stopped after %" PRIu64 " of %" PRIu64 " messages",
+					received, options.count));
+	return close_group(group, queue, EXIT_SUCCESS);
+}

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* npuq send. */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "group.h"
+
+struct options {
+	struct queue_options queue;
+	int64_t timeout_ns;
+	char **files;
+	int file_count;
+};
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct options *options = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &options->queue;
+		return 0;
+	case OPTION_TIMEOUT:
+		options->timeout_ns = parse_duration(state, arg);
+		return 0;
+	case ARGP_KEY_ARGS:
+		if (!options->queue.queue_name)
+			return ARGP_ERR_UNKNOWN;
+		options->files = state->argv + state->next;
+		options->file_count = state->argc - state->next;
+		return 0;
+	case ARGP_KEY_END:
+		if (!options->file_count)
+			argp_error(state, "give a QUEUE and at least one FILE");
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+/* Before anything is sent, so that a mistyped name does not leave half the files in the queue. */
+static int check_files(const struct options *options, struct npuq_group *group)
+{
+	struct npuq_status *status;
+	uint64_t group_size;
+	struct stat file;
+
+	if (npuq_group_status(group, &status))
+		return fail_library();
+	group_size = status->size;
+	npuq_status_free(status);
+	for (int i = 0; i < options->file_count; i++) {
+		const char *path = options->files[i];
+
+		if (access(path, R_OK) || stat(path, &file))
+			return fail("%s: %m", path);
+		if (!S_ISREG(file.st_mode))
+			return fail("%s: not a regular file", path);
+		if ((uint64_t)file.st_size > group_size)
+			return fail("%s: its %jd bytes can never fit in a group of %ju; see --size",
+				    path, (intmax_t)file.st_size, (uintmax_t)group_size);
+	}
+	return EXIT_SUCCESS;
+}
+
+static int read_message(FILE *file, const char *path, struct npuq_group *group, int64_t timeout_ns,
+			struct npuq_mbuf **mbuf)
+{
+	struct stat status;
+	size_t length;
+
+	if (fstat(fileno(file), &status))
+		return fail("%s: %m", path);
+	if (npuq_mbuf_alloc(group, status.st_size, timeout_ns, mbuf))
+		return fail("%s: %s", path, npuq_last_error());
+	length = fread(npuq_mbuf_data(*mbuf), 1, status.st_size, file);
+	if (length == (size_t)status.st_size && fgetc(file) == EOF && !ferror(file))
+		return EXIT_SUCCESS;
+	return ferror(file) ? fail("%s: %m", path) :
+			      fail("%s: its size is not the %jd bytes that it claimed", path,
+				   (intmax_t)status.st_size);
+}
+
+static int send_file(const char *path, struct npuq_group *group, struct npuq_queue *queue,
+		     int64_t timeout_ns)
+{
+	FILE *file = fopen(path, "rbe");
+	struct npuq_mbuf *mbuf = NULL;
+	int status;
+
+	if (!file)
+		return fail("%s: %m", path);
+	status = read_message(file, path, group, timeout_ns, &mbuf);
+	fclose(file);
+	if (!status && npuq_enqueue(queue, mbuf, timeout_ns))
+		status = fail("%s: %s", path, npuq_last_error());
+	if (status)
+		npuq_mbuf_free(mbuf);
+	return status;
+}
+
+int run_send(int argc, char **argv)
+{
+	static const struct argp_option known[] = {
+		{ "timeout", OPTION_TIMEOUT, "TIME", 0, "Fail after waiting this long for room" },
+		{},
+	};
+	static const struct argp_child children[] = { { &queue_argp }, {} };
+	static const struct argp argp = {
+		known, parse_option, "QUEUE FILE...",
+		"Send each FILE as one message, creating the queue and its group if they are missing.",
+		children
+	};
+	struct options options = { .queue.queue.use = NPUQ_PRODUCER, .timeout_ns = NPUQ_FOREVER };
+	struct npuq_group *group;
+	struct npuq_queue *queue;
+	int status, sent = 0;
+
+	argp_parse(&argp, argc, argv, 0, NULL, &options);
+	if (open_queue(&options.queue, &group, &queue))
+		return EXIT_FAILURE;
+	cancel_on_signal(group);
+	status = check_files(&options, group);
+	while (!status && !was_signalled() && sent < options.file_count) {
+		status = send_file(options.files[sent], group, queue, options.timeout_ns);
+		sent += !status;
+	}
+	if (sent < options.file_count)
+		status = fail("sent %d of %d files", sent, options.file_count);
+	return close_group(group, queue, status);
+}
