@@ -6,8 +6,9 @@
  * and reads as if filled with zeros, or longer, if the excess is zeros (-E2BIG). Names end in NUL
  * (-ENAMETOOLONG). No operation waits for a message or for room: poll a watch for that.
  *
- * Each operation but WATCH is also an IORING_OP_URING_CMD whose cmd_op is the ioctl's number and
- * whose payload is a struct npuq_uring_cmd. It completes inline, with the ioctl's result.
+ * Each operation but GROUP_*, WATCH and WAKE is also an IORING_OP_URING_CMD whose cmd_op is the
+ * ioctl's number and whose payload is a struct npuq_uring_cmd. It completes inline, with the
+ * ioctl's result.
  */
 #ifndef NPUQ_UAPI_IOCTL_H
 #define NPUQ_UAPI_IOCTL_H
@@ -37,6 +38,7 @@ struct npuq_uring_cmd {
 	__u64 pad;
 };
 
+#define NPUQ_DEFAULT_GROUP "default"
 #define NPUQ_GROUP_NAME_SIZE 64
 #define NPUQ_QUEUE_NAME_SIZE 128
 
@@ -46,7 +48,7 @@ struct npuq_uring_cmd {
 
 /*
  * Makes this file a member of a group until it is closed or the process dies. From then on only
- * this process can use the file (-EOWNERDEAD). Map it shared, from offset 0.
+ * this process can use the file (-EOWNERDEAD); before, most operations are -ENOTCONN. Map it shared.
  * -EACCES: the mode forbids it. -EDQUOT: over the user's limit. -EUSERS: 255 members.
  */
 struct npuq_ioc_group_open {

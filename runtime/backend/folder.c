@@ -77,7 +77,7 @@ static int find_place(struct place *place, const char *name)
 	int ret;
 
 	place->name = name;
-	place->per_user = !strcmp(name, "default");
+	place->per_user = !strcmp(name, NPUQ_DEFAULT_GROUP);
 	snprintf(place->entry, sizeof(place->entry), place->per_user ? "%s@%u" : "%s", name,
 		 geteuid());
 	snprintf(place->workshop, sizeof(place->workshop), ".workshop@%u", geteuid());

@@ -67,7 +67,8 @@ static int choose_name(const char *given, char name[NPUQ_GROUP_NAME_SIZE])
 	int ret;
 
 	if (!given)
-		given = from_environment && *from_environment ? from_environment : "default";
+		given = from_environment && *from_environment ? from_environment :
+								NPUQ_DEFAULT_GROUP;
 	ret = npuq_shm_check_group_name(given);
 	if (ret)
 		return npuq_fail(

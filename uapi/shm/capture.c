@@ -181,6 +181,7 @@ static __u64 capture_overdue_in(struct npuq_shm *shm, __u32 index, const struct 
 
 		if (!op)
 			break;
+		cond_resched();
 		serial = npuq_max(serial, npuq_observe(&op->serial));
 		if (READ_ONCE(op->overdue) == serial)
 			continue;
@@ -197,7 +198,6 @@ static __u64 capture_overdue_in(struct npuq_shm *shm, __u32 index, const struct 
 			WRITE_ONCE(op->overdue, serial);
 		}
 		npuq_shm_unlock(shm);
-		cond_resched();
 	}
 	return now + allowed - TICK_NS / 2;
 }

@@ -39,8 +39,9 @@ bool npuq_shm_is_ready(struct npuq_shm *shm, __u32 event)
 {
 	struct npuq_ring ring;
 
-	if (event == NPUQ_EVENT_RECORDS)
-		return npuq_records_oldest_unclaimed(shm);
+	if (event <= NPUQ_EVENT_RECORDS)
+		return event == NPUQ_EVENT_RECORDS && shm->records &&
+		       npuq_records_oldest_unclaimed(shm);
 	if (npuq_ring_load(shm, npuq_event_queue(event), &ring))
 		return false;
 	if (npuq_event_side(event) == NPUQ_PRODUCERS)

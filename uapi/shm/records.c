@@ -45,6 +45,7 @@ struct npuq_span npuq_records_pin(struct npuq_shm *shm, struct npuq_shm_record *
 void npuq_records_commit(struct npuq_shm *shm, struct npuq_shm_record *slot)
 {
 	slot->record.id = ++shm->records->last_id;
+	npuq_shm_recorded(shm, &slot->record);
 	npuq_cas(&slot->status, 0, status_of(slot->record.id, 0));
 	npuq_shm_notify_group(shm, NPUQ_EVENT_RECORDS);
 }

@@ -5,6 +5,13 @@
 
 #include "view.h"
 
+/* The module supplies this, for its tracepoint. */
+#ifdef __KERNEL__
+void npuq_shm_recorded(struct npuq_shm *shm, const struct npuq_record *record);
+#else
+#define npuq_shm_recorded(shm, record) ((void)0)
+#endif
+
 /* Under the lock: a cleared slot to fill and commit, or null, which is counted, if none is left. */
 struct npuq_shm_record *npuq_records_reserve(struct npuq_shm *shm);
 /* Under the lock: keeps @size bytes at @offset of @mbuf's data. See npuq_shm_share(). */

@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <linux/miscdevice.h>
+#include <linux/module.h>
+#include <linux/slab.h>
+
+#include "device.h"
+#include "features.h"
+#include "queue.h"
+#include "report.h"
+#include "trigger.h"
+#include "watch.h"
+
+#define CREATE_TRACE_POINTS
+#include "trace.h"
+
+enum needs {
+	/* The caller is the process that joined a group with this file. */
+	MEMBER = BIT(0),
+	LOCK = BIT(1),
+	/* It may take long or make a descriptor, so it is no io_uring command. */
+	IOCTL = BIT(2),
+};
+
+struct operation {
+	unsigned int command;
+	enum needs needs;
+	int (*handler)(struct npuq_member *member, void *data);
+};
+
+static int npuq_ioctl_version(struct npuq_member *member, void *data)
+{
+	*(struct npuq_ioc_version *)data = (struct npuq_ioc_version){
+		.major = NPUQ_ABI_MAJOR,
+		.minor = NPUQ_ABI_MINOR,
+		.layout = NPUQ_LAYOUT_VERSION,
+		.caps = __is_defined(HAVE_URING_CMD) ? NPUQ_CAP_URING_CMD : 0,
+	};
+	return 0;
+}
+
+#define OPERATION(name, handler, needs) \
+	[_IOC_NR(NPUQ_IOCTL_##name)] = { NPUQ_IOCTL_##name, needs, handler }
+
+static const struct operation operations[] = {
+	OPERATION(VERSION, npuq_ioctl_version, 0),
+	OPERATION(GROUP_OPEN, npuq_ioctl_group_open, LOCK | IOCTL),
+	OPERATION(GROUP_LEAVE, npuq_ioctl_group_leave, MEMBER | LOCK | IOCTL),
+	OPERATION(GROUP_REMOVE, npuq_ioctl_group_remove, IOCTL),
+	OPERATION(GROUP_STATUS, npuq_ioctl_group_status, MEMBER | IOCTL),
+	OPERATION(QUEUE_OPEN, npuq_ioctl_queue_open, MEMBER | LOCK),
+	OPERATION(QUEUE_CLOSE, npuq_ioctl_queue_close, MEMBER | LOCK),
+	OPERATION(MBUF_ALLOC, npuq_ioctl_mbuf_alloc, MEMBER | LOCK),
+	OPERATION(MBUF_FREE, npuq_ioctl_mbuf_free, MEMBER | LOCK),
+	OPERATION(MBUF_INFO, npuq_ioctl_mbuf_info, MEMBER | LOCK),
+	OPERATION(ENQUEUE, npuq_ioctl_enqueue, MEMBER | LOCK),
+	OPERATION(DEQUEUE, npuq_ioctl_dequeue, MEMBER | LOCK),
+	OPERATION(WATCH, npuq_ioctl_watch, MEMBER | IOCTL),
+	OPERATION(WAKE, npuq_ioctl_wake, MEMBER | IOCTL),
+	OPERATION(TRIGGER, npuq_ioctl_trigger, MEMBER | LOCK),
+	OPERATION(RECORD_READ, npuq_ioctl_record_read, MEMBER | LOCK),
+	OPERATION(RECORD_ACK, npuq_ioctl_record_ack, MEMBER | LOCK),
+	OPERATION(STREAM, npuq_ioctl_stream, MEMBER | LOCK),
+};
+
+/* By number and direction, so that the struct's size is free to change. */
+static const struct operation *find_operation(unsigned int command)
+{
+	const struct operation *operation =
+		&operations[npuq_bound(_IOC_NR(command), ARRAY_SIZE(operations))];
+
+	return (operation->command ^ command) & ~IOCSIZE_MASK ? NULL : operation;
+}
+
+static int call(struct npuq_member *member, const struct operation *operation, void *data)
+{
+	int ret;
+
+	if (operation->needs & LOCK && mutex_lock_killable(&member->lock))
+		return -EINTR;
+	ret = operation->needs & MEMBER ? PTR_ERR_OR_ZERO(npuq_member_group(member)) : 0;
+	ret = ret ?: operation->handler(member, data);
+	if (operation->needs & LOCK)
+		mutex_unlock(&member->lock);
+	return ret;
+}
+
+static int dispatch(struct file *file, const struct operation *operation, unsigned int command,
+		    void __user *argument)
+{
+	size_t size = _IOC_SIZE(operation->command), their_size = _IOC_SIZE(command);
+	u64 small[8] = {};
+	void *data = size <= sizeof(small) ? small : kzalloc(size, GFP_KERNEL_ACCOUNT);
+	int ret = 0;
+
+	if (!data)
+		return -ENOMEM;
+	if (_IOC_DIR(command) & _IOC_WRITE)
+		ret = copy_struct_from_user(data, size, argument, their_size);
+	ret = ret ?: call(file->private_data, operation, data);
+	if (!ret && _IOC_DIR(command) & _IOC_READ)
+		ret = npuq_copy_out(argument, their_size, data, size);
+	if (data != small)
+		kfree(data);
+	return ret;
+}
+
+static long device_ioctl(struct file *file, unsigned int command, unsigned long argument)
+{
+	const struct operation *operation = find_operation(command);
+
+	return operation ? dispatch(file, operation, command, (void __user *)argument) : -ENOTTY;
+}
+
+#ifdef HAVE_URING_CMD
+/* Always completes inline. No handler returns -EAGAIN, which would ask for a retry on a worker. */
+static int device_uring_cmd(struct io_uring_cmd *command, unsigned int issue_flags)
+{
+	const struct npuq_uring_cmd *payload = npuq_uring_payload(command);
+	const struct operation *operation = find_operation(command->cmd_op);
+
+	if (!operation || operation->needs & IOCTL)
+		return -ENOTTY;
+	/* The payload may still be in the ring, where the program can change it. */
+	if (READ_ONCE(payload->pad))
+		return -EINVAL;
+	return dispatch(command->file, operation, command->cmd_op,
+			u64_to_user_ptr(READ_ONCE(payload->arg)));
+}
+#endif
+
+static int device_mmap(struct file *file, struct vm_area_struct *vma)
+{
+	struct npuq_group *group = npuq_member_group(file->private_data);
+
+	return IS_ERR(group) ? PTR_ERR(group) : npuq_group_mmap(group, vma);
+}
+
+static int device_open(struct inode *inode, struct file *file)
+{
+	struct npuq_member *member;
+
+	/* Every member can write its group, and no open mode should suggest otherwise. */
+	if ((file->f_flags & O_ACCMODE) != O_RDWR)
+		return -EACCES;
+	member = kzalloc(sizeof(*member), GFP_KERNEL_ACCOUNT);
+	if (!member)
+		return -ENOMEM;
+	npuq_member_init(member);
+	file->private_data = member;
+	return nonseekable_open(inode, file);
+}
+
+static int device_release(struct inode *inode, struct file *file)
+{
+	npuq_member_fini(file->private_data);
+	kfree(file->private_data);
+	return 0;
+}
+
+static const struct file_operations device_operations = {
+	.owner = THIS_MODULE,
+	.open = device_open,
+	.release = device_release,
+	.mmap = device_mmap,
+	.unlocked_ioctl = device_ioctl,
+	.compat_ioctl = compat_ptr_ioctl,
+#ifdef HAVE_URING_CMD
+	.uring_cmd = device_uring_cmd,
+#endif
+};
+
+struct npuq_member *npuq_file_member(struct file *file)
+{
+	return file->f_op == &device_operations ? file->private_data : NULL;
+}
+
+/* Open to all, like /dev/shm: each group has its own owner and mode, and each user a limit. */
+static struct miscdevice device = {
+	.minor = MISC_DYNAMIC_MINOR,
+	.name = "npuq",
+	.fops = &device_operations,
+	.mode = 0666,
+};
+
+static int __init npuq_init(void)
+{
+	return misc_register(&device);
+}
+module_init(npuq_init);
+
+static void __exit npuq_exit(void)
+{
+	misc_deregister(&device);
+	npuq_groups_remove_all();
+}
+module_exit(npuq_exit);
+
+MODULE_DESCRIPTION("Zero-copy queues and exception records for NPU pipelines");
+MODULE_LICENSE("Dual MIT/GPL");

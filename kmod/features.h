@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* What differs between the kernels that npuq builds on. Kbuild does the probing. */
+#ifndef NPUQ_FEATURES_H
+#define NPUQ_FEATURES_H
+
+#include <linux/mm.h>
+
+#if !defined(CONFIG_64BIT) || !defined(CONFIG_MMU_NOTIFIER)
+#error "npuq needs a 64-bit kernel with CONFIG_MMU_NOTIFIER"
+#endif
+
+#if defined(HAVE_URING_CMD_HEADER)
+#include <linux/io_uring/cmd.h>
+#elif defined(HAVE_URING_CMD)
+#include <linux/io_uring.h>
+#endif
+
+#ifdef HAVE_URING_CMD_SQE
+#define npuq_uring_payload(command) ((const void *)(command)->sqe->cmd)
+#else
+#define npuq_uring_payload(command) ((command)->cmd)
+#endif
+
+#ifndef HAVE_VM_FLAGS_SET
+static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
+{
+	vma->vm_flags |= flags;
+}
+#endif
+
+#endif

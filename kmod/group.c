@@ -1,0 +1,277 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <linux/cred.h>
+#include <linux/moduleparam.h>
+#include <linux/slab.h>
+#include <linux/vmalloc.h>
+
+#include "features.h"
+#include "member.h"
+#include "report.h"
+#include "uapi/shm/heap.h"
+#include "uapi/shm/member.h"
+#include "uapi/shm/records.h"
+
+/* Shortage is the creator's error, and no reason to kill anyone. */
+#define GFP_GROUP (GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
+
+static unsigned long max_bytes_per_user;
+module_param(max_bytes_per_user, ulong, 0644);
+MODULE_PARM_DESC(max_bytes_per_user, "Memory in one user's groups (default 0: half of RAM)");
+
+static unsigned int max_groups_per_user = 64;
+module_param(max_groups_per_user, uint, 0644);
+MODULE_PARM_DESC(max_groups_per_user, "Groups that one user may have (default 64)");
+
+static DEFINE_MUTEX(creation_lock);
+static DEFINE_MUTEX(registry_lock);
+static LIST_HEAD(groups);
+
+static struct npuq_group *find(const char *name)
+{
+	bool per_user = !strcmp(name, NPUQ_DEFAULT_GROUP);
+	struct npuq_group *group;
+
+	lockdep_assert_held(&registry_lock);
+	list_for_each_entry(group, &groups, node)
+		if (group->named && !strcmp(group->name, name) &&
+		    (!per_user || uid_eq(group->uid, current_fsuid())))
+			return group;
+	return NULL;
+}
+
+static bool may_join(const struct npuq_group *group)
+{
+	umode_t mode = group->mode;
+
+	if (uid_eq(group->uid, current_fsuid()))
+		mode >>= 6;
+	else if (in_group_p(group->gid))
+		mode >>= 3;
+	return (mode & 06) == 06 || capable(CAP_DAC_OVERRIDE);
+}
+
+/* Lists @new, which from then on counts against its owner. */
+static int charge(struct npuq_group *new)
+{
+	unsigned long limit = READ_ONCE(max_bytes_per_user) >> PAGE_SHIFT;
+	size_t pages = new->page_count, count = 1;
+	struct npuq_group *group;
+	int ret = -EDQUOT;
+
+	if (!READ_ONCE(max_bytes_per_user))
+		limit = totalram_pages() / 2;
+	mutex_lock(&registry_lock);
+	list_for_each_entry(group, &groups, node) {
+		if (uid_eq(group->uid, new->uid)) {
+			pages += group->page_count;
+			count++;
+		}
+	}
+	if (pages <= limit && count <= READ_ONCE(max_groups_per_user)) {
+		list_add(&new->node, &groups);
+		ret = 0;
+	}
+	mutex_unlock(&registry_lock);
+	return ret;
+}
+
+static int reserve_memory(struct npuq_group *group, const struct npuq_shm_shape *shape)
+{
+	struct npuq_shm *shm = &group->view.shm;
+	struct npuq_shm_header *header;
+
+	group->pages = kvcalloc(group->page_count, sizeof(*group->pages), GFP_GROUP);
+	if (!group->pages)
+		return -ENOMEM;
+	for (size_t i = 0; i < group->page_count; i++) {
+		group->pages[i] = alloc_page(GFP_GROUP);
+		if (!group->pages[i] || npuq_should_give_up())
+			return -ENOMEM;
+	}
+	header = vmap(group->pages, group->page_count, VM_MAP, PAGE_KERNEL);
+	if (!header)
+		return -ENOMEM;
+	npuq_shm_map(shm, header, shape);
+	shm->records = kvzalloc(sizeof(*shm->records), GFP_GROUP);
+	if (!shm->records)
+		return -ENOMEM;
+	npuq_shm_format(shm);
+	npuq_shm_enter(shm, 0);
+	return 0;
+}
+
+static void release(struct kref *kref)
+{
+	struct npuq_group *group = container_of(kref, struct npuq_group, kref);
+
+	/* The work can start the timer, but not the reverse. */
+	cancel_work_sync(&group->work);
+	cancel_delayed_work_sync(&group->timer);
+	kvfree(group->view.shm.records);
+	vunmap(group->view.shm.header);
+	/* A page that a driver has pinned outlasts this. */
+	for (size_t i = 0; group->pages && i < group->page_count && group->pages[i]; i++) {
+		put_page(group->pages[i]);
+		npuq_shm_breathe(i);
+	}
+	kvfree(group->pages);
+
+	mutex_lock(&registry_lock);
+	list_del(&group->node);
+	mutex_unlock(&registry_lock);
+	kvfree(group);
+}
+
+struct npuq_group *npuq_group_get(struct npuq_group *group)
+{
+	kref_get(&group->kref);
+	return group;
+}
+
+void npuq_group_put(struct npuq_group *group)
+{
+	kref_put(&group->kref, release);
+}
+
+/* Outside the registry's lock, since it takes a while. The name appears last. */
+static struct npuq_group *create(const struct npuq_ioc_group_open *request,
+				 const struct npuq_shm_shape *shape)
+{
+	struct npuq_group *group = kvzalloc(sizeof(*group), GFP_GROUP);
+	int ret;
+
+	if (!group)
+		return ERR_PTR(-ENOMEM);
+	kref_init(&group->kref);
+	group->view.group = group;
+	group->page_count = npuq_shm_size(shape) >> PAGE_SHIFT;
+	group->uid = current_fsuid();
+	group->gid = current_fsgid();
+	group->mode = request->mode;
+	strscpy(group->name, request->name, sizeof(group->name));
+	INIT_LIST_HEAD(&group->node);
+	INIT_KFIFO(group->reports);
+	for (size_t bell = 0; bell < NPUQ_BELLS; bell++)
+		init_waitqueue_head(&group->bells[bell]);
+	npuq_members_init(group);
+
+	ret = charge(group) ?: reserve_memory(group, shape);
+	if (ret) {
+		npuq_group_put(group);
+		return ERR_PTR(ret);
+	}
+	npuq_group_get(group);
+	mutex_lock(&registry_lock);
+	group->named = true;
+	mutex_unlock(&registry_lock);
+	return group;
+}
+
+/* Null if there is none of that name. */
+static struct npuq_group *get_existing(const struct npuq_ioc_group_open *request)
+{
+	struct npuq_group *group;
+
+	mutex_lock(&registry_lock);
+	group = find(request->name);
+	if (group && request->flags & NPUQ_OPEN_NEW)
+		group = ERR_PTR(-EEXIST);
+	else if (group)
+		group = may_join(group) ? npuq_group_get(group) : ERR_PTR(-EACCES);
+	mutex_unlock(&registry_lock);
+	return group;
+}
+
+struct npuq_group *npuq_group_open(struct npuq_ioc_group_open *request)
+{
+	struct npuq_shm_shape shape;
+	struct npuq_group *group;
+	int ret;
+
+	ret = npuq_shm_check_request(request, PAGE_SIZE, &shape);
+	if (ret)
+		return ERR_PTR(ret);
+	group = get_existing(request);
+	if (group || request->flags & NPUQ_OPEN_EXISTING)
+		return group ?: ERR_PTR(-ENOENT);
+
+	/* Stages that start together must not each take the memory, and run into the limit. */
+	if (mutex_lock_killable(&creation_lock))
+		return ERR_PTR(-EINTR);
+	group = get_existing(request) ?: create(request, &shape);
+	mutex_unlock(&creation_lock);
+	return group;
+}
+
+int npuq_ioctl_group_remove(struct npuq_member *member, void *data)
+{
+	struct npuq_ioc_group_remove *request = data;
+	struct npuq_group *group;
+	int ret = npuq_shm_check_group_name(request->name);
+
+	if (ret)
+		return ret;
+	mutex_lock(&registry_lock);
+	group = find(request->name);
+	if (!group)
+		ret = -ENOENT;
+	else if (!uid_eq(group->uid, current_fsuid()) && !capable(CAP_FOWNER))
+		ret = -EPERM;
+	else
+		group->named = false;
+	mutex_unlock(&registry_lock);
+	if (!ret)
+		npuq_group_put(group);
+	return ret;
+}
+
+/* With the device gone, only their names still hold them. */
+void npuq_groups_remove_all(void)
+{
+	struct npuq_group *group, *next;
+
+	list_for_each_entry_safe(group, next, &groups, node)
+		npuq_group_put(group);
+}
+
+int npuq_ioctl_group_status(struct npuq_member *member, void *data)
+{
+	struct npuq_group *group = member->view.group;
+	struct npuq_ioc_group_status *status = data;
+
+	npuq_members_service(group);
+	status->uid = from_kuid_munged(current_user_ns(), group->uid);
+	status->gid = from_kgid_munged(current_user_ns(), group->gid);
+	status->mode = group->mode;
+	status->reports_unmatched = npuq_reports_unmatched();
+	npuq_records_count(&group->view.shm, status);
+	status->records_dropped += atomic64_read(&group->reports_dropped);
+	return 0;
+}
+
+static vm_fault_t fault(struct vm_fault *vmf)
+{
+	struct npuq_group *group = vmf->vma->vm_private_data;
+
+	if (vmf->pgoff >= group->page_count)
+		return VM_FAULT_SIGBUS;
+	vmf->page = group->pages[vmf->pgoff];
+	get_page(vmf->page);
+	return 0;
+}
+
+static const struct vm_operations_struct vm_operations = {
+	.fault = fault,
+};
+
+/* The mapping holds the file, which holds the group. */
+int npuq_group_mmap(struct npuq_group *group, struct vm_area_struct *vma)
+{
+	if (!(vma->vm_flags & VM_SHARED) || vma->vm_pgoff > group->page_count ||
+	    vma_pages(vma) > group->page_count - vma->vm_pgoff)
+		return -EINVAL;
+	vm_flags_set(vma, VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP);
+	vma->vm_private_data = group;
+	vma->vm_ops = &vm_operations;
+	return 0;
+}

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* Groups: their names, memory, owners and limits. */
+#ifndef NPUQ_GROUP_H
+#define NPUQ_GROUP_H
+
+#include <linux/kfifo.h>
+#include <linux/kref.h>
+#include <linux/mutex.h>
+#include <linux/uidgid.h>
+#include <linux/wait.h>
+#include <linux/workqueue.h>
+
+#include "uapi/shm/capture.h"
+
+struct npuq_group;
+struct npuq_member;
+
+/* What the shared code works on, for one member or for the kernel itself. */
+struct npuq_view {
+	struct npuq_shm shm;
+	struct npuq_group *group;
+};
+
+struct npuq_report {
+	u32 member;
+	struct npuq_fault fault;
+};
+
+struct npuq_group {
+	/* One for the name, and one for each member and watch. */
+	struct kref kref;
+	struct npuq_view view;
+	struct page **pages;
+	size_t page_count;
+	kuid_t uid;
+	kgid_t gid;
+	umode_t mode;
+
+	/* Under the registry's lock. A group without a name still counts against its owner. */
+	struct list_head node;
+	char name[NPUQ_GROUP_NAME_SIZE];
+	bool named;
+
+	/* Held to take or vacate a slot, and while cleaning up. */
+	struct mutex lock;
+	DECLARE_BITMAP(taken, NPUQ_MAX_MEMBERS);
+	/* Members to clean up after, and those of them that died. Set without the lock. */
+	DECLARE_BITMAP(gone, NPUQ_MAX_MEMBERS);
+	DECLARE_BITMAP(died, NPUQ_MAX_MEMBERS);
+	struct work_struct work;
+	struct delayed_work timer;
+
+	/* Filled under the streams' lock, and emptied under the group's. */
+	DECLARE_KFIFO(reports, struct npuq_report, NPUQ_MAX_RECORDS);
+	atomic64_t reports_dropped;
+
+	wait_queue_head_t bells[NPUQ_BELLS];
+	atomic64_t memory_wakes;
+};
+
+/* Finds or creates it, with the caller's credentials. Returns a reference or an ERR_PTR(). */
+struct npuq_group *npuq_group_open(struct npuq_ioc_group_open *request);
+struct npuq_group *npuq_group_get(struct npuq_group *group);
+/* May sleep. */
+void npuq_group_put(struct npuq_group *group);
+
+int npuq_group_mmap(struct npuq_group *group, struct vm_area_struct *vma);
+void npuq_groups_remove_all(void);
+
+int npuq_ioctl_group_remove(struct npuq_member *member, void *data);
+int npuq_ioctl_group_status(struct npuq_member *member, void *data);
+
+#endif

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* Members: joining, leaving and dying. */
+#ifndef NPUQ_MEMBER_H
+#define NPUQ_MEMBER_H
+
+#include <linux/mmu_notifier.h>
+
+#include "group.h"
+#include "uapi/shm/mbuf.h"
+
+/* An open file, or a driver's client. */
+struct npuq_member {
+	/* Its group is null until it joins, and then stays until it is destroyed. */
+	struct npuq_view view;
+	/* Held while it joins, leaves, or has anything of its slot's in hand. */
+	struct mutex lock;
+	struct npuq_cache *cache;
+	/* Set once, by whoever ends the membership. */
+	atomic_t ended;
+
+	/* A process dies with its address space, whoever still holds its file. Null for a client. */
+	struct mm_struct *mm;
+	struct mmu_notifier notifier;
+
+	/* Under the streams' lock. */
+	struct list_head streams;
+	unsigned int stream_count;
+};
+
+void npuq_member_init(struct npuq_member *member);
+/* For a client. Takes its own reference to @group. */
+int npuq_member_join(struct npuq_member *member, struct npuq_group *group);
+/* Leaves, if it has not, and lets go of the group. */
+void npuq_member_fini(struct npuq_member *member);
+
+/* The group of a member that is the calling process, or an ERR_PTR(). */
+struct npuq_group *npuq_member_group(struct npuq_member *member);
+
+void npuq_members_init(struct npuq_group *group);
+/* Turns reports and overdue operators into records, and cleans up after those who have gone. */
+void npuq_members_service(struct npuq_group *group);
+
+int npuq_ioctl_group_open(struct npuq_member *member, void *data);
+int npuq_ioctl_group_leave(struct npuq_member *member, void *data);
+
+#endif

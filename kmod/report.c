@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <linux/export.h>
+#include <linux/hashtable.h>
+#include <linux/slab.h>
+
+#include "npuq_driver.h"
+#include "report.h"
+#include "trace.h"
+
+#define MAX_STREAMS_PER_MEMBER 4096
+
+struct stream {
+	u64 key;
+	struct npuq_member *member;
+	struct hlist_node by_key;
+	struct list_head of_member;
+};
+
+/* Raw, since a driver may report from a hard interrupt even on a real-time kernel. */
+static DEFINE_RAW_SPINLOCK(streams_lock);
+static DEFINE_HASHTABLE(streams, 12);
+static atomic64_t unmatched;
+
+static u64 stream_key(u32 device, u32 stream)
+{
+	return (u64)device << 32 | stream;
+}
+
+static struct stream *find(u64 key)
+{
+	struct stream *stream;
+
+	hash_for_each_possible(streams, stream, by_key, key)
+		if (stream->key == key)
+			return stream;
+	return NULL;
+}
+
+static int add(struct npuq_member *member, u64 key)
+{
+	struct stream *existing, *stream = kmalloc(sizeof(*stream), GFP_KERNEL_ACCOUNT);
+	int ret = 0;
+
+	if (!stream)
+		return -ENOMEM;
+	raw_spin_lock_irq(&streams_lock);
+	existing = find(key);
+	if (existing) {
+		ret = existing->member == member ? 0 : -EBUSY;
+	} else if (member->stream_count == MAX_STREAMS_PER_MEMBER) {
+		ret = -EDQUOT;
+	} else {
+		stream->key = key;
+		stream->member = member;
+		hash_add(streams, &stream->by_key, key);
+		list_add(&stream->of_member, &member->streams);
+		member->stream_count++;
+		stream = NULL;
+	}
+	raw_spin_unlock_irq(&streams_lock);
+	kfree(stream);
+	return ret;
+}
+
+/* Removes the member's stream with this key, or with a null @key any of them. */
+static int remove(struct npuq_member *member, const u64 *key)
+{
+	struct stream *stream;
+
+	raw_spin_lock_irq(&streams_lock);
+	stream = key ? find(*key) :
+		       list_first_entry_or_null(&member->streams, struct stream, of_member);
+	if (stream && stream->member == member) {
+		hash_del(&stream->by_key);
+		list_del(&stream->of_member);
+		member->stream_count--;
+	} else {
+		stream = NULL;
+	}
+	raw_spin_unlock_irq(&streams_lock);
+	if (!stream)
+		return -ENOENT;
+	kfree(stream);
+	return 0;
+}
+
+void npuq_streams_unregister_all(struct npuq_member *member)
+{
+	while (!remove(member, NULL))
+		;
+}
+
+int npuq_ioctl_stream(struct npuq_member *member, void *data)
+{
+	struct npuq_ioc_stream *request = data;
+	u64 key = stream_key(request->device, request->stream);
+
+	if (request->flags & ~NPUQ_STREAM_UNREGISTER || request->pad)
+		return -EINVAL;
+	return request->flags ? remove(member, &key) : add(member, key);
+}
+
+static int hand_over(struct npuq_member *member, struct npuq_report *report)
+{
+	struct npuq_group *group = member->view.group;
+
+	report->member = member->view.shm.member;
+	if (!kfifo_in(&group->reports, report, 1)) {
+		atomic64_inc(&group->reports_dropped);
+		return -ENOSPC;
+	}
+	queue_work(system_unbound_wq, &group->work);
+	return 0;
+}
+
+int npuq_report_exception(const struct npuq_exception *exception)
+{
+	struct npuq_report report = {
+		.fault.time_ns = ktime_get_real_ns(),
+		.fault.device = exception->device,
+		.fault.stream = exception->stream,
+		.fault.task = exception->task,
+		.fault.error_code = exception->error_code,
+		.fault.data_size = min_t(size_t, exception->data_size, NPUQ_DRIVER_DATA_SIZE),
+	};
+	struct stream *stream;
+	unsigned long flags;
+	int ret;
+
+	if (report.fault.data_size)
+		memcpy(report.fault.data, exception->data, report.fault.data_size);
+	raw_spin_lock_irqsave(&streams_lock, flags);
+	stream = find(stream_key(exception->device, exception->stream));
+	ret = stream ? hand_over(stream->member, &report) : -ESRCH;
+	raw_spin_unlock_irqrestore(&streams_lock, flags);
+	if (ret == -ESRCH)
+		atomic64_inc(&unmatched);
+	trace_npuq_report(&report.fault, ret);
+	return ret;
+}
+EXPORT_SYMBOL_GPL(npuq_report_exception);
+
+u64 npuq_reports_unmatched(void)
+{
+	return atomic64_read(&unmatched);
+}
+
+bool npuq_reports_record(struct npuq_group *group)
+{
+	struct npuq_shm *shm = &group->view.shm;
+	struct npuq_report report;
+
+	lockdep_assert_held(&group->lock);
+	for (unsigned int left = kfifo_len(&group->reports); left; left--) {
+		/* Pairs with kfifo_in(), which publishes the report before the length. */
+		smp_rmb();
+		if (!kfifo_peek(&group->reports, &report) ||
+		    npuq_patiently(shm, npuq_capture_fault(shm, report.member, &report.fault)))
+			return false;
+		kfifo_skip(&group->reports);
+	}
+	return true;
+}

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <linux/anon_inodes.h>
+#include <linux/module.h>
+#include <linux/poll.h>
+#include <linux/slab.h>
+
+#include "watch.h"
+
+struct npuq_watch {
+	struct npuq_group *group;
+	struct npuq_ioc_watch request;
+	/* The group's count of freed memory when this was last read. */
+	s64 memory_wakes;
+};
+
+int npuq_shm_wake(struct npuq_shm *shm, u32 event)
+{
+	struct npuq_group *group = container_of(shm, struct npuq_view, shm)->group;
+
+	if (event == NPUQ_EVENT_MEMORY)
+		atomic64_inc(&group->memory_wakes);
+	/* Without a key, so that every kind of poller asks again, which also arms it again. */
+	wake_up_interruptible_all(npuq_bell(group, event));
+	return 0;
+}
+
+int npuq_ioctl_wake(struct npuq_member *member, void *data)
+{
+	struct npuq_group *group = member->view.group;
+	struct npuq_ioc_wake *request = data;
+
+	if (request->pad || !npuq_is_event(group, request->event))
+		return -EINVAL;
+	/* This is also how a run says that it has a deadline. */
+	if (request->event == NPUQ_EVENT_RECORDS)
+		npuq_members_service(group);
+	return npuq_shm_wake(&group->view.shm, request->event);
+}
+
+bool npuq_arm_and_check(struct npuq_group *group, u32 event)
+{
+	npuq_shm_arm(&group->view.shm, event);
+	return npuq_shm_is_ready(&group->view.shm, event);
+}
+
+static __poll_t check(struct npuq_watch *watch)
+{
+	struct npuq_group *group = watch->group;
+	u32 event = watch->request.event;
+	__poll_t mask = npuq_arm_and_check(group, event) ? EPOLLIN | EPOLLRDNORM : 0;
+
+	if (event == NPUQ_EVENT_MEMORY &&
+	    atomic64_read(&group->memory_wakes) != READ_ONCE(watch->memory_wakes))
+		mask |= EPOLLIN | EPOLLRDNORM;
+	if (watch->request.flags & NPUQ_WATCH_HANGUP &&
+	    npuq_shm_is_hung_up(&group->view.shm, event))
+		mask |= EPOLLIN | EPOLLHUP;
+	return mask;
+}
+
+static __poll_t watch_poll(struct file *file, poll_table *table)
+{
+	struct npuq_watch *watch = file->private_data;
+
+	poll_wait(file, npuq_bell(watch->group, watch->request.event), table);
+	return check(watch);
+}
+
+static void forget_freed_memory(struct npuq_watch *watch)
+{
+	WRITE_ONCE(watch->memory_wakes, atomic64_read(&watch->group->memory_wakes));
+	npuq_shm_arm(&watch->group->view.shm, watch->request.event);
+}
+
+static ssize_t watch_read(struct file *file, char __user *buffer, size_t size, loff_t *position)
+{
+	struct npuq_watch *watch = file->private_data;
+	u64 mask;
+
+	if (size < sizeof(mask))
+		return -EINVAL;
+	mask = (__force u32)check(watch);
+	forget_freed_memory(watch);
+	return copy_to_user(buffer, &mask, sizeof(mask)) ? -EFAULT : sizeof(mask);
+}
+
+static void destroy(struct npuq_watch *watch)
+{
+	npuq_group_put(watch->group);
+	kfree(watch);
+}
+
+static int watch_release(struct inode *inode, struct file *file)
+{
+	destroy(file->private_data);
+	return 0;
+}
+
+static const struct file_operations watch_operations = {
+	.owner = THIS_MODULE,
+	.poll = watch_poll,
+	.read = watch_read,
+	.release = watch_release,
+};
+
+int npuq_ioctl_watch(struct npuq_member *member, void *data)
+{
+	struct npuq_ioc_watch *request = data;
+	u32 known_flags = request->event > NPUQ_EVENT_RECORDS ? NPUQ_WATCH_HANGUP : 0;
+	struct npuq_watch *watch;
+	int fd;
+
+	if (request->flags & ~known_flags || !npuq_is_event(member->view.group, request->event))
+		return -EINVAL;
+	watch = kmalloc(sizeof(*watch), GFP_KERNEL_ACCOUNT);
+	if (!watch)
+		return -ENOMEM;
+	watch->group = npuq_group_get(member->view.group);
+	watch->request = *request;
+	forget_freed_memory(watch);
+	fd = anon_inode_getfd("[npuq-watch]", &watch_operations, watch, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		destroy(watch);
+	return fd;
+}

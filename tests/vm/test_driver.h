@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* The interface of a stand-in for an NPU driver, which only the selftests use. */
+#ifndef NPUQ_TEST_DRIVER_H
+#define NPUQ_TEST_DRIVER_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#define TEST_DRIVER_DEVICE "/dev/npuq_test"
+
+/* Reports this many times from one hard interrupt. The result is the last report's. */
+struct test_driver_fault {
+	__u32 device;
+	__u32 stream;
+	__u32 task;
+	__u32 error_code;
+	__u32 times;
+	char registers[12];
+};
+
+/* Waits for a message on "to_device", and puts its bytes, each inverted, on "from_device". */
+#define TEST_DRIVER_INVERT _IO('T', 0xe0)
+/* Joins the group of the descriptor that is the argument. */
+#define TEST_DRIVER_ATTACH _IO('T', 0xe1)
+#define TEST_DRIVER_FAULT _IOW('T', 0xe2, struct test_driver_fault)
+/* Takes a reference to the mbuf whose handle is the argument, as for DMA. */
+#define TEST_DRIVER_START_DMA _IO('T', 0xe3)
+/* Lets go of it. The result is the first byte of its first page. */
+#define TEST_DRIVER_END_DMA _IO('T', 0xe4)
+
+#endif
