@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -44,6 +45,9 @@ static int map_memory(struct npuq_membership *self, const char *name, uint32_t p
 	struct stat file;
 	int ret;
 
+	/* Keeps the FIFOs there for us if the group is removed. */
+	if (flock(self->embedded->folder, LOCK_SH | LOCK_NB))
+		return npuq_backend_refused(errno == EWOULDBLOCK ? -ENOENT : -errno, name);
 	self->fd =
 		openat(self->embedded->folder, NPUQ_MEMORY_FILE, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
 	if (self->fd < 0 || fstat(self->fd, &file) || pread(self->fd, &shape, sizeof(shape), 0) < 0)
@@ -95,10 +99,15 @@ close_files:
 
 static void leave(struct npuq_membership *self)
 {
+	struct stat file;
+	bool removed = !fstat(self->fd, &file) && !file.st_nlink;
+
 	npuq_shm_recover(&self->shm, self->shm.slot, false);
 	npuq_shm_vacate(&self->shm, self->shm.slot);
 	unmap(self);
 	forget(self);
+	if (removed)
+		npuq_folder_sweep();
 }
 
 static int get_status(struct npuq_membership *self, struct npuq_ioc_group_status *status)

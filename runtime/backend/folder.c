@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -18,7 +19,7 @@
 
 #define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 #define FIFO_NAME_SIZE 16
-/* The name of a group while it is in the workshop. */
+/* In the workshop, the name of the group being made. Removed ones go by their inode numbers. */
 #define UNFINISHED "group"
 
 struct place {
@@ -94,18 +95,31 @@ static int find_place(struct place *place, const char *name)
 	return place->root < 0 ? npuq_fail_errno("NPUQ_DIR: %s: %m", chosen) : 0;
 }
 
-static void clear_workshop(int workshop)
+/* The memory's name goes at once. Members open FIFOs as they need them, so those wait for them. */
+static void take_apart(int workshop, const char *entry)
 {
-	int folder = openat(workshop, UNFINISHED, OPEN_FOLDER);
+	int folder = openat(workshop, entry, OPEN_FOLDER);
 	char name[FIFO_NAME_SIZE];
 
 	if (folder < 0)
 		return;
 	unlinkat(folder, NPUQ_MEMORY_FILE, 0);
-	for (uint32_t fifo = 0; fifo < NPUQ_FIFOS; fifo++)
-		unlinkat(folder, fifo_name(name, fifo), 0);
+	if (!flock(folder, LOCK_EX | LOCK_NB)) {
+		for (uint32_t fifo = 0; fifo < NPUQ_FIFOS; fifo++)
+			unlinkat(folder, fifo_name(name, fifo), 0);
+		unlinkat(workshop, entry, AT_REMOVEDIR);
+	}
 	close(folder);
-	unlinkat(workshop, UNFINISHED, AT_REMOVEDIR);
+}
+
+static void clear_workshop(int workshop)
+{
+	struct dirent **entries = NULL;
+
+	for (int i = scandirat(workshop, ".", &entries, NULL, NULL); i-- > 0; free(entries[i]))
+		if (entries[i]->d_name[0] != '.')
+			take_apart(workshop, entries[i]->d_name);
+	free(entries);
 }
 
 /* Has the workshop to ourselves, cleared of whatever a killed process left in it. */
@@ -245,7 +259,7 @@ int npuq_folder_open(const struct npuq_ioc_group_open *request, const struct npu
 }
 
 /* $NPUQ_DIR may hold other things, which are not ours to remove. */
-static int check_removable(const struct place *place)
+static int check_removable(const struct place *place, char *new_name, size_t size)
 {
 	char path[sizeof(place->entry) + FIFO_NAME_SIZE], name[FIFO_NAME_SIZE];
 	struct stat status;
@@ -254,6 +268,7 @@ static int check_removable(const struct place *place)
 		return -errno;
 	if (geteuid() && status.st_uid != geteuid())
 		return -EPERM;
+	snprintf(new_name, size, "%ju", (uintmax_t)status.st_ino);
 	snprintf(path, sizeof(path), "%s/%s", place->entry, fifo_name(name, 1));
 	if (!S_ISDIR(status.st_mode) || fstatat(place->root, path, &status, AT_SYMLINK_NOFOLLOW))
 		return -ENOENT;
@@ -263,6 +278,7 @@ static int check_removable(const struct place *place)
 int npuq_folder_remove(const char *name)
 {
 	struct place place;
+	char new_name[24];
 	int workshop, ret = find_place(&place, name);
 
 	if (ret)
@@ -272,8 +288,8 @@ int npuq_folder_remove(const char *name)
 		ret = workshop;
 		goto close_root;
 	}
-	ret = check_removable(&place);
-	if (!ret && renameat(place.root, place.entry, workshop, UNFINISHED))
+	ret = check_removable(&place, new_name, sizeof(new_name));
+	if (!ret && renameat(place.root, place.entry, workshop, new_name))
 		ret = -errno;
 	if (ret)
 		npuq_backend_refused(ret, name);
@@ -281,4 +297,17 @@ int npuq_folder_remove(const char *name)
 close_root:
 	close(place.root);
 	return ret;
+}
+
+void npuq_folder_sweep(void)
+{
+	struct place place;
+	int workshop;
+
+	if (find_place(&place, ""))
+		return;
+	workshop = enter_workshop(&place);
+	if (workshop >= 0)
+		leave_workshop(&place, workshop);
+	close(place.root);
 }

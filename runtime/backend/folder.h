@@ -30,4 +30,7 @@ static inline uint64_t npuq_memory_file_size(const struct npuq_shm_shape *shape)
 	return npuq_shm_size(shape) + sizeof(struct npuq_shm_records);
 }
 
+/* Clears away what is left of removed groups whose folders no member has locked any more. */
+void npuq_folder_sweep(void);
+
 #endif
