@@ -86,10 +86,19 @@ int npuq_queue_attach(struct npuq_queue *queue, enum npuq_side side)
 	return ret;
 }
 
+static int check_reader(enum npuq_queue_use use, uint32_t policy, uint64_t max_age_ns,
+			const char *name)
+{
+	if (!(use & NPUQ_EXCLUSIVE_READER) || !(policy & NPUQ_QUEUE_OVERWRITE || max_age_ns))
+		return 0;
+	return npuq_fail(-EINVAL, "queue '%s' drops messages, so it cannot have an exclusive reader",
+			 name);
+}
+
 static int take_sides(struct npuq_queue *queue)
 {
 	struct npuq_ring *ring = &queue->ring;
-	int ret = 0;
+	int ret;
 
 	for (enum npuq_side side = NPUQ_CONSUMERS; side < NPUQ_SIDES; side++) {
 		queue->watches[side].request.event = npuq_side_event(ring->id, side);
@@ -97,12 +106,8 @@ static int take_sides(struct npuq_queue *queue)
 			queue->use & NPUQ_HANGUP ? NPUQ_WATCH_HANGUP : 0;
 		queue->watches[side].fd = -1;
 	}
-	if (queue->use & NPUQ_EXCLUSIVE_READER &&
-	    (ring->policy & NPUQ_QUEUE_OVERWRITE || ring->max_age_ns))
-		return npuq_fail(-EINVAL,
-				 "queue '%s' drops messages, so it cannot have an exclusive reader",
-				 queue->name);
-	if (queue->use & (NPUQ_CONSUMER | NPUQ_EXCLUSIVE_READER))
+	ret = check_reader(queue->use, ring->policy, ring->max_age_ns, queue->name);
+	if (!ret && queue->use & (NPUQ_CONSUMER | NPUQ_EXCLUSIVE_READER))
 		ret = npuq_queue_attach(queue, NPUQ_CONSUMERS);
 	if (!ret && queue->use & (NPUQ_PRODUCER | NPUQ_EXCLUSIVE_WRITER))
 		ret = npuq_queue_attach(queue, NPUQ_PRODUCERS);
@@ -143,6 +148,9 @@ int npuq_queue_open(struct npuq_group *group, const char *name, const struct npu
 	request.max_age_ns = ours.max_age_ns;
 	if (ours.use & ~KNOWN_USES)
 		return refused(group, -EINVAL, &request);
+	ret = check_reader(ours.use, ours.policy, ours.max_age_ns, name);
+	if (ret)
+		return ret;
 	queue = calloc(1, sizeof(*queue));
 	if (!queue)
 		return npuq_fail_nomem();
