@@ -162,8 +162,10 @@ static int sleep_on_watch(struct npuq_wait *wait, uint64_t waited)
 	struct timespec left = npuq_timespec(wait->timeout_ns - waited);
 
 	wait->phase = NPUQ_WAIT_WOKEN;
-	return ppoll(fds, ARRAY_SIZE(fds), wait->timeout_ns < 0 ? NULL : &left, NULL) < 0 ? -errno :
-											    0;
+	if (ppoll(fds, ARRAY_SIZE(fds), wait->timeout_ns < 0 ? NULL : &left, NULL) >= 0)
+		return 0;
+	/* The handler that interrupted us may have cancelled. */
+	return wait->group->watches.cancelled ? -ECANCELED : -errno;
 }
 
 static uint64_t time_waited(struct npuq_wait *wait)
