@@ -90,7 +90,7 @@ struct npuq_record {
 	__u32 tensor_count;
 	__u32 recent_count;
 	__u32 driver_data_size;
-	__u32 pad;
+	__u32 exception_level; /* what its process had set: 0, or brief, norm and detail from 1 */
 	char op_name[NPUQ_OP_NAME_SIZE]; /* empty unless the trigger brought them */
 	char op_type[NPUQ_OP_TYPE_SIZE];
 	__u8 driver_data[NPUQ_DRIVER_DATA_SIZE];

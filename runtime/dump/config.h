@@ -85,6 +85,12 @@ static inline bool npuq_config_dumps_ops(const struct npuq_config *config)
 	       config->public.kind != NPUQ_DUMP_EXCEPTION;
 }
 
+/* Reads a mask of struct npuq_dump_choice. */
+static inline bool npuq_is_dropped(uint64_t dropped, size_t index)
+{
+	return index < 64 && dropped >> index & 1;
+}
+
 /* Both give a value that may be changed until it is shared, or null with the error set. */
 struct npuq_config *npuq_config_new(void);
 struct npuq_config *npuq_config_derive(struct npuq_config *parent);

@@ -158,8 +158,6 @@ int npuq_incident_open(struct npuq_incident *incident, struct npuq_group *group,
 		       const struct npuq_record *record)
 {
 	struct npuq_bytes model = { npuq_record_bytes(group, record->model), record->model.size };
-	size_t room = record->tensor_count + 1;
-	struct npuq_dump_tensor *tensors;
 	int ret = 0;
 
 	*incident = (struct npuq_incident){ group, record };
@@ -170,6 +168,16 @@ int npuq_incident_open(struct npuq_incident *incident, struct npuq_group *group,
 	/* The tensors are worth having even without their names. */
 	if (ret)
 		npuq_log(NPUQ_LOG_WARNING, "record %llu: %s", record->id, npuq_last_error());
+	return npuq_incident_describe(incident);
+}
+
+int npuq_incident_describe(struct npuq_incident *incident)
+{
+	const struct npuq_record *record = incident->record;
+	size_t room = record->tensor_count + 1;
+	struct npuq_dump_tensor *tensors;
+	int ret;
+
 	find_op(incident);
 	if (incident->op)
 		room += incident->op->input_count + incident->op->output_count;

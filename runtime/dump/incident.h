@@ -28,10 +28,16 @@ int npuq_incident_open(struct npuq_incident *incident, struct npuq_group *group,
 		       const struct npuq_record *record);
 void npuq_incident_close(struct npuq_incident *incident);
 
+/* The second half of opening, for an incident that has its group, record and model. */
+int npuq_incident_describe(struct npuq_incident *incident);
+
 /* The model's description of one of the record's operators, which the caller frees. Or null. */
 struct npuq_dbg_op *npuq_incident_read_op(const struct npuq_incident *incident,
 					  const struct npuq_record_op *op);
 
 void npuq_incident_summarize(const struct npuq_incident *incident, FILE *to);
+
+/* What the detail level adds: the group's queues, and the driver's bytes. */
+void npuq_incident_add_detail(const struct npuq_incident *incident, FILE *to);
 
 #endif

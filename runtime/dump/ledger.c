@@ -241,8 +241,8 @@ int npuq_ledgers_settle(struct npuq_dump_counters *counters)
 		ret = npuq_fail(first_error, "%s", first_sentence);
 	first_error = 0;
 	if (counters) {
-		totals.size = counters->size;
-		memcpy(counters, &totals, MIN(counters->size, sizeof(totals)));
+		totals.struct_size = counters->struct_size;
+		memcpy(counters, &totals, MIN(counters->struct_size, sizeof(totals)));
 	}
 	pthread_mutex_unlock(&lock);
 	return ret;

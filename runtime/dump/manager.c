@@ -277,7 +277,7 @@ static int compose(const struct slot *slot, const struct npuq_config *live, int6
 		return ret;
 	}
 	if (live && live->public.exception_level) {
-		copy->public.kind = NPUQ_DUMP_EXCEPTION;
+		copy->public.kind = copy->public.kind ?: NPUQ_DUMP_EXCEPTION;
 		copy->public.exception_level = live->public.exception_level;
 		copy->public.exception_path = live->absolute_path ?: copy->public.exception_path;
 	}
@@ -296,8 +296,8 @@ int npuq_manager_get(uint64_t id, struct npuq_config *live, struct npuq_config *
 		return ret;
 	pthread_mutex_lock(&state_lock);
 	session = *link_to(id);
-	ret = compose(live ? &groups : slot_in_force(id), live, session ? session->worker : -1,
-		      out);
+	ret = compose(live && !live->public.exception_level ? &groups : slot_in_force(id), live,
+		      session ? session->worker : -1, out);
 	pthread_mutex_unlock(&state_lock);
 	return ret;
 }

@@ -60,11 +60,6 @@ static Npuq__Mapping__Shape *encode_shape(struct encoder *encoder, struct npuq_i
 		(message)->original_shape = encode_shape(encoder, (tensor)->original.shape); \
 	} while (0)
 
-static bool is_dropped(uint64_t dropped, size_t index)
-{
-	return index < 64 && dropped >> index & 1;
-}
-
 static void encode_inputs(struct encoder *encoder, Npuq__Mapping__Task *task,
 			  const struct npuq_dbg_op *op, uint64_t dropped)
 {
@@ -72,7 +67,7 @@ static void encode_inputs(struct encoder *encoder, Npuq__Mapping__Task *task,
 	for (size_t i = 0; task->inputs && i < op->input_count; i++) {
 		Npuq__Mapping__Input input = NPUQ__MAPPING__INPUT__INIT;
 
-		if (is_dropped(dropped, i))
+		if (npuq_is_dropped(dropped, i))
 			continue;
 		ENCODE_TENSOR(encoder, &input, &op->inputs[i]);
 		task->inputs[task->n_inputs++] = copy(encoder, &input, 1, sizeof(input));
@@ -87,7 +82,7 @@ static void encode_outputs(struct encoder *encoder, Npuq__Mapping__Task *task,
 		const struct npuq_original *original = &op->outputs[i].original;
 		Npuq__Mapping__Output output = NPUQ__MAPPING__OUTPUT__INIT;
 
-		if (is_dropped(dropped, i))
+		if (npuq_is_dropped(dropped, i))
 			continue;
 		ENCODE_TENSOR(encoder, &output, &op->outputs[i]);
 		SET_TEXT(&output, original_name, original->name);

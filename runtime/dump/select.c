@@ -257,7 +257,8 @@ int npuq_dump_select(const struct npuq_dump_config *config, const struct npuq_db
 	npuq_index_free(&selector.types);
 	npuq_arena_free(&scratch);
 	selection->public =
-		(struct npuq_dump_selection){ selector.ops, selector.count, selection->unmatched };
+		(struct npuq_dump_selection){ selector.ops, selector.count, selector.everything,
+					      selection->unmatched };
 	if (ret)
 		npuq_dump_selection_free(&selection->public);
 	else

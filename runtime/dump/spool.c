@@ -337,22 +337,10 @@ static bool is_unwritten_before(uint64_t ticket)
 }
 
 /* Later jobs are not waited for, or a busy thread could hold this one up for ever. */
-static void drain(void)
+void npuq_spool_drain(void)
 {
 	lock();
 	for (uint64_t ticket = spool.next_ticket; is_unwritten_before(ticket);)
 		await_progress();
 	unlock();
-}
-
-int npuq_dump_flush(struct npuq_dump_counters *counters)
-{
-	drain();
-	return npuq_ledgers_settle(counters);
-}
-
-static __attribute__((destructor)) void finish_at_exit(void)
-{
-	drain();
-	npuq_ledgers_save();
 }

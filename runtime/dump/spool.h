@@ -15,6 +15,9 @@ struct npuq_job *npuq_spool_reserve(struct npuq_config *config, const char *fold
 void npuq_spool_submit(struct npuq_job *job);
 void npuq_spool_cancel(struct npuq_job *job);
 
+/* Waits until the jobs submitted so far are written, or lost. */
+void npuq_spool_drain(void);
+
 /* Counts a dump that failed before it had a job, for the thread's last error. */
 void npuq_spool_fail(struct npuq_config *config, uint64_t step, int error);
 

@@ -1,10 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* An incident in words. */
+#include <inttypes.h>
+
+#include <npuq/status.h>
+
 #include "common/util.h"
 #include "dump/incident.h"
 
 #define SHOWN_NAME_SIZE 1024
 #define NS_PER_MS 1000000
+#define BYTES_PER_LINE 16
 
 static const struct {
 	const char *name;
@@ -117,4 +122,39 @@ void npuq_incident_summarize(const struct npuq_incident *incident, FILE *to)
 		record->op.transaction_id);
 	print_marks(&incident->dump, to);
 	print_recent(incident, to);
+}
+
+static void print_queues(struct npuq_group *group, FILE *to)
+{
+	struct npuq_status *status;
+
+	if (npuq_group_status(group, &status)) {
+		fprintf(to, "queues: unknown: %s\n", npuq_last_error());
+		return;
+	}
+	fprintf(to, "queues, when this was written (%" PRIu64 " of %" PRIu64 " bytes in use):\n",
+		status->bytes_in_use, status->size);
+	for (const struct npuq_queue_status *queue = status->queues; queue; queue = queue->next) {
+		const struct npuq_queue_stats *stats = &queue->stats;
+
+		fputs("  ", to);
+		print_string(to, queue->name);
+		fprintf(to,
+			": holds %u of %u; %" PRIu64 " enqueued, %" PRIu64 " dequeued, %" PRIu64
+			" dropped\n",
+			stats->length, stats->depth, stats->enqueued, stats->dequeued,
+			stats->overwritten + stats->aged_out);
+	}
+	npuq_status_free(status);
+}
+
+void npuq_incident_add_detail(const struct npuq_incident *incident, FILE *to)
+{
+	const struct npuq_record *record = incident->record;
+
+	print_queues(incident->group, to);
+	fprintf(to, "driver data: %u bytes", record->driver_data_size);
+	for (uint32_t i = 0; i < record->driver_data_size; i++)
+		fprintf(to, "%s%02x", i % BYTES_PER_LINE ? " " : "\n  ", record->driver_data[i]);
+	fputc('\n', to);
 }

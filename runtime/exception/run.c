@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/error.h"
+#include "dump/engine.h"
 #include "exception/run.h"
 #include "queue/cache.h"
 #include "queue/mbuf.h"
@@ -45,6 +46,7 @@ static int publish_run(struct npuq_run *run, const struct npuq_run_opts *opts)
 	entry->op_count = run->op_count;
 	entry->device = opts->device;
 	entry->model_id = opts->model_id;
+	entry->exception_level = 0;
 	npuq_publish(&entry->area, npuq_shm_place(shm, run->area_mbuf));
 
 	/* Whoever keeps the deadlines may be asleep with none to keep. */
@@ -78,7 +80,7 @@ int npuq_run_open(struct npuq_group *group, struct npuq_model *model,
 	npuq_group_get(group);
 	if (model)
 		model->references++;
-	ret = publish_run(run, &ours);
+	ret = publish_run(run, &ours) ?: npuq_engine_open(run, &ours);
 	if (ret)
 		npuq_run_close(run);
 	else
@@ -120,6 +122,7 @@ void npuq_run_close(struct npuq_run *run)
 {
 	if (!run)
 		return;
+	npuq_engine_close(run);
 	if (run->group->open)
 		withdraw_run(run);
 	npuq_model_close(run->model);
@@ -258,6 +261,8 @@ int npuq_op_begin(struct npuq_run *run, const struct npuq_task *task,
 	slot->op_index = op_index;
 	slot->operand_count = count;
 	*op = (struct npuq_op){ run, ++run->last_serial, slot - run->area->ops };
+	if (unlikely(!npuq_engine_is_idle(run)))
+		op->dumped = npuq_engine_begin(run, slot);
 	npuq_publish(&slot->serial, op->serial);
 	npuq_fetch_or(&run->area->open[op->slot / 64], 1ULL << op->slot % 64);
 	return 0;
@@ -282,7 +287,10 @@ int npuq_op_end(struct npuq_op *op)
 	struct npuq_shm_op *slot;
 	int ret = npuq_op_find(op, &slot);
 
-	if (likely(!ret))
-		end_op(op->run, op->slot);
-	return ret;
+	if (unlikely(ret))
+		return ret;
+	if (unlikely(op->dumped))
+		npuq_engine_end(op->run, slot);
+	end_op(op->run, op->slot);
+	return 0;
 }

@@ -12,6 +12,9 @@ struct npuq_run {
 	struct npuq_shm_run_area *area;
 	uint64_t step;
 	uint64_t last_serial;
+	/* While the settings have this stamp, nothing is dumped. */
+	uint64_t idle_stamp;
+	struct npuq_engine *engine;
 	/* Slots are used in turn, so the ended ones are the run's recent operators. */
 	uint32_t next_slot;
 	uint32_t op_count;

@@ -4,6 +4,7 @@
 #include <npuq/trigger.h>
 
 #include "common/error.h"
+#include "dump/attendant.h"
 #include "exception/run.h"
 #include "queue/flow.h"
 #include "queue/mbuf.h"
@@ -160,7 +161,12 @@ int npuq_trigger(struct npuq_group *group, const struct npuq_trigger_opts *opts)
 	while (count)
 		npuq_shm_free(shm, NULL, snapshots[--count]);
 	free(firing);
-	return ret < 0 ? ret : 0;
+	if (ret < 0)
+		return ret;
+	/* The record is safe whether or not this process can write it. */
+	if (npuq_attend(group))
+		npuq_log(NPUQ_LOG_WARNING, "%s", npuq_last_error());
+	return 0;
 }
 
 int npuq_trigger_member(struct npuq_group *group, uint32_t member, uint32_t error_code)

@@ -168,6 +168,9 @@ void npuq_group_close(struct npuq_group *group)
 {
 	if (!group)
 		return;
+	if (group->guest)
+		group->guest->leave(group->guest);
+	group->guest = NULL;
 	enter_registry();
 	if (group->open) {
 		unregister(group);

@@ -24,6 +24,11 @@ struct npuq_queue_handles {
 	uint32_t sides[NPUQ_SIDES];
 };
 
+/* State that a layer above keeps with a group. It leaves before the group closes. */
+struct npuq_group_guest {
+	void (*leave)(struct npuq_group_guest *guest);
+};
+
 struct npuq_group {
 	struct npuq_membership membership;
 	/* The index in npuq_open_groups, below a count of that entry's uses. */
@@ -40,6 +45,7 @@ struct npuq_group {
 	/* A tsearch() tree of bare buffers. */
 	void *buffers;
 	struct npuq_watches watches;
+	struct npuq_group_guest *guest;
 };
 
 extern struct npuq_group *npuq_open_groups[NPUQ_MAX_OPEN_GROUPS]

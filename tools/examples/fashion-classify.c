@@ -11,6 +11,8 @@ static struct npuq_run *run;
 static struct npuq_mbuf *weights;
 /* The transaction id of the image at which to hang, like a stuck device, or 0. */
 static uint64_t hang_at;
+/* The id from which dense forgets its bias: a regression for npuq dump compare to find. */
+static uint64_t regress_at = UINT64_MAX;
 
 static void load_model(const char *path)
 {
@@ -50,7 +52,7 @@ static void dense(struct npuq_mbuf *in, struct npuq_mbuf *out)
 	must(npuq_op_begin(run, &(struct npuq_task){ .task = 0, .name = "dense" }, operands, 3,
 			   &op));
 	for (int label = 0; label < CLASSES; label++, row += PIXELS + 1) {
-		float sum = row[PIXELS];
+		float sum = npuq_flow_transaction_id(in) < regress_at ? row[PIXELS] : 0;
 
 		for (size_t i = 0; i < PIXELS; i++)
 			sum += row[i] * pixels[i];
@@ -94,6 +96,7 @@ static struct npuq_mbuf *apply(void (*compute)(struct npuq_mbuf *, struct npuq_m
 
 int main(int argc, char **argv)
 {
+	const char *regression = getenv("FASHION_REGRESS_AT");
 	struct npuq_queue *input, *output;
 	struct npuq_mbuf *mbuf;
 	struct npuq_flow flow;
@@ -101,6 +104,8 @@ int main(int argc, char **argv)
 	if (argc < 2)
 		errx(2, "usage: fashion-classify WEIGHTS [HANG_AT]");
 	hang_at = argc > 2 ? strtoull(argv[2], NULL, 10) : 0;
+	if (regression)
+		regress_at = strtoull(regression, NULL, 10);
 	must(npuq_group_open(NULL, NULL, &group));
 	must(npuq_queue_open(group, "normalised", NULL, &input));
 	must(npuq_queue_open(group, "results", NULL, &output));

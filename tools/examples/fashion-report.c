@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* Collects the results and the records, and checks that together they account for every image. */
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,34 +50,54 @@ static int count_results(struct npuq_group *group, const char *dataset)
 	return delivered;
 }
 
-static void check_dump(const struct npuq_collected *collected, const char *dataset)
+static void check_dump(const char *path, const char *dataset)
 {
-	size_t index = account_for(collected->record->op.transaction_id);
+	static const char label[] = "transaction id: ";
 	gzFile images = open_data(dataset, "t10k", false);
 	const struct npuq_tensor *input;
 	struct npuq_dump *dump;
 	float expected[PIXELS];
 	uint8_t raw[PIXELS];
+	const char *id;
+	size_t index;
 
+	must(npuq_dump_open(path, &dump));
+	id = strstr(dump->dfx_message, label);
+	index = account_for(id ? strtoull(id + strlen(label), NULL, 10) : 0);
 	if (gzseek(images, (long)(index * PIXELS), SEEK_CUR) < 0 ||
 	    !gzfread(raw, PIXELS, 1, images))
 		errx(1, "the data set has too few images");
 	gzclose(images);
 	normalise(raw, expected);
-	must(npuq_dump_open(collected->path, &dump));
 	input = &dump->tensors[0].tensor;
 	if (dump->tensors[0].mark != NPUQ_DUMP_INTACT || input->size != sizeof(expected) ||
 	    memcmp(input->data, (const uint8_t *)expected, sizeof(expected)))
 		errx(1, "the dump's input is not image %zu", index + 1);
 	printf("input 0 of '%s' in the dump equals normalised image %zu, byte for byte\n",
-	       dump->op_name, index + 1);
+	       *dump->op_name ? dump->op_name : "an unnamed operator", index + 1);
 	npuq_dump_close(dump);
+}
+
+/* A stage that has an exception level set writes the records itself, into the same folder. */
+static int check_dumps(struct npuq_group *group, const char *folder, const char *dataset)
+{
+	const struct npuq_collect_opts opts = { sizeof(opts), folder };
+	struct npuq_dump_tree *tree;
+	char path[4096];
+	int ret, count;
+
+	while ((ret = npuq_collect(group, &opts, 0, NULL)) != -EAGAIN)
+		must(ret);
+	snprintf(path, sizeof(path), "%s/extra-info", folder);
+	must(npuq_dump_tree_open(path, NULL, &tree));
+	for (count = 0; count < (int)npuq_dump_tree_count(tree); count++)
+		check_dump(npuq_dump_tree_entry(tree, count)->path, dataset);
+	npuq_dump_tree_close(tree);
+	return count;
 }
 
 int main(int argc, char **argv)
 {
-	struct npuq_collect_opts opts = { sizeof(opts) };
-	struct npuq_collected *collected;
 	struct npuq_status *status;
 	struct npuq_group *group;
 	int delivered, captured, sent;
@@ -85,17 +106,9 @@ int main(int argc, char **argv)
 	if (argc != 4)
 		errx(2, "usage: fashion-report DATASET COUNT FOLDER");
 	sent = (int)strtol(argv[2], NULL, 10);
-	opts.folder = argv[3];
 	must(npuq_group_open(NULL, NULL, &group));
 	delivered = count_results(group, argv[1]);
-
-	must(npuq_group_status(group, &status));
-	for (captured = 0; captured < (int)status->records_pending; captured++) {
-		must(npuq_collect(group, &opts, 0, &collected));
-		check_dump(collected, argv[1]);
-		npuq_collected_free(collected);
-	}
-	npuq_status_free(status);
+	captured = check_dumps(group, argv[3], argv[1]);
 
 	must(npuq_group_status(group, &status));
 	left = status->mbufs_in_use;

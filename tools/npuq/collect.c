@@ -15,6 +15,17 @@ struct options {
 	bool json;
 };
 
+static enum npuq_exception_level parse_level(struct argp_state *state, const char *text)
+{
+	enum npuq_exception_level level = NPUQ_EXCEPTION_DETAIL;
+
+	while (level && strcasecmp(text, npuq_exception_level_name(level)) != 0)
+		level--;
+	if (!level)
+		argp_error(state, "'%s' is not brief, norm or detail", text);
+	return level;
+}
+
 static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
 	struct options *options = state->input;
@@ -28,6 +39,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return 0;
 	case OPTION_OWN:
 		options->once = true;
+		return 0;
+	case 'l':
+		options->collect.level = parse_level(state, arg);
 		return 0;
 	case OPTION_JSON:
 		options->json = true;
@@ -82,7 +96,10 @@ static int collect_one(const struct options *options, struct npuq_group *group)
 int run_collect(int argc, char **argv)
 {
 	static const struct argp_option known[] = {
-		{ "out", 'o', "DIR", 0, "Write under DIR/extra-info/data-dump/; default: here" },
+		{ "out", 'o', "DIR", 0,
+		  "Write under DIR/extra-info/data-dump/; default: as the dump settings say, or here" },
+		{ "level", 'l', "LEVEL", 0,
+		  "brief, norm or detail; default: as the dump settings say, or norm" },
 		{ "once", OPTION_OWN, NULL, 0,
 		  "Write what is pending and exit, instead of waiting for more" },
 		{ "json", OPTION_JSON, NULL, 0, "Print a line of JSON for each dump" },

@@ -3,7 +3,7 @@
 #ifndef NPUQ_CONFIG_COMMAND_H
 #define NPUQ_CONFIG_COMMAND_H
 
-#include "command.h"
+#include "group.h"
 
 /* Say what settings that are in force, or previewed, do. */
 json_t *config_json(const struct npuq_dump_config *config);

@@ -5,9 +5,6 @@
 
 #include "config.h"
 
-#define OPTION_JSON 256
-#define OPTION_DBG 257
-
 struct check {
 	const char *file;
 	const char *model;
@@ -22,7 +19,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case OPTION_JSON:
 		check->json = true;
 		return 0;
-	case OPTION_DBG:
+	case OPTION_OWN:
 		check->model = arg;
 		return 0;
 	case ARGP_KEY_ARG:
@@ -164,7 +161,7 @@ static int report(const struct check *check, const struct npuq_dump_config *conf
 int run_config_check(int argc, char **argv)
 {
 	static const struct argp_option known[] = {
-		{ "dbg", OPTION_DBG, "MODEL", 0,
+		{ "dbg", OPTION_OWN, "MODEL", 0,
 		  "Also list the operators that it selects in this .dbg or .om, and the names that match nothing" },
 		{ "json", OPTION_JSON, NULL, 0, "Print JSON" },
 		{},

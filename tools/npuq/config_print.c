@@ -78,8 +78,10 @@ json_t *config_json(const struct npuq_dump_config *config)
 				       json_pack("{ss so}", "exception_level",
 						 npuq_exception_level_name(config->exception_level),
 						 "exception_path",
-						 json_text(config->exception_path,
-							   strlen(config->exception_path))));
+						 config->exception_path ?
+							 json_text(config->exception_path,
+								   strlen(config->exception_path)) :
+							 json_null()));
 	json_object_set_new(json, "notes", lines_json(config->notes));
 	json_object_set_new(json, "vendor_only", lines_json(config->vendor_only));
 	return json;
@@ -149,8 +151,7 @@ void print_config(const struct npuq_dump_config *config)
 	if (config->exception_level)
 		print_field("Exceptions", "%s, in %s/extra-info/data-dump/DEVICE",
 			    npuq_exception_level_name(config->exception_level),
-			    config->exception_path);
-
+			    config->exception_path ?: "EACH_PROCESS'S_FOLDER");
 	for (const char *const *line = config->vendor_only; *line; line++)
 		print_field("CANN only", "%s", *line);
 }

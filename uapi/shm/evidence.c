@@ -100,6 +100,7 @@ static void describe_run(struct npuq_shm *shm, const struct npuq_run_view *run,
 	slot->record.session = run->run.session;
 	slot->record.device = run->run.device;
 	slot->record.model_id = run->run.model_id;
+	slot->record.exception_level = run->run.exception_level;
 	describe_recent(run, &slot->record);
 	/* A model is never cached, so the lock alone keeps its block in place. */
 	if (tenure_lasts(model, run->run.model))

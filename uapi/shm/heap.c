@@ -269,6 +269,7 @@ static void rebuild(struct npuq_shm *shm)
 	}
 	count_mbufs(shm);
 	count_rings_and_pins(shm);
+	npuq_shm_block(shm, READ_ONCE(shm->header->settings) & NPUQ_INDEX_MASK)->users++;
 	for (enum npuq_heap_id heap = NPUQ_HEAP_DATA; heap < NPUQ_HEAPS; heap++)
 		relink(shm, heap);
 	shm->header->unused_blocks = 0;

@@ -207,6 +207,7 @@ struct npuq_shm_run {
 	__u32 op_count;
 	__u32 device;
 	__u32 model_id;
+	__u32 exception_level;
 };
 
 /* All that the layout depends on. */
@@ -224,6 +225,8 @@ struct npuq_shm_header {
 	struct npuq_shm_wait waits[2]; /* by event */
 	__u64 run_top; /* each top is one more than the highest index ever used */
 	__u32 queue_top;
+	/* The live dump settings: a count of changes, above their block. Only user space reads them. */
+	__u64 settings __npuq_apart;
 
 	__u64 lock __npuq_apart; /* its holder's id */
 	__u32 mbuf_top;
@@ -238,6 +241,7 @@ struct npuq_shm_header {
 	struct npuq_shm_member members[NPUQ_MAX_MEMBERS];
 	struct npuq_shm_run runs[NPUQ_MAX_RUNS] __npuq_apart;
 	struct npuq_shm_depot depots[NPUQ_SIZE_CLASSES];
+	__u64 overflows[NPUQ_MAX_OPEN_OPS]; /* see npuq_overflow_flag() */
 };
 
 struct npuq_shm_record {

@@ -46,4 +46,32 @@ static inline __u32 npuq_op_operand_count(const struct npuq_shm_op *op)
 	return npuq_min(READ_ONCE(op->operand_count), NPUQ_MAX_TENSORS);
 }
 
+/* A word that holds the tag, above a 32-bit status, while the task is flagged. */
+struct npuq_overflow_flag {
+	__u64 *word;
+	__u64 tag;
+};
+
+/*
+ * Tasks share the words by a hash, in which a stream's consecutive tasks never meet. So flagging
+ * needs no search and no lock, and is done by the time that a driver reports the task's end.
+ */
+static inline struct npuq_overflow_flag npuq_overflow_flag(struct npuq_shm *shm, __u32 device,
+							   __u32 stream, __u32 task)
+{
+	__u64 hash = ((__u64)device << 32 | stream) * 0x9e3779b97f4a7c15ULL;
+	__u32 key = (__u32)(hash >> 32) + task;
+
+	return (struct npuq_overflow_flag){ &shm->header->overflows[key % NPUQ_MAX_OPEN_OPS],
+					    (__u64)(key | 1) << 32 };
+}
+
+static inline void npuq_shm_flag_overflow(struct npuq_shm *shm, __u32 device, __u32 stream,
+					  __u32 task, __u32 status)
+{
+	struct npuq_overflow_flag flag = npuq_overflow_flag(shm, device, stream, task);
+
+	npuq_publish(flag.word, flag.tag | status);
+}
+
 #endif

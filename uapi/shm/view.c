@@ -3,6 +3,8 @@
 
 #define MIN_MBUFS 1024
 #define DEFAULT_MAX_MBUFS (1U << 20)
+/* The live dump settings, and those about to replace them. */
+#define SETTINGS_BLOCKS 2
 #define MIN_QUEUES 64
 #define MIN_SIDE_HEAP (1U << 20)
 #define LARGEST_CLASS (4U << 20)
@@ -72,7 +74,7 @@ static struct tables lay_out(struct npuq_shm *shm, const struct npuq_shm_shape *
 	shm->mbuf_count = 1 + shape->max_mbufs + NPUQ_RESERVED_MBUFS;
 	shm->queue_count = npuq_min(npuq_max(shape->size >> 16, MIN_QUEUES), NPUQ_MAX_QUEUES);
 	/* One for each possible user, so that blocks never run out first. */
-	shm->block_count = NPUQ_HEAPS + shm->mbuf_count + shm->queue_count +
+	shm->block_count = NPUQ_HEAPS + SETTINGS_BLOCKS + shm->mbuf_count + shm->queue_count +
 			   NPUQ_MAX_RECORDS * (NPUQ_MAX_TENSORS + 1);
 	/* Rounding to a size class must not cost a small group much of its room. */
 	shm->max_cached_size = npuq_min(LARGEST_CLASS, shape->size / 16);

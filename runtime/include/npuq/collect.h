@@ -3,12 +3,15 @@
 #ifndef NPUQ_COLLECT_H
 #define NPUQ_COLLECT_H
 
+#include <npuq/dump_config.h>
 #include <npuq/trigger.h>
 
+/* Both defaults come from the dump settings; without any they are the current folder, and norm. */
 struct npuq_collect_opts {
 	size_t struct_size;
-	/* Dumps go in <folder>/extra-info/data-dump/<device>/. Default: the current folder. */
+	/* Dumps go in <folder>/extra-info/data-dump/<device>/. */
 	const char *folder;
+	enum npuq_exception_level level;
 };
 
 /* What was written for one record. */

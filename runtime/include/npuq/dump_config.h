@@ -7,7 +7,7 @@
 #define NPUQ_DUMP_CONFIG_H
 
 #include <npuq/dump.h>
-#include <npuq/model.h>
+#include <npuq/run.h>
 
 /*
  * All that most programs need: reads the acl.json at @path and makes it the override, as
@@ -16,7 +16,7 @@
 NPUQ_API int npuq_dump_configure(const char *path);
 
 struct npuq_dump_counters {
-	size_t size;
+	size_t struct_size;
 	/* Since the process began, in dumps of one operator. */
 	uint64_t written;
 	uint64_t dropped;
@@ -153,11 +153,31 @@ NPUQ_API int npuq_dump_session_set_single_ops(uint64_t session, bool on);
 NPUQ_API int npuq_dump_config_get(uint64_t session, const struct npuq_dump_config **out);
 
 /*
+ * Arms a running group: from their next operator on, its members follow @config, which must come
+ * from a file, instead of their own settings. Null gives them their own back. A relative path is
+ * taken from this process's working folder, and created. The settings last as long as the group.
+ * -ENOBUFS if it has no room for them; a failure changes nothing.
+ */
+NPUQ_API int npuq_dump_apply(struct npuq_group *group, const struct npuq_dump_config *config);
+
+/*
+ * What was applied to @group, which the caller frees, or -ENOENT. Its exception_path is null where
+ * each process keeps its own.
+ */
+NPUQ_API int npuq_dump_get_applied(struct npuq_group *group, const struct npuq_dump_config **out);
+
+/*
+ * Says that the device saw an overflow in @op, which is open. If overflow dumps are on, it is dumped
+ * at its end with @status in its Opdebug file, whatever its outputs hold.
+ */
+NPUQ_API int npuq_op_flag_overflow(const struct npuq_op *op, uint32_t status);
+
+/*
  * For a runtime that drives a dumper on the device. Each function may be null. They are called one
  * at a time, by the thread that made the change, and may query settings but not change them.
  */
 struct npuq_dump_listener {
-	size_t size;
+	size_t struct_size;
 	void *context;
 	/* An override that dumps operators has come into force, perhaps in place of another. */
 	void (*load)(void *context, const struct npuq_dump_config *config);
@@ -192,6 +212,8 @@ struct npuq_dump_selection {
 	/* By operator index. */
 	const struct npuq_dump_choice *ops;
 	uint32_t op_count;
+	/* The model is selected as a whole, and so is a task that it does not describe. */
+	bool whole;
 	/* Sentences such as "dump_list[0].layer[2]: 'pool' matches nothing", ending with null. */
 	const char *const *unmatched;
 };
@@ -208,7 +230,7 @@ NPUQ_API void npuq_dump_selection_free(const struct npuq_dump_selection *selecti
 
 /* One loading of a model on a device. */
 struct npuq_op_mapping_opts {
-	size_t size;
+	size_t struct_size;
 	const char *file_name;
 	uint32_t device;
 	uint32_t model_id;

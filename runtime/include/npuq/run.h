@@ -39,9 +39,16 @@ struct npuq_run_opts {
 	uint32_t max_open;
 	/* For operands on the device. It must outlast the run. */
 	struct npuq_device_reader *device_reader;
+	/* A second name for dump_list's model_name: the model's file, less folder and extension. */
+	const char *model_file;
+	/* These are calls of single operators, which @model only describes. So are those of no model. */
+	bool single_ops;
 };
 
-/* @model may be null, which leaves operators unnamed. -ENFILE at 256 runs in the group. */
+/*
+ * @model may be null, which leaves operators unnamed. -ENFILE at 256 runs in the group. It also fails
+ * if the file in $NPUQ_DUMP_CONFIG is refused.
+ */
 NPUQ_API int npuq_run_open(struct npuq_group *group, struct npuq_model *model,
 			   const struct npuq_run_opts *opts, struct npuq_run **out);
 
@@ -82,12 +89,13 @@ struct npuq_op {
 	struct npuq_run *run;
 	uint64_t serial;
 	uint32_t slot;
+	bool dumped;
 };
 
 /*
  * Opens an operator. Until it ends its mbufs cannot be enqueued, and freeing one only takes effect
  * then. -E2BIG past NPUQ_MAX_TENSORS operands; -EMSGSIZE for a part outside its mbuf; -EBUSY if
- * max_open are open. Makes no system call.
+ * max_open are open. Makes no system call, unless dumps are on; see <npuq/dump_config.h>.
  */
 NPUQ_API int npuq_op_begin(struct npuq_run *run, const struct npuq_task *task,
 			   const struct npuq_operand *operands, unsigned int count,

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "dump/names.h"
+#include "dump/plan.h"
+#include "dump/watcher.h"
+
+#define MAX_WARNINGS 8
+
+void npuq_plan_put(struct npuq_plan *plan)
+{
+	if (!plan || --plan->references)
+		return;
+	npuq_watcher_destroy(plan->watcher);
+	npuq_dump_selection_free(plan->selection);
+	npuq_config_put(plan->config);
+	free(plan->folder);
+	free(plan);
+}
+
+static int choose_folder(struct npuq_plan *plan, const struct npuq_dbg *dbg,
+			 const struct npuq_run_opts *opts)
+{
+	const struct npuq_dump_config *config = &plan->config->public;
+	char model[NAME_MAX + 1], process[24] = "", worker[24] = "";
+	int length;
+
+	if (plan->has_steps) {
+		npuq_model_folder_name(model, npuq_dbg_model_name(dbg));
+		if (config->worker >= 0) {
+			snprintf(process, sizeof(process), "/pid%d", getpid());
+			snprintf(worker, sizeof(worker), "/%" PRId64, config->worker);
+		}
+		length = asprintf(&plan->folder, "%s/%u%s/%s/%u%s", config->root, opts->device,
+				  process, model, opts->model_id, worker);
+	} else {
+		length = asprintf(&plan->folder, "%s/%u", config->root, opts->device);
+	}
+	if (length >= 0)
+		return 0;
+	plan->folder = NULL;
+	return npuq_fail_nomem();
+}
+
+static int select_ops(struct npuq_plan *plan, const struct npuq_dbg *dbg, const char *file_name)
+{
+	const struct npuq_dump_config *config = &plan->config->public;
+	int ret = npuq_dump_select(config, dbg, file_name, &plan->selection);
+
+	if (ret)
+		return ret;
+	for (size_t i = 0; i < MAX_WARNINGS && plan->selection->unmatched[i]; i++)
+		npuq_log(NPUQ_LOG_WARNING, "%s", plan->selection->unmatched[i]);
+	plan->otherwise.selected = plan->selection->whole;
+	if (config->kind == NPUQ_DUMP_WATCHER)
+		return npuq_watcher_create(plan->selection, &plan->watcher);
+	return 0;
+}
+
+int npuq_plan_create(struct npuq_config *config, const struct npuq_run *run,
+		     const struct npuq_run_opts *opts, struct npuq_plan **out)
+{
+	const struct npuq_dbg *dbg = run->model && !opts->single_ops ? run->model->info.dbg : NULL;
+	struct npuq_plan *plan;
+	int ret;
+
+	*out = NULL;
+	if (!npuq_config_dumps_ops(config) ||
+	    !(dbg ? config->public.models : config->public.single_ops))
+		return 0;
+	plan = malloc(sizeof(*plan));
+	if (!plan)
+		return npuq_fail_nomem();
+	*plan = (struct npuq_plan){
+		.references = 1,
+		.config = npuq_config_get(config),
+		.otherwise.selected = true,
+		.has_steps = dbg,
+	};
+	ret = choose_folder(plan, dbg, opts);
+	if (!ret && dbg)
+		ret = select_ops(plan, dbg, opts->model_file);
+	if (ret)
+		npuq_plan_put(plan);
+	else
+		*out = plan;
+	return ret;
+}
