@@ -8,7 +8,7 @@ build_packages += uuid-dev
 
 linux_packages := xz-utils
 kbuild_packages := libelf1
-test_packages := $(build_packages) $(linux_packages) mawk
+test_packages := $(build_packages) $(linux_packages) mawk zlib1g-dev
 guest_packages := $(build_packages) $(kbuild_packages) qemu-system-x86
 
 check-native_packages := $(test_packages)

@@ -20,6 +20,9 @@ $(O)/selftests/%: $(O)/obj/tests/selftests/%.o $(O)/obj/tests/selftests/helpers.
 	@mkdir -p $(@D)
 	$(link) -o $@ $(filter %.o %.a,$^) $(call use_libnpuq,../..) $(libs)
 
+# This one runs the demo.
+$(O)/selftests/group/dump_demo_test: | examples
+
 # TESTS picks folders or programs, as in TESTS='files group/queue'.
 TESTS ?= files group kernel
 NPUQ_SAMPLES ?= ../shared/samples
@@ -50,7 +53,7 @@ guest-selftests: guest $(call programs_in,$(O),$(module_tests))
 
 run_directly = NPUQ_BACKEND=$(1) tests/selftests/run $(1) $(sanitized) $(2) || \
 	echo "$(hash)> broken $(1): the runner failed";
-run_in_guest = tests/vm/run -k $(1) -b $(O) -f tools/scripts/in-scratch \
+run_in_guest = tests/vm/run -k $(1) -b $(O) -f tools/scripts/in-scratch -f tools/examples/demo.sh \
 	$(addprefix -f ,$(wildcard $(samples)) $(call programs_in,$(O),$(2))) \
 	tests/selftests/run linux-$(1) $(O) $(2) || printf '\n$(hash)> broken linux-$(1): the guest failed\n';
 hash := \#
