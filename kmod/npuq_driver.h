@@ -26,6 +26,13 @@ struct npuq_exception {
 int npuq_report_exception(const struct npuq_exception *exception);
 
 /*
+ * Flags a task that overflowed and went on. If its program has overflow dumps on, it dumps the
+ * operator at its end, with @status. Report before telling the program that the task is done. Any
+ * context but NMI. -ESRCH, which is counted, if nobody registered the stream.
+ */
+int npuq_report_overflow(u32 device, u32 stream, u32 task, u32 status);
+
+/*
  * A driver's own membership of a group. It outlives the program, and so do the mbufs that it holds.
  * All its calls may sleep, may come from any thread, and fail as struct npuq_ioc_batch lists.
  */

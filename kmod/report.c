@@ -3,6 +3,7 @@
 #include <linux/hashtable.h>
 #include <linux/slab.h>
 
+#include "../uapi/shm/run.h"
 #include "npuq_driver.h"
 #include "report.h"
 #include "trace.h"
@@ -139,6 +140,23 @@ int npuq_report_exception(const struct npuq_exception *exception)
 	return ret;
 }
 EXPORT_SYMBOL_GPL(npuq_report_exception);
+
+int npuq_report_overflow(u32 device, u32 stream, u32 task, u32 status)
+{
+	struct stream *found;
+	unsigned long flags;
+
+	raw_spin_lock_irqsave(&streams_lock, flags);
+	found = find(stream_key(device, stream));
+	if (found)
+		npuq_shm_flag_overflow(&found->member->view.shm, device, stream, task, status);
+	raw_spin_unlock_irqrestore(&streams_lock, flags);
+	if (found)
+		return 0;
+	atomic64_inc(&unmatched);
+	return -ESRCH;
+}
+EXPORT_SYMBOL_GPL(npuq_report_overflow);
 
 u64 npuq_reports_unmatched(void)
 {

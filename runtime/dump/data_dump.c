@@ -4,6 +4,7 @@
  * still open and may be producing them. Then they wait for the end, as outputs do, except those that
  * the operator overwrites.
  */
+#include <linux/limits.h>
 #include <stdlib.h>
 
 #include "dump/data_dump.h"

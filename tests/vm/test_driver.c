@@ -21,6 +21,7 @@ struct context {
 struct interrupt {
 	struct irq_work work;
 	struct test_driver_fault fault;
+	bool overflow;
 	int result;
 };
 
@@ -38,13 +39,18 @@ static void handle_interrupt(struct irq_work *work)
 	};
 
 	WARN_ON(!(preempt_count() & HARDIRQ_MASK));
+	if (interrupt->overflow) {
+		interrupt->result = npuq_report_overflow(fault->device, fault->stream, fault->task,
+							 fault->error_code);
+		return;
+	}
 	for (u32 i = 0; i < min_t(u32, fault->times, MAX_TIMES); i++)
 		interrupt->result = npuq_report_exception(&exception);
 }
 
-static int raise_fault(const void __user *argument)
+static int raise_fault(const void __user *argument, bool overflow)
 {
-	struct interrupt interrupt = {};
+	struct interrupt interrupt = { .overflow = overflow };
 
 	if (copy_from_user(&interrupt.fault, argument, sizeof(interrupt.fault)))
 		return -EFAULT;
@@ -98,8 +104,8 @@ static long test_ioctl(struct file *file, unsigned int command, unsigned long ar
 {
 	struct context *context = file->private_data;
 
-	if (command == TEST_DRIVER_FAULT)
-		return raise_fault((const void __user *)argument);
+	if (command == TEST_DRIVER_FAULT || command == TEST_DRIVER_OVERFLOW)
+		return raise_fault((const void __user *)argument, command == TEST_DRIVER_OVERFLOW);
 	if (command == TEST_DRIVER_ATTACH)
 		return attach(context, argument);
 	if (!context->client)

@@ -11,7 +11,7 @@
 #include "../ioctl.h"
 
 #define NPUQ_LAYOUT_MAGIC 0x7175706eU
-#define NPUQ_LAYOUT_VERSION 1
+#define NPUQ_LAYOUT_VERSION 2
 
 #define NPUQ_LINE 64
 /* Processors fetch lines in pairs, so what different members write lies this far apart. */
@@ -225,7 +225,7 @@ struct npuq_shm_header {
 	struct npuq_shm_wait waits[2]; /* by event */
 	__u64 run_top; /* each top is one more than the highest index ever used */
 	__u32 queue_top;
-	/* The live dump settings: a count of changes, above their block. Only user space reads them. */
+	/* The live dump settings: a count of changes, above the block that holds them. */
 	__u64 settings __npuq_apart;
 
 	__u64 lock __npuq_apart; /* its holder's id */

@@ -38,10 +38,10 @@
 void configure(const char *settings);
 
 /*
- * A run of @model, whose operators of type Op have the @names, which end with null, and tasks 0, 1...
+ * A run of the model @name, whose operators of type Op have the @names, which end with null, and tasks 0, 1...
  * The first takes the model's input. @opts may be null.
  */
-struct npuq_run *open_model(struct npuq_group *group, const char *model, const char *const *names,
+struct npuq_run *open_model(struct npuq_group *group, const char *name, const char *const *names,
 			    const struct npuq_run_opts *opts);
 
 /* The model "net", of a, b and c. */

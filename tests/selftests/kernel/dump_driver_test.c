@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* What a driver's interrupt handler adds to dumps. */
+#include <fcntl.h>
+#include <sys/ioctl.h>
+
+#include <kselftest_harness.h>
+
+#include "group/engine_helpers.h"
+#include "tests/vm/test_driver.h"
+
+ENGINE_FIXTURE(driver)
+
+static int interrupt(unsigned long command, struct test_driver_fault fault)
+{
+	int fd = open(TEST_DRIVER_DEVICE, O_RDWR | O_CLOEXEC);
+	int ret = ioctl(fd, command, &fault) ? -errno : 0;
+
+	close(fd);
+	return ret;
+}
+
+TEST_F(driver, a_flagged_operator_is_dumped_with_its_status)
+{
+	uint16_t values[VALUES] = {};
+	struct npuq_op ops[3];
+	char *report;
+
+	if (access(TEST_DRIVER_DEVICE, W_OK))
+		SKIP(return, "no test driver");
+	configure(TO_OUT "'dump_debug': 'on'");
+	self->run = open_net(self->group, OPTS(npuq_run_opts, .device = 5));
+	ASSERT_EQ(0, npuq_stream_register(self->group, 5, 0));
+	for (uint32_t task = 0; task < 3; task++)
+		ops[task] = begin_on(self->run, task, NULL, values, TENSOR_SIZE);
+	EXPECT_EQ(0, interrupt(TEST_DRIVER_OVERFLOW, (struct test_driver_fault){ 5, 0, 1, 512 }));
+	EXPECT_EQ(-ESRCH, interrupt(TEST_DRIVER_OVERFLOW, (struct test_driver_fault){ 5, 1, 2 }));
+	for (uint32_t task = 0; task < 3; task++)
+		ASSERT_EQ(0, npuq_op_end(&ops[task]));
+	run_steps(self->run, 1, 1);
+	EXPECT_STREQ("0:b 0:Node_OpDebug", dumps_in("out"));
+	ASSERT_EQ(0,
+		  npuq_overflow_decode(dump_at("out/*/5/net/0/0/Opdebug.*")->tensors->tensor.data,
+				       NPUQ_OVERFLOW_SIZE, &report));
+	EXPECT_HAS(report, "\"status\": 512");
+	free(report);
+	EXPECT_EQ(0, status_of(self->group).records_pending);
+}
+
+TEST_F(driver, a_detail_dump_has_the_drivers_own_bytes)
+{
+	const char *path = "out/extra-info/data-dump/0/Op.b.*";
+	int64_t deadline = now_ns() + PATIENCE;
+
+	if (access(TEST_DRIVER_DEVICE, W_OK))
+		SKIP(return, "no test driver");
+	configure(TO_OUT "'dump_scene': 'aic_err_detail_dump'");
+	self->run = open_net(self->group, NULL);
+	ASSERT_EQ(0, npuq_stream_register(self->group, 0, 0));
+	begin_on(self->run, 1, NULL, NULL, TENSOR_SIZE);
+	ASSERT_EQ(0,
+		  interrupt(TEST_DRIVER_FAULT, (struct test_driver_fault){ 0, 0, 1, 7, 1, "AB" }));
+	while (!only_file(path) && now_ns() < deadline)
+		sleep_ns(MS);
+	EXPECT_HAS(dump_at(path)->dfx_message, "driver data: 12 bytes\n  41 42 00");
+}
+
+TEST_HARNESS_MAIN
