@@ -2,9 +2,11 @@
 /* npuq recv. */
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "group.h"
@@ -86,6 +88,19 @@ static int save(struct npuq_mbuf *message, const char *folder, uint64_t *last, c
 }
 
 /*
+ * Recvs that share a folder take turns, or a file taken back would leave a gap in the numbers for a
+ * later message to fill. Without the lock only that order suffers.
+ */
+static int lock_folder(const char *folder)
+{
+	int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd >= 0)
+		flock(fd, LOCK_EX);
+	return fd;
+}
+
+/*
  * A message leaves the queue only once it is in its file, so a full disk or a kill loses nothing.
  * If another consumer takes it meanwhile, the file goes again. A queue that drops could win that
  * race every time, so there the message is taken first.
@@ -95,7 +110,7 @@ static int receive(const struct options *options, struct npuq_queue *queue, uint
 	struct npuq_mbuf *message;
 	char path[PATH_SIZE];
 	uint64_t position;
-	int ret;
+	int ret, lock;
 
 	do {
 		ret = options->drops ?
@@ -103,13 +118,16 @@ static int receive(const struct options *options, struct npuq_queue *queue, uint
 			      npuq_queue_peek(queue, options->timeout_ns, &message, &position);
 		if (ret)
 			break;
+		lock = lock_folder(options->folder);
 		ret = save(message, options->folder, last, path);
 		npuq_mbuf_free(message);
-		if (ret || options->drops)
-			break;
-		ret = npuq_queue_consume(queue, position);
-		if (ret)
-			unlink(path);
+		if (!ret && !options->drops) {
+			ret = npuq_queue_consume(queue, position);
+			if (ret && !unlink(path))
+				--*last;
+		}
+		if (lock >= 0)
+			close(lock);
 	} while (ret == -EALREADY);
 	return ret;
 }
