@@ -77,6 +77,7 @@ int npuq_shm_wake(struct npuq_shm *shm, __u32 event)
 {
 	struct npuq_membership *self = container_of(shm, struct npuq_membership, shm);
 
+	WRITE_ONCE(self->wake_time, npuq_now());
 	return self->backend->wake(self, event);
 }
 

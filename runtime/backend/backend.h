@@ -19,6 +19,8 @@ struct npuq_membership {
 	/* The device, or the file that holds the memory. */
 	int fd;
 	struct npuq_embedded *embedded;
+	/* When this member last woke another. */
+	uint64_t wake_time;
 };
 
 /*

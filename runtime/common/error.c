@@ -13,7 +13,8 @@
 /* On the heap, since a library loaded by dlopen() gets only a little static thread-local memory. */
 static pthread_key_t buffer_key;
 static bool has_buffer_key;
-static _Thread_local const char *last_sentence = "no error";
+static _Thread_local const char *last_sentence __attribute__((tls_model("initial-exec"))) =
+	"no error";
 static _Atomic(npuq_log_fn) log_callback;
 
 const char *npuq_version(void)

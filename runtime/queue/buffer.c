@@ -22,7 +22,7 @@ static int compare_addresses(const void *a, const void *b)
 /* The new serial makes the old handles stale. */
 static void change_kind(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, enum npuq_kind kind)
 {
-	mbuf->serial = (mbuf->serial + 1) & NPUQ_INDEX_MASK;
+	mbuf->serial = npuq_shm_next_serial(mbuf);
 	npuq_publish(&mbuf->state, npuq_state(kind, shm->slot, mbuf->serial));
 }
 

@@ -82,11 +82,15 @@ static inline struct npuq_group *npuq_group_of(const struct npuq_mbuf *mbuf)
 	return likely(group && group->key == npuq_key_of(mbuf)) ? group : NULL;
 }
 
+static inline struct npuq_mbuf *npuq_mbuf_pointer(uint64_t key, uint64_t handle)
+{
+	return (struct npuq_mbuf *)(uintptr_t)(key << NPUQ_KEY_SHIFT | handle);
+}
+
 static inline struct npuq_mbuf *npuq_mbuf_for(struct npuq_group *group,
 					      const struct npuq_shm_mbuf *mbuf)
 {
-	return (struct npuq_mbuf *)(uintptr_t)(group->key << NPUQ_KEY_SHIFT |
-					       npuq_shm_handle(npuq_shm_of(group), mbuf));
+	return npuq_mbuf_pointer(group->key, npuq_shm_handle(npuq_shm_of(group), mbuf));
 }
 
 #endif

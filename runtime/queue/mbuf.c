@@ -8,6 +8,7 @@
 
 /* While spinning, only every so many attempts disturb the other threads' caches. */
 #define QUICK_ATTEMPTS 8
+#define BACK_OFF_NS 1000
 
 int npuq_mbuf_look_up(struct npuq_group *group, struct npuq_mbuf *handle, enum npuq_access access,
 		      struct npuq_found *found)
@@ -59,7 +60,7 @@ static int alloc_failed(struct npuq_group *group, int error, size_t size, size_t
 int npuq_mbuf_alloc_aligned(struct npuq_group *group, size_t size, size_t align, int64_t timeout_ns,
 			    struct npuq_mbuf **out)
 {
-	struct npuq_wait wait = { group, &group->watches.memory, timeout_ns };
+	struct npuq_wait wait = { group, &group->watches.memory, timeout_ns, BACK_OFF_NS };
 	struct npuq_shm_mbuf *mbuf;
 	struct npuq_cache *cache;
 	int ret = npuq_group_check(group);
@@ -93,12 +94,17 @@ int npuq_mbuf_alloc(struct npuq_group *group, size_t size, int64_t timeout_ns,
 		    struct npuq_mbuf **out)
 {
 	struct npuq_shm *shm = npuq_shm_of(group);
-	struct npuq_shm_mbuf *mbuf;
 
 	if (likely(npuq_cache_is_current(group) && size <= shm->max_cached_size)) {
-		mbuf = npuq_cache_take(shm, npuq_current_cache.cache, size);
-		if (likely(mbuf)) {
-			*out = npuq_mbuf_for(group, mbuf);
+		uint32_t size_class = npuq_size_class(size);
+		struct npuq_cache_bin *bin = &npuq_current_cache.cache->bins[size_class];
+		uint64_t count = npuq_bin_count(bin), key = group->key, handle = 0;
+
+		/* At these two counts the slow way refills the bin. */
+		if (likely(count && count != NPUQ_ALLOC_LOOKAHEAD))
+			handle = npuq_cache_take(shm, bin, size_class, size);
+		if (likely(handle)) {
+			*out = npuq_mbuf_pointer(key, handle);
 			return 0;
 		}
 	}
@@ -266,5 +272,5 @@ struct npuq_mbuf *npuq_mbuf_from_handle(struct npuq_group *group, uint64_t handl
 {
 	if (handle >> NPUQ_KEY_SHIFT)
 		return NULL;
-	return (struct npuq_mbuf *)(uintptr_t)(group->key << NPUQ_KEY_SHIFT | handle);
+	return npuq_mbuf_pointer(group->key, handle);
 }

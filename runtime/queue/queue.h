@@ -8,6 +8,14 @@
 #include "queue/group.h"
 #include "uapi/shm/queue.h"
 
+/* When this handle last looked at the other side's progress. Threads may garble it at no harm. */
+struct npuq_pace {
+	uint64_t position;
+	uint64_t time;
+	/* More than one message moved between the last two looks. */
+	bool streaming;
+};
+
 struct npuq_queue {
 	struct npuq_ring ring;
 	struct npuq_group *group;
@@ -17,6 +25,7 @@ struct npuq_queue {
 	enum npuq_queue_use use;
 	struct npuq_exported_watch watches[NPUQ_SIDES];
 	char name[NPUQ_QUEUE_NAME_SIZE];
+	struct npuq_pace paces[NPUQ_SIDES];
 };
 
 /* Checks the group, and joins @side unless this handle has. */

@@ -7,6 +7,9 @@
 #include "queue/mbuf.h"
 #include "queue/queue.h"
 
+#define MAX_PACE_NS 1500
+#define PACE_NS_PER_SLOT 6
+
 enum move {
 	ENQUEUE,
 	DEQUEUE,
@@ -19,6 +22,32 @@ struct transfer {
 	struct npuq_shm_mbuf *mbuf;
 	__u64 position;
 };
+
+static uint32_t pace_ns(const struct npuq_queue *queue, enum npuq_side side)
+{
+	if (!READ_ONCE(queue->paces[side].streaming))
+		return 0;
+	return npuq_min(MAX_PACE_NS, queue->ring.depth * PACE_NS_PER_SLOT);
+}
+
+/*
+ * Each look at the other side takes cache lines from it. Two sides that look after every few
+ * messages slow each other down so much that they never get further apart, so in a stream a call
+ * that may wait looks only so often. A lone message, as in a request and its reply, never waits.
+ */
+static void keep_pace(struct npuq_queue *queue, enum npuq_side side, uint64_t position)
+{
+	struct npuq_pace *pace = &queue->paces[side];
+	uint64_t moved = position - READ_ONCE(pace->position);
+	/* If that is this thread, waiting cannot let it get ahead. */
+	bool on_both_sides = READ_ONCE(queue->group->queue_handles[queue->ring.id].sides[!side]);
+
+	WRITE_ONCE(pace->position, position);
+	WRITE_ONCE(pace->streaming, moved > 1 && !on_both_sides);
+	if (READ_ONCE(pace->streaming))
+		WRITE_ONCE(pace->time,
+			   npuq_spin_until(READ_ONCE(pace->time) + pace_ns(queue, side)));
+}
 
 /* -EAGAIN if the queue is full or empty. */
 static int attempt(struct npuq_queue *queue, struct transfer *transfer)
@@ -75,7 +104,8 @@ static int failed(struct npuq_queue *queue, enum npuq_side side, int error)
 static int move_or_wait(struct npuq_queue *queue, struct transfer *transfer, int64_t timeout_ns)
 {
 	enum npuq_side side = transfer->move == ENQUEUE ? NPUQ_PRODUCERS : NPUQ_CONSUMERS;
-	struct npuq_wait wait = { queue->group, &queue->watches[side], timeout_ns };
+	struct npuq_wait wait = { queue->group, &queue->watches[side], timeout_ns,
+				  pace_ns(queue, side) };
 	int ret;
 
 	do {
@@ -134,28 +164,74 @@ static __always_inline bool is_plain(struct npuq_queue *queue, enum npuq_side si
 	return atomic_load_explicit(&queue->plain[side], memory_order_acquire);
 }
 
+static __attribute__((noinline)) int look_and_enqueue(struct npuq_queue *queue,
+						      struct npuq_mbuf *mbuf, int64_t timeout_ns)
+{
+	if (timeout_ns)
+		keep_pace(queue, NPUQ_PRODUCERS, READ_ONCE(queue->ring.queue->tail));
+	return give(queue, mbuf, timeout_ns, NULL);
+}
+
 int npuq_enqueue(struct npuq_queue *queue, struct npuq_mbuf *mbuf, int64_t timeout_ns)
 {
 	struct npuq_shm_mbuf *owned = npuq_mbuf_owned(queue->group, mbuf);
+	struct npuq_ring *ring = &queue->ring;
+	uint64_t tail, limit;
 
-	if (likely(owned && is_plain(queue, NPUQ_PRODUCERS) && npuq_shm_is_plain(owned) &&
-		   npuq_ring_push(&queue->ring, owned)))
-		return 0;
-	return give(queue, mbuf, timeout_ns, NULL);
+	if (unlikely(!owned || !is_plain(queue, NPUQ_PRODUCERS) ||
+		     !npuq_shm_is_plain(ring->shm, owned)))
+		return give(queue, mbuf, timeout_ns, NULL);
+	tail = npuq_observe(&ring->queue->tail);
+	limit = npuq_observe(&ring->queue->limit);
+	if (unlikely(tail >= limit))
+		return look_and_enqueue(queue, mbuf, timeout_ns);
+	npuq_ring_prefetch_slots(ring, tail, limit);
+	if (unlikely(!npuq_ring_push_at(ring, owned, tail)))
+		return give(queue, mbuf, timeout_ns, NULL);
+	npuq_ring_notify(ring, NPUQ_CONSUMERS);
+	return 0;
+}
+
+static __always_inline int dequeue_at(struct npuq_queue *queue, int64_t timeout_ns,
+				      struct npuq_mbuf **out, uint64_t head)
+{
+	uint64_t key = queue->group->key, handle = npuq_ring_pop_at(&queue->ring, head);
+
+	if (unlikely(!handle))
+		return take(queue, timeout_ns, out, DEQUEUE, NULL);
+	*out = npuq_mbuf_pointer(key, handle);
+	npuq_ring_notify(&queue->ring, NPUQ_PRODUCERS);
+	return 0;
+}
+
+static __attribute__((noinline)) int look_and_dequeue(struct npuq_queue *queue, int64_t timeout_ns,
+						      struct npuq_mbuf **out, uint64_t head)
+{
+	if (timeout_ns)
+		keep_pace(queue, NPUQ_CONSUMERS, head);
+	if (npuq_ring_is_filled(&queue->ring, head)) {
+		npuq_ring_scan(&queue->ring, head);
+		return dequeue_at(queue, timeout_ns, out, head);
+	}
+	if (timeout_ns || queue->use & NPUQ_HANGUP || queue->watches[NPUQ_CONSUMERS].fd >= 0)
+		return take(queue, timeout_ns, out, DEQUEUE, NULL);
+	/* The shorter a polling loop's turn, the sooner it sees its message. */
+	npuq_ring_count_blocked(&queue->ring, NPUQ_CONSUMERS);
+	return failed(queue, NPUQ_CONSUMERS, -EAGAIN);
 }
 
 int npuq_dequeue(struct npuq_queue *queue, int64_t timeout_ns, struct npuq_mbuf **out)
 {
-	struct npuq_shm_mbuf *mbuf;
+	uint64_t head, scanned;
 
-	if (likely(queue->group->open && is_plain(queue, NPUQ_CONSUMERS))) {
-		mbuf = npuq_ring_pop(&queue->ring);
-		if (likely(mbuf)) {
-			*out = npuq_mbuf_for(queue->group, mbuf);
-			return 0;
-		}
-	}
-	return take(queue, timeout_ns, out, DEQUEUE, NULL);
+	if (unlikely(!queue->group->open || !is_plain(queue, NPUQ_CONSUMERS)))
+		return take(queue, timeout_ns, out, DEQUEUE, NULL);
+	head = npuq_observe(&queue->ring.queue->head);
+	scanned = READ_ONCE(queue->ring.queue->scanned);
+	if (unlikely(head >= scanned))
+		return look_and_dequeue(queue, timeout_ns, out, head);
+	npuq_ring_prefetch_ahead(&queue->ring, head, scanned);
+	return dequeue_at(queue, timeout_ns, out, head);
 }
 
 int npuq_enqueue_batch(struct npuq_queue *queue, struct npuq_mbuf *const *mbufs, unsigned int count,

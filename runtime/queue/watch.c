@@ -7,9 +7,9 @@
 #include "queue/group.h"
 
 /* About what a sleep and a wake-up cost. */
-#define SPIN_NS 25000
-/* Looking less often leaves the other side its cache lines, so that it gets further ahead. */
-#define BACK_OFF_PAUSES 64
+#define SPIN_NS 20000
+/* Long enough for a sleeper to get going. With less, two members take turns to sleep for ever. */
+#define SPIN_AFTER_WAKING_NS 100000
 /* Even a call that must not wait outlasts a preempted holder of the lock. */
 #define LOCK_GRACE_NS 200000000
 
@@ -176,6 +176,25 @@ static uint64_t time_waited(struct npuq_wait *wait)
 	return now - wait->start;
 }
 
+uint64_t npuq_spin_until(uint64_t time)
+{
+	uint64_t now;
+
+	while ((now = npuq_now()) < time)
+		cpu_relax();
+	return now;
+}
+
+static bool should_spin(const struct npuq_wait *wait, uint64_t waited)
+{
+	uint64_t wake_time = READ_ONCE(wait->group->membership.wake_time);
+
+	if (wait->phase == NPUQ_WAIT_WOKEN || wait->exported->request.event == NPUQ_EVENT_RECORDS)
+		return false;
+	return waited < SPIN_NS || (wake_time <= wait->start &&
+				    wait->start + waited < wake_time + SPIN_AFTER_WAKING_NS);
+}
+
 int npuq_wait(struct npuq_wait *wait)
 {
 	uint64_t waited;
@@ -190,11 +209,9 @@ int npuq_wait(struct npuq_wait *wait)
 		return -ETIMEDOUT;
 	if (wait->phase == NPUQ_WAIT_ARMED)
 		return sleep_on_watch(wait, waited);
-	if (wait->phase != NPUQ_WAIT_WOKEN && waited < SPIN_NS &&
-	    wait->exported->request.event != NPUQ_EVENT_RECORDS) {
+	if (should_spin(wait, waited)) {
 		wait->phase = NPUQ_WAIT_SPINNING;
-		for (int i = 0; i < BACK_OFF_PAUSES; i++)
-			cpu_relax();
+		npuq_spin_until(wait->start + waited + wait->back_off_ns);
 		return 0;
 	}
 	ret = wait->has_watch ? 0 : take_watch(wait);

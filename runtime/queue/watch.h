@@ -45,12 +45,14 @@ enum npuq_wait_phase {
 	NPUQ_WAIT_WOKEN,
 };
 
-/* One call's wait. The caller fills in the first three, and zeros the rest. */
+/* One call's wait. The caller fills in the first four, and zeros the rest. */
 struct npuq_wait {
 	struct npuq_group *group;
 	/* Names the event, and is kept in step if the program polls it. */
 	struct npuq_exported_watch *exported;
 	int64_t timeout_ns;
+	/* How long to leave the other side alone between looks, while spinning. */
+	uint32_t back_off_ns;
 
 	enum npuq_wait_phase phase;
 	uint32_t lock_tries;
@@ -66,6 +68,8 @@ struct npuq_wait {
 int npuq_wait(struct npuq_wait *wait);
 /* The same after -ENOLCK, which it returns in the end. */
 int npuq_wait_for_lock(struct npuq_wait *wait);
+/* Returns the time that it is then. */
+uint64_t npuq_spin_until(uint64_t time);
 /* Call once, with the call's result, which it returns. */
 int npuq_wait_end(struct npuq_wait *wait, int result);
 /* Sets the sentence for what npuq_wait() returned: "queue 'x'", "is empty". */

@@ -3,14 +3,14 @@
 # FILES limits the checks to some sources.
 FILES ?= $(shell find kmod runtime tests tools uapi .ci -type f)
 lint_files = $(FILES:./%=%)
-kernel_files = $(filter $(filter %.c %.h,$(module_sources)),$(lint_files))
-user_files = $(filter-out $(kernel_files),$(filter %.c %.h,$(lint_files)))
+kernel_files = $(filter-out uapi/shm/user.h,$(filter $(filter %.c %.h,$(module_sources)),$(lint_files)))
+user_files = $(filter-out kmod/% tests/vm/%,$(filter %.c %.h,$(lint_files)))
 user_sources = $(filter %.c,$(user_files))
 shell_scripts = $(shell grep -lE '^$(hash)!/bin/(ba)?sh' $(lint_files) /dev/null)
 linted := $(O)/lint
 
 flags_for = $(strip \
-	$(if $(filter runtime/%,$(1)),$(private_flags)) \
+	$(if $(filter runtime/% uapi/%,$(1)),$(private_flags)) \
 	$(if $(filter tools/%,$(1)),$(public_flags)) \
 	$(if $(filter tests/selftests/%,$(1)),$(selftest_flags)) \
 	$(if $(filter tests/bench/%,$(1)),$(call bench_flags_for,$(1:tests/bench/%=%))))

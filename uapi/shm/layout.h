@@ -9,13 +9,15 @@
 #define NPUQ_SHM_LAYOUT_H
 
 #include "../ioctl.h"
+#include "port.h"
 
 #define NPUQ_LAYOUT_MAGIC 0x7175706eU
 #define NPUQ_LAYOUT_VERSION 2
 
 #define NPUQ_LINE 64
+#define __npuq_own_line __aligned(NPUQ_LINE)
 /* Processors fetch lines in pairs, so what different members write lies this far apart. */
-#define __npuq_apart __attribute__((aligned(2 * NPUQ_LINE)))
+#define __npuq_apart __aligned(2 * NPUQ_LINE)
 
 #define NPUQ_MAX_MEMBERS 256
 #define NPUQ_MAX_QUEUES 4096
@@ -57,7 +59,7 @@ struct npuq_shm_mbuf {
 	__u8 has_head; /* until then the head counts as zeros */
 	__u8 in_op; /* enum npuq_op_use */
 	__u8 shared; /* its block may have other users */
-} __attribute__((aligned(NPUQ_LINE)));
+} __npuq_own_line;
 
 enum npuq_op_use {
 	NPUQ_OP_UNUSED,
@@ -88,8 +90,8 @@ struct npuq_shm_block {
 
 #define NPUQ_BINS 65
 #define NPUQ_SIZE_CLASSES 113
-#define NPUQ_DEPOT_BATCHES 64
-#define NPUQ_BATCH 32
+#define NPUQ_DEPOT_BATCHES 32
+#define NPUQ_BATCH 128
 
 /* Batches of mbufs that were cached when they were listed. They are hints, and may be lost. */
 struct npuq_shm_depot {
@@ -135,7 +137,7 @@ struct npuq_shm_queue {
 	__u32 policy;
 	struct npuq_shm_wait waits[NPUQ_SIDES];
 
-	/* Tail, limit and head are hints: they may lag, and never lead. */
+	/* Tail, limit, head and scanned are hints: they may lag, and never lead. */
 	__u64 tail __npuq_apart;
 	__u64 limit; /* positions below it have room */
 	__u64 last_id;
@@ -144,6 +146,7 @@ struct npuq_shm_queue {
 	struct npuq_shm_mark marks[2];
 
 	__u64 head __npuq_apart;
+	__u64 scanned; /* positions below it have been filled */
 	__u64 cursor; /* how far the exclusive reader has read ahead */
 	__u64 found_empty;
 	__u64 aged_out;
@@ -190,7 +193,7 @@ struct npuq_shm_op {
 	__u32 task;
 	__u32 op_index;
 	__u32 operand_count;
-	struct npuq_shm_operand operands[NPUQ_MAX_TENSORS] __attribute__((aligned(NPUQ_LINE)));
+	struct npuq_shm_operand operands[NPUQ_MAX_TENSORS] __npuq_own_line;
 };
 
 struct npuq_shm_run_area {

@@ -8,6 +8,8 @@
 #define SMALL_CLASS_SIZE 1024
 #define SMALL_CLASS_SPARES (2 * NPUQ_ALLOC_LOOKAHEAD)
 
+#define ALL_BATCHES ((1ULL << NPUQ_DEPOT_BATCHES) - 1)
+
 static __u64 class_size(__u32 size_class)
 {
 	__u32 shift = size_class > 16 ? (size_class - 9) / 8 : 0;
@@ -35,18 +37,19 @@ static __u32 pick_batch(const struct npuq_cache *cache, __u64 bits)
 	return __ffs64((bits & ~0ULL << cache->favourite_batch) ?: bits);
 }
 
-void npuq_cache_refill(struct npuq_shm *shm, struct npuq_cache *cache, __u32 size_class)
+static void refill(struct npuq_shm *shm, struct npuq_cache *cache, __u32 size_class)
 {
 	struct npuq_shm_depot *depot = &shm->header->depots[size_class];
 	struct npuq_cache_bin *bin = &cache->bins[size_class];
-	__u64 filled = npuq_observe(&depot->filled);
+	__u64 filled = npuq_observe(&depot->filled) & ALL_BATCHES;
 	__u32 added = bin->added, batch;
 
 	if (!filled)
 		return;
 	batch = pick_batch(cache, filled);
 	for (__u32 i = 0; i < bin->batch; i++)
-		bin->mbufs[added++ % NPUQ_CACHE_SIZE] = READ_ONCE(depot->batches[batch][i]);
+		bin->mbufs[added++ % NPUQ_CACHE_SIZE] =
+			npuq_bound(READ_ONCE(depot->batches[batch][i]), shm->mbuf_count);
 	if (!(npuq_fetch_and(&depot->filled, ~(1ULL << batch)) & 1ULL << batch))
 		return;
 	for (__u32 i = bin->added; i != added && i - bin->taken < NPUQ_ALLOC_LOOKAHEAD; i++)
@@ -58,7 +61,7 @@ void npuq_cache_spill(struct npuq_shm *shm, struct npuq_cache *cache, __u32 size
 {
 	struct npuq_shm_depot *depot = &shm->header->depots[size_class];
 	struct npuq_cache_bin *bin = &cache->bins[size_class];
-	__u64 vacant = ~READ_ONCE(depot->filled);
+	__u64 vacant = ~READ_ONCE(depot->filled) & ALL_BATCHES;
 	__u32 first = bin->taken, batch;
 
 	bin->taken += bin->batch;
@@ -97,7 +100,7 @@ static struct npuq_shm_mbuf *make_mbuf(struct npuq_shm *shm, const struct order 
 	}
 	mbuf->block = block;
 	mbuf->size_class = order->size_class;
-	mbuf->serial = (mbuf->serial + 1) & NPUQ_INDEX_MASK;
+	mbuf->serial = npuq_shm_next_serial(mbuf);
 	npuq_shm_reset(mbuf, 0);
 	WRITE_ONCE(shm->places[npuq_shm_index(shm, mbuf)], npuq_shm_block(shm, block)->offset);
 	npuq_publish(&mbuf->state, order->kind == NPUQ_CACHED ?
@@ -109,7 +112,7 @@ static struct npuq_shm_mbuf *make_mbuf(struct npuq_shm *shm, const struct order 
 static void make_spares(struct npuq_shm *shm, struct npuq_cache_bin *bin, struct order order)
 {
 	order.kind = NPUQ_CACHED;
-	while (bin->added - bin->taken < npuq_min(SMALL_CLASS_SPARES, bin->batch)) {
+	while (npuq_bin_count(bin) < npuq_min(SMALL_CLASS_SPARES, bin->batch)) {
 		struct npuq_shm_mbuf *spare = make_mbuf(shm, &order);
 
 		if (!spare)
@@ -145,12 +148,16 @@ static struct npuq_shm_mbuf *take_cached(struct npuq_shm *shm, struct npuq_cache
 	struct npuq_cache_bin *bin = &cache->bins[size_class];
 
 	for (__u32 try = 0; try < NPUQ_DEPOT_BATCHES * NPUQ_BATCH; try++) {
-		struct npuq_shm_mbuf *mbuf = npuq_cache_take(shm, cache, room);
+		__u64 handle;
 
-		if (mbuf)
-			return mbuf;
-		if (bin->added == bin->taken && !READ_ONCE(shm->header->depots[size_class].filled))
+		/* Early, so that there is always something to prefetch. */
+		if (npuq_bin_count(bin) <= NPUQ_ALLOC_LOOKAHEAD)
+			refill(shm, cache, size_class);
+		if (!npuq_bin_count(bin))
 			break;
+		handle = npuq_cache_take(shm, bin, size_class, room);
+		if (handle)
+			return &shm->mbufs[npuq_handle_index(handle)];
 	}
 	return NULL;
 }

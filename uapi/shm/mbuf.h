@@ -17,7 +17,7 @@ struct npuq_cache_bin {
 	__u32 taken;
 	__u32 added;
 	__u32 batch;
-	__u32 mbufs[NPUQ_CACHE_SIZE];
+	__u32 mbufs[NPUQ_CACHE_SIZE]; /* each within bounds */
 };
 
 /* Private memory that one thread uses at a time. */
@@ -38,7 +38,6 @@ enum npuq_access {
 };
 
 void npuq_cache_init(struct npuq_shm *shm, struct npuq_cache *cache, __u32 seed);
-void npuq_cache_refill(struct npuq_shm *shm, struct npuq_cache *cache, __u32 size_class);
 void npuq_cache_spill(struct npuq_shm *shm, struct npuq_cache *cache, __u32 size_class);
 
 /* @align is 0 or a power of two. -EINVAL, -EMSGSIZE, -ENOBUFS or -ENOLCK. */
@@ -93,11 +92,15 @@ static inline struct npuq_shm_mbuf *npuq_shm_owned(struct npuq_shm *shm, __u64 h
 	return likely(READ_ONCE(mbuf->state) == held) ? mbuf : NULL;
 }
 
-/* Makes @mbuf this member's if it is still in @state. */
-static inline bool npuq_shm_seize(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u64 state)
+static inline __u32 npuq_shm_next_serial(const struct npuq_shm_mbuf *mbuf)
 {
-	__u32 serial = (READ_ONCE(mbuf->serial) + 1) & NPUQ_INDEX_MASK;
+	return (READ_ONCE(mbuf->serial) + 1) & NPUQ_INDEX_MASK;
+}
 
+/* Makes @mbuf this member's, with a new @serial, if it is still in @state. */
+static inline bool npuq_shm_seize(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u64 state,
+				  __u32 serial)
+{
 	if (unlikely(!npuq_cas(&mbuf->state, state, npuq_state(NPUQ_HELD, shm->slot, serial))))
 		return false;
 	WRITE_ONCE(mbuf->serial, serial);
@@ -120,40 +123,36 @@ static inline void npuq_shm_reset(struct npuq_shm_mbuf *mbuf, __u64 size)
 
 static inline void npuq_shm_prefetch_for_writing(struct npuq_shm *shm, __u32 index)
 {
-	struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, index);
-
-	prefetchw(mbuf);
-	prefetchw((char *)shm->header + npuq_shm_place(shm, mbuf));
+	prefetchw(&shm->mbufs[index]);
+	prefetchw((char *)shm->header + READ_ONCE(shm->places[index]));
 }
 
-/* One try at the next mbuf that @cache lists. @size is at most shm->max_cached_size. */
-static __always_inline struct npuq_shm_mbuf *npuq_cache_take(struct npuq_shm *shm,
-							     struct npuq_cache *cache, __u64 size)
+static inline __u32 npuq_bin_count(const struct npuq_cache_bin *bin)
 {
-	__u32 size_class = npuq_size_class(size);
-	struct npuq_cache_bin *bin = &cache->bins[size_class];
-	__u32 taken = bin->taken;
-	struct npuq_shm_mbuf *mbuf;
+	return bin->added - bin->taken;
+}
 
-	if (unlikely(bin->added - taken <= NPUQ_ALLOC_LOOKAHEAD)) {
-		npuq_cache_refill(shm, cache, size_class);
-		if (bin->added == taken)
-			return NULL;
-	}
-	if (likely(bin->added - taken > NPUQ_ALLOC_LOOKAHEAD))
+/* One try at the next mbuf that a bin lists, for @size bytes. Returns its handle, or 0. */
+static __always_inline __u64 npuq_cache_take(struct npuq_shm *shm, struct npuq_cache_bin *bin,
+					     __u32 size_class, __u64 size)
+{
+	__u32 taken = bin->taken, index = bin->mbufs[taken % NPUQ_CACHE_SIZE];
+	struct npuq_shm_mbuf *mbuf = &shm->mbufs[index];
+	__u32 serial = npuq_shm_next_serial(mbuf);
+
+	if (likely(npuq_bin_count(bin) > NPUQ_ALLOC_LOOKAHEAD))
 		npuq_shm_prefetch_for_writing(
 			shm, bin->mbufs[(taken + NPUQ_ALLOC_LOOKAHEAD) % NPUQ_CACHE_SIZE]);
 	bin->taken = taken + 1;
-	mbuf = npuq_shm_mbuf(shm, bin->mbufs[taken % NPUQ_CACHE_SIZE]);
-	if (!npuq_shm_seize(shm, mbuf, npuq_state(NPUQ_CACHED, size_class, 0)))
-		return NULL;
+	if (!npuq_shm_seize(shm, mbuf, npuq_state(NPUQ_CACHED, size_class, 0), serial))
+		return 0;
 	/* It was pinned just as it was freed; see npuq_shm_share(). */
 	if (unlikely(READ_ONCE(mbuf->shared))) {
-		npuq_shm_discard(shm, NULL, mbuf, npuq_shm_state(mbuf));
-		return NULL;
+		npuq_publish(&mbuf->state, NPUQ_RELEASED);
+		return 0;
 	}
 	npuq_shm_reset(mbuf, size);
-	return mbuf;
+	return npuq_handle(index, serial);
 }
 
 /* Frees an unchained and unshared mbuf, if it is still in @state. */
@@ -166,7 +165,7 @@ static __always_inline void npuq_cache_put(struct npuq_shm *shm, struct npuq_cac
 	if (unlikely(!npuq_cas(&mbuf->state, state, npuq_state(NPUQ_CACHED, size_class, 0))))
 		return;
 	bin->mbufs[bin->added++ % NPUQ_CACHE_SIZE] = npuq_shm_index(shm, mbuf);
-	if (unlikely(bin->added - bin->taken >= 2 * bin->batch))
+	if (unlikely(npuq_bin_count(bin) >= 2 * bin->batch))
 		npuq_cache_spill(shm, cache, size_class);
 	npuq_shm_notify_group(shm, NPUQ_EVENT_MEMORY);
 }

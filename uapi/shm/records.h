@@ -9,7 +9,9 @@
 #ifdef __KERNEL__
 void npuq_shm_recorded(struct npuq_shm *shm, const struct npuq_record *record);
 #else
-#define npuq_shm_recorded(shm, record) ((void)0)
+static inline void npuq_shm_recorded(struct npuq_shm *shm, const struct npuq_record *record)
+{
+}
 #endif
 
 /* Under the lock: a cleared slot to fill and commit, or null, which is counted, if none is left. */

@@ -5,6 +5,7 @@
 
 /* How many messages one call may drop before it gives up and lets its caller try again. */
 #define MAX_DROPS (2 * NPUQ_MAX_DEPTH)
+#define MAX_SCAN 256
 
 static __u64 fills_at(struct npuq_ring *ring, __u64 position)
 {
@@ -36,6 +37,12 @@ struct npuq_shm_mbuf *npuq_ring_waiting_at(struct npuq_ring *ring, __u64 positio
 	return mbuf;
 }
 
+/* A slot is only filled again once its last message has been taken. */
+static __u64 past_taken(struct npuq_ring *ring, __u64 position, __u64 fills)
+{
+	return fills > 1 ? npuq_ring_skip(ring, position, fills - 1) : position + 1;
+}
+
 __u64 npuq_ring_head(struct npuq_ring *ring)
 {
 	__u64 position = npuq_observe(&ring->queue->head);
@@ -45,7 +52,7 @@ __u64 npuq_ring_head(struct npuq_ring *ring)
 
 		if (!fills || npuq_ring_waiting_at(ring, position))
 			break;
-		position = fills > 1 ? npuq_ring_skip(ring, position, fills - 1) : position + 1;
+		position = past_taken(ring, position, fills);
 	}
 	return position;
 }
@@ -65,6 +72,74 @@ bool npuq_ring_has_room(struct npuq_ring *ring, __u64 position)
 	}
 	/* The hint lags if a consumer stopped just after taking its message. */
 	return !npuq_ring_waiting_at(ring, position - ring->depth);
+}
+
+void npuq_ring_scan(struct npuq_ring *ring, __u64 position)
+{
+	__u64 end;
+
+	npuq_ring_prefetch(ring, position);
+	/* A lone message should not wait for the producers' line. */
+	if (!fills_at(ring, position + 1))
+		return;
+	end = npuq_min(READ_ONCE(ring->queue->tail), position + MAX_SCAN);
+	/* Reading a line that is still being filled would take it from the producer each time. */
+	if (end > position + 2 * NPUQ_SLOTS_PER_LINE)
+		end -= end % NPUQ_SLOTS_PER_LINE;
+	for (__u64 later = position; later < end; later += NPUQ_SLOTS_PER_LINE)
+		prefetch(npuq_ring_slot(ring, later));
+	for (__u64 later = position + 1; later < end && later <= position + NPUQ_DEQUEUE_LOOKAHEAD;
+	     later++)
+		npuq_ring_prefetch(ring, later);
+	WRITE_ONCE(ring->queue->scanned, end);
+}
+
+bool npuq_ring_push(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf)
+{
+	for (__u32 try = 0; try < NPUQ_RING_TRIES && !npuq_should_give_up(); try++) {
+		__u64 position = npuq_ring_tail(ring), limit = npuq_observe(&ring->queue->limit);
+
+		if (position >= limit && !npuq_ring_has_room(ring, position))
+			break;
+		npuq_ring_prefetch_slots(ring, position, limit);
+		if (npuq_ring_push_at(ring, mbuf, position)) {
+			npuq_ring_notify(ring, NPUQ_CONSUMERS);
+			return true;
+		}
+	}
+	return false;
+}
+
+struct npuq_shm_mbuf *npuq_ring_pop(struct npuq_ring *ring)
+{
+	__u64 position = npuq_observe(&ring->queue->head);
+
+	for (__u32 try = 0; try < NPUQ_RING_TRIES; try++) {
+		__u64 fills = fills_at(ring, position), scanned = READ_ONCE(ring->queue->scanned),
+		      handle;
+
+		if (!fills)
+			break;
+		if (position < scanned)
+			npuq_ring_prefetch_ahead(ring, position, scanned);
+		else
+			npuq_ring_scan(ring, position);
+		handle = npuq_ring_pop_at(ring, position);
+		if (handle) {
+			npuq_ring_notify(ring, NPUQ_PRODUCERS);
+			return npuq_shm_mbuf(ring->shm, npuq_handle_index(handle));
+		}
+		position = past_taken(ring, position, fills);
+	}
+	return NULL;
+}
+
+bool npuq_ring_take(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 position)
+{
+	if (!npuq_ring_seize(ring, mbuf, position, npuq_shm_next_serial(mbuf)))
+		return false;
+	npuq_ring_notify(ring, NPUQ_PRODUCERS);
+	return true;
 }
 
 static int check_operators(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
@@ -202,7 +277,7 @@ struct npuq_shm_mbuf *npuq_ring_read_ahead(struct npuq_ring *ring, __u64 *positi
 
 	if (!mbuf)
 		return NULL;
-	WRITE_ONCE(mbuf->serial, (mbuf->serial + 1) & NPUQ_INDEX_MASK);
+	WRITE_ONCE(mbuf->serial, npuq_shm_next_serial(mbuf));
 	npuq_ring_give_id(ring, mbuf, cursor);
 	WRITE_ONCE(ring->queue->cursor, cursor + 1);
 	*position = cursor;

@@ -13,6 +13,8 @@
 /* Far more than any ring needs to catch up with a stale hint. */
 #define NPUQ_RING_TRIES (8 * NPUQ_MAX_DEPTH)
 #define NPUQ_DEQUEUE_LOOKAHEAD 8
+#define NPUQ_SLOTS_PER_LINE (NPUQ_LINE / sizeof(__u64))
+#define NPUQ_SLOT_LOOKAHEAD (3 * NPUQ_SLOTS_PER_LINE)
 
 /* A private, checked copy of what does not change in a queue. */
 struct npuq_ring {
@@ -35,8 +37,17 @@ __u64 npuq_ring_cursor(struct npuq_ring *ring);
 
 /* Whether a message may be accepted at @position, the tail. */
 bool npuq_ring_has_room(struct npuq_ring *ring, __u64 position);
+/* Finds out how far the ring is filled beyond @position, the head, and starts fetching that. */
+void npuq_ring_scan(struct npuq_ring *ring, __u64 position);
 /* The mbuf that waits at @position, or null. */
 struct npuq_shm_mbuf *npuq_ring_waiting_at(struct npuq_ring *ring, __u64 position);
+
+/* Without any policy. False, and the caller keeps the mbuf, if the queue is full. */
+bool npuq_ring_push(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf);
+/* Without any policy. Null if the queue is empty. */
+struct npuq_shm_mbuf *npuq_ring_pop(struct npuq_ring *ring);
+/* Takes @mbuf if it still waits at @position, the head. */
+bool npuq_ring_take(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 position);
 
 /* With every policy and check. -ENOSPC, -EPROTO or -EBUSY, and the caller keeps the mbuf. */
 int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf);
@@ -97,93 +108,100 @@ static inline __u64 *npuq_ring_blocked(struct npuq_ring *ring, enum npuq_side si
 	return side == NPUQ_PRODUCERS ? &ring->queue->found_full : &ring->queue->found_empty;
 }
 
+/* Not atomic: a polling loop pays for it on every turn, and a few lost counts mislead nobody. */
 static inline void npuq_ring_count_blocked(struct npuq_ring *ring, enum npuq_side side)
 {
-	npuq_fetch_add(npuq_ring_blocked(ring, side), 1);
+	__u64 *blocked = npuq_ring_blocked(ring, side);
+
+	WRITE_ONCE(*blocked, READ_ONCE(*blocked) + 1);
 }
 
 /* Whether npuq_ring_push() alone can enqueue @mbuf, on a queue without policies. */
-static inline bool npuq_shm_is_plain(const struct npuq_shm_mbuf *mbuf)
+static inline bool npuq_shm_is_plain(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
 {
-	return !(mbuf->next | mbuf->has_head | mbuf->in_op);
+	return !(mbuf->next | mbuf->in_op) && !npuq_shm_has_custom_id(shm, mbuf);
 }
 
-/* Returns false, and the caller keeps the mbuf, if the queue is full. */
-static __always_inline bool npuq_ring_push(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf)
+/*
+ * One try at @position, which is below the limit and not beyond the tail. If another producer was
+ * first, the caller keeps the mbuf. Else it notifies the consumers next.
+ */
+static __always_inline bool npuq_ring_push_at(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf,
+					      __u64 position)
 {
-	struct npuq_shm_queue *queue = ring->queue;
-	__u64 position = npuq_observe(&queue->tail), held = npuq_shm_state(mbuf);
-	__u32 index = npuq_shm_index(ring->shm, mbuf);
+	__u64 *slot = npuq_ring_slot(ring, position), old = npuq_observe(slot);
+	__u64 held = npuq_shm_state(mbuf), next_lap = (old | NPUQ_INDEX_MASK) + 1;
+	__u64 filled = next_lap | npuq_shm_index(ring->shm, mbuf);
+	__u64 *tail = &ring->queue->tail;
 
-	WRITE_ONCE(mbuf->sender, ring->shm->slot);
-	for (__u32 try = 0; try < NPUQ_RING_TRIES; try++) {
-		__u64 *slot = npuq_ring_slot(ring, position), old = npuq_observe(slot);
-		__u64 fills = npuq_ring_fills(ring, old, position);
-
-		if (unlikely(fills)) {
-			position = npuq_ring_skip(ring, position, fills);
-			continue;
-		}
-		if (unlikely(position >= npuq_observe(&queue->limit)) &&
-		    !npuq_ring_has_room(ring, position))
-			break;
-		npuq_publish(&mbuf->state, npuq_ring_state(ring, position));
-		if (likely(npuq_cas(slot, old, (old | NPUQ_INDEX_MASK) + 1 + index))) {
-			npuq_publish(&queue->tail, position + 1);
-			npuq_ring_notify(ring, NPUQ_CONSUMERS);
-			return true;
-		}
-	}
-	WRITE_ONCE(mbuf->state, held);
-	return false;
-}
-
-static inline void npuq_ring_prefetch(struct npuq_ring *ring, __u64 slot)
-{
-	struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(ring->shm, slot & NPUQ_INDEX_MASK);
-
-	prefetchw(mbuf);
-	prefetch((char *)ring->shm->header + npuq_shm_place(ring->shm, mbuf));
-}
-
-/* Takes @mbuf if it still waits at @position, the head. */
-static __always_inline bool npuq_ring_take(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf,
-					   __u64 position)
-{
-	if (!npuq_shm_seize(ring->shm, mbuf, npuq_ring_state(ring, position)))
+	if (unlikely(npuq_ring_fills(ring, old, position)))
 		return false;
-	npuq_publish(&ring->queue->head, position + 1);
-	npuq_ring_give_id(ring, mbuf, position);
-	npuq_ring_notify(ring, NPUQ_PRODUCERS);
+	WRITE_ONCE(mbuf->sender, npuq_state_who(held));
+	npuq_publish(&mbuf->state, npuq_ring_state(ring, position));
+	if (unlikely(!npuq_cas(slot, old, filled))) {
+		WRITE_ONCE(mbuf->state, held);
+		return false;
+	}
+	npuq_publish(tail, position + 1);
 	return true;
 }
 
-/* Returns null if the queue is empty. */
-static __always_inline struct npuq_shm_mbuf *npuq_ring_pop(struct npuq_ring *ring)
+static inline void npuq_ring_prefetch_slots(struct npuq_ring *ring, __u64 tail, __u64 limit)
 {
-	__u64 position = npuq_observe(&ring->queue->head);
+	/* A polling consumer has this line, and a plain load would fetch it twice. */
+	prefetchw(npuq_ring_slot(ring, tail));
+	/* Later slots too, unless consumers have yet to read them. */
+	if (likely(tail + NPUQ_SLOT_LOOKAHEAD + NPUQ_SLOTS_PER_LINE <= limit))
+		prefetchw(npuq_ring_slot(ring, tail + NPUQ_SLOT_LOOKAHEAD));
+}
 
-	for (__u32 try = 0; try < NPUQ_RING_TRIES; try++) {
-		__u64 slot = npuq_observe(npuq_ring_slot(ring, position)), later;
-		__u64 fills = npuq_ring_fills(ring, slot, position);
-		struct npuq_shm_mbuf *mbuf;
+static inline void npuq_ring_prefetch(struct npuq_ring *ring, __u64 position)
+{
+	__u32 index = READ_ONCE(*npuq_ring_slot(ring, position)) & NPUQ_INDEX_MASK;
+	struct npuq_shm *shm = ring->shm;
 
-		if (!fills)
-			break;
-		if (unlikely(fills > 1)) {
-			position = npuq_ring_skip(ring, position, fills - 1);
-			continue;
-		}
-		npuq_ring_prefetch(ring, slot);
-		later = READ_ONCE(*npuq_ring_slot(ring, position + NPUQ_DEQUEUE_LOOKAHEAD));
-		if (npuq_ring_fills(ring, later, position + NPUQ_DEQUEUE_LOOKAHEAD))
-			npuq_ring_prefetch(ring, later);
-		mbuf = npuq_shm_mbuf(ring->shm, slot & NPUQ_INDEX_MASK);
-		if (likely(npuq_ring_take(ring, mbuf, position)))
-			return mbuf;
-		position++;
-	}
-	return NULL;
+	if (unlikely(index >= shm->mbuf_count))
+		return;
+	prefetchw(&shm->mbufs[index]);
+	prefetch((char *)shm->header + READ_ONCE(shm->places[index]));
+}
+
+/* Takes @mbuf if it still waits at @position, the head. The caller notifies the producers next. */
+static __always_inline bool npuq_ring_seize(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf,
+					    __u64 position, __u32 serial)
+{
+	__u64 *head = &ring->queue->head;
+
+	if (!npuq_shm_seize(ring->shm, mbuf, npuq_ring_state(ring, position), serial))
+		return false;
+	npuq_publish(head, position + 1);
+	npuq_ring_give_id(ring, mbuf, position);
+	return true;
+}
+
+/* One try at @position, which is not beyond the head. Returns a handle, or 0. Else as above. */
+static __always_inline __u64 npuq_ring_pop_at(struct npuq_ring *ring, __u64 position)
+{
+	__u64 slot = npuq_observe(npuq_ring_slot(ring, position));
+	__u32 index = slot & NPUQ_INDEX_MASK, serial;
+	struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(ring->shm, index);
+
+	if (unlikely(npuq_ring_fills(ring, slot, position) != 1))
+		return 0;
+	serial = npuq_shm_next_serial(mbuf);
+	return npuq_ring_seize(ring, mbuf, position, serial) ? npuq_handle(index, serial) : 0;
+}
+
+static inline bool npuq_ring_is_filled(struct npuq_ring *ring, __u64 position)
+{
+	return npuq_ring_fills(ring, npuq_observe(npuq_ring_slot(ring, position)), position);
+}
+
+/* Fetches what comes after the head, which is below what has been scanned. */
+static inline void npuq_ring_prefetch_ahead(struct npuq_ring *ring, __u64 head, __u64 scanned)
+{
+	if (likely(head + NPUQ_DEQUEUE_LOOKAHEAD < scanned))
+		npuq_ring_prefetch(ring, head + NPUQ_DEQUEUE_LOOKAHEAD);
 }
 
 #endif

@@ -7,7 +7,6 @@
 #ifndef NPUQ_SHM_VIEW_H
 #define NPUQ_SHM_VIEW_H
 
-#include "port.h"
 #include "layout.h"
 
 #define NPUQ_DEFAULT_SIZE (256ULL << 20)
@@ -49,7 +48,6 @@ bool npuq_shm_pause(struct npuq_shm *shm, __u32 tries);
 	({                                                                     \
 		__u32 tries_ = 0;                                              \
 		int result_;                                                   \
-                                                                               \
 		do {                                                           \
 			result_ = (call);                                      \
 		} while (result_ == -ENOLCK && npuq_shm_pause(shm, ++tries_)); \
