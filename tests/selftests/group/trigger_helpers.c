@@ -3,7 +3,7 @@
 
 #include "trigger_helpers.h"
 
-struct npuq_run *open_net(struct npuq_group *group, const struct npuq_run_opts *opts)
+struct npuq_run *open_conv_net(struct npuq_group *group, const struct npuq_run_opts *opts)
 {
 	const struct npuq_tensor_desc desc = { NPUQ_DT_FLOAT, NPUQ_FORMAT_ND, { 2, { 2, 3 } } };
 	struct npuq_dbg_builder *builder;
@@ -50,7 +50,7 @@ struct child start_inside_conv(uint64_t deadline_ns)
 		return child;
 	}
 	group = join_group();
-	begin_task(group, open_net(group, OPTS(npuq_run_opts, .deadline_ns = deadline_ns)),
+	begin_task(group, open_conv_net(group, OPTS(npuq_run_opts, .deadline_ns = deadline_ns)),
 		   CONV_TASK);
 	tell_and_stay(child, 0);
 }

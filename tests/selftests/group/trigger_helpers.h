@@ -18,7 +18,7 @@
 #define OUTPUT_PATTERN 2
 
 /* The run alone keeps the model. */
-struct npuq_run *open_net(struct npuq_group *group, const struct npuq_run_opts *opts);
+struct npuq_run *open_conv_net(struct npuq_group *group, const struct npuq_run_opts *opts);
 
 struct running_op {
 	struct npuq_op op;

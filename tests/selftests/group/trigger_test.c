@@ -23,8 +23,8 @@ FIXTURE(net)
 FIXTURE_SETUP(net)
 {
 	self->group = create_group(MIB);
-	self->run = open_net(self->group, OPTS(npuq_run_opts, .session = 11, .model_id = 12,
-					       .device = 3, .max_open = 20));
+	self->run = open_conv_net(self->group, OPTS(npuq_run_opts, .session = 11, .model_id = 12,
+						    .device = 3, .max_open = 20));
 }
 
 FIXTURE_TEARDOWN(net)
@@ -83,7 +83,7 @@ TEST_F(net, an_mbuf_stays_until_its_last_operator_ends_on_any_thread)
 TEST_F(net, closing_a_run_or_group_ends_operators_without_a_record)
 {
 	struct npuq_group *second = join_group();
-	struct npuq_run *runs[] = { open_net(self->group, NULL), open_net(second, NULL) };
+	struct npuq_run *runs[] = { open_conv_net(self->group, NULL), open_conv_net(second, NULL) };
 	struct running_op running = begin_task(self->group, runs[0], CONV_TASK);
 
 	npuq_mbuf_free(running.input);
@@ -381,7 +381,7 @@ TEST_F(net, a_death_marks_what_the_living_share_and_names_what_is_gone)
 
 		must(npuq_dequeue(open_queue(group, "q"), 0, &operands[0].mbuf));
 		new_mbuf(group, 8);
-		_exit(npuq_op_begin(open_net(group, NULL), &task, operands, 2, &op));
+		_exit(npuq_op_begin(open_conv_net(group, NULL), &task, operands, 2, &op));
 	}
 	got = collect_dump(self->group);
 	EXPECT_EQ(0, wait_child(child));
@@ -397,7 +397,8 @@ TEST_F(net, a_death_between_operators_leaves_no_record)
 
 	if (!child.pid) {
 		struct npuq_group *group = join_group();
-		struct running_op running = begin_task(group, open_net(group, NULL), CONV_TASK);
+		struct running_op running =
+			begin_task(group, open_conv_net(group, NULL), CONV_TASK);
 
 		_exit(npuq_op_end(&running.op));
 	}
@@ -432,7 +433,7 @@ TEST_F(net, a_deadline_reaches_a_collector_that_was_asleep_before_it)
 	if (!collector.pid)
 		_exit(collect_dump(join_group()).record.cause);
 	wait_until_asleep(collector.pid);
-	run = open_net(self->group, OPTS(npuq_run_opts, .deadline_ns = 5 * MS));
+	run = open_conv_net(self->group, OPTS(npuq_run_opts, .deadline_ns = 5 * MS));
 	sleep_ns(30 * MS);
 	begin_task(self->group, run, CONV_TASK);
 	EXPECT_EQ(NPUQ_CAUSE_DEADLINE, wait_child(collector));
