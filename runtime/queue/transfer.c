@@ -101,6 +101,16 @@ static int failed(struct npuq_queue *queue, enum npuq_side side, int error)
 	}
 }
 
+/* A member may have stopped between moving a message and waking @side. */
+static void pay_owed_wake_up(struct npuq_ring *ring, enum npuq_side side)
+{
+	struct npuq_shm_wait *sleepers = &ring->queue->waits[side];
+
+	if (READ_ONCE(sleepers->armed) != READ_ONCE(sleepers->woken) &&
+	    npuq_shm_is_ready(ring->shm, npuq_side_event(ring->id, side)))
+		npuq_ring_notify(ring, side);
+}
+
 static int move_or_wait(struct npuq_queue *queue, struct transfer *transfer, int64_t timeout_ns)
 {
 	enum npuq_side side = transfer->move == ENQUEUE ? NPUQ_PRODUCERS : NPUQ_CONSUMERS;
@@ -120,6 +130,8 @@ static int move_or_wait(struct npuq_queue *queue, struct transfer *transfer, int
 			break;
 		if (ret == -EAGAIN && wait.phase == NPUQ_WAIT_STARTING)
 			npuq_ring_count_blocked(&queue->ring, side);
+		if (ret == -EAGAIN && wait.phase != NPUQ_WAIT_SPINNING)
+			pay_owed_wake_up(&queue->ring, !side);
 		ret = ret == -EAGAIN ? npuq_wait(&wait) : npuq_wait_for_lock(&wait);
 	} while (!ret);
 	return npuq_wait_end(&wait, ret) ? failed(queue, side, ret) : 0;
