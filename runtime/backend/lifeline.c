@@ -56,11 +56,17 @@ static bool reap(struct npuq_membership *self)
 			continue;
 		fd = follow(embedded, slot);
 		done &= fd >= 0;
-		locked[slot] = fd >= 0 && !flock(fd, LOCK_EX | LOCK_NB);
-		if (locked[slot] && !is_vacant(shm, slot))
-			npuq_shm_declare_dead(shm, slot);
+		/* Shared at first, so that whoever finds it locked can tell us from its owner. */
+		if (fd >= 0 && !flock(fd, LOCK_SH | LOCK_NB)) {
+			if (!is_vacant(shm, slot))
+				npuq_shm_declare_dead(shm, slot);
+			locked[slot] = !flock(fd, LOCK_EX | LOCK_NB);
+			if (!locked[slot])
+				flock(fd, LOCK_UN);
+		}
 		/* Another member is at it, and may give up or stop. */
-		else if (npuq_status_life(npuq_shm_member(shm, slot)->status) == NPUQ_DEAD)
+		if (!locked[slot] &&
+		    npuq_status_life(npuq_shm_member(shm, slot)->status) == NPUQ_DEAD)
 			done = false;
 	}
 	for (uint32_t slot = 1; slot < NPUQ_MAX_MEMBERS; slot++) {

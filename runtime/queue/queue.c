@@ -45,7 +45,20 @@ static int refused(struct npuq_group *group, int error, const struct npuq_ioc_qu
 	}
 }
 
-/* With the group's lock. */
+/* Whether a member of this side has died, and is not yet cleaned up after. */
+static bool has_dead_member(struct npuq_ring *ring, enum npuq_side side_id)
+{
+	const struct npuq_shm_side *side = &ring->queue->sides[side_id];
+
+	for (uint32_t slot = 1; slot < NPUQ_MAX_MEMBERS; slot++)
+		if (npuq_status_life(npuq_observe(&npuq_shm_member(ring->shm, slot)->status)) ==
+			    NPUQ_DEAD &&
+		    (npuq_members_has(&side->members, slot) || READ_ONCE(side->exclusive) == slot))
+			return true;
+	return false;
+}
+
+/* With the group's lock. -ENOLCK, without a sentence, while the dead are in the way. */
 static int attach(struct npuq_queue *queue, enum npuq_side side)
 {
 	bool exclusive = npuq_queue_is_exclusive(queue, side);
@@ -59,6 +72,8 @@ static int attach(struct npuq_queue *queue, enum npuq_side side)
 	if (npuq_ring_attach(ring, side, exclusive)) {
 		/* This may be a restart, and the one in the way dead. */
 		npuq_backend_reap(&queue->group->membership);
+		if (has_dead_member(ring, side))
+			return -ENOLCK;
 		if (npuq_ring_attach(ring, side, exclusive))
 			return npuq_fail(-EBUSY, "queue '%s' has %s %s", queue->name,
 					 exclusive ? "another" : "an exclusive",
@@ -74,16 +89,28 @@ static int attach(struct npuq_queue *queue, enum npuq_side side)
 	return 0;
 }
 
+static int try_to_attach(struct npuq_queue *queue, enum npuq_side side)
+{
+	int ret;
+
+	pthread_mutex_lock(&queue->group->lock);
+	ret = queue->attached[side] ? 0 : attach(queue, side);
+	pthread_mutex_unlock(&queue->group->lock);
+	return ret;
+}
+
 int npuq_queue_attach(struct npuq_queue *queue, enum npuq_side side)
 {
 	int ret = npuq_group_check(queue->group);
 
 	if (ret || queue->attached[side])
 		return ret;
-	pthread_mutex_lock(&queue->group->lock);
-	ret = queue->attached[side] ? 0 : attach(queue, side);
-	pthread_mutex_unlock(&queue->group->lock);
-	return ret;
+	ret = npuq_patiently(queue->ring.shm, try_to_attach(queue, side));
+	if (ret != -ENOLCK)
+		return ret;
+	return npuq_fail(ret,
+			 "a stopped member holds up the cleaning after a dead one on queue '%s'",
+			 queue->name);
 }
 
 static int check_reader(enum npuq_queue_use use, uint32_t policy, uint64_t max_age_ns,
@@ -91,8 +118,8 @@ static int check_reader(enum npuq_queue_use use, uint32_t policy, uint64_t max_a
 {
 	if (!(use & NPUQ_EXCLUSIVE_READER) || !(policy & NPUQ_QUEUE_OVERWRITE || max_age_ns))
 		return 0;
-	return npuq_fail(-EINVAL, "queue '%s' drops messages, so it cannot have an exclusive reader",
-			 name);
+	return npuq_fail(-EINVAL,
+			 "queue '%s' drops messages, so it cannot have an exclusive reader", name);
 }
 
 static int take_sides(struct npuq_queue *queue)
