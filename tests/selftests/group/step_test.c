@@ -1,0 +1,357 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* Members stopped and killed between two chosen instructions, which chance would seldom find. */
+#include <signal.h>
+#include <sys/ptrace.h>
+
+#include <kselftest_harness.h>
+
+#include "trigger_helpers.h"
+
+#define LONGEST (1500 * MS)
+/* A prime above any count of steps, so that its multiples visit each step once. */
+#define STRIDE 1000003
+#define STEPPED(name) TEST_F_TIMEOUT(stepped, name, 120)
+
+GROUP_FIXTURE(stepped, MIB)
+
+struct victim {
+	struct npuq_group *group;
+	struct npuq_queue *queue;
+	struct npuq_run *run;
+};
+
+struct scene {
+	enum npuq_queue_use use;
+	/* Whether to act once before the steps begin, so that they take the usual path. */
+	bool rehearse;
+	void (*act)(struct victim *victim);
+};
+
+static int stop_signal(struct child child)
+{
+	int status;
+
+	require(waitpid(child.pid, &status, 0) == child.pid && WIFSTOPPED(status));
+	return WSTOPSIG(status);
+}
+
+/* Returns with the victim stopped just before it acts. */
+static struct child start_victim(const struct scene *scene)
+{
+	struct child child = fork_child();
+	struct victim victim;
+
+	if (child.pid) {
+		stop_signal(child);
+		return child;
+	}
+	victim.group = join_group();
+	victim.queue = open_queue(victim.group, "q", .use = scene->use);
+	victim.run = open_conv_net(victim.group, OPTS(npuq_run_opts, .max_open = 1));
+	if (scene->rehearse)
+		scene->act(&victim);
+	require(!ptrace(PTRACE_TRACEME, 0, NULL, NULL));
+	kill(getpid(), SIGSTOP);
+	scene->act(&victim);
+	kill(getpid(), SIGSTOP);
+	abort();
+}
+
+/* Runs one instruction. False once the victim has finished. */
+static bool step(struct child child)
+{
+	require(!ptrace(PTRACE_SINGLESTEP, child.pid, NULL, NULL));
+	return stop_signal(child) == SIGTRAP;
+}
+
+static bool can_trace(void)
+{
+	struct child child = fork_child();
+
+	if (!child.pid)
+		_exit(!!ptrace(PTRACE_TRACEME, 0, NULL, NULL));
+	return !wait_child(child);
+}
+
+#define NEED_PTRACE()     \
+	if (!can_trace()) \
+	SKIP(return, "ptrace is not allowed here")
+
+/* What a kill left. */
+struct remains {
+	uint64_t lost;
+	uint64_t queued;
+	uint64_t writer_position;
+};
+
+/* Checks and frees whatever is in the queue and the records, which must leave the group empty. */
+static struct remains clean_up(struct npuq_group *group, uint64_t lost_before)
+{
+	struct npuq_queue *queue = open_queue(group, "q");
+	struct remains remains = { .lost = status_of(group).mbufs_lost - lost_before,
+				   .writer_position = stats_of(queue).writer_position };
+	struct npuq_record *record;
+
+	for (; stats_of(queue).length; remains.queued++)
+		require(receive_number(queue) == 7);
+	while (!npuq_record_next(group, 0, &record)) {
+		require(has_pattern(npuq_record_bytes(group, record->tensors[0].bytes), TENSOR_SIZE,
+				    INPUT_PATTERN));
+		must(npuq_record_acknowledge(group, record));
+	}
+	close_queue(queue);
+	must(npuq_queue_remove(group, "q"));
+	require(is_empty(group));
+	return remains;
+}
+
+/* Kills at as many of the scene's steps as there is time for, spread over all of them. */
+static bool survives_kills(struct npuq_group *group, struct scene scene,
+			   bool (*is_right)(struct remains remains))
+{
+	uint64_t steps = UINT64_MAX, kill_at = UINT64_MAX;
+	int64_t started = 0;
+
+	for (uint64_t round = 0; round <= steps && (round < 4 || now_ns() - started < LONGEST);
+	     round++) {
+		uint64_t lost = status_of(group).mbufs_lost, done = 0;
+		struct child child = start_victim(&scene);
+
+		while (done < kill_at && step(child))
+			done++;
+		kill_child(child);
+		if (!is_right(clean_up(group, lost))) {
+			fprintf(stderr, "# after %llu steps\n", (unsigned long long)done);
+			return false;
+		}
+		if (!round) {
+			steps = done + 1;
+			started = now_ns();
+		}
+		kill_at = (round + 1) * STRIDE % steps;
+	}
+	return true;
+}
+
+static void send_and_receive(struct victim *victim)
+{
+	send_number(victim->group, victim->queue, 7);
+	receive_number(victim->queue);
+}
+
+static bool is_in_one_place(struct remains remains)
+{
+	return remains.lost + remains.queued <= 1;
+}
+
+STEPPED(a_kill_on_the_data_path_leaves_the_message_in_one_place)
+{
+	NEED_PTRACE();
+	EXPECT_TRUE(survives_kills(self->group, (struct scene){ 0, true, send_and_receive },
+				   is_in_one_place));
+}
+
+static void send_with_position(struct victim *victim)
+{
+	must(npuq_enqueue_at(victim->queue, numbered_mbuf(victim->group, 7), 500, 0));
+}
+
+static bool position_follows_message(struct remains remains)
+{
+	return is_in_one_place(remains) && remains.writer_position == 500 * remains.queued;
+}
+
+STEPPED(a_kill_never_parts_the_writers_position_from_its_message)
+{
+	NEED_PTRACE();
+	EXPECT_TRUE(survives_kills(
+		self->group, (struct scene){ NPUQ_EXCLUSIVE_WRITER, false, send_with_position },
+		position_follows_message));
+}
+
+static void share_a_chain(struct victim *victim)
+{
+	struct npuq_mbuf *chain = numbered_mbuf(victim->group, 7), *copy;
+
+	must(npuq_mbuf_append(chain, new_mbuf(victim->group, MIB / 4)));
+	must(npuq_enqueue(victim->queue, chain, 0));
+	must(npuq_queue_peek(victim->queue, 0, &copy, NULL));
+	receive_number(victim->queue);
+	npuq_mbuf_free(copy);
+}
+
+static bool is_within_four_mbufs(struct remains remains)
+{
+	return remains.queued <= 1 && remains.lost <= 4;
+}
+
+STEPPED(a_kill_under_the_lock_leaks_nothing)
+{
+	NEED_PTRACE();
+	EXPECT_TRUE(survives_kills(self->group, (struct scene){ 0, true, share_a_chain },
+				   is_within_four_mbufs));
+}
+
+static void run_an_operator(struct victim *victim)
+{
+	struct running_op running = begin_task(victim->group, victim->run, CONV_TASK);
+
+	npuq_mbuf_free(running.input);
+	must(npuq_op_end(&running.op));
+	npuq_mbuf_free(running.output);
+}
+
+static bool is_within_two_mbufs(struct remains remains)
+{
+	return remains.lost <= 2;
+}
+
+STEPPED(a_kill_around_an_operator_leaves_right_bytes_or_no_record)
+{
+	NEED_PTRACE();
+	EXPECT_TRUE(survives_kills(self->group, (struct scene){ 0, true, run_an_operator },
+				   is_within_two_mbufs));
+}
+
+static void send_one(struct victim *victim)
+{
+	send_number(victim->group, victim->queue, 7);
+}
+
+static void receive_one(struct victim *victim)
+{
+	receive_number(victim->queue);
+}
+
+/* Another member, asleep in @act until the queue lets it finish. */
+static struct child start_sleeper(void (*act)(struct victim *victim))
+{
+	struct child child = fork_child();
+	struct victim sleeper;
+
+	if (child.pid) {
+		hear(child);
+		wait_until_asleep(child.pid);
+		return child;
+	}
+	sleeper.group = join_group();
+	sleeper.queue = open_queue(sleeper.group, "q");
+	tell(child, 0);
+	act(&sleeper);
+	_exit(0);
+}
+
+/* With a depth of 1, no later message makes up for the wake-up that the victim owes. */
+STEPPED(a_producer_stopped_before_its_wake_up_blocks_no_other)
+{
+	struct npuq_queue *queue = open_queue(self->group, "q", .depth = 1, .use = NPUQ_PRODUCER);
+	struct npuq_mbuf *mbuf = numbered_mbuf(self->group, 7);
+	struct child victim, sleeper;
+
+	NEED_PTRACE();
+	victim = start_victim(&(struct scene){ NPUQ_PRODUCER, false, send_one });
+	sleeper = start_sleeper(receive_one);
+	while (!stats_of(queue).enqueued)
+		ASSERT_TRUE(step(victim));
+	ASSERT_EQ(0, npuq_enqueue(queue, mbuf, PATIENCE / 2));
+	EXPECT_EQ(0, wait_child(sleeper));
+}
+
+STEPPED(a_consumer_stopped_before_its_wake_up_blocks_no_other)
+{
+	struct npuq_queue *queue = open_queue(self->group, "q", .depth = 1, .use = NPUQ_CONSUMER);
+	struct child victim, sleeper;
+	struct npuq_mbuf *mbuf;
+
+	NEED_PTRACE();
+	send_number(self->group, queue, 7);
+	victim = start_victim(&(struct scene){ NPUQ_CONSUMER, false, receive_one });
+	sleeper = start_sleeper(send_one);
+	while (!stats_of(queue).dequeued)
+		ASSERT_TRUE(step(victim));
+	ASSERT_EQ(0, npuq_dequeue(queue, PATIENCE / 2, &mbuf));
+	EXPECT_EQ(0, wait_child(sleeper));
+}
+
+STEPPED(a_producer_killed_before_its_wake_up_leaves_nobody_asleep)
+{
+	struct npuq_queue *queue = open_queue(self->group, "q");
+	struct child victim, sleeper;
+
+	NEED_PTRACE();
+	victim = start_victim(&(struct scene){ NPUQ_PRODUCER, false, send_one });
+	sleeper = start_sleeper(receive_one);
+	while (!stats_of(queue).enqueued)
+		ASSERT_TRUE(step(victim));
+	kill_child(victim);
+	EXPECT_EQ(0, wait_child(sleeper));
+}
+
+static void take_the_lock(struct victim *victim)
+{
+	new_mbuf(victim->group, MIB / 4);
+}
+
+/* Leaves the victim stopped with the allocator's lock, once its mbuf shows. */
+static struct child stop_with_the_lock(struct npuq_group *group)
+{
+	struct child victim = start_victim(&(struct scene){ .act = take_the_lock });
+	uint64_t before = status_of(group).mbufs_in_use;
+
+	while (status_of(group).mbufs_in_use == before)
+		require(step(victim));
+	return victim;
+}
+
+STEPPED(a_member_stopped_with_the_lock_holds_up_only_the_allocator)
+{
+	struct npuq_queue *queue = open_queue(self->group, "q");
+	struct npuq_mbuf *large = new_mbuf(self->group, MIB / 4), *mbuf;
+	struct child victim;
+
+	NEED_PTRACE();
+	victim = stop_with_the_lock(self->group);
+	ASSERT_EQ(-ENOLCK, npuq_mbuf_alloc(self->group, MIB / 4, 0, &mbuf));
+	EXPECT_NE(NULL, strstr(npuq_last_error(), textf("pid %d is stopped", victim.pid)));
+	EXPECT_EQ(0, npuq_enqueue(queue, large, 0));
+	EXPECT_EQ(0, npuq_dequeue(queue, 0, &large));
+	EXPECT_EQ(0, npuq_mbuf_free_batch(&large, 1));
+	kill_child(victim);
+	EXPECT_TRUE(is_empty(self->group));
+}
+
+/* Cleaning up after a death inside an operator needs the lock, which is busy for a moment. */
+STEPPED(a_restarted_stage_waits_for_the_cleaning_after_the_last)
+{
+	struct child holder, stage, restarted;
+	struct npuq_group *group;
+	struct npuq_queue *queue;
+
+	NEED_PTRACE();
+	stage = fork_child();
+	if (!stage.pid) {
+		group = join_group();
+		open_queue(group, "in", .use = NPUQ_EXCLUSIVE_READER);
+		begin_task(group, open_conv_net(group, NULL), CONV_TASK);
+		tell_and_stay(stage, 0);
+	}
+	hear(stage);
+	restarted = fork_child();
+	if (!restarted.pid) {
+		struct npuq_mbuf *mbuf;
+
+		queue = open_queue(join_group(), "in");
+		tell(restarted, 0);
+		hear(restarted);
+		tell_and_stay(restarted, -npuq_dequeue(queue, 0, &mbuf));
+	}
+	hear(restarted);
+	holder = stop_with_the_lock(self->group);
+	kill_child(stage);
+	tell(restarted, 0);
+	sleep_ns(30 * MS);
+	kill_child(holder);
+	EXPECT_EQ(EAGAIN, hear(restarted));
+}
+
+TEST_HARNESS_MAIN
