@@ -185,14 +185,19 @@ uint64_t npuq_spin_until(uint64_t time)
 	return now;
 }
 
+bool npuq_spin_pays(struct npuq_group *group, uint64_t start, uint64_t waited)
+{
+	uint64_t wake_time = READ_ONCE(group->membership.wake_time);
+
+	return waited < SPIN_NS ||
+	       (wake_time <= start && start + waited < wake_time + SPIN_AFTER_WAKING_NS);
+}
+
 static bool should_spin(const struct npuq_wait *wait, uint64_t waited)
 {
-	uint64_t wake_time = READ_ONCE(wait->group->membership.wake_time);
-
 	if (wait->phase == NPUQ_WAIT_WOKEN || wait->exported->request.event == NPUQ_EVENT_RECORDS)
 		return false;
-	return waited < SPIN_NS || (wake_time <= wait->start &&
-				    wait->start + waited < wake_time + SPIN_AFTER_WAKING_NS);
+	return npuq_spin_pays(wait->group, wait->start, waited);
 }
 
 int npuq_wait(struct npuq_wait *wait)

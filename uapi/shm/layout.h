@@ -12,7 +12,7 @@
 #include "port.h"
 
 #define NPUQ_LAYOUT_MAGIC 0x7175706eU
-#define NPUQ_LAYOUT_VERSION 2
+#define NPUQ_LAYOUT_VERSION 3
 
 #define NPUQ_LINE 64
 #define __npuq_own_line __aligned(NPUQ_LINE)
@@ -128,6 +128,14 @@ struct npuq_shm_mark {
 	__u64 position;
 };
 
+/* How far the exclusive reader has got in passing copies of a message on to other queues. */
+struct npuq_shm_relay {
+	__u64 progress;
+	__u64 copy; /* the handle of the mbuf that it is enqueuing, or 0 */
+	__u64 next_progress; /* holds from the moment a queue accepts that mbuf */
+	__u64 notes[4]; /* for the reader's own use */
+};
+
 struct npuq_shm_queue {
 	__u64 live;
 	__u64 ring; /* the offset of its slots, each a lap (40 bits) and an mbuf */
@@ -150,6 +158,7 @@ struct npuq_shm_queue {
 	__u64 cursor; /* how far the exclusive reader has read ahead */
 	__u64 found_empty;
 	__u64 aged_out;
+	struct npuq_shm_relay relay;
 
 	struct npuq_shm_members users __npuq_apart;
 	struct npuq_shm_side sides[NPUQ_SIDES];

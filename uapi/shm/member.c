@@ -77,6 +77,27 @@ static void undo_enqueue(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u32
 	npuq_cas(&mbuf->state, state, npuq_state(NPUQ_HELD, slot, mbuf->serial & NPUQ_INDEX_MASK));
 }
 
+/* A relay's copy was accepted unless its sender still has it, which the sweep would then hide. */
+static void settle_relays(struct npuq_shm *shm, __u32 slot)
+{
+	for (__u32 id = npuq_shm_queue_top(shm); id--;) {
+		struct npuq_shm_queue *queue = &shm->queues[id];
+		struct npuq_shm_mbuf *mbuf;
+		__u64 copy;
+
+		if (READ_ONCE(queue->sides[NPUQ_CONSUMERS].exclusive) != slot)
+			continue;
+		copy = npuq_observe(&queue->relay.copy);
+		if (!copy)
+			continue;
+		mbuf = npuq_shm_mbuf(shm, npuq_handle_index(copy));
+		undo_enqueue(shm, mbuf, slot);
+		if (npuq_shm_state(mbuf) != npuq_state(NPUQ_HELD, slot, npuq_handle_serial(copy)))
+			npuq_publish(&queue->relay.progress, READ_ONCE(queue->relay.next_progress));
+		npuq_publish(&queue->relay.copy, 0);
+	}
+}
+
 static void reclaim_mbufs(struct npuq_shm *shm, __u32 slot, bool died)
 {
 	for (__u32 index = npuq_shm_mbuf_top(shm); index-- > 1;) {
@@ -112,6 +133,7 @@ int npuq_shm_recover(struct npuq_shm *shm, __u32 slot, bool died)
 	if (died && (free_the_lock(shm) || npuq_capture_death(shm, slot)))
 		return -ENOLCK;
 	close_runs(shm, slot);
+	settle_relays(shm, slot);
 	reclaim_mbufs(shm, slot, died);
 	leave_queues(shm, slot, died);
 	npuq_records_release_claims(shm, slot);

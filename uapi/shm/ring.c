@@ -219,7 +219,7 @@ int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct n
 	return -ENOSPC;
 }
 
-static void drop_aged(struct npuq_ring *ring, struct npuq_cache *cache)
+void npuq_ring_drop_aged(struct npuq_ring *ring, struct npuq_cache *cache)
 {
 	__u64 now = npuq_now();
 
@@ -241,7 +241,7 @@ static void drop_aged(struct npuq_ring *ring, struct npuq_cache *cache)
 struct npuq_shm_mbuf *npuq_ring_dequeue(struct npuq_ring *ring, struct npuq_cache *cache)
 {
 	if (ring->max_age_ns)
-		drop_aged(ring, cache);
+		npuq_ring_drop_aged(ring, cache);
 	return npuq_ring_pop(ring);
 }
 
@@ -249,7 +249,7 @@ int npuq_ring_peek(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq
 		   __u64 *at)
 {
 	if (ring->max_age_ns)
-		drop_aged(ring, cache);
+		npuq_ring_drop_aged(ring, cache);
 	for (__u32 try = 0; try < NPUQ_RING_TRIES && !npuq_should_give_up(); try++) {
 		__u64 position = npuq_ring_head(ring);
 		struct npuq_shm_mbuf *oldest;

@@ -51,6 +51,8 @@ bool npuq_ring_take(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 po
 
 /* With every policy and check. -ENOSPC, -EPROTO or -EBUSY, and the caller keeps the mbuf. */
 int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf);
+/* For a queue that drops by age. */
+void npuq_ring_drop_aged(struct npuq_ring *ring, struct npuq_cache *cache);
 /* With every policy. Null if the queue is empty. */
 struct npuq_shm_mbuf *npuq_ring_dequeue(struct npuq_ring *ring, struct npuq_cache *cache);
 /* A reference copy of the message that dequeue would take. -ENODATA, -ENOBUFS or -ENOLCK. */

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include "queue/relay.h"
+#include "queue/cache.h"
+#include "queue/mbuf.h"
+#include "uapi/shm/chain.h"
+
+/* Progress is a position, above one more than the id of the last queue that has the message. */
+#define STEP_BITS 13
+#define LAST_STEP ((1U << STEP_BITS) - 1)
+_Static_assert(NPUQ_MAX_QUEUES < LAST_STEP, "every queue has a step");
+
+/* Up to here, copying the bytes costs less than the allocator's lock, which a reference takes. */
+#define COPIED_SIZE 512
+
+int npuq_relay_open(struct npuq_group *group, const char *name, struct npuq_queue **out)
+{
+	struct npuq_queue *queue;
+	int ret = npuq_queue_open(group, name, NULL, &queue);
+
+	if (ret)
+		return ret;
+	/* Only reading ahead rules out a queue that drops, and a relay does not. */
+	queue->use = NPUQ_EXCLUSIVE_READER;
+	ret = npuq_queue_attach(queue, NPUQ_CONSUMERS);
+	if (ret)
+		npuq_queue_close(queue);
+	else
+		*out = queue;
+	return ret;
+}
+
+/* Whether what was read from @front's mbuf counts. */
+static bool still_waits(struct npuq_ring *ring, const struct npuq_front *front)
+{
+	smp_rmb();
+	return npuq_shm_state(front->mbuf) == npuq_ring_state(ring, front->position);
+}
+
+bool npuq_relay_look(struct npuq_queue *from, struct npuq_front *front)
+{
+	struct npuq_ring *ring = &from->ring;
+	struct npuq_shm *shm = ring->shm;
+	struct npuq_shm_mbuf *mbuf;
+
+	if (ring->max_age_ns)
+		npuq_ring_drop_aged(ring, npuq_cache_of(from->group));
+	front->position = npuq_ring_head(ring);
+	mbuf = npuq_ring_waiting_at(ring, front->position);
+	if (!mbuf)
+		return false;
+	if (front->position >= READ_ONCE(ring->queue->scanned))
+		npuq_ring_scan(ring, front->position);
+	npuq_ring_prefetch_ahead(ring, front->position, READ_ONCE(ring->queue->scanned));
+	front->mbuf = mbuf;
+	front->transaction_id = *npuq_shm_transaction_id(shm, mbuf) ?: front->position + 1;
+	front->route_label = mbuf->has_head ? shm->heads[npuq_shm_index(shm, mbuf)].route_label : 0;
+	return still_waits(ring, front);
+}
+
+static uint64_t progress_of(const struct npuq_front *front, uint32_t step)
+{
+	return front->position << STEP_BITS | step;
+}
+
+bool npuq_relay_has_begun(struct npuq_queue *from, const struct npuq_front *front)
+{
+	return from->ring.queue->relay.progress > progress_of(front, 0);
+}
+
+/* Null unless the message is small, nothing else has its data, and there is room. */
+static struct npuq_shm_mbuf *copy_bytes(struct npuq_shm *shm, struct npuq_cache *cache,
+					struct npuq_shm_mbuf *mbuf)
+{
+	/* The same class has the same alignment. */
+	uint64_t room = (uint64_t)READ_ONCE(mbuf->size_class) * NPUQ_LINE;
+	struct npuq_shm_mbuf *copy;
+
+	if (!cache || !room || room > COPIED_SIZE || mbuf->next || READ_ONCE(mbuf->shared))
+		return NULL;
+	if (npuq_shm_alloc(shm, cache, room, 0, NPUQ_QUICK, &copy))
+		return NULL;
+	memcpy(npuq_data_of(shm, copy), npuq_data_of(shm, mbuf), room);
+	copy->size = mbuf->size;
+	copy->length = mbuf->length;
+	copy->has_head = mbuf->has_head;
+	if (copy->has_head)
+		shm->heads[npuq_shm_index(shm, copy)] = shm->heads[npuq_shm_index(shm, mbuf)];
+	return copy;
+}
+
+static int make_copy(struct npuq_ring *ring, struct npuq_cache *cache,
+		     const struct npuq_front *front, bool is_only, struct npuq_shm_mbuf **copy)
+{
+	struct npuq_shm *shm = ring->shm;
+	int ret;
+
+	*copy = is_only ? copy_bytes(shm, cache, front->mbuf) : NULL;
+	if (*copy) {
+		ret = still_waits(ring, front) ? 0 : -ESTALE;
+	} else {
+		ret = npuq_chain_copy(shm, front->mbuf, npuq_ring_state(ring, front->position),
+				      copy);
+		if (ret)
+			return ret;
+		/* Copies may wait in queues for long, so half the reserve is left to others. */
+		if (READ_ONCE(shm->header->mbufs_taken) >
+		    shm->shape.max_mbufs + NPUQ_RESERVED_MBUFS / 2)
+			ret = -ENOBUFS;
+	}
+	if (ret)
+		npuq_shm_free(shm, cache, *copy);
+	else
+		*npuq_shm_transaction_id(shm, *copy) = front->transaction_id;
+	return ret;
+}
+
+static bool is_full(struct npuq_ring *ring)
+{
+	return !(ring->policy & NPUQ_QUEUE_OVERWRITE) &&
+	       READ_ONCE(ring->queue->tail) >= READ_ONCE(ring->queue->limit) &&
+	       !npuq_ring_has_room(ring, npuq_ring_tail(ring));
+}
+
+/* The plain case, at the first try. */
+static bool push_quietly(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf)
+{
+	uint64_t tail = npuq_observe(&ring->queue->tail), limit = npuq_observe(&ring->queue->limit);
+
+	if (ring->policy || ring->max_age_ns || tail >= limit ||
+	    !npuq_shm_is_plain(ring->shm, mbuf))
+		return false;
+	npuq_ring_prefetch_slots(ring, tail, limit);
+	return npuq_ring_push_at(ring, mbuf, tail);
+}
+
+static int enqueue_copy(struct npuq_shm_relay *relay, uint64_t progress, struct npuq_ring *to,
+			struct npuq_cache *cache, struct npuq_shm_mbuf *copy)
+{
+	int ret;
+
+	npuq_publish(&relay->next_progress, progress);
+	npuq_publish(&relay->copy, npuq_shm_handle(to->shm, copy));
+	ret = push_quietly(to, copy) ? 0 : npuq_ring_enqueue(to, cache, copy);
+	if (!ret)
+		npuq_publish(&relay->progress, progress);
+	npuq_publish(&relay->copy, 0);
+	if (ret)
+		npuq_shm_free(to->shm, cache, copy);
+	return ret == -ENOSPC ? -EAGAIN : ret;
+}
+
+int npuq_relay_pass(struct npuq_queue *from, const struct npuq_front *front,
+		    struct npuq_queue *const *to, unsigned int count, struct npuq_queue **stuck)
+{
+	struct npuq_cache *cache = npuq_cache_of(from->group);
+	struct npuq_ring *ring = &from->ring;
+	struct npuq_shm_relay *relay = &ring->queue->relay;
+
+	for (unsigned int i = 0; i < count; i++) {
+		uint64_t progress = progress_of(front, to[i]->ring.id + 1);
+		struct npuq_shm_mbuf *copy;
+		int ret;
+
+		if (relay->progress >= progress)
+			continue;
+		/* Whatever queues a successor serves, it then has only to consume the message. */
+		if (i == count - 1)
+			progress = progress_of(front, LAST_STEP);
+		*stuck = to[i];
+		if (is_full(&to[i]->ring))
+			return -EAGAIN;
+		ret = make_copy(ring, cache, front, count == 1, &copy);
+		ret = ret ?: enqueue_copy(relay, progress, &to[i]->ring, cache, copy);
+		if (ret)
+			return ret;
+	}
+	if (npuq_ring_seize(ring, front->mbuf, front->position, npuq_shm_next_serial(front->mbuf)))
+		npuq_shm_free(ring->shm, cache, front->mbuf);
+	return 0;
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/*
+ * A relay passes a queue's oldest message on to other queues, and only then consumes it.
+ *
+ * It serves those queues in the order of their ids, so one word in the source says which of them
+ * have the message. That word advances if and only if the enqueue happens, even across a kill:
+ * see settle_relays(). The other queues keep nothing, and may have any other producers.
+ *
+ * Nothing here waits, and only opening sets a sentence.
+ */
+#ifndef NPUQ_QUEUE_RELAY_H
+#define NPUQ_QUEUE_RELAY_H
+
+#include "queue/queue.h"
+
+/* The oldest message, as it was when looked at. A queue that drops may lose it at any time. */
+struct npuq_front {
+	struct npuq_shm_mbuf *mbuf;
+	uint64_t position;
+	uint64_t transaction_id;
+	uint32_t route_label;
+};
+
+/* Opens a queue of any policy as its exclusive reader, creating it if it is missing. */
+int npuq_relay_open(struct npuq_group *group, const char *name, struct npuq_queue **out);
+
+/* False if the queue is empty. */
+bool npuq_relay_look(struct npuq_queue *from, struct npuq_front *front);
+
+/* Whether some queue has been given @front already. */
+bool npuq_relay_has_begun(struct npuq_queue *from, const struct npuq_front *front);
+
+/*
+ * Gives @front to those of @count producer handles, sorted by queue id, that have not had it, and
+ * consumes it. On failure *@stuck is the queue that was next: -EAGAIN if that is full, -EPROTO if
+ * it refuses the id, -ENOBUFS or -ENOLCK if no copy can be had just now, and -ESTALE if the source
+ * has dropped the message.
+ *
+ * It need not wake anyone: after a run of messages the caller calls npuq_ring_notify() for the
+ * source's producers and the other queues' consumers.
+ */
+int npuq_relay_pass(struct npuq_queue *from, const struct npuq_front *front,
+		    struct npuq_queue *const *to, unsigned int count, struct npuq_queue **stuck);
+
+#endif
