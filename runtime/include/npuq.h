@@ -15,6 +15,7 @@
 #include <npuq/mbuf.h>
 #include <npuq/model.h>
 #include <npuq/queue.h>
+#include <npuq/route.h>
 #include <npuq/run.h>
 #include <npuq/status.h>
 #include <npuq/tensor.h>

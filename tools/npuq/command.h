@@ -44,6 +44,7 @@ int run_dump(int argc, char **argv);
 int run_group(int argc, char **argv);
 int run_queue(int argc, char **argv);
 int run_recv(int argc, char **argv);
+int run_route(int argc, char **argv);
 int run_send(int argc, char **argv);
 int run_status(int argc, char **argv);
 int run_trigger(int argc, char **argv);

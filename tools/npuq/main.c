@@ -9,6 +9,7 @@ static const struct command commands[] = {
 	{ "queue", "Create or remove a queue", run_queue },
 	{ "send", "Send files as messages", run_send },
 	{ "recv", "Receive messages as files", run_recv },
+	{ "route", "Forward messages between queues", run_route },
 	{ "status", "Show queues, members, and who holds what", run_status },
 	{ "trigger", "Record what a live process is working on", run_trigger },
 	{ "collect", "Write exception records as dumps", run_collect },
