@@ -27,7 +27,7 @@ static uint32_t pace_ns(const struct npuq_queue *queue, enum npuq_side side)
 {
 	if (!READ_ONCE(queue->paces[side].streaming))
 		return 0;
-	return npuq_min(MAX_PACE_NS, queue->ring.depth * PACE_NS_PER_SLOT);
+	return npuq_min(MAX_PACE_NS, (uint64_t)queue->ring.depth * PACE_NS_PER_SLOT);
 }
 
 /*

@@ -91,6 +91,18 @@ static int end_dma(struct context *context)
 	return npuq_client_free(context->client, &context->dma) ?: first;
 }
 
+static int pin(unsigned long address)
+{
+	struct page *page;
+	int ret = pin_user_pages_fast(address & PAGE_MASK, 1, FOLL_WRITE | FOLL_LONGTERM, &page);
+
+	if (ret != 1)
+		return -EFAULT;
+	ret = ((u8 *)page_address(page))[offset_in_page(address)];
+	unpin_user_page(page);
+	return ret;
+}
+
 static int attach(struct context *context, int fd)
 {
 	struct npuq_client *client = context->client ? ERR_PTR(-EISCONN) : npuq_client_open(fd);
@@ -106,6 +118,8 @@ static long test_ioctl(struct file *file, unsigned int command, unsigned long ar
 
 	if (command == TEST_DRIVER_FAULT || command == TEST_DRIVER_OVERFLOW)
 		return raise_fault((const void __user *)argument, command == TEST_DRIVER_OVERFLOW);
+	if (command == TEST_DRIVER_PIN)
+		return pin(argument);
 	if (command == TEST_DRIVER_ATTACH)
 		return attach(context, argument);
 	if (!context->client)

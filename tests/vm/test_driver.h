@@ -27,6 +27,8 @@ struct test_driver_fault {
 #define TEST_DRIVER_START_DMA _IO('T', 0xe3)
 /* Lets go of it. The result is the first byte of its first page. */
 #define TEST_DRIVER_END_DMA _IO('T', 0xe4)
+/* Pins the page at the address that is the argument, for the long term. The result is that byte. */
+#define TEST_DRIVER_PIN _IO('T', 0xef)
 /* Flags the task from a hard interrupt, with the error code as its status. */
 #define TEST_DRIVER_OVERFLOW _IOW('T', 0xe8, struct test_driver_fault)
 

@@ -6,7 +6,7 @@
 
 /* Small mbufs are made several at a time, so that there is always a next one to prefetch. */
 #define SMALL_CLASS_SIZE 1024
-#define SMALL_CLASS_SPARES (2 * NPUQ_ALLOC_LOOKAHEAD)
+#define SMALL_CLASS_SPARES (2ULL * NPUQ_ALLOC_LOOKAHEAD)
 
 #define ALL_BATCHES ((1ULL << NPUQ_DEPOT_BATCHES) - 1)
 

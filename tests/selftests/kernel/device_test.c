@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* Joining, mapping, dying, limits and tracepoints. */
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <kselftest_harness.h>
+
+#include "group/group_helpers.h"
+#include "raw.h"
+
+#define PARAMETERS "/sys/module/npuq/parameters/"
+#define TRACING "/sys/kernel/tracing/"
+#define NOBODY 65534
+
+GROUP_FIXTURE(device, MIB)
+
+/* These change the machine's settings, so they run only in a guest. */
+#define ONLY_IN_A_GUEST()                                                     \
+	do {                                                                  \
+		if (!getenv("NPUQ_GUEST"))                                    \
+			SKIP(return, "it would change this host's settings"); \
+	} while (0)
+
+static void write_text(const char *path, const char *text)
+{
+	int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+	require(fd >= 0 && write(fd, text, strlen(text)) > 0);
+	close(fd);
+}
+
+static const char *read_text(const char *path)
+{
+	return run_program((const char *const[]){ "cat", path, NULL }).out;
+}
+
+static int create(const char *name, uint64_t size)
+{
+	struct npuq_group *group;
+	int ret = npuq_group_open(name, OPTS(npuq_group_opts, .size = size), &group);
+
+	if (!ret)
+		npuq_group_close(group);
+	return ret;
+}
+
+TEST(the_version_says_what_was_built)
+{
+	const char *guest = getenv("NPUQ_GUEST");
+	struct npuq_ioc_version version = {};
+	struct raw raw;
+
+	raw_open(&raw, NULL, guest);
+	ASSERT_EQ(0, raw_ioctl(&raw, NPUQ_IOCTL_VERSION, &version));
+	EXPECT_EQ(NPUQ_ABI_MAJOR, version.major);
+	if (guest && strstr(guest, "no-uring-cmd")) {
+		EXPECT_EQ(0, version.caps);
+		EXPECT_EQ(-EOPNOTSUPP, raw_call(&raw, NPUQ_IOCTL_VERSION, &version));
+	} else if (guest) {
+		EXPECT_EQ(NPUQ_CAP_URING_CMD, version.caps);
+		EXPECT_EQ(0, raw_call(&raw, NPUQ_IOCTL_VERSION, &version));
+		EXPECT_EQ(-EINVAL, raw_uring(&raw, NPUQ_IOCTL_VERSION,
+					     (struct npuq_uring_cmd){ (uintptr_t)&version, 1 }));
+		EXPECT_EQ(-ENOTTY, raw_call(&raw, NPUQ_IOCTL_WATCH, &(struct npuq_ioc_watch){}));
+	}
+	raw_close(&raw);
+}
+
+TEST_F(device, a_file_joins_once)
+{
+	struct npuq_ioc_group_open request = { "../x" };
+	struct raw raw;
+
+	raw_open(&raw, NULL, false);
+	EXPECT_EQ(-ENOTCONN, raw_queue_open(&raw, "q", 0));
+	EXPECT_EQ(MAP_FAILED, mmap(NULL, 4096, PROT_READ, MAP_SHARED, raw.fd, 0));
+	EXPECT_EQ(-EINVAL, raw_ioctl(&raw, NPUQ_IOCTL_GROUP_OPEN, &request));
+	memset(request.name, 'x', sizeof(request.name));
+	EXPECT_EQ(-ENAMETOOLONG, raw_ioctl(&raw, NPUQ_IOCTL_GROUP_OPEN, &request));
+	snprintf(request.name, sizeof(request.name), "%s", getenv("NPUQ_GROUP"));
+	request.flags = 4;
+	EXPECT_EQ(-EINVAL, raw_ioctl(&raw, NPUQ_IOCTL_GROUP_OPEN, &request));
+	request.flags = 0;
+	EXPECT_EQ(0, raw_ioctl(&raw, NPUQ_IOCTL_GROUP_OPEN, &request));
+	EXPECT_EQ(-EISCONN, raw_ioctl(&raw, NPUQ_IOCTL_GROUP_OPEN, &request));
+	EXPECT_EQ(0, raw_ioctl(&raw, NPUQ_IOCTL_GROUP_LEAVE, NULL));
+	EXPECT_EQ(-EOWNERDEAD, raw_queue_open(&raw, "q", 0));
+	raw_close(&raw);
+}
+
+TEST_F(device, a_mapping_is_shared_and_within_the_group)
+{
+	struct raw raw;
+
+	raw_open(&raw, getenv("NPUQ_GROUP"), false);
+	EXPECT_EQ(MAP_FAILED, mmap(NULL, 4096, PROT_READ, MAP_PRIVATE, raw.fd, 0));
+	EXPECT_EQ(MAP_FAILED, mmap(NULL, raw.map_size + 1, PROT_READ, MAP_SHARED, raw.fd, 0));
+	EXPECT_EQ(MAP_FAILED, mmap(NULL, 4096, PROT_READ, MAP_SHARED, raw.fd, raw.map_size));
+	raw_close(&raw);
+}
+
+TEST_F(device, closing_the_file_frees_and_is_no_death)
+{
+	struct npuq_ioc_mbuf mbuf = { .size = MIB };
+	struct raw raw;
+
+	raw_open(&raw, getenv("NPUQ_GROUP"), false);
+	ASSERT_EQ(1, raw_batch(&raw, NPUQ_IOCTL_MBUF_ALLOC, 0, &mbuf, 1));
+	raw_close(&raw);
+	EXPECT_TRUE(is_empty(self->group));
+	EXPECT_EQ(0, status_of(self->group).members_died);
+}
+
+TEST_F(device, a_death_is_noticed_while_a_child_and_a_ring_hold_the_file)
+{
+	struct child child = fork_child();
+	struct npuq_mbuf *whole;
+
+	if (!child.pid) {
+		struct npuq_ioc_mbuf mbuf = { .size = MIB };
+		struct raw raw;
+
+		raw_open(&raw, getenv("NPUQ_GROUP"), has_uring_cmd());
+		if (raw.uses_ring)
+			must(io_uring_register_files(&raw.ring, &raw.fd, 1));
+		require(raw_batch(&raw, NPUQ_IOCTL_MBUF_ALLOC, 0, &mbuf, 1) == 1);
+		if (fork())
+			pause();
+		tell(child,
+		     -raw_ioctl(&raw, NPUQ_IOCTL_RECORD_READ, &(struct npuq_ioc_record_read){}));
+		tell(child, hear(child));
+		_exit(0);
+	}
+	EXPECT_EQ(EOWNERDEAD, hear(child));
+	kill(child.pid, SIGKILL);
+	EXPECT_EQ(0, npuq_mbuf_alloc(self->group, MIB, PATIENCE, &whole));
+	EXPECT_EQ(1, status_of(self->group).mbufs_lost);
+	tell(child, 7);
+	EXPECT_EQ(7, hear(child));
+}
+
+TEST_F(device, each_user_has_a_limit)
+{
+	struct child child;
+
+	ONLY_IN_A_GUEST();
+	write_text(PARAMETERS "max_bytes_per_user", textf("%zu", 32 * MIB));
+	write_text(PARAMETERS "max_groups_per_user", "2");
+	child = fork_child();
+	if (!child.pid) {
+		struct npuq_group *removed;
+
+		require(!setuid(NOBODY));
+		require(create("large", 32 * MIB) == -EDQUOT &&
+			strstr(npuq_last_error(), "--size"));
+		require(!create("one", MIB) && !create("two", MIB) &&
+			create("three", MIB) == -EDQUOT);
+		/* A removed group counts for as long as it has a member. */
+		must(npuq_group_open("one", NULL, &removed));
+		require(!npuq_group_remove("one") && create("three", MIB) == -EDQUOT);
+		npuq_group_close(removed);
+		require(!create("three", MIB) && !npuq_group_remove("two") &&
+			!npuq_group_remove("three"));
+		_exit(0);
+	}
+	EXPECT_EQ(0, wait_child(child));
+	write_text(PARAMETERS "max_bytes_per_user", "0");
+	write_text(PARAMETERS "max_groups_per_user", "64");
+}
+
+TEST_F(device, memory_is_charged_to_the_creators_cgroup)
+{
+	struct child child;
+
+	ONLY_IN_A_GUEST();
+	write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory");
+	ASSERT_EQ(0, mkdir("/sys/fs/cgroup/npuq", 0700));
+	write_text("/sys/fs/cgroup/npuq/memory.max", "64M");
+	child = fork_child();
+	if (!child.pid) {
+		write_text("/sys/fs/cgroup/npuq/cgroup.procs", "0");
+		require(create("charged", 128 * MIB) == -ENOMEM && !create("charged", 32 * MIB));
+		_exit(0);
+	}
+	EXPECT_EQ(0, wait_child(child));
+	EXPECT_LT(32 * MIB, strtoull(read_text("/sys/fs/cgroup/npuq/memory.current"), NULL, 10));
+	EXPECT_EQ(0, npuq_group_remove("charged"));
+	EXPECT_GT(8 * MIB, strtoull(read_text("/sys/fs/cgroup/npuq/memory.current"), NULL, 10));
+	rmdir("/sys/fs/cgroup/npuq");
+}
+
+TEST_F(device, a_loaded_module_without_its_device_is_an_error)
+{
+	struct run_result result;
+
+	ONLY_IN_A_GUEST();
+	unsetenv("NPUQ_BACKEND");
+	ASSERT_EQ(0, rename(NPUQ_DEVICE, "/dev/hidden"));
+	result = run_npuq("group", "create", "split");
+	ASSERT_EQ(0, rename("/dev/hidden", NPUQ_DEVICE));
+	EXPECT_EQ(1, result.status);
+	EXPECT_NE(NULL, strstr(result.err, "--device /dev/npuq"));
+	EXPECT_NE(NULL, strstr(run_npuq("status").out, "kernel back end"));
+}
+
+TEST_F(device, tracepoints_tell_the_story)
+{
+	const char *name = getenv("NPUQ_GROUP"), *trace;
+	struct npuq_ioc_mbuf mbuf = { .size = 77 };
+	struct raw raw;
+	uint32_t queue;
+
+	ONLY_IN_A_GUEST();
+	write_text(TRACING "events/npuq/enable", "1");
+	raw_open(&raw, name, false);
+	queue = must(raw_queue_open(&raw, "q", 0));
+	must(raw_batch(&raw, NPUQ_IOCTL_MBUF_ALLOC, 0, &mbuf, 1));
+	must(raw_batch(&raw, NPUQ_IOCTL_ENQUEUE, queue, &mbuf, 1));
+	must(raw_batch(&raw, NPUQ_IOCTL_DEQUEUE, queue, &mbuf, 1));
+	must(raw_call(&raw, NPUQ_IOCTL_TRIGGER, &(struct npuq_ioc_trigger){}));
+	name = textf("group=%s", name);
+	must(raw_ioctl(&raw, NPUQ_IOCTL_GROUP_LEAVE, NULL));
+	write_text(TRACING "events/npuq/enable", "0");
+
+	trace = read_text(TRACING "trace");
+	EXPECT_NE(NULL, strstr(trace, textf("npuq_member_join: %s member=%u\n", name, raw.member)));
+	EXPECT_NE(NULL, strstr(trace, textf("npuq_enqueue: %s member=%u queue=0 length=77", name,
+					    raw.member)));
+	EXPECT_NE(NULL, strstr(trace, textf("npuq_dequeue: %s member=%u queue=0 length=77", name,
+					    raw.member)));
+	EXPECT_NE(NULL, strstr(trace, textf("npuq_record: %s id=1 cause=1", name)));
+	EXPECT_NE(NULL,
+		  strstr(trace, textf("npuq_member_leave: %s member=%u\n", name, raw.member)));
+	raw_close(&raw);
+}
+
+TEST_HARNESS_MAIN
