@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* Members stopped and killed between two chosen instructions, which chance would seldom find. */
+#include <dlfcn.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 
@@ -7,9 +8,11 @@
 
 #include "trigger_helpers.h"
 
-#define LONGEST (1500 * MS)
-/* A prime above any count of steps, so that its multiples visit each step once. */
+#define LONGEST (1000 * MS)
+#define MAX_INSTRUCTIONS 20000
+/* A larger prime, so that its multiples visit each instruction once. */
 #define STRIDE 1000003
+#define BOTH (NPUQ_PRODUCER | NPUQ_CONSUMER)
 #define STEPPED(name) TEST_F_TIMEOUT(stepped, name, 120)
 
 GROUP_FIXTURE(stepped, MIB)
@@ -22,8 +25,6 @@ struct victim {
 
 struct scene {
 	enum npuq_queue_use use;
-	/* Whether to act once before the steps begin, so that they take the usual path. */
-	bool rehearse;
 	void (*act)(struct victim *victim);
 };
 
@@ -46,10 +47,14 @@ static struct child start_victim(const struct scene *scene)
 		return child;
 	}
 	victim.group = join_group();
-	victim.queue = open_queue(victim.group, "q", .use = scene->use);
+	/* Steps are slow, so what only a first call does is got out of the way. */
+	victim.queue = open_queue(victim.group, "rehearsal", .use = scene->use);
 	victim.run = open_conv_net(victim.group, OPTS(npuq_run_opts, .max_open = 1));
-	if (scene->rehearse)
-		scene->act(&victim);
+	send_number(victim.group, victim.queue, 7);
+	scene->act(&victim);
+	while (stats_of(victim.queue).length)
+		receive_number(victim.queue);
+	victim.queue = open_queue(victim.group, "q", .use = scene->use);
 	require(!ptrace(PTRACE_TRACEME, 0, NULL, NULL));
 	kill(getpid(), SIGSTOP);
 	scene->act(&victim);
@@ -105,32 +110,73 @@ static struct remains clean_up(struct npuq_group *group, uint64_t lost_before)
 	return remains;
 }
 
-/* Kills at as many of the scene's steps as there is time for, spread over all of them. */
+static void *next_instruction(struct child child)
+{
+	struct __ptrace_syscall_info info;
+
+	require(ptrace(PTRACE_GET_SYSCALL_INFO, child.pid, sizeof(info), &info) > 0);
+	return (void *)info.instruction_pointer;
+}
+
+/* Runs the victim until it first gets to @instruction, or else to its end. */
+static void run_to(struct child child, void *instruction)
+{
+	long word = ptrace(PTRACE_PEEKTEXT, child.pid, instruction, NULL);
+
+#ifdef __x86_64__
+	word = (word & ~0xffL) | 0xcc;
+#else
+	/* Undefined, wherever instructions have four bytes. */
+	word |= 0xffffffffL;
+#endif
+	require(!ptrace(PTRACE_POKETEXT, child.pid, instruction, word));
+	require(!ptrace(PTRACE_CONT, child.pid, NULL, NULL));
+	stop_signal(child);
+}
+
+/* Lists the library's instructions that the victim runs, each once. */
+static size_t list_instructions(struct child child, void **list)
+{
+	Dl_info library, its;
+	size_t count = 0;
+
+	require(dladdr(npuq_version(), &library));
+	while (step(child)) {
+		size_t at = 0;
+
+		list[count] = next_instruction(child);
+		while (list[at] != list[count])
+			at++;
+		if (at == count && dladdr(list[at], &its) && its.dli_fbase == library.dli_fbase)
+			require(++count < MAX_INSTRUCTIONS);
+	}
+	return count;
+}
+
+/* Kills at as many of the scene's instructions as there is time for, spread over all of them. */
 static bool survives_kills(struct npuq_group *group, struct scene scene,
 			   bool (*is_right)(struct remains remains))
 {
-	uint64_t steps = UINT64_MAX, kill_at = UINT64_MAX;
-	int64_t started = 0;
+	static void *instructions[MAX_INSTRUCTIONS];
+	struct child child = start_victim(&scene);
+	size_t count = list_instructions(child, instructions);
+	int64_t started = now_ns();
 
-	for (uint64_t round = 0; round <= steps && (round < 4 || now_ns() - started < LONGEST);
-	     round++) {
-		uint64_t lost = status_of(group).mbufs_lost, done = 0;
-		struct child child = start_victim(&scene);
+	kill_child(child);
+	clean_up(group, 0);
+	for (size_t round = 0; round < count && now_ns() - started < LONGEST; round++) {
+		uint64_t lost = status_of(group).mbufs_lost;
+		size_t chosen = round * STRIDE % count;
 
-		while (done < kill_at && step(child))
-			done++;
+		child = start_victim(&scene);
+		run_to(child, instructions[chosen]);
 		kill_child(child);
 		if (!is_right(clean_up(group, lost))) {
-			fprintf(stderr, "# after %llu steps\n", (unsigned long long)done);
+			fprintf(stderr, "# at instruction %zu of %zu\n", chosen, count);
 			return false;
 		}
-		if (!round) {
-			steps = done + 1;
-			started = now_ns();
-		}
-		kill_at = (round + 1) * STRIDE % steps;
 	}
-	return true;
+	return count;
 }
 
 static void send_and_receive(struct victim *victim)
@@ -147,7 +193,7 @@ static bool is_in_one_place(struct remains remains)
 STEPPED(a_kill_on_the_data_path_leaves_the_message_in_one_place)
 {
 	NEED_PTRACE();
-	EXPECT_TRUE(survives_kills(self->group, (struct scene){ 0, true, send_and_receive },
+	EXPECT_TRUE(survives_kills(self->group, (struct scene){ BOTH, send_and_receive },
 				   is_in_one_place));
 }
 
@@ -164,9 +210,9 @@ static bool position_follows_message(struct remains remains)
 STEPPED(a_kill_never_parts_the_writers_position_from_its_message)
 {
 	NEED_PTRACE();
-	EXPECT_TRUE(survives_kills(
-		self->group, (struct scene){ NPUQ_EXCLUSIVE_WRITER, false, send_with_position },
-		position_follows_message));
+	EXPECT_TRUE(survives_kills(self->group,
+				   (struct scene){ NPUQ_EXCLUSIVE_WRITER, send_with_position },
+				   position_follows_message));
 }
 
 static void share_a_chain(struct victim *victim)
@@ -188,7 +234,7 @@ static bool is_within_four_mbufs(struct remains remains)
 STEPPED(a_kill_under_the_lock_leaks_nothing)
 {
 	NEED_PTRACE();
-	EXPECT_TRUE(survives_kills(self->group, (struct scene){ 0, true, share_a_chain },
+	EXPECT_TRUE(survives_kills(self->group, (struct scene){ BOTH, share_a_chain },
 				   is_within_four_mbufs));
 }
 
@@ -209,8 +255,41 @@ static bool is_within_two_mbufs(struct remains remains)
 STEPPED(a_kill_around_an_operator_leaves_right_bytes_or_no_record)
 {
 	NEED_PTRACE();
-	EXPECT_TRUE(survives_kills(self->group, (struct scene){ 0, true, run_an_operator },
+	EXPECT_TRUE(survives_kills(self->group, (struct scene){ 0, run_an_operator },
 				   is_within_two_mbufs));
+}
+
+static void do_nothing(struct victim *victim)
+{
+}
+
+static void use_the_data_path(struct victim *victim)
+{
+	for (int i = 0; i < 1000; i++) {
+		send_and_receive(victim);
+		run_an_operator(victim);
+	}
+}
+
+static int count_system_call_stops(void (*act)(struct victim *victim))
+{
+	struct child child = start_victim(&(struct scene){ BOTH, act });
+	int count = 0;
+
+	while (!ptrace(PTRACE_SYSCALL, child.pid, NULL, NULL) && stop_signal(child) == SIGTRAP)
+		count++;
+	kill_child(child);
+	return count;
+}
+
+STEPPED(the_data_path_and_operators_make_no_system_call)
+{
+	int own;
+
+	NEED_PTRACE();
+	own = count_system_call_stops(do_nothing);
+	EXPECT_LT(0, own);
+	EXPECT_EQ(own, count_system_call_stops(use_the_data_path));
 }
 
 static void send_one(struct victim *victim)
@@ -249,7 +328,7 @@ STEPPED(a_producer_stopped_before_its_wake_up_blocks_no_other)
 	struct child victim, sleeper;
 
 	NEED_PTRACE();
-	victim = start_victim(&(struct scene){ NPUQ_PRODUCER, false, send_one });
+	victim = start_victim(&(struct scene){ NPUQ_PRODUCER, send_one });
 	sleeper = start_sleeper(receive_one);
 	while (!stats_of(queue).enqueued)
 		ASSERT_TRUE(step(victim));
@@ -265,7 +344,7 @@ STEPPED(a_consumer_stopped_before_its_wake_up_blocks_no_other)
 
 	NEED_PTRACE();
 	send_number(self->group, queue, 7);
-	victim = start_victim(&(struct scene){ NPUQ_CONSUMER, false, receive_one });
+	victim = start_victim(&(struct scene){ NPUQ_CONSUMER, receive_one });
 	sleeper = start_sleeper(send_one);
 	while (!stats_of(queue).dequeued)
 		ASSERT_TRUE(step(victim));
@@ -279,7 +358,7 @@ STEPPED(a_producer_killed_before_its_wake_up_leaves_nobody_asleep)
 	struct child victim, sleeper;
 
 	NEED_PTRACE();
-	victim = start_victim(&(struct scene){ NPUQ_PRODUCER, false, send_one });
+	victim = start_victim(&(struct scene){ NPUQ_PRODUCER, send_one });
 	sleeper = start_sleeper(receive_one);
 	while (!stats_of(queue).enqueued)
 		ASSERT_TRUE(step(victim));
@@ -289,7 +368,7 @@ STEPPED(a_producer_killed_before_its_wake_up_leaves_nobody_asleep)
 
 static void take_the_lock(struct victim *victim)
 {
-	new_mbuf(victim->group, MIB / 4);
+	npuq_mbuf_free(new_mbuf(victim->group, MIB / 4));
 }
 
 /* Leaves the victim stopped with the allocator's lock, once its mbuf shows. */
