@@ -272,7 +272,7 @@ TEST_F(group, status_says_who_holds_what)
 	new_mbuf(second, 100);
 	new_mbuf(second, 200);
 	ASSERT_EQ(0, npuq_group_status(self->group, &status));
-	EXPECT_STREQ(getenv("NPUQ_GROUP"), status->name);
+	EXPECT_STREQ(getenv("NPUQ_GROUP") ?: "default", status->name);
 	EXPECT_EQ(3, status->mbufs_in_use);
 	EXPECT_EQ(308, status->bytes_in_use);
 	EXPECT_STREQ("q", status->queues->name);
@@ -397,13 +397,14 @@ static int as_user(uid_t uid, gid_t gid, const char *name, const struct npuq_gro
 
 static bool can_share_with_users(struct npuq_group *group)
 {
+	const char *folder = getenv("NPUQ_DIR");
 	struct stat device;
 
 	if (geteuid())
 		return false;
 	if (uses_module(group))
 		return !stat(NPUQ_DEVICE, &device) && (device.st_mode & 0006) == 0006;
-	return getenv("NPUQ_DIR") && !chmod(getenv("NPUQ_DIR"), 01777);
+	return folder && !chmod(folder, 01777);
 }
 
 TEST_F(group, the_mode_decides_who_may_join)

@@ -13,7 +13,7 @@
 #define WORKERS 6
 #define MAX_MESSAGES (1 << 20)
 #define ROUNDS 400
-#define LONGEST (3000 * MS)
+#define LONGEST (1500 * MS)
 #define STRESS(name) TEST_F_TIMEOUT(stress, name, 120)
 
 GROUP_FIXTURE(stress, SIZE)
