@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,11 +15,14 @@
 
 #include "common/error.h"
 
+#define OWN_FDS "/proc/thread-self/fd"
+
 struct npuq_file {
 	int folder;
 	int fd;
 	int error;
 	enum npuq_file_flags flags;
+	/* Empty for a file that has no name at all, and once it has its own. */
 	char hidden_name[32];
 	const char *name;
 	char path[];
@@ -85,32 +89,56 @@ static int open_folder_of(const struct npuq_file *file)
 	return open(folder, O_CLOEXEC | (file->flags & NPUQ_FILE_SYNC ? O_DIRECTORY : O_PATH));
 }
 
+/*
+ * A file without a name is quicker to create, and leaves nothing behind if the process is killed. It
+ * cannot replace another, not every file system has it, and naming it takes /proc.
+ */
+static int open_nameless(const struct npuq_file *file, mode_t mode)
+{
+	static atomic_bool has_proc;
+
+	if (file->flags & (NPUQ_FILE_REPLACE | NPUQ_FILE_SYNC))
+		return -1;
+	if (!has_proc)
+		has_proc = !access(OWN_FDS, X_OK);
+	return has_proc ? openat(file->folder, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, mode) : -1;
+}
+
+static int open_hidden(struct npuq_file *file, mode_t mode)
+{
+	uint64_t unique;
+
+	if (getrandom(&unique, sizeof(unique), 0) < 0)
+		return -1;
+	snprintf(file->hidden_name, sizeof(file->hidden_name), ".npuq-%016" PRIx64, unique);
+	return openat(file->folder, file->hidden_name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+		      mode);
+}
+
 int npuq_file_create(const char *path, enum npuq_file_flags flags, struct npuq_file **out)
 {
 	size_t length = strlen(path);
+	mode_t mode = flags & NPUQ_FILE_PRIVATE ? 0600 : 0666;
 	struct npuq_file *file;
-	uint64_t unique;
 	int ret;
 
 	if (length >= PATH_MAX - 1)
 		return npuq_fail(-ENAMETOOLONG, "%.64s...: %m", path);
-	if (getrandom(&unique, sizeof(unique), 0) < 0)
-		return npuq_fail_errno("getrandom: %m");
 	file = calloc(1, sizeof(*file) + length + 1);
 	if (!file)
 		return npuq_fail_nomem();
 	memcpy(file->path, path, length + 1);
 	file->name = basename(file->path);
 	file->flags = flags;
-	snprintf(file->hidden_name, sizeof(file->hidden_name), ".npuq-%016" PRIx64, unique);
 
 	file->folder = open_folder_of(file);
 	if (file->folder < 0) {
 		ret = npuq_fail_errno("cannot create %s: %m", path);
 		goto free_file;
 	}
-	file->fd = openat(file->folder, file->hidden_name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-			  flags & NPUQ_FILE_PRIVATE ? 0600 : 0666);
+	file->fd = open_nameless(file, mode);
+	if (file->fd < 0)
+		file->fd = open_hidden(file, mode);
 	if (file->fd < 0) {
 		ret = npuq_fail_errno("cannot create %s: %m", path);
 		goto close_folder;
@@ -160,6 +188,12 @@ static void end_writing(struct npuq_file *file)
 static int give_name(struct npuq_file *file, const char *name)
 {
 	bool replace = file->flags & NPUQ_FILE_REPLACE;
+	char self[sizeof(OWN_FDS) + 16];
+
+	if (file->fd >= 0) {
+		snprintf(self, sizeof(self), OWN_FDS "/%d", file->fd);
+		return linkat(AT_FDCWD, self, file->folder, name, AT_SYMLINK_FOLLOW);
+	}
 
 	if (!renameat2(file->folder, file->hidden_name, file->folder, name,
 		       replace ? 0 : RENAME_NOREPLACE)) {
@@ -175,7 +209,7 @@ int npuq_file_publish(struct npuq_file *file, const char *name)
 {
 	int ret;
 
-	if (file->fd >= 0)
+	if (file->hidden_name[0] && file->fd >= 0)
 		end_writing(file);
 	ret = file->error;
 	if (!ret &&

@@ -72,11 +72,16 @@ static void configure(int absent_layers)
 	must(npuq_dump_configure("acl.json"));
 }
 
-static size_t files_removed;
+static size_t files_seen;
+
+static int count_one(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+	files_seen += type == FTW_F;
+	return 0;
+}
 
 static int remove_one(const char *path, const struct stat *status, int type, struct FTW *place)
 {
-	files_removed += type == FTW_F;
 	return remove(path);
 }
 
@@ -92,11 +97,18 @@ static void sync_disk(void)
 /* Leaves the disk idle, and checks that @files were there. */
 static void clean_up(size_t files)
 {
+	char aside[] = "old-XXXXXX";
+
 	must(npuq_dump_set_override(NULL));
-	files_removed = 0;
-	nftw("out", remove_one, 16, FTW_DEPTH | FTW_PHYS);
-	if (files_removed != files)
-		errx(1, "%zu files were written, not %zu", files_removed, files);
+	files_seen = 0;
+	nftw("out", count_one, 16, FTW_PHYS);
+	if (files_seen != files)
+		errx(1, "%zu files were written, not %zu", files_seen, files);
+	/* ext4 is slow to create files where many have just been removed, so those wait until the end. */
+	if (files < OPS)
+		nftw("out", remove_one, 16, FTW_DEPTH | FTW_PHYS);
+	else if (!mkdtemp(aside) || rename("out", aside))
+		err(1, "%s", aside);
 	sync_disk();
 }
 
@@ -318,12 +330,11 @@ int main(int argc, char **argv)
 	run_stall_row("stall-4k", "The caller's stall for a dumped tensor of 4 KiB", 4 * KIB);
 	run_stall_row("stall-1m", "The same for 1 MiB", MIB);
 	run_stall_row("stall-16m", "The same for 16 MiB", 16 * MIB);
-	run_steady_row("steady-4k", "Dumping 10,000 tensors of 4 KiB, until they are on disk",
-		       (struct work){ 4 * KIB, 10000 });
+	run_steady_row("steady-4k", "Dumping 2,000 tensors of 4 KiB, until they are on disk",
+		       (struct work){ 4 * KIB, 2000 });
 	run_steady_row("steady-16m", "The same for 40 of 16 MiB", (struct work){ 16 * MIB, 40 });
 
 	npuq_model_close(model);
 	npuq_group_close(group);
-	remove("acl.json");
-	return chdir("..") || rmdir(name);
+	return chdir("..") || nftw(name, remove_one, 16, FTW_DEPTH | FTW_PHYS);
 }

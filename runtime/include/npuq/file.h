@@ -26,7 +26,7 @@ enum npuq_file_flags {
 	NPUQ_FILE_PRIVATE = 1 << 2,
 };
 
-/* A file being written under a hidden name. One thread uses it at a time. */
+/* A file being written out of sight. One thread uses it at a time. */
 struct npuq_file;
 
 /* Starts a file that will be named @path. The caller ends it with commit or discard. */
