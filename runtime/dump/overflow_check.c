@@ -70,6 +70,20 @@ struct npuq_saved_inputs *npuq_overflow_begin(struct npuq_run *run, const struct
 	return saved;
 }
 
+/* Silence would pass for a clean run, so the first that cannot be checked is named. */
+static bool can_check(const struct npuq_snapshot *snapshot, const struct npuq_dump_tensor *output)
+{
+	bool missing = output->mark == NPUQ_DUMP_MISSING;
+
+	if (!missing && output->tensor.dtype != NPUQ_DT_UNDEFINED)
+		return true;
+	if (!atomic_exchange(&snapshot->plan->warned_of_unchecked, true))
+		npuq_log(NPUQ_LOG_WARNING, "cannot check output %u of %s for overflow: %s",
+			 output->index, snapshot->incident.dump.op_name,
+			 missing ? "it is out of reach" : "its type is unknown");
+	return false;
+}
+
 static bool holds_nonfinite(struct npuq_snapshot *snapshot, const struct npuq_dump_tensor *output,
 			    const struct npuq_shm_operand *operand)
 {
@@ -99,8 +113,8 @@ static bool find_nonfinite(struct npuq_snapshot *snapshot, const struct npuq_shm
 	for (size_t i = 0; i < snapshot->incident.dump.tensor_count; i++) {
 		const struct npuq_dump_tensor *tensor = &snapshot->tensors[i];
 
-		if (tensor->role != NPUQ_DUMP_OUTPUT || tensor->mark == NPUQ_DUMP_MISSING ||
-		    !tensor->tensor.size ||
+		if (tensor->role != NPUQ_DUMP_OUTPUT || !tensor->tensor.size ||
+		    !can_check(snapshot, tensor) ||
 		    !holds_nonfinite(snapshot, tensor, npuq_operand_of(op, tensor)))
 			continue;
 		snprintf(message, MESSAGE_SIZE, "overflow: output %u holds NaN or infinity\n",

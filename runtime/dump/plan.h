@@ -17,6 +17,7 @@ struct npuq_plan {
 	char *folder;
 	bool has_steps;
 	_Atomic uint64_t last_time_us;
+	atomic_bool warned_of_unchecked;
 	struct npuq_watcher *watcher;
 };
 

@@ -130,6 +130,56 @@ static void fill_record(struct npuq_record *record, struct npuq_run *run,
 	}
 }
 
+/*
+ * With dynamic shapes the model knows a tensor's type but not its extent. It is then taken as one
+ * row, so that it can still be summed up and checked for overflow.
+ */
+static int flatten_if_unfit(struct npuq_incident *incident, struct npuq_dump_tensor *each)
+{
+	const struct npuq_dbg_op *known = incident->op;
+	bool input = each->role == NPUQ_DUMP_INPUT;
+	struct npuq_tensor *tensor = &each->tensor;
+	enum npuq_dtype dtype = tensor->dtype;
+	uint64_t needed;
+	int64_t length;
+
+	if (dtype == NPUQ_DT_UNDEFINED && known &&
+	    each->index < (input ? known->input_count : known->output_count))
+		dtype = (input ? known->inputs : known->outputs)[each->index].dtype;
+	if (!npuq_dtype_bits(dtype) ||
+	    (dtype == tensor->dtype &&
+	     !npuq_tensor_size(dtype, tensor->shape.dims, tensor->shape.rank, &needed) &&
+	     needed <= tensor->size))
+		return 0;
+	length = (int64_t)(tensor->size * CHAR_BIT / npuq_dtype_bits(dtype));
+	*tensor = (struct npuq_tensor){
+		dtype,
+		NPUQ_FORMAT_ND,
+		.shape = { npuq_arena_copy(&incident->arena, &length, sizeof(length)), 1 },
+		.original_format = NPUQ_FORMAT_RESERVED,
+		.size = tensor->size,
+	};
+	return tensor->shape.dims ? 0 : npuq_fail_nomem();
+}
+
+static int locate(struct npuq_snapshot *snapshot, const struct npuq_shm_op *op,
+		  struct npuq_dump_tensor *tensor)
+{
+	const struct npuq_shm_operand *operand = npuq_operand_of(op, tensor);
+	int ret;
+
+	/* Only exception dumps have these two. */
+	tensor->arg_index = tensor->input_type = 0;
+	if (!operand || operand->size != tensor->tensor.size ||
+	    !is_in_reach(snapshot->run, operand))
+		return 0;
+	ret = flatten_if_unfit(&snapshot->incident, tensor);
+	tensor->mark = NPUQ_DUMP_INTACT;
+	tensor->tensor.data = npuq_operand_data(snapshot->run, operand);
+	tensor->address = operand->place == NPUQ_ON_DEVICE ? operand->offset : 0;
+	return ret;
+}
+
 int npuq_snapshot_open(struct npuq_snapshot *snapshot, struct npuq_run *run, struct npuq_plan *plan,
 		       const struct npuq_shm_op *op)
 {
@@ -143,25 +193,14 @@ int npuq_snapshot_open(struct npuq_snapshot *snapshot, struct npuq_run *run, str
 	if (run->model)
 		incident->model = run->model->info;
 	ret = npuq_incident_describe(incident);
+	snapshot->tensors = (struct npuq_dump_tensor *)incident->dump.tensors;
+	for (size_t i = 0; !ret && i < incident->dump.tensor_count; i++)
+		ret = locate(snapshot, op, &snapshot->tensors[i]);
 	if (ret) {
 		npuq_spool_fail(plan->config, op->step, ret);
 		npuq_snapshot_close(snapshot);
-		return ret;
 	}
-	snapshot->tensors = (struct npuq_dump_tensor *)incident->dump.tensors;
-	for (size_t i = 0; i < incident->dump.tensor_count; i++) {
-		struct npuq_dump_tensor *tensor = &snapshot->tensors[i];
-		const struct npuq_shm_operand *operand = npuq_operand_of(op, tensor);
-
-		/* Only exception dumps have these two. */
-		tensor->arg_index = tensor->input_type = 0;
-		if (!operand || operand->size != tensor->tensor.size || !is_in_reach(run, operand))
-			continue;
-		tensor->mark = NPUQ_DUMP_INTACT;
-		tensor->tensor.data = npuq_operand_data(run, operand);
-		tensor->address = operand->place == NPUQ_ON_DEVICE ? operand->offset : 0;
-	}
-	return 0;
+	return ret;
 }
 
 void npuq_snapshot_close(struct npuq_snapshot *snapshot)

@@ -10,6 +10,8 @@
 #include "dump/tree.h"
 
 #define RUN_STAMP_DIGITS 14
+/* pid<N>/<model>/<model id>/<worker>/<step> */
+#define WORKER_FOLDERS 5
 
 struct walk {
 	struct npuq_dump_tree *tree;
@@ -70,6 +72,21 @@ static bool skip_to_devices(struct folders *folders)
 	return false;
 }
 
+/* A worker's dumps have "pid<N>" before the model, which differs from run to run. */
+static bool skip_pid(struct folders *folders)
+{
+	struct folders rest = { folders->start + strlen("pid"), folders->end };
+	size_t slashes = 0;
+
+	for (const char *at = folders->start; at < folders->end; at++)
+		slashes += *at == '/';
+	if (slashes != WORKER_FOLDERS - 1 || strncmp(folders->start, "pid", strlen("pid")) != 0 ||
+	    take_first_number(&rest) < 0)
+		return false;
+	*folders = rest;
+	return true;
+}
+
 /*
  * The whole is <time>/<device>/<model>/<model id>/<step>. The root may be any of these, and a dump
  * may lack any of the last three.
@@ -79,11 +96,14 @@ static int read_place(struct walk *walk, size_t length, struct npuq_dump_entry *
 	struct folders folders = { walk->path + (length < walk->root_length ? length :
 									      walk->root_length),
 				   walk->path + length };
-	bool from_device = skip_to_devices(&folders), named;
+	bool from_device = skip_to_devices(&folders), named, of_worker;
 	int64_t last;
 
 	place->device = from_device ? take_first_number(&folders) : -1;
+	of_worker = skip_pid(&folders);
 	last = take_last_number(&folders);
+	if (of_worker)
+		take_last_number(&folders);
 	named = from_device || folders.start < folders.end;
 	place->step = take_last_number(&folders) < 0 && named ? -1 : last;
 	if (!from_device)

@@ -180,6 +180,12 @@ TEST_F(engine, a_session_has_its_own_settings_and_worker_folder)
 	run_steps(self->run, 2, 2);
 	EXPECT_STREQ("2:c", dumps_in("out"));
 	EXPECT_NE(NULL, only_file(textf("out/*/0/pid%d/net/0/8/2/Op.c.*", getpid())));
+	configure("'dump_path': 'plain', 'dump_list': [{'layer': ['c']}]");
+	other = open_net(self->group, NULL);
+	run_steps(other, 2, 2);
+	npuq_run_close(other);
+	ASSERT_EQ(0, npuq_dump_flush(NULL));
+	EXPECT_EQ(0, run_npuq("dump", "compare", "out", "plain").status);
 }
 
 TEST_F(engine, no_name_leaves_the_dump_folder)
@@ -293,6 +299,22 @@ TEST_F(engine, a_planted_fp16_overflow_is_found_at_its_operator)
 	EXPECT_HAS(report, "\"task_id\": 1,");
 	free(report);
 	EXPECT_HAS(run_npuq("dump", "stats", "out").out, "Op.b.1.0.");
+}
+
+TEST_F(engine, a_tensor_smaller_than_the_model_says_is_still_checked)
+{
+	const uint16_t values[] = { 0x3c00, 0x3c00, 0xfc00 };
+	const struct npuq_tensor *output;
+	struct npuq_op op;
+
+	configure(OVERFLOW);
+	self->run = open_net(self->group, NULL);
+	op = begin_on(self->run, 1, NULL, values, sizeof(values));
+	ASSERT_EQ(0, npuq_op_end(&op));
+	output = &dump_at(STEP_0 "Op.b.*")->tensors[1].tensor;
+	EXPECT_EQ(NPUQ_DT_FLOAT16, output->dtype);
+	ASSERT_EQ(1, output->shape.rank);
+	EXPECT_EQ(3, output->shape.dims[0]);
 }
 
 TEST_F(engine, an_operator_that_the_device_flags_is_dumped_though_finite)
