@@ -60,6 +60,7 @@ static void start_anew(void)
 	for (unsigned int i = 0; i < spool.writer_count; i++)
 		if (spool.writers[i].has_ring)
 			io_uring_queue_exit(&spool.writers[i].ring);
+	unlock();
 	spool = (struct spool)EMPTY_SPOOL;
 }
 
