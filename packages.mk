@@ -17,6 +17,7 @@ check-aarch64_packages := $(test_packages) gcc-aarch64-linux-gnu libc6-dev-arm64
 check-host_packages := $(test_packages)
 check-vm_packages := $(test_packages) $(guest_packages)
 check_packages := $(check-native_packages) $(check-vm_packages)
+check-deep_packages := $(check_packages)
 
 demo_packages := $(build_packages) dataset-fashion-mnist zlib1g-dev
 demo-vm_packages := $(demo_packages) $(guest_packages)
