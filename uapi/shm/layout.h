@@ -120,6 +120,7 @@ struct npuq_shm_side {
 	__u64 exclusive; /* the slot of the only member allowed, or 0 */
 	__u64 departures;
 	__u64 deaths;
+	__u64 notes[4]; /* zeros at first; what the exclusive member leaves to the next one */
 };
 
 /* The exclusive writer's position, valid once the queue has accepted this many messages. */
