@@ -5,6 +5,7 @@ build_packages := gcc libc6-dev pkgconf protobuf-c-compiler
 build_packages += libjansson-dev libprotobuf-c-dev liburing-dev
 build_packages += libxxhash-dev
 build_packages += uuid-dev
+build_packages += libssl-dev
 
 linux_packages := xz-utils
 kbuild_packages := libelf1
@@ -13,6 +14,7 @@ guest_packages := $(build_packages) $(kbuild_packages) qemu-system-x86
 
 check-native_packages := $(test_packages)
 check-native_packages += chromium python3-numpy
+check-native_packages += iproute2 libucx-dev nftables
 check-aarch64_packages := $(test_packages) gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 check-host_packages := $(test_packages)
 check-vm_packages := $(test_packages) $(guest_packages)

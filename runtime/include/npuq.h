@@ -3,6 +3,7 @@
 #define NPUQ_H
 
 #include <npuq/base.h>
+#include <npuq/channel.h>
 #include <npuq/collect.h>
 #include <npuq/compare.h>
 #include <npuq/dump.h>

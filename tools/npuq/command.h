@@ -37,6 +37,7 @@ json_t *json_text(const char *text, size_t length);
 /* A JSON number, or from 2^63 on, where Jansson's end, a string of its digits. */
 json_t *json_count(uint64_t number);
 
+int run_channel(int argc, char **argv);
 int run_collect(int argc, char **argv);
 int run_config(int argc, char **argv);
 int run_dbg(int argc, char **argv);

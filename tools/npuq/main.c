@@ -10,6 +10,7 @@ static const struct command commands[] = {
 	{ "send", "Send files as messages", run_send },
 	{ "recv", "Receive messages as files", run_recv },
 	{ "route", "Forward messages between queues", run_route },
+	{ "channel", "Carry queues between hosts", run_channel },
 	{ "status", "Show queues, members, and who holds what", run_status },
 	{ "trigger", "Record what a live process is working on", run_trigger },
 	{ "collect", "Write exception records as dumps", run_collect },

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* Send, receive and drain: a queue's calls, with the endpoint working while they wait. */
+#include <inttypes.h>
+
+#include "channel/channel.h"
+
+static int check_role(struct npuq_channel *channel, const struct npuq_role_ops *ops)
+{
+	if (unlikely(channel->ops != ops))
+		return npuq_fail(-EPERM, "the channel of queue '%s' only %s", channel->queue->name,
+				 ops == &npuq_sender_ops ? "receives" : "sends");
+	channel->awaited = false;
+	return 0;
+}
+
+static int wait_for(struct npuq_channel *channel, struct npuq_patience *patience,
+		    const char *trouble)
+{
+	int ret = npuq_channel_check(channel);
+
+	if (ret)
+		return ret;
+	ret = npuq_endpoint_wait(channel->endpoint, patience);
+	channel->awaited = ret == -EAGAIN;
+	if (ret == -EAGAIN)
+		return npuq_fail_fast(ret, channel->listener ? "no message has come" :
+							       "the queue is full");
+	return ret ? npuq_wait_fail(ret, "queue", channel->queue->name, trouble) : 0;
+}
+
+bool npuq_channel_is_awaited_and_ready(struct npuq_channel *channel)
+{
+	uint64_t queued;
+
+	if (!channel->awaited)
+		return false;
+	queued = npuq_channel_queued(channel);
+	return channel->refusal_is_news ||
+	       (channel->listener ? queued > 0 : queued < channel->queue->ring.depth);
+}
+
+/* A call that must not wait still gives the endpoint a few turns, however busy that is. */
+static bool may_go_on(struct npuq_patience *patience, unsigned int tries)
+{
+	return patience->timeout_ns || tries < 4;
+}
+
+int npuq_channel_send_batch(struct npuq_channel *channel, struct npuq_mbuf *const *mbufs,
+			    unsigned int count, int64_t timeout_ns)
+{
+	struct npuq_patience patience = { timeout_ns };
+	int ret = check_role(channel, &npuq_sender_ops) ?: npuq_channel_check(channel);
+
+	for (unsigned int tries = 0; !ret && count; tries++) {
+		ret = npuq_enqueue_batch(channel->queue, mbufs, count, 0);
+		if (ret == -EAGAIN && may_go_on(&patience, tries))
+			ret = wait_for(channel, &patience, "is full");
+	}
+	if (ret > 0 && !npuq_endpoint_turn(channel->endpoint, false))
+		npuq_endpoint_flag(channel->endpoint);
+	return ret;
+}
+
+int npuq_channel_send(struct npuq_channel *channel, struct npuq_mbuf *mbuf, int64_t timeout_ns)
+{
+	int ret = npuq_channel_send_batch(channel, &mbuf, 1, timeout_ns);
+
+	return ret < 0 ? ret : 0;
+}
+
+int npuq_channel_receive(struct npuq_channel *channel, int64_t timeout_ns, struct npuq_mbuf **out)
+{
+	struct npuq_patience patience = { timeout_ns };
+	int ret = check_role(channel, &npuq_receiver_ops);
+
+	for (unsigned int tries = 0; !ret; tries++) {
+		ret = npuq_dequeue(channel->queue, 0, out);
+		if (ret != -EAGAIN || !may_go_on(&patience, tries))
+			break;
+		ret = wait_for(channel, &patience, "is empty");
+	}
+	return ret;
+}
+
+static uint64_t left_before(struct npuq_channel *channel, uint64_t horizon)
+{
+	horizon = npuq_min(horizon, channel->ops->horizon(channel));
+	return horizon - npuq_min(horizon, channel->stats.position);
+}
+
+int npuq_channel_drain(struct npuq_channel *channel, int64_t timeout_ns, uint64_t *left)
+{
+	struct npuq_patience patience = { timeout_ns };
+	int ret = npuq_group_check(channel->endpoint->group);
+	uint64_t horizon, remaining;
+
+	if (ret)
+		return ret;
+	horizon = channel->ops->horizon(channel);
+	channel->draining = true;
+	npuq_endpoint_turn(channel->endpoint, false);
+	while ((remaining = left_before(channel, horizon)) && !ret)
+		ret = npuq_channel_check(channel) ?:
+						    npuq_endpoint_wait(channel->endpoint, &patience);
+	channel->draining = false;
+	if (left)
+		*left = remaining;
+	if (ret == -EAGAIN || ret == -ETIMEDOUT || ret == -EINTR || ret == -ECANCELED)
+		return npuq_fail(ret, "%s: %" PRIu64 " messages are not through yet: %s",
+				 channel->address.url, remaining,
+				 *channel->trouble ? channel->trouble : "the wait ended");
+	return ret;
+}

@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* What the two ends of a channel share: the link's states, the queue, and the counts. */
+#ifndef NPUQ_CHANNEL_CHANNEL_H
+#define NPUQ_CHANNEL_CHANNEL_H
+
+#include "channel/endpoint.h"
+#include "channel/link.h"
+#include "queue/queue.h"
+
+#define NPUQ_SENTENCE_SIZE 768
+
+/* What a role does. Its state is a struct that starts with the channel. */
+struct npuq_role_ops {
+	size_t size;
+	enum npuq_queue_use use;
+	enum npuq_side side;
+	int (*init)(struct npuq_channel *channel);
+	/* May be null. */
+	void (*fini)(struct npuq_channel *channel);
+	void (*step)(struct npuq_channel *channel);
+	/* Closes the link, and forgets what was under way on it. */
+	void (*unlink)(struct npuq_channel *channel);
+	/* The position of the last message that a drain begun now would wait for. */
+	uint64_t (*horizon)(struct npuq_channel *channel);
+	/* How many messages have been started and not acknowledged. */
+	uint64_t (*in_flight)(struct npuq_channel *channel);
+};
+
+extern const struct npuq_role_ops npuq_sender_ops, npuq_receiver_ops;
+
+struct npuq_channel {
+	const struct npuq_role_ops *ops;
+	struct npuq_endpoint *endpoint;
+	struct npuq_loop *loop;
+	LIST_ENTRY(npuq_channel) entry;
+	struct npuq_queue *queue;
+	/* Watches of its own, so that only a sleep pays for arming them. */
+	struct npuq_exported_watch queue_watch;
+	struct npuq_exported_watch memory_watch;
+	struct npuq_address address;
+	/* A receiver's. */
+	struct npuq_listener *listener;
+	/* Null without a connection. A sender has it during the handshake too. */
+	struct npuq_link *link;
+	uint32_t tag;
+	uint32_t peer_rank;
+	uint32_t depth;
+
+	uint64_t unlinked_at;
+	uint64_t slow_quiet_until;
+	double latency_sum_ns;
+	bool draining;
+	/* The program's last send or receive gave -EAGAIN. */
+	bool awaited;
+	/* In NPUQ_LINK_REFUSED: the error, and whether the program has yet to hear of it. */
+	int refusal;
+	bool refusal_is_news;
+	/* Why there is no link. */
+	char trouble[NPUQ_SENTENCE_SIZE];
+	struct npuq_channel_stats stats;
+};
+
+void npuq_channel_step(struct npuq_channel *channel);
+bool npuq_channel_is_awaited_and_ready(struct npuq_channel *channel);
+
+/* 0, or why a stopped or refused channel moves nothing, with its sentence. */
+int npuq_channel_check(struct npuq_channel *channel);
+
+/* The changes of state. For the last two, the cause is the current sentence. */
+void npuq_channel_linked(struct npuq_channel *channel, uint32_t window);
+void npuq_channel_lose_link(struct npuq_channel *channel);
+void npuq_channel_refused(struct npuq_channel *channel, int error);
+
+/* Has a change of @watch's subject end the coming sleep. The caller must then look once more. */
+void npuq_channel_arm(struct npuq_channel *channel, struct npuq_exported_watch *watch);
+
+/* A number that is never 0, and in practice never comes twice. */
+uint64_t npuq_unique_id(void);
+
+/* Sets the sentence for a reply that turns @hello down, and returns its error. */
+int npuq_explain_refusal(const struct npuq_reply *reply, const struct npuq_hello *hello);
+
+/* Logs with the channel's name in front. */
+void npuq_channel_log(struct npuq_channel *channel, enum npuq_log_level level, const char *format,
+		      ...) __printf(3, 4);
+
+/* Counts @count messages that have each taken @latency_ns. */
+void npuq_channel_count(struct npuq_channel *channel, uint64_t count, uint64_t latency_ns);
+
+/* Logs the message at @position, which @trouble, if it has been under way for too long. */
+void npuq_channel_report_slow(struct npuq_channel *channel, uint64_t position, uint64_t since,
+			      const char *trouble);
+
+/* Keeps one kind of notice to one a second. */
+bool npuq_may_log(const struct npuq_loop *loop, uint64_t *quiet_until);
+
+bool npuq_receiver_is_free_for(struct npuq_channel *channel, uint64_t origin);
+/* Takes @link, in place of any that the channel has. */
+void npuq_receiver_welcome(struct npuq_channel *channel, struct npuq_link *link,
+			   const struct npuq_hello *hello);
+
+static inline uint64_t npuq_channel_queued(struct npuq_channel *channel)
+{
+	uint64_t head = npuq_ring_head(&channel->queue->ring);
+
+	return npuq_ring_tail(&channel->queue->ring) - head;
+}
+
+/* The words in the group where this end keeps what it must know after a kill. */
+static inline __u64 *npuq_channel_notes(struct npuq_channel *channel)
+{
+	return channel->queue->ring.queue->sides[channel->ops->side].notes;
+}
+
+#endif

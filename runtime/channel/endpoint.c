@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <poll.h>
+#include <stdlib.h>
+
+#include "channel/channel.h"
+#include "channel/listener.h"
+
+#define DEFAULT_SILENCE_NS (10 * NPUQ_SECOND)
+#define MAX_SILENCE_NS (3600 * NPUQ_SECOND)
+#define DEFAULT_SLOW_NS (500 * NPUQ_MS)
+/* A few round trips between neighbours. */
+#define SPIN_NS 50000
+
+static int check_opts(const struct npuq_endpoint_opts *opts)
+{
+	if (opts->flags & ~NPUQ_PLAINTEXT)
+		return npuq_fail(-EINVAL, "unknown endpoint flags %#x", opts->flags);
+	if (!opts->key_file && !opts->flags)
+		return npuq_fail(-ENOKEY, "channels need a key, unless plaintext is asked for");
+	if (opts->key_file && opts->flags)
+		return npuq_fail(-EINVAL, "channels cannot both have a key and be in plaintext");
+	if (opts->silence_ns &&
+	    (opts->silence_ns < NPUQ_MIN_SILENCE_NS || opts->silence_ns > MAX_SILENCE_NS))
+		return npuq_fail(-EINVAL, "the limit on silence must be from 10 ms to 1 h");
+	return 0;
+}
+
+int npuq_endpoint_open(struct npuq_group *group, const struct npuq_endpoint_opts *opts,
+		       struct npuq_endpoint **out)
+{
+	struct npuq_endpoint *endpoint;
+	struct npuq_endpoint_opts ours;
+	int ret = npuq_group_check(group) ?: npuq_copy_opts(&ours, sizeof(ours), opts);
+
+	ret = ret ?: check_opts(&ours);
+	if (ret)
+		return ret;
+	endpoint = calloc(1, sizeof(*endpoint));
+	if (!endpoint)
+		return npuq_fail_nomem();
+	ret = ours.key_file ? npuq_tls_create(ours.key_file, &endpoint->tls) : 0;
+	ret = ret ?: npuq_loop_init(&endpoint->loop);
+	if (ret) {
+		npuq_tls_destroy(endpoint->tls);
+		free(endpoint);
+		return ret;
+	}
+	npuq_tcp_init(&endpoint->tcp, &endpoint->loop);
+	npuq_group_get(group);
+	endpoint->group = group;
+	endpoint->rank = ours.rank;
+	endpoint->silence_ns = ours.silence_ns ?: DEFAULT_SILENCE_NS;
+	endpoint->slow_ns = npuq_min(ours.slow_ns ?: DEFAULT_SLOW_NS, (uint64_t)INT64_MAX);
+	*out = endpoint;
+	return 0;
+}
+
+void npuq_endpoint_close(struct npuq_endpoint *endpoint)
+{
+	if (!endpoint)
+		return;
+	while (!LIST_EMPTY(&endpoint->channels))
+		npuq_channel_close(LIST_FIRST(&endpoint->channels));
+	npuq_tcp_fini(&endpoint->tcp);
+	npuq_loop_fini(&endpoint->loop);
+	npuq_tls_destroy(endpoint->tls);
+	npuq_group_put(endpoint->group);
+	free(endpoint);
+}
+
+static void step(struct npuq_endpoint *endpoint)
+{
+	struct npuq_listener *listener;
+	struct npuq_channel *channel;
+
+	LIST_FOREACH(listener, &endpoint->listeners, entry)
+		npuq_listener_step(listener);
+	LIST_FOREACH(channel, &endpoint->channels, entry)
+		npuq_channel_step(channel);
+}
+
+void npuq_endpoint_flag(struct npuq_endpoint *endpoint)
+{
+	if (endpoint->exported && !endpoint->flagged) {
+		npuq_loop_set_timer(&endpoint->loop, 1);
+		endpoint->flagged = true;
+	}
+}
+
+bool npuq_endpoint_turn(struct npuq_endpoint *endpoint, bool settling)
+{
+	npuq_loop_begin_turn(&endpoint->loop, settling);
+	step(endpoint);
+	if (npuq_tcp_transfer(&endpoint->tcp)) {
+		step(endpoint);
+		npuq_tcp_transfer(&endpoint->tcp);
+	}
+	endpoint->stats.polls++;
+	endpoint->stats.busy_polls += endpoint->loop.moved;
+	if (endpoint->loop.moved)
+		npuq_endpoint_flag(endpoint);
+	return endpoint->loop.moved;
+}
+
+/* After a settling turn that found nothing to do. */
+static void quieten(struct npuq_endpoint *endpoint)
+{
+	if (endpoint->exported) {
+		npuq_loop_set_timer(&endpoint->loop, endpoint->loop.next_due);
+		endpoint->flagged = false;
+	}
+}
+
+static int sleep_until(struct npuq_endpoint *endpoint, uint64_t deadline)
+{
+	struct pollfd fds[] = {
+		{ endpoint->loop.epoll, POLLIN },
+		{ endpoint->group->watches.cancel_fd, POLLIN },
+	};
+	uint64_t until = npuq_min(deadline, endpoint->loop.next_due);
+	struct timespec left = npuq_timespec(until - endpoint->loop.now);
+
+	quieten(endpoint);
+	return ppoll(fds, ARRAY_SIZE(fds), until == UINT64_MAX ? NULL : &left, NULL) < 0 ? -errno :
+											   0;
+}
+
+static int try_once(struct npuq_endpoint *endpoint)
+{
+	struct npuq_channel *channel;
+
+	if (npuq_endpoint_turn(endpoint, false))
+		return 0;
+	if (!endpoint->exported)
+		return -EAGAIN;
+	if (npuq_endpoint_turn(endpoint, true))
+		return 0;
+	quieten(endpoint);
+	LIST_FOREACH(channel, &endpoint->channels, entry)
+		if (npuq_channel_is_awaited_and_ready(channel))
+			npuq_endpoint_flag(endpoint);
+	return -EAGAIN;
+}
+
+int npuq_endpoint_wait(struct npuq_endpoint *endpoint, struct npuq_patience *patience)
+{
+	uint64_t deadline = UINT64_MAX, now, idle_since;
+	bool settling = false, first = !patience->start;
+	int ret = 0;
+
+	if (!patience->timeout_ns)
+		return try_once(endpoint);
+	now = idle_since = npuq_now();
+	if (first)
+		patience->start = now;
+	if (patience->timeout_ns > 0)
+		deadline = patience->start + patience->timeout_ns;
+	for (; !ret; first = false) {
+		if (endpoint->group->watches.cancelled)
+			return -ECANCELED;
+		if (now >= deadline && !first)
+			return -ETIMEDOUT;
+		if (npuq_endpoint_turn(endpoint, settling))
+			return 0;
+		now = endpoint->loop.now;
+		if (settling && now < deadline)
+			ret = sleep_until(endpoint, deadline);
+		settling = !settling && now - idle_since >= SPIN_NS;
+	}
+	return ret;
+}
+
+int npuq_endpoint_run(struct npuq_endpoint *endpoint, int64_t timeout_ns)
+{
+	struct npuq_patience patience = { timeout_ns };
+	struct npuq_channel *channel;
+	int ret = npuq_group_check(endpoint->group);
+
+	if (ret)
+		return ret;
+	LIST_FOREACH(channel, &endpoint->channels, entry)
+		if (channel->refusal_is_news)
+			return npuq_channel_check(channel);
+	ret = npuq_endpoint_wait(endpoint, &patience);
+	if (ret == -EAGAIN || ret == -ETIMEDOUT)
+		return npuq_fail_fast(ret, "the channels have nothing to do");
+	return ret < 0 ? npuq_fail(ret, "the channels' wait ended: %m") : 0;
+}
+
+int npuq_endpoint_fd(struct npuq_endpoint *endpoint)
+{
+	int ret = npuq_group_check(endpoint->group);
+
+	if (ret)
+		return ret;
+	if (!endpoint->exported) {
+		endpoint->exported = true;
+		npuq_endpoint_flag(endpoint);
+	}
+	return endpoint->loop.epoll;
+}
+
+int npuq_copy_stats(void *theirs, const void *ours, size_t size)
+{
+	size_t *their_size = theirs, room = *their_size;
+
+	if (room < sizeof(room))
+		return npuq_fail(-EINVAL, "the caller must set struct_size");
+	memset(theirs, 0, room);
+	memcpy(theirs, ours, npuq_min(room, size));
+	*their_size = npuq_min(room, size);
+	return 0;
+}
+
+int npuq_endpoint_stats(struct npuq_endpoint *endpoint, struct npuq_endpoint_stats *stats)
+{
+	struct npuq_endpoint_stats ours = endpoint->stats;
+	struct npuq_channel *channel;
+
+	LIST_FOREACH(channel, &endpoint->channels, entry) {
+		ours.channels++;
+		ours.unlinked += channel->stats.state != NPUQ_LINK_CONNECTED;
+	}
+	ours.io_uring = endpoint->tcp.has_ring;
+	return npuq_group_check(endpoint->group) ?: npuq_copy_stats(stats, &ours, sizeof(ours));
+}

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* What a set of channels shares. */
+#ifndef NPUQ_CHANNEL_ENDPOINT_H
+#define NPUQ_CHANNEL_ENDPOINT_H
+
+#include <npuq/channel.h>
+
+#include "channel/tcp.h"
+#include "channel/tls.h"
+#include "common/error.h"
+#include "queue/group.h"
+
+#define NPUQ_MIN_SILENCE_NS (10 * NPUQ_MS)
+
+struct npuq_endpoint {
+	struct npuq_group *group;
+	struct npuq_loop loop;
+	struct npuq_tcp tcp;
+	/* Null in plaintext. */
+	struct npuq_tls *tls;
+	uint32_t rank;
+	uint64_t silence_ns;
+	uint64_t slow_ns;
+	LIST_HEAD(, npuq_channel) channels;
+	LIST_HEAD(, npuq_listener) listeners;
+	/* The program polls the descriptor, which has been made readable until work runs out. */
+	bool exported;
+	bool flagged;
+	struct npuq_endpoint_stats stats;
+};
+
+/* One call's time limit. */
+struct npuq_patience {
+	int64_t timeout_ns;
+	uint64_t start;
+};
+
+/* Gives each channel one chance to work. Returns whether any did. */
+bool npuq_endpoint_turn(struct npuq_endpoint *endpoint, bool settling);
+
+/* Takes turns until one does work, or fails as any wait does, without a sentence. */
+int npuq_endpoint_wait(struct npuq_endpoint *endpoint, struct npuq_patience *patience);
+
+/* There may be work: makes the descriptor readable, if the program polls it. */
+void npuq_endpoint_flag(struct npuq_endpoint *endpoint);
+
+/* Gives a caller's statistics struct, which starts with its size, as much of @ours as it holds. */
+int npuq_copy_stats(void *theirs, const void *ours, size_t size);
+
+#endif

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "channel/listener.h"
+
+#define MAX_STRANGERS 128
+#define ACCEPTS_PER_STEP 16
+/* For when descriptors or memory have run out. */
+#define PAUSE_NS (100 * NPUQ_MS)
+
+static struct npuq_channel *find_receiver(struct npuq_listener *listener, uint32_t tag)
+{
+	struct npuq_channel *channel;
+
+	LIST_FOREACH(channel, &listener->endpoint->channels, entry)
+		if (channel->listener == listener && channel->tag == tag)
+			return channel;
+	return NULL;
+}
+
+static int create(struct npuq_channel *channel, struct npuq_listener **out)
+{
+	struct npuq_endpoint *endpoint = channel->endpoint;
+	struct npuq_listener *listener = calloc(1, sizeof(*listener));
+	int ret;
+
+	if (!listener)
+		return npuq_fail_nomem();
+	ret = listener->fd = npuq_tcp_listen(&channel->address);
+	if (ret < 0)
+		goto free_listener;
+	if (npuq_loop_add(&endpoint->loop, listener->fd, EPOLLIN, &listener->ready)) {
+		ret = npuq_fail_errno("cannot watch %s: %m", channel->address.url);
+		goto close_socket;
+	}
+	listener->endpoint = endpoint;
+	listener->address = channel->address;
+	listener->address.found = NULL;
+	listener->users = 1;
+	TAILQ_INIT(&listener->strangers);
+	LIST_INSERT_HEAD(&endpoint->listeners, listener, entry);
+	*out = listener;
+	return 0;
+
+close_socket:
+	close(listener->fd);
+free_listener:
+	free(listener);
+	return ret;
+}
+
+int npuq_listener_get(struct npuq_channel *channel, struct npuq_listener **out)
+{
+	struct npuq_listener *listener;
+
+	LIST_FOREACH(listener, &channel->endpoint->listeners, entry) {
+		if (strcasecmp(listener->address.url, channel->address.url) != 0)
+			continue;
+		if (find_receiver(listener, channel->tag))
+			return npuq_fail(-EADDRINUSE, "%s already has a channel with tag %" PRIu32,
+					 channel->address.url, channel->tag);
+		listener->users++;
+		*out = listener;
+		return 0;
+	}
+	return create(channel, out);
+}
+
+static void unlist(struct npuq_listener *listener, struct npuq_link *link)
+{
+	TAILQ_REMOVE(&listener->strangers, link, entry);
+	listener->stranger_count--;
+}
+
+static void drop(struct npuq_listener *listener, struct npuq_link *link)
+{
+	unlist(listener, link);
+	npuq_link_destroy(link);
+}
+
+void npuq_listener_put(struct npuq_listener *listener)
+{
+	struct npuq_link *link, *next;
+
+	if (!listener || --listener->users)
+		return;
+	for (link = TAILQ_FIRST(&listener->strangers); link; link = next) {
+		next = TAILQ_NEXT(link, entry);
+		npuq_link_destroy(link);
+	}
+	npuq_loop_remove(&listener->endpoint->loop, listener->fd);
+	close(listener->fd);
+	LIST_REMOVE(listener, entry);
+	free(listener);
+}
+
+/* The reason is the current sentence. */
+static void turn_away(struct npuq_listener *listener, struct npuq_link *link)
+{
+	if (link->parting)
+		return;
+	link->parting = true;
+	listener->endpoint->stats.turned_away++;
+	if (npuq_may_log(&listener->endpoint->loop, &listener->quiet_until))
+		npuq_log(NPUQ_LOG_WARNING, "%s: turned %s away: %s", listener->address.url,
+			 link->peer, npuq_last_error());
+}
+
+static void refuse(struct npuq_listener *listener, struct npuq_link *link,
+		   enum npuq_reply_kind kind, uint64_t value, const struct npuq_hello *hello)
+{
+	struct npuq_reply reply = { .kind = kind, .value = value };
+
+	if (hello)
+		npuq_explain_refusal(&reply, hello);
+	turn_away(listener, link);
+	npuq_link_reply(link, reply);
+}
+
+static void answer(struct npuq_listener *listener, struct npuq_link *link)
+{
+	uint32_t rank = listener->endpoint->rank;
+	struct npuq_channel *channel;
+	struct npuq_hello hello;
+
+	npuq_link_read(link, &hello, sizeof(hello));
+	channel = find_receiver(listener, hello.tag);
+	if (hello.receiver_rank != rank) {
+		refuse(listener, link, NPUQ_REPLY_WRONG_RECEIVER, rank, &hello);
+	} else if (!channel) {
+		refuse(listener, link, NPUQ_REPLY_WRONG_TAG, 0, &hello);
+	} else if (hello.sender_rank != channel->peer_rank) {
+		refuse(listener, link, NPUQ_REPLY_WRONG_SENDER, channel->peer_rank, &hello);
+	} else if (channel->stats.state == NPUQ_LINK_STOPPED) {
+		refuse(listener, link, NPUQ_REPLY_STOPPED, 0, &hello);
+	} else if (!npuq_receiver_is_free_for(channel, hello.origin)) {
+		refuse(listener, link, NPUQ_REPLY_BUSY, 0, &hello);
+	} else if (!hello.origin || !hello.depth || hello.reserved) {
+		npuq_set_error(-EBADMSG, "its hello is malformed");
+		turn_away(listener, link);
+		drop(listener, link);
+	} else {
+		unlist(listener, link);
+		npuq_receiver_welcome(channel, link, &hello);
+	}
+}
+
+static void step_stranger(struct npuq_listener *listener, struct npuq_link *link)
+{
+	int ret;
+
+	npuq_link_collect(link, NULL);
+	ret = link->parting ? -EAGAIN : npuq_link_check_greeting(link, sizeof(struct npuq_hello));
+	if (!ret) {
+		answer(listener, link);
+		return;
+	}
+	/* Whatever the peer speaks, the preamble of this reply tells it what this end does. */
+	if (ret != -EAGAIN)
+		refuse(listener, link, NPUQ_REPLY_WRONG_VERSION, 0, NULL);
+	if (link->parting)
+		link->start = link->end;
+	npuq_link_listen(link, NULL, 0, sizeof(struct npuq_hello));
+	if (npuq_link_check(link)) {
+		turn_away(listener, link);
+		drop(listener, link);
+	}
+}
+
+static int accept_one(struct npuq_listener *listener)
+{
+	struct npuq_endpoint *endpoint = listener->endpoint;
+	struct npuq_link *link, *oldest = TAILQ_FIRST(&listener->strangers);
+	struct npuq_stream *socket;
+	char peer[NPUQ_URL_SIZE];
+	int ret;
+
+	ret = npuq_tcp_accept(&endpoint->tcp, listener->fd, endpoint->silence_ns, peer, &socket);
+	ret = ret ?: npuq_link_create(endpoint, &listener->address, true, socket, &link);
+	if (ret)
+		return ret;
+	if (listener->stranger_count == MAX_STRANGERS) {
+		npuq_set_error(-EUSERS, "its handshake is the oldest of too many");
+		turn_away(listener, oldest);
+		drop(listener, oldest);
+	}
+	memcpy(link->peer, peer, sizeof(peer));
+	TAILQ_INSERT_TAIL(&listener->strangers, link, entry);
+	listener->stranger_count++;
+	return 0;
+}
+
+static void accept_some(struct npuq_listener *listener)
+{
+	struct npuq_loop *loop = &listener->endpoint->loop;
+	int ret = 0;
+
+	for (int i = 0; i < ACCEPTS_PER_STEP && !ret; i++)
+		ret = accept_one(listener);
+	listener->ready.readable = ret != -EAGAIN;
+	if (!ret || ret == -EAGAIN)
+		return;
+	listener->paused_until = loop->now + PAUSE_NS;
+	loop->moved = true;
+	if (npuq_may_log(loop, &listener->quiet_until))
+		npuq_log(NPUQ_LOG_WARNING, "%s: cannot accept a connection: %s",
+			 listener->address.url, strerror(-ret));
+}
+
+void npuq_listener_step(struct npuq_listener *listener)
+{
+	struct npuq_link *link, *next;
+
+	if (listener->ready.readable &&
+	    npuq_loop_is_due(&listener->endpoint->loop, listener->paused_until))
+		accept_some(listener);
+	for (link = TAILQ_FIRST(&listener->strangers); link; link = next) {
+		next = TAILQ_NEXT(link, entry);
+		step_stranger(listener, link);
+	}
+}

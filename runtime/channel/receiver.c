@@ -1,0 +1,467 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* The receiving end. A message and its position go into the queue in one step. */
+#include <inttypes.h>
+
+#include "channel/channel.h"
+#include "queue/mbuf.h"
+
+/* An acknowledgement costs as much as a message, so a busy receiver lets them gather. */
+#define ACK_DELAY_NS 500000
+#define ACKS_PER_WINDOW 2
+#define BYTES_PER_ACK (512 << 10)
+/* After a body this large another is likely, and little of it should land in the inbox. */
+#define LARGE_BODY (32 << 10)
+#define FRAME_FLAGS (NPUQ_FRAME_MBUF | NPUQ_FRAME_MORE | NPUQ_FRAME_ID | NPUQ_FRAME_HEAD)
+
+enum note {
+	/* The sender's queue, or 0 while the others are being changed. */
+	NOTE_ORIGIN,
+	NOTE_PAIRING,
+	/* The writer's position, less the position in the sender's queue. */
+	NOTE_OFFSET,
+	/* Every message after this one has come here. */
+	NOTE_START,
+};
+
+enum hold {
+	NOT_HELD,
+	HELD_FOR_ROOM,
+	HELD_FOR_MEMORY,
+};
+
+struct receiver {
+	struct npuq_channel channel;
+	uint64_t offset;
+	/* Free places that the queue is known to have. */
+	uint64_t room;
+	enum hold hold;
+
+	/* The message that is coming in, and when it was announced. */
+	bool announced;
+	uint64_t announced_at;
+	struct npuq_mbuf *message;
+	uint64_t message_size;
+	/* Its latest mbuf: where the rest of the body goes, and whether another follows. */
+	uint8_t *body;
+	uint64_t body_left;
+	bool more;
+	bool large;
+	uint64_t last_id;
+
+	uint64_t acked;
+	uint64_t unacked_bytes;
+	uint64_t ack_at;
+	/* Its kind is 0 unless the sender is to be refused. */
+	struct npuq_reply refusal;
+};
+
+static struct receiver *receiver_of(struct npuq_channel *channel)
+{
+	return container_of(channel, struct receiver, channel);
+}
+
+static int init(struct npuq_channel *channel)
+{
+	const __u64 *notes = npuq_channel_notes(channel);
+
+	if (notes[NOTE_ORIGIN])
+		channel->stats.position =
+			npuq_ring_marked(&channel->queue->ring) - notes[NOTE_OFFSET];
+	return 0;
+}
+
+static uint64_t in_flight(struct npuq_channel *channel)
+{
+	return receiver_of(channel)->announced;
+}
+
+static uint64_t horizon(struct npuq_channel *channel)
+{
+	return channel->stats.position + in_flight(channel);
+}
+
+static void acknowledge(struct receiver *receiver)
+{
+	struct npuq_channel *channel = &receiver->channel;
+	uint64_t position = channel->stats.position, queued = npuq_channel_queued(channel);
+	bool all_ours = queued <= position - npuq_channel_notes(channel)[NOTE_START];
+
+	npuq_link_reply(channel->link,
+			(struct npuq_reply){ .kind = NPUQ_REPLY_ACK,
+					     .position = position,
+					     .value = all_ours ? position - queued : 0 });
+	receiver->acked = position;
+	receiver->unacked_bytes = 0;
+	receiver->ack_at = 0;
+}
+
+static void forget_message(struct receiver *receiver)
+{
+	receiver->announced = false;
+	receiver->message = NULL;
+	receiver->message_size = 0;
+	receiver->body_left = 0;
+}
+
+static void abandon_message(struct receiver *receiver)
+{
+	receiver->channel.stats.interrupted += receiver->announced;
+	if (!receiver->channel.loop->inherited)
+		npuq_mbuf_free(receiver->message);
+	forget_message(receiver);
+	receiver->hold = NOT_HELD;
+}
+
+static void drop_link(struct npuq_channel *channel)
+{
+	struct receiver *receiver = receiver_of(channel);
+
+	if (npuq_link_can_send(channel->link) && !channel->loop->inherited)
+		acknowledge(receiver);
+	/* First, since the transport may be writing to the message. */
+	npuq_link_destroy(channel->link);
+	abandon_message(receiver);
+	receiver->refusal.kind = 0;
+}
+
+bool npuq_receiver_is_free_for(struct npuq_channel *channel, uint64_t origin)
+{
+	/* A queue has one exclusive reader, so its new link means that the old one is dead. */
+	return !channel->link || channel->link->parting ||
+	       origin == npuq_channel_notes(channel)[NOTE_ORIGIN];
+}
+
+static void report_doubt(struct npuq_channel *channel)
+{
+	struct npuq_channel_stats *stats = &channel->stats;
+
+	stats->peer_changes++;
+	stats->maybe_lost = (struct npuq_positions){ stats->position + 1, UINT64_MAX };
+	npuq_channel_log(
+		channel, NPUQ_LOG_WARNING,
+		"the sender's queue is not the one before; in doubt: any messages that the old one had from %" PRIu64
+		" on, which never came",
+		stats->maybe_lost.first);
+}
+
+/* Each store leaves notes that a successor can go on from. */
+static void follow(struct receiver *receiver, const struct npuq_hello *hello)
+{
+	struct npuq_channel *channel = &receiver->channel;
+	__u64 *notes = npuq_channel_notes(channel);
+	bool known = notes[NOTE_ORIGIN] == hello->origin;
+
+	if (!known) {
+		if (notes[NOTE_ORIGIN])
+			report_doubt(channel);
+		npuq_publish(&notes[NOTE_ORIGIN], 0);
+		npuq_publish(&notes[NOTE_PAIRING], npuq_unique_id());
+	}
+	/* Another reader may have taken messages from the sender's queue meanwhile. */
+	if (!known || hello->consumed > channel->stats.position) {
+		npuq_publish(&notes[NOTE_START], hello->consumed);
+		npuq_publish(&notes[NOTE_OFFSET],
+			     npuq_ring_marked(&channel->queue->ring) - hello->consumed);
+		channel->stats.position = hello->consumed;
+	}
+	npuq_publish(&notes[NOTE_ORIGIN], hello->origin);
+	receiver->offset = notes[NOTE_OFFSET];
+}
+
+void npuq_receiver_welcome(struct npuq_channel *channel, struct npuq_link *link,
+			   const struct npuq_hello *hello)
+{
+	struct receiver *receiver = receiver_of(channel);
+	uint32_t window = npuq_min(hello->depth, channel->depth);
+
+	if (channel->link) {
+		npuq_set_error(-ECONNRESET, "the sender has made a new one");
+		npuq_channel_lose_link(channel);
+	}
+	follow(receiver, hello);
+	channel->link = link;
+	receiver->acked = channel->stats.position;
+	receiver->last_id = 0;
+	npuq_link_agree(link, hello->silence_ms);
+	npuq_link_reply(link,
+			(struct npuq_reply){ .kind = NPUQ_REPLY_WELCOME,
+					     .window = window,
+					     .position = channel->stats.position,
+					     .value = npuq_channel_notes(channel)[NOTE_PAIRING] });
+	npuq_channel_linked(channel, window);
+}
+
+static int refuse(struct receiver *receiver, enum npuq_reply_kind kind, uint64_t value)
+{
+	struct npuq_channel *channel = &receiver->channel;
+
+	receiver->refusal = (struct npuq_reply){ .kind = kind,
+						 .position = channel->stats.position,
+						 .value = value };
+	npuq_explain_refusal(&receiver->refusal, &(struct npuq_hello){});
+	npuq_channel_log(channel, NPUQ_LOG_WARNING, "%s; the sender keeps it", npuq_last_error());
+	channel->stats.refusals++;
+	channel->link->parting = true;
+	abandon_message(receiver);
+	return -EAGAIN;
+}
+
+static int hold(struct receiver *receiver, enum hold reason)
+{
+	struct npuq_channel_stats *stats = &receiver->channel.stats;
+
+	if (receiver->hold != reason)
+		++*(reason == HELD_FOR_ROOM ? &stats->waits_for_room : &stats->waits_for_memory);
+	receiver->hold = reason;
+	return -EAGAIN;
+}
+
+/* Room lasts, since the queue has no other writer. */
+static bool has_room(struct receiver *receiver)
+{
+	const struct npuq_ring *ring = &receiver->channel.queue->ring;
+
+	if (likely(receiver->room))
+		return true;
+	receiver->room = ring->depth;
+	if (!(ring->policy & NPUQ_QUEUE_OVERWRITE))
+		receiver->room -= npuq_min(npuq_channel_queued(&receiver->channel), ring->depth);
+	return receiver->room;
+}
+
+/* The size of what comes before the body, or 0 if the inbox does not have it all. */
+static size_t frame_start_size(const struct npuq_link *link, uint64_t word)
+{
+	size_t size = sizeof(word), held = npuq_link_held(link);
+	uint32_t mask;
+
+	if (word & NPUQ_FRAME_ID)
+		size += sizeof(uint64_t);
+	if (word & NPUQ_FRAME_HEAD) {
+		if (held < size + sizeof(mask))
+			return 0;
+		memcpy(&mask, link->inbox + link->start + size, sizeof(mask));
+		size += sizeof(mask) + __builtin_popcount(mask) * sizeof(uint64_t);
+	}
+	return held < size ? 0 : size;
+}
+
+static void read_head(struct npuq_link *link, struct npuq_head *head)
+{
+	uint32_t mask;
+
+	npuq_link_read(link, &mask, sizeof(mask));
+	for (; mask; mask &= mask - 1)
+		npuq_link_read(link, (uint8_t *)head + __builtin_ctz(mask) * sizeof(uint64_t),
+			       sizeof(uint64_t));
+}
+
+static int allocate(struct receiver *receiver, uint64_t length, struct npuq_mbuf **mbuf)
+{
+	struct npuq_group *group = receiver->channel.endpoint->group;
+	uint64_t limit = npuq_shm_of(group)->shape.size;
+	int ret;
+
+	if (receiver->message_size + length > limit)
+		return refuse(receiver, NPUQ_REPLY_TOO_LARGE, limit);
+	if (!has_room(receiver))
+		return hold(receiver, HELD_FOR_ROOM);
+	ret = npuq_mbuf_alloc(group, length, 0, mbuf);
+	if (ret)
+		return ret == -EAGAIN ? hold(receiver, HELD_FOR_MEMORY) : ret;
+	receiver->hold = NOT_HELD;
+	receiver->message_size += ALIGN(length, NPUQ_LINE);
+	return 0;
+}
+
+/* Gives the next frame an mbuf. -EAGAIN if bytes, room or memory are lacking. */
+static int begin_frame(struct receiver *receiver)
+{
+	struct npuq_channel *channel = &receiver->channel;
+	struct npuq_shm *shm = channel->queue->ring.shm;
+	struct npuq_link *link = channel->link;
+	struct npuq_shm_mbuf *entry;
+	struct npuq_mbuf *mbuf;
+	uint64_t word, length;
+	uint8_t flags;
+	int ret;
+
+	for (;; link->start += sizeof(word)) {
+		if (npuq_link_held(link) < sizeof(word))
+			return -EAGAIN;
+		memcpy(&word, link->inbox + link->start, sizeof(word));
+		if (likely(word))
+			break;
+	}
+	flags = word;
+	length = word >> NPUQ_FRAME_FLAG_BITS;
+	if (flags & ~FRAME_FLAGS || !(flags & NPUQ_FRAME_MBUF) ||
+	    (flags & NPUQ_FRAME_ID && flags & NPUQ_FRAME_HEAD))
+		return npuq_fail(-EBADMSG, "the sender sent a frame with the flags %#x", flags);
+	if (!frame_start_size(link, word))
+		return -EAGAIN;
+	if (!receiver->announced) {
+		receiver->announced = true;
+		receiver->announced_at = channel->loop->now;
+		channel->stats.started++;
+	}
+	ret = allocate(receiver, length, &mbuf);
+	if (ret)
+		return ret;
+
+	entry = npuq_shm_mbuf(shm, npuq_handle_index(npuq_handle_of(mbuf)));
+	link->start += sizeof(word);
+	if (flags & NPUQ_FRAME_HEAD)
+		read_head(link, npuq_shm_head(shm, entry));
+	else if (flags & NPUQ_FRAME_ID)
+		npuq_link_read(link, &entry->transaction_id, sizeof(entry->transaction_id));
+	else
+		entry->transaction_id = receiver->last_id + 1;
+	receiver->last_id = *npuq_shm_transaction_id(shm, entry);
+	receiver->body = npuq_data_of(shm, entry);
+	receiver->body_left = length;
+	receiver->more = flags & NPUQ_FRAME_MORE;
+	receiver->large = length >= LARGE_BODY;
+	channel->stats.mbufs++;
+	channel->stats.bytes += length;
+	if (likely(!receiver->message)) {
+		receiver->message = mbuf;
+		return 0;
+	}
+	ret = npuq_mbuf_append(receiver->message, mbuf);
+	if (ret)
+		npuq_mbuf_free(mbuf);
+	return ret;
+}
+
+static int deliver(struct receiver *receiver)
+{
+	struct npuq_channel *channel = &receiver->channel;
+	int ret = npuq_enqueue_at(channel->queue, receiver->message,
+				  channel->stats.position + 1 + receiver->offset, 0);
+
+	if (unlikely(ret == -EPROTO))
+		return refuse(receiver, NPUQ_REPLY_CUSTOM_ID, 0);
+	if (unlikely(ret))
+		return npuq_fail_in(-EIO, "cannot enqueue");
+	receiver->room--;
+	receiver->unacked_bytes += receiver->message_size;
+	channel->stats.position++;
+	npuq_channel_count(channel, 1, channel->loop->now - receiver->announced_at);
+	forget_message(receiver);
+	return 0;
+}
+
+static void fill_body(struct receiver *receiver, size_t size)
+{
+	receiver->body += size;
+	receiver->body_left -= size;
+}
+
+/* Uses the inbox up, as far as there is room. Ends with -EAGAIN unless the link is broken. */
+static int read_frames(struct receiver *receiver)
+{
+	struct npuq_link *link = receiver->channel.link;
+	int ret = 0;
+
+	while (!ret) {
+		if (receiver->body_left) {
+			size_t size = npuq_min(receiver->body_left, npuq_link_held(link));
+
+			npuq_link_read(link, receiver->body, size);
+			fill_body(receiver, size);
+			if (receiver->body_left)
+				return -EAGAIN;
+		}
+		ret = receiver->message && !receiver->more ? deliver(receiver) :
+							     begin_frame(receiver);
+	}
+	return ret;
+}
+
+static bool owes_ack(struct receiver *receiver)
+{
+	struct npuq_channel *channel = &receiver->channel;
+	uint64_t unacked = channel->stats.position - receiver->acked;
+
+	if (!unacked)
+		return npuq_link_owes_heartbeat(channel->link);
+	if (!receiver->ack_at)
+		receiver->ack_at = channel->loop->now + ACK_DELAY_NS;
+	return unacked * ACKS_PER_WINDOW >= channel->stats.window ||
+	       receiver->unacked_bytes >= BYTES_PER_ACK || channel->loop->settling ||
+	       channel->draining || npuq_loop_is_due(channel->loop, receiver->ack_at);
+}
+
+static int receive(struct receiver *receiver)
+{
+	static const char *const troubles[] = {
+		[NOT_HELD] = "has been arriving",
+		[HELD_FOR_ROOM] = "has waited for room in the queue",
+		[HELD_FOR_MEMORY] = "has waited for memory in the group",
+	};
+	struct npuq_channel *channel = &receiver->channel;
+	struct npuq_link *link = channel->link;
+	uint64_t mbufs = channel->stats.mbufs;
+	enum hold was = receiver->hold;
+	int ret;
+
+	if (was && channel->loop->settling)
+		npuq_channel_arm(channel, was == HELD_FOR_ROOM ? &channel->queue_watch :
+								 &channel->memory_watch);
+	ret = read_frames(receiver);
+	if (ret != -EAGAIN)
+		return ret;
+	channel->loop->moved |= mbufs != channel->stats.mbufs || was != receiver->hold;
+	if (receiver->announced)
+		npuq_channel_report_slow(channel, channel->stats.position + 1,
+					 receiver->announced_at, troubles[receiver->hold]);
+	/* Nothing is read while a message is held, so the sender cannot be blamed for silence. */
+	if (was || receiver->hold)
+		link->heard_at = channel->loop->now;
+	if (receiver->hold && link->stream->hung_up)
+		return npuq_fail(-ECONNRESET, "the peer has gone");
+	if (!link->parting && npuq_link_can_send(link) && owes_ack(receiver))
+		acknowledge(receiver);
+	return 0;
+}
+
+static void step(struct npuq_channel *channel)
+{
+	struct receiver *receiver = receiver_of(channel);
+	struct npuq_link *link = channel->link;
+	size_t size, direct;
+	int ret = 0;
+
+	if (!link)
+		return;
+	size = npuq_link_collect(link, &direct);
+	channel->stats.transfers += size > 0;
+	channel->stats.wire_bytes += size;
+	if (direct)
+		fill_body(receiver, direct);
+	if (!link->parting)
+		ret = receive(receiver);
+	if (link->parting)
+		link->start = link->end;
+	if (receiver->refusal.kind && npuq_link_can_send(link)) {
+		npuq_link_reply(link, receiver->refusal);
+		receiver->refusal.kind = 0;
+	}
+	if (!ret && !receiver->hold)
+		npuq_link_listen(link, receiver->body, receiver->body_left,
+				 receiver->large ? NPUQ_MAX_FRAME_START : NPUQ_INBOX_SIZE);
+	if (ret || npuq_link_check(link))
+		npuq_channel_lose_link(channel);
+}
+
+const struct npuq_role_ops npuq_receiver_ops = {
+	.size = sizeof(struct receiver),
+	.use = NPUQ_EXCLUSIVE_WRITER,
+	.side = NPUQ_PRODUCERS,
+	.init = init,
+	.step = step,
+	.unlink = drop_link,
+	.horizon = horizon,
+	.in_flight = in_flight,
+};

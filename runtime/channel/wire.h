@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* What a link carries. Documentation/channel-protocol.md describes it. */
+#ifndef NPUQ_CHANNEL_WIRE_H
+#define NPUQ_CHANNEL_WIRE_H
+
+#include <stdint.h>
+
+#include <npuq/uapi/head.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "heads travel as they lie in memory");
+
+#define NPUQ_WIRE_MAGIC 0x7175706eU
+#define NPUQ_WIRE_VERSION 1
+
+/* Every version starts its hello and its replies with this. */
+struct npuq_preamble {
+	uint32_t magic;
+	uint32_t version;
+};
+
+struct npuq_hello {
+	struct npuq_preamble preamble;
+	uint32_t sender_rank;
+	uint32_t receiver_rank;
+	uint32_t tag;
+	uint32_t depth;
+	uint32_t silence_ms;
+	uint32_t reserved;
+	uint64_t origin;
+	uint64_t consumed;
+};
+
+enum npuq_reply_kind {
+	NPUQ_REPLY_WELCOME = 1,
+	NPUQ_REPLY_ACK,
+	NPUQ_REPLY_BUSY,
+	NPUQ_REPLY_STOPPED,
+	NPUQ_REPLY_WRONG_VERSION,
+	NPUQ_REPLY_WRONG_TAG,
+	NPUQ_REPLY_WRONG_RECEIVER,
+	NPUQ_REPLY_WRONG_SENDER,
+	NPUQ_REPLY_TOO_LARGE,
+	NPUQ_REPLY_CUSTOM_ID,
+};
+
+struct npuq_reply {
+	struct npuq_preamble preamble;
+	uint32_t kind;
+	uint32_t window;
+	uint32_t silence_ms;
+	uint32_t reserved;
+	uint64_t position;
+	uint64_t value;
+};
+
+/* A frame starts with 64 bits: these flags, below the length of its body. */
+enum npuq_frame_flags {
+	NPUQ_FRAME_MBUF = 1 << 0, /* without it, all 64 are zero: a heartbeat */
+	NPUQ_FRAME_MORE = 1 << 1,
+	NPUQ_FRAME_ID = 1 << 2,
+	NPUQ_FRAME_HEAD = 1 << 3,
+};
+
+#define NPUQ_FRAME_FLAG_BITS 8
+#define NPUQ_HEAD_WORDS (sizeof(struct npuq_head) / sizeof(uint64_t))
+#define NPUQ_MAX_FRAME_START (sizeof(uint64_t) + sizeof(uint32_t) + sizeof(struct npuq_head))
+
+/* How the two kinds of TLS record that can come first begin. */
+#define NPUQ_TLS_ALERT 21
+#define NPUQ_TLS_HANDSHAKE 22
+
+#endif

@@ -1,0 +1,302 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* npuq channel. */
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "channel.h"
+#include "group.h"
+
+#define SECOND 1000000000LL
+/* A signal that comes just before a sleep is noticed this late. */
+#define LONGEST_SLEEP_NS (SECOND / 2)
+
+enum {
+	OPTION_PLAINTEXT = OPTION_OWN,
+	OPTION_TAG,
+	OPTION_RANK,
+	OPTION_PEER_RANK,
+	OPTION_WINDOW,
+	OPTION_SILENCE,
+	OPTION_SLOW,
+	OPTION_DRAIN,
+	OPTION_REPORT,
+};
+
+struct options {
+	enum npuq_channel_role role;
+	struct queue_options queue;
+	struct npuq_endpoint_opts endpoint;
+	struct npuq_channel_opts channel;
+	/* Of all queues but the first. */
+	char **more_names;
+	unsigned int count;
+	const char *url;
+	int64_t drain_ns;
+	int64_t report_ns;
+	bool json;
+};
+
+static volatile sig_atomic_t stopping;
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct options *options = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &options->queue;
+		return 0;
+	case 'k':
+		options->endpoint.key_file = arg;
+		return 0;
+	case OPTION_PLAINTEXT:
+		options->endpoint.flags |= NPUQ_PLAINTEXT;
+		return 0;
+	case OPTION_TAG:
+		options->channel.tag = parse_number(state, arg, 0, UINT32_MAX);
+		return 0;
+	case OPTION_RANK:
+		options->endpoint.rank = parse_number(state, arg, 0, UINT32_MAX);
+		return 0;
+	case OPTION_PEER_RANK:
+		options->channel.peer_rank = parse_number(state, arg, 0, UINT32_MAX);
+		return 0;
+	case OPTION_WINDOW:
+		options->channel.depth = parse_number(state, arg, 1, NPUQ_MAX_DEPTH);
+		return 0;
+	case OPTION_SILENCE:
+		options->endpoint.silence_ns = parse_duration(state, arg) ?: 1;
+		return 0;
+	case OPTION_SLOW:
+		options->endpoint.slow_ns = parse_duration(state, arg) ?: 1;
+		return 0;
+	case OPTION_DRAIN:
+		options->drain_ns = parse_duration(state, arg);
+		return 0;
+	case OPTION_REPORT:
+		options->report_ns = parse_duration(state, arg);
+		return 0;
+	case OPTION_JSON:
+		options->json = true;
+		return 0;
+	case ARGP_KEY_ARGS:
+		if (!options->queue.queue_name)
+			return ARGP_ERR_UNKNOWN;
+		options->more_names = state->argv + state->next;
+		options->count = state->argc - state->next;
+		options->url = state->argv[state->argc - 1];
+		state->next = state->argc;
+		return 0;
+	case ARGP_KEY_END:
+		if (!options->url)
+			argp_error(state, "give a QUEUE and a URL such as tcp://HOST:PORT");
+		if (!options->endpoint.key_file == !options->endpoint.flags)
+			argp_error(
+				state,
+				"give either --key FILE, made by 'npuq channel keygen', or --plaintext");
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+static const char *queue_name(const struct options *options, unsigned int index)
+{
+	return index ? options->more_names[index - 1] : options->queue.queue_name;
+}
+
+static int open_channels(const struct options *options, struct npuq_group *group,
+			 struct npuq_endpoint *endpoint, struct npuq_channel **channels)
+{
+	struct npuq_channel_opts opts = options->channel;
+
+	for (unsigned int i = 0; i < options->count; i++, opts.tag++) {
+		const char *url = i ? npuq_channel_url(channels[0]) : options->url;
+		struct npuq_queue *queue;
+
+		/* This creates the queue with the settings given. */
+		if (npuq_queue_open(group, queue_name(options, i), &options->queue.queue, &queue))
+			return fail_library();
+		npuq_queue_close(queue);
+		if (npuq_channel_open(endpoint, options->role, queue_name(options, i), url, &opts,
+				      &channels[i]))
+			return fail_library();
+	}
+	if (options->role == NPUQ_RECEIVER)
+		fprintf(stderr, "npuq: listening on %s\n", npuq_channel_url(channels[0]));
+	return EXIT_SUCCESS;
+}
+
+static void report(const struct options *options, struct npuq_endpoint *endpoint,
+		   struct npuq_channel **channels)
+{
+	for (unsigned int i = 0; i < options->count; i++)
+		print_channel(endpoint, channels[i], options->role, queue_name(options, i),
+			      options->json);
+	fflush(stdout);
+}
+
+static int64_t now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+static void stop(int signal)
+{
+	stopping = true;
+}
+
+static int carry(const struct options *options, struct npuq_endpoint *endpoint,
+		 struct npuq_channel **channels)
+{
+	int64_t report_at = now_ns() + options->report_ns, sleep_ns = LONGEST_SLEEP_NS;
+
+	if (options->report_ns && options->report_ns < sleep_ns)
+		sleep_ns = options->report_ns;
+	while (!stopping) {
+		int ret = npuq_endpoint_run(endpoint, sleep_ns);
+
+		if (ret && ret != -ETIMEDOUT && ret != -EINTR)
+			return fail_library();
+		if (options->report_ns && now_ns() >= report_at) {
+			report(options, endpoint, channels);
+			report_at = now_ns() + options->report_ns;
+		}
+	}
+	return EXIT_SUCCESS;
+}
+
+/* What is left stays in the sender's queue, which is no failure; the report counts it. */
+static void wind_down(const struct options *options, struct npuq_channel **channels)
+{
+	int64_t deadline = now_ns() + options->drain_ns;
+
+	for (unsigned int i = 0; i < options->count; i++) {
+		int64_t left_ns = deadline - now_ns();
+
+		npuq_channel_drain(channels[i], left_ns > 0 ? left_ns : 0, NULL);
+		npuq_channel_stop(channels[i]);
+	}
+}
+
+static int serve(const struct options *options, struct npuq_group *group)
+{
+	struct npuq_channel **channels = calloc(options->count, sizeof(struct npuq_channel *));
+	struct npuq_endpoint *endpoint = NULL;
+	int status;
+
+	if (!channels)
+		return fail("out of memory");
+	status = npuq_endpoint_open(group, &options->endpoint, &endpoint) ?
+			 fail_library() :
+			 open_channels(options, group, endpoint, channels);
+	if (!status) {
+		status = carry(options, endpoint, channels);
+		wind_down(options, channels);
+		report(options, endpoint, channels);
+	}
+	npuq_endpoint_close(endpoint);
+	free(channels);
+	return status;
+}
+
+static int run_end(enum npuq_channel_role role, const char *summary, int argc, char **argv)
+{
+	static const struct argp_option known[] = {
+		{ "key", 'k', "FILE", 0, "The key that both ends have" },
+		{ "plaintext", OPTION_PLAINTEXT, NULL, 0,
+		  "Use no key: whoever reaches the port can send and read messages" },
+		{ "tag", OPTION_TAG, "N", 0,
+		  "The first queue's tag, the same at both ends; further queues count on; default 0" },
+		{ "rank", OPTION_RANK, "N", 0, "This host's number; default 0" },
+		{ "peer-rank", OPTION_PEER_RANK, "N", 0, "The other host's number; default 0" },
+		{ "window", OPTION_WINDOW, "N", 0,
+		  "The most messages under way; default the queue's depth" },
+		{ "silence", OPTION_SILENCE, "TIME", 0,
+		  "Cut a link that is silent this long; default 10s" },
+		{ "slow", OPTION_SLOW, "TIME", 0,
+		  "Report messages that take this long; default 500ms" },
+		{ "drain", OPTION_DRAIN, "TIME", 0,
+		  "After a signal, the time for messages to get through; default 1s" },
+		{ "report", OPTION_REPORT, "TIME", 0,
+		  "Print statistics this often, or with 0 only at the end; default 30s" },
+		{ "json", OPTION_JSON, NULL, 0, "Print them as JSON, one line for each channel" },
+		{},
+	};
+	static const struct argp_child children[] = { { &queue_argp }, {} };
+	const struct argp argp = { known, parse_option, "QUEUE... URL", summary, children };
+	/* A second signal ends the process. */
+	const struct sigaction action = { .sa_handler = stop,
+					  .sa_flags = SA_RESTART | SA_RESETHAND };
+	struct options options = {
+		.role = role,
+		.endpoint.struct_size = sizeof(options.endpoint),
+		.channel.struct_size = sizeof(options.channel),
+		.drain_ns = SECOND,
+		.report_ns = 30 * SECOND,
+	};
+	struct npuq_group *group;
+
+	argp_parse(&argp, argc, argv, 0, NULL, &options);
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
+	/* Messages must keep moving when whoever read the reports has gone. */
+	signal(SIGPIPE, SIG_IGN);
+	if (npuq_group_open(options.queue.group_name, &options.queue.group, &group))
+		return fail_library();
+	return close_group(group, NULL, serve(&options, group));
+}
+
+static int run_sender(int argc, char **argv)
+{
+	return run_end(
+		NPUQ_SENDER,
+		"Carry each QUEUE's messages to the receiver at URL, until a signal. URL is tcp://HOST:PORT or ucx://HOST:PORT. Queues and their group are created if they are missing.",
+		argc, argv);
+}
+
+static int run_receiver(int argc, char **argv)
+{
+	return run_end(
+		NPUQ_RECEIVER,
+		"Listen at URL and put a sender's messages in each QUEUE, until a signal. URL is tcp://HOST:PORT or ucx://HOST:PORT. Queues and their group are created if they are missing.",
+		argc, argv);
+}
+
+static int run_keygen(int argc, char **argv)
+{
+	static const struct argp argp = {
+		.doc = "Print a new key. If the output is a file, it is made private."
+	};
+	char key[NPUQ_KEY_TEXT_SIZE];
+	struct stat output;
+
+	argp_parse(&argp, argc, argv, 0, NULL, NULL);
+	if (npuq_key_generate(key))
+		return fail_library();
+	if (!fstat(STDOUT_FILENO, &output) && S_ISREG(output.st_mode) &&
+	    fchmod(STDOUT_FILENO, output.st_mode & S_IRWXU))
+		fprintf(stderr, "npuq: warning: cannot make the key's file private: %m\n");
+	puts(key);
+	return EXIT_SUCCESS;
+}
+
+int run_channel(int argc, char **argv)
+{
+	static const struct command commands[] = {
+		{ "keygen", "Print a new key", run_keygen },
+		{ "send", "Carry a queue's messages to another host", run_sender },
+		{ "recv", "Listen for another host's messages", run_receiver },
+		{},
+	};
+
+	return run_command(commands, "Carry queues between hosts, with nothing lost.", argc, argv);
+}

@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: GPL-2.0-only OR MIT
+
+# ucx:// is a library of its own, which libnpuq loads on demand. It is built where UCX is at hand.
+ucx_library := $(O)/lib/libnpuq-ucx.so.0
+
+$(ucx_library): $(patsubst %.c,$(O)/obj/%.o,$(wildcard runtime/channel/ucx/*.c))
+	@mkdir -p $(@D)
+	$(link) -shared -Wl,-z,defs -o $@ $^ $(shell $(PKG_CONFIG) --libs ucx)
+
+all: $(if $(shell $(PKG_CONFIG) --exists ucx 2>/dev/null && echo yes),$(ucx_library))
