@@ -134,7 +134,8 @@ static int add_news(struct npuq_embedded *embedded, int watch, uint32_t event, b
 	int ret = 0;
 
 	pthread_mutex_lock(&embedded->lock);
-	embedded->keeps_deadlines |= event == NPUQ_EVENT_RECORDS;
+	if (event == NPUQ_EVENT_RECORDS)
+		WRITE_ONCE(embedded->keeps_deadlines, true);
 	exported &= event != NPUQ_EVENT_RECORDS;
 	if (!exported || embedded->exported_count < NPUQ_EXPORTED_NEWS_WATCHES) {
 		if (epoll_ctl(watch, EPOLL_CTL_ADD, embedded->news, &news))
@@ -214,6 +215,7 @@ static int record_read(struct npuq_membership *self, struct npuq_record *record)
 {
 	const struct npuq_record *claimed = npuq_records_claim(&self->shm);
 
+	WRITE_ONCE(self->embedded->keeps_deadlines, true);
 	if (!claimed)
 		return -ENODATA;
 	*record = *claimed;

@@ -20,7 +20,7 @@ struct npuq_embedded {
 	int fifos[NPUQ_FIFOS];
 
 	pthread_mutex_t lock;
-	/* Set once this member has waited for records. */
+	/* Set once this member has looked for records. */
 	bool keeps_deadlines;
 	int exported[NPUQ_EXPORTED_NEWS_WATCHES];
 	unsigned int exported_count;

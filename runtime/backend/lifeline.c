@@ -92,7 +92,7 @@ void npuq_lifeline_check(struct npuq_membership *self)
 	pthread_mutex_lock(&embedded->lock);
 	epoll_wait(embedded->news, seen, ARRAY_SIZE(seen), 0);
 	done = reap(self);
-	if (embedded->keeps_deadlines)
+	if (READ_ONCE(embedded->keeps_deadlines))
 		next = npuq_capture_overdue(&self->shm);
 	if (!done)
 		next = npuq_min(next ?: UINT64_MAX, npuq_now() + RETRY_NS);

@@ -26,20 +26,10 @@ static void change_kind(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, enum n
 	npuq_publish(&mbuf->state, npuq_state(kind, shm->slot, mbuf->serial));
 }
 
-int npuq_mbuf_unwrap(struct npuq_mbuf *mbuf, void **buffer, size_t *size)
+static int make_bare(struct npuq_found found, void **buffer)
 {
-	struct npuq_found found;
-	struct buffer *entry;
+	struct buffer *entry = malloc(sizeof(*entry));
 	bool listed;
-	int ret = npuq_mbuf_find(NULL, mbuf, NPUQ_OWN, &found);
-
-	if (ret)
-		return ret;
-	if (found.mbuf->next ||
-	    READ_ONCE(npuq_shm_block(found.shm, found.mbuf->block)->users) > 1 ||
-	    npuq_runs_use(found.shm, found.shm->slot, found.mbuf))
-		return npuq_fail(-EBUSY, "the mbuf is chained, or something else has its data");
-	entry = malloc(sizeof(*entry));
 	if (!entry)
 		return npuq_fail_nomem();
 	*entry = (struct buffer){ (uintptr_t)npuq_data_of(found.shm, found.mbuf), found.mbuf };
@@ -52,8 +42,24 @@ int npuq_mbuf_unwrap(struct npuq_mbuf *mbuf, void **buffer, size_t *size)
 	}
 	change_kind(found.shm, found.mbuf, NPUQ_BUFFER);
 	*buffer = npuq_data_of(found.shm, found.mbuf);
-	*size = found.mbuf->size;
 	return 0;
+}
+
+int npuq_mbuf_unwrap(struct npuq_mbuf *mbuf, void **buffer, size_t *size)
+{
+	struct npuq_found found;
+	int ret = npuq_mbuf_find(NULL, mbuf, NPUQ_OWN, &found);
+
+	if (ret)
+		return ret;
+	if (found.mbuf->next ||
+	    READ_ONCE(npuq_shm_block(found.shm, found.mbuf->block)->users) > 1 ||
+	    npuq_runs_use(found.shm, found.shm->slot, found.mbuf))
+		return npuq_fail(-EBUSY, "the mbuf is chained, or something else has its data");
+	ret = make_bare(found, buffer);
+	if (!ret)
+		*size = found.mbuf->size;
+	return ret;
 }
 
 int npuq_mbuf_wrap(struct npuq_group *group, void *buffer, size_t length, struct npuq_mbuf **out)
@@ -87,12 +93,13 @@ int npuq_mbuf_wrap(struct npuq_group *group, void *buffer, size_t length, struct
 
 int npuq_buffer_alloc(struct npuq_group *group, size_t size, int64_t timeout_ns, void **out)
 {
+	struct npuq_found found;
 	struct npuq_mbuf *mbuf;
 	int ret = npuq_mbuf_alloc(group, size, timeout_ns, &mbuf);
 
 	if (ret)
 		return ret;
-	ret = npuq_mbuf_unwrap(mbuf, out, &size);
+	ret = npuq_mbuf_find(group, mbuf, NPUQ_OWN, &found) ?: make_bare(found, out);
 	if (ret)
 		npuq_mbuf_free(mbuf);
 	return ret;

@@ -45,19 +45,6 @@ static int refused(struct npuq_group *group, int error, const struct npuq_ioc_qu
 	}
 }
 
-/* Whether a member of this side has died, and is not yet cleaned up after. */
-static bool has_dead_member(struct npuq_ring *ring, enum npuq_side side_id)
-{
-	const struct npuq_shm_side *side = &ring->queue->sides[side_id];
-
-	for (uint32_t slot = 1; slot < NPUQ_MAX_MEMBERS; slot++)
-		if (npuq_status_life(npuq_observe(&npuq_shm_member(ring->shm, slot)->status)) ==
-			    NPUQ_DEAD &&
-		    (npuq_members_has(&side->members, slot) || READ_ONCE(side->exclusive) == slot))
-			return true;
-	return false;
-}
-
 /* With the group's lock. -ENOLCK, without a sentence, while the dead are in the way. */
 static int attach(struct npuq_queue *queue, enum npuq_side side)
 {
@@ -72,7 +59,7 @@ static int attach(struct npuq_queue *queue, enum npuq_side side)
 	if (npuq_ring_attach(ring, side, exclusive)) {
 		/* This may be a restart, and the one in the way dead. */
 		npuq_backend_reap(&queue->group->membership);
-		if (has_dead_member(ring, side))
+		if (npuq_ring_has_dead_user(ring))
 			return -ENOLCK;
 		if (npuq_ring_attach(ring, side, exclusive))
 			return npuq_fail(-EBUSY, "queue '%s' has %s %s", queue->name,

@@ -41,16 +41,10 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 }
 
 /* Before anything is sent, so that a mistyped name does not leave half the files in the queue. */
-static int check_files(const struct options *options, struct npuq_group *group)
+static int check_files(const struct options *options, uint64_t group_size)
 {
-	struct npuq_status *status;
-	uint64_t group_size;
 	struct stat file;
 
-	if (npuq_group_status(group, &status))
-		return fail_library();
-	group_size = status->size;
-	npuq_status_free(status);
 	for (int i = 0; i < options->file_count; i++) {
 		const char *path = options->files[i];
 
@@ -63,6 +57,18 @@ static int check_files(const struct options *options, struct npuq_group *group)
 				    path, (intmax_t)file.st_size, (uintmax_t)group_size);
 	}
 	return EXIT_SUCCESS;
+}
+
+static int check_sizes(const struct options *options, struct npuq_group *group)
+{
+	struct npuq_status *status;
+	int exit_status;
+
+	if (npuq_group_status(group, &status))
+		return fail_library();
+	exit_status = check_files(options, status->size);
+	npuq_status_free(status);
+	return exit_status;
 }
 
 static int read_message(FILE *file, const char *path, struct npuq_group *group, int64_t timeout_ns,
@@ -119,10 +125,10 @@ int run_send(int argc, char **argv)
 	int status, sent = 0;
 
 	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	if (open_queue(&options.queue, &group, &queue))
+	if (check_files(&options, UINT64_MAX) || open_queue(&options.queue, &group, &queue))
 		return EXIT_FAILURE;
 	cancel_on_signal(group);
-	status = check_files(&options, group);
+	status = check_sizes(&options, group);
 	while (!status && !was_signalled() && sent < options.file_count) {
 		status = send_file(options.files[sent], group, queue, options.timeout_ns);
 		sent += !status;

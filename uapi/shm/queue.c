@@ -27,6 +27,18 @@ __u32 npuq_members_count(const struct npuq_shm_members *members)
 	return count;
 }
 
+bool npuq_ring_has_dead_user(struct npuq_ring *ring)
+{
+	for (__u32 slot = 1; slot < NPUQ_MAX_MEMBERS; slot++) {
+		__u64 status = npuq_observe(&npuq_shm_member(ring->shm, slot)->status);
+
+		if (npuq_status_life(status) == NPUQ_DEAD &&
+		    npuq_members_has(&ring->queue->users, slot))
+			return true;
+	}
+	return false;
+}
+
 static __u32 ring_order(__u32 depth)
 {
 	return npuq_max(fls64((depth - 1) | 1), MIN_RING_ORDER);
@@ -159,6 +171,8 @@ int npuq_shm_queue_remove(struct npuq_shm *shm, const char *name)
 	ret = find(shm, name);
 	if (ret >= 0)
 		ret = npuq_ring_load(shm, ret, &ring);
+	if (!ret && npuq_ring_has_dead_user(&ring))
+		ret = -ENOLCK;
 	if (!ret && npuq_members_count(&ring.queue->users))
 		ret = -EBUSY;
 	if (!ret) {

@@ -19,6 +19,9 @@ int npuq_ring_load(struct npuq_shm *shm, __u32 id, struct npuq_ring *ring);
 int npuq_ring_attach(struct npuq_ring *ring, enum npuq_side side, bool exclusive);
 void npuq_ring_detach(struct npuq_ring *ring, enum npuq_side side, __u32 slot, bool died);
 
+/* Whether one of its users has died, and is not yet cleaned up after. */
+bool npuq_ring_has_dead_user(struct npuq_ring *ring);
+
 __u32 npuq_members_count(const struct npuq_shm_members *members);
 
 static inline bool npuq_members_has(const struct npuq_shm_members *members, __u32 slot)

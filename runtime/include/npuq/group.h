@@ -4,8 +4,8 @@
  *
  * Wherever a call takes @timeout_ns, 0 tries once (-EAGAIN), a negative value waits for ever, and
  * any other ends in -ETIMEDOUT. A signal handler ends a sleep with -EINTR. A call that needs the
- * allocator's lock fails with -ENOLCK if a stopped member keeps it for seconds; enqueue, dequeue
- * and free never need it.
+ * allocator's lock fails with -ENOLCK if a stopped member keeps it for seconds. Enqueue, dequeue
+ * and free never need it, but taking the place of a dead exclusive reader or writer may.
  *
  * Threads may share a group. In a forked child, all inherited handles fail with -EBADF.
  */

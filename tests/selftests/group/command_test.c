@@ -193,6 +193,8 @@ TEST_F(command, send_checks_every_file_before_it_sends_one)
 		EXPECT_HAS(result.err, wrong[i]);
 	}
 	EXPECT_EQ(0, stats_of(open_queue(self->group, "q")).enqueued);
+	EXPECT_EQ(1, run_npuq("send", "typo", wrong[0]).status);
+	EXPECT_EQ(-ENOENT, npuq_queue_remove(self->group, "typo"));
 }
 
 TEST_F(command, a_timeout_says_how_far_it_got)
@@ -316,6 +318,7 @@ TEST_F(command, hostile_names_stay_text)
 	EXPECT_TRUE(is_safe_to_print(run_npuq("group", "create", HOSTILE)));
 	EXPECT_TRUE(is_safe_to_print(run_npuq("queue", "remove", HOSTILE)));
 	EXPECT_TRUE(is_safe_to_print(run_npuq("send", HOSTILE, HOSTILE)));
+	EXPECT_EQ(0, run_npuq("queue", "create", HOSTILE).status);
 	EXPECT_TRUE(is_safe_to_print(run_npuq("status")));
 	EXPECT_HAS(text_at(first_of(json_of(run_npuq("status", "--json")), "queues"), "name"),
 		   "a\"");

@@ -425,6 +425,17 @@ TEST_F(net, an_operator_that_outlasts_its_deadline_fires_once)
 	EXPECT_EQ(-ETIMEDOUT, npuq_record_next(self->group, 150 * MS, &record));
 }
 
+TEST_F(net, a_collector_that_does_not_wait_finds_an_overdue_operator)
+{
+	struct npuq_record *record;
+
+	start_inside_conv(MS);
+	sleep_ns(50 * MS);
+	ASSERT_EQ(0, npuq_record_next(self->group, 0, &record));
+	EXPECT_EQ(NPUQ_CAUSE_DEADLINE, record->cause);
+	npuq_record_release(self->group, record);
+}
+
 TEST_F(net, a_deadline_reaches_a_collector_that_was_asleep_before_it)
 {
 	struct child collector = fork_child();
