@@ -93,7 +93,7 @@ int npuq_enqueue(struct npuq_member *member, u32 queue, struct npuq_ioc_mbuf *re
 	old_length = READ_ONCE(mbuf->length);
 	WRITE_ONCE(mbuf->length, request->length);
 	ret = npuq_ring_attach(&ring, NPUQ_PRODUCERS, false) ?:
-		      npuq_ring_enqueue(&ring, member->cache, mbuf);
+		      npuq_ring_enqueue(&ring, member->cache, mbuf, &(struct npuq_receipt){});
 	if (ret == -ENOSPC)
 		npuq_ring_count_blocked(&ring, NPUQ_PRODUCERS);
 	if (ret)
@@ -113,7 +113,7 @@ int npuq_dequeue(struct npuq_member *member, u32 queue, struct npuq_ioc_mbuf *re
 	ret = load_open_ring(shm, queue, &ring) ?: npuq_ring_attach(&ring, NPUQ_CONSUMERS, false);
 	if (ret)
 		return ret;
-	mbuf = npuq_ring_dequeue(&ring, member->cache);
+	mbuf = npuq_ring_dequeue(&ring, member->cache, &(u64){ 0 });
 	if (!mbuf) {
 		npuq_ring_count_blocked(&ring, NPUQ_CONSUMERS);
 		return -ENODATA;

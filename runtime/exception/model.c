@@ -97,5 +97,6 @@ void npuq_model_close(struct npuq_model *model)
 	if (model->mbuf && model->group->open)
 		npuq_shm_free(npuq_shm_of(model->group), NULL, model->mbuf);
 	npuq_group_put(model->group);
+	free(model->labels);
 	free(model);
 }

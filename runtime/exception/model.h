@@ -19,6 +19,8 @@ struct npuq_model {
 	struct npuq_shm_mbuf *mbuf;
 	/* The program's, and one for each run. */
 	atomic_uint references;
+	/* One for each operator and one for the whole model, once it has been traced. */
+	struct npuq_label *_Atomic labels;
 };
 
 int npuq_model_info_read(struct npuq_bytes bytes, struct npuq_model_info *info);

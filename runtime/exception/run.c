@@ -5,6 +5,7 @@
 #include "common/error.h"
 #include "dump/engine.h"
 #include "exception/run.h"
+#include "profile/operator.h"
 #include "queue/cache.h"
 #include "queue/mbuf.h"
 
@@ -109,9 +110,12 @@ static void end_op(struct npuq_run *run, uint32_t slot)
 static void withdraw_run(struct npuq_run *run)
 {
 	if (run->entry) {
-		for (uint32_t slot = 0; slot < run->op_count; slot++)
-			if (npuq_op_is_open(run->area, &run->area->ops[slot]))
-				end_op(run, slot);
+		for (uint32_t slot = 0; slot < run->op_count; slot++) {
+			if (!npuq_op_is_open(run->area, &run->area->ops[slot]))
+				continue;
+			npuq_op_span_end(run, &run->area->ops[slot], -ECANCELED);
+			end_op(run, slot);
+		}
 		npuq_run_withdraw(run->entry);
 	}
 	if (run->area_mbuf)
@@ -263,6 +267,8 @@ int npuq_op_begin(struct npuq_run *run, const struct npuq_task *task,
 	*op = (struct npuq_op){ run, ++run->last_serial, slot - run->area->ops };
 	if (unlikely(!npuq_engine_is_idle(run)))
 		op->dumped = npuq_engine_begin(run, slot);
+	if (npuq_is_traced(npuq_shm_of(run->group)))
+		npuq_op_span_begin(run, slot);
 	npuq_publish(&slot->serial, op->serial);
 	npuq_fetch_or(&run->area->open[op->slot / 64], 1ULL << op->slot % 64);
 	return 0;
@@ -289,6 +295,8 @@ int npuq_op_end(struct npuq_op *op)
 
 	if (unlikely(ret))
 		return ret;
+	if (unlikely(slot->traced))
+		npuq_op_span_end(op->run, slot, 0);
 	if (unlikely(op->dumped))
 		npuq_engine_end(op->run, slot);
 	end_op(op->run, op->slot);

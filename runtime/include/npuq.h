@@ -15,6 +15,7 @@
 #include <npuq/group.h>
 #include <npuq/mbuf.h>
 #include <npuq/model.h>
+#include <npuq/names.h>
 #include <npuq/queue.h>
 #include <npuq/route.h>
 #include <npuq/run.h>

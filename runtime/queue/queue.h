@@ -5,6 +5,7 @@
 
 #include <npuq/queue.h>
 
+#include "profile/span.h"
 #include "queue/group.h"
 #include "uapi/shm/queue.h"
 
@@ -26,6 +27,7 @@ struct npuq_queue {
 	struct npuq_exported_watch watches[NPUQ_SIDES];
 	char name[NPUQ_QUEUE_NAME_SIZE];
 	struct npuq_pace paces[NPUQ_SIDES];
+	struct npuq_label label;
 };
 
 /* Checks the group, and joins @side unless this handle has. */

@@ -127,20 +127,49 @@ static bool push_quietly(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf)
 	uint64_t tail = npuq_observe(&ring->queue->tail), limit = npuq_observe(&ring->queue->limit);
 
 	if (ring->policy || ring->max_age_ns || tail >= limit ||
-	    !npuq_shm_is_plain(ring->shm, mbuf))
+	    !npuq_shm_is_plain(ring->shm, mbuf) || npuq_is_traced(ring->shm))
 		return false;
 	npuq_ring_prefetch_slots(ring, tail, limit);
 	return npuq_ring_push_at(ring, mbuf, tail);
 }
 
-static int enqueue_copy(struct npuq_shm_relay *relay, uint64_t progress, struct npuq_ring *to,
+/* The message has left its queue, as far as a timeline goes, once the first copy is under way. */
+static void trace_taking(struct npuq_queue *from, const struct npuq_front *front,
+			 struct npuq_shm_mbuf *copy)
+{
+	struct npuq_shm_span span = { .kind = NPUQ_SPAN_DEQUEUE, .position = front->position + 1 };
+
+	npuq_span_describe(&span, from->ring.shm, copy);
+	npuq_span_end(from->group, (struct npuq_timing){}, &from->label, from->name, NULL, &span);
+}
+
+static int enqueue_traced(struct npuq_queue *to, struct npuq_cache *cache,
+			  struct npuq_shm_mbuf *copy)
+{
+	struct npuq_timing timing = npuq_span_begin(to->ring.shm);
+	struct npuq_shm_span span = { .kind = NPUQ_SPAN_ENQUEUE };
+	struct npuq_receipt receipt;
+	int ret;
+
+	if (timing.session)
+		npuq_span_describe(&span, to->ring.shm, copy);
+	ret = npuq_ring_enqueue(&to->ring, cache, copy, &receipt);
+	if (ret || !timing.session)
+		return ret;
+	span.position = receipt.position + 1;
+	npuq_span_end(to->group, timing, &to->label, to->name, NULL, &span);
+	return 0;
+}
+
+static int enqueue_copy(struct npuq_shm_relay *relay, uint64_t progress, struct npuq_queue *queue,
 			struct npuq_cache *cache, struct npuq_shm_mbuf *copy)
 {
+	struct npuq_ring *to = &queue->ring;
 	int ret;
 
 	npuq_publish(&relay->next_progress, progress);
 	npuq_publish(&relay->copy, npuq_shm_handle(to->shm, copy));
-	ret = push_quietly(to, copy) ? 0 : npuq_ring_enqueue(to, cache, copy);
+	ret = push_quietly(to, copy) ? 0 : enqueue_traced(queue, cache, copy);
 	if (!ret)
 		npuq_publish(&relay->progress, progress);
 	npuq_publish(&relay->copy, 0);
@@ -170,7 +199,9 @@ int npuq_relay_pass(struct npuq_queue *from, const struct npuq_front *front,
 		if (is_full(&to[i]->ring))
 			return -EAGAIN;
 		ret = make_copy(ring, cache, front, count == 1, &copy);
-		ret = ret ?: enqueue_copy(relay, progress, &to[i]->ring, cache, copy);
+		if (npuq_is_traced(ring->shm) && !ret && !npuq_relay_has_begun(from, front))
+			trace_taking(from, front, copy);
+		ret = ret ?: enqueue_copy(relay, progress, to[i], cache, copy);
 		if (ret)
 			return ret;
 	}

@@ -11,16 +11,16 @@
 #define PACE_NS_PER_SLOT 6
 
 enum move {
-	ENQUEUE,
-	DEQUEUE,
-	PEEK,
-	READ_AHEAD,
+	ENQUEUE = NPUQ_SPAN_ENQUEUE,
+	DEQUEUE = NPUQ_SPAN_DEQUEUE,
+	PEEK = NPUQ_SPAN_PEEK,
+	READ_AHEAD = NPUQ_SPAN_READ_AHEAD,
 };
 
 struct transfer {
 	enum move move;
 	struct npuq_shm_mbuf *mbuf;
-	__u64 position;
+	struct npuq_receipt receipt;
 };
 
 static uint32_t pace_ns(const struct npuq_queue *queue, enum npuq_side side)
@@ -53,21 +53,22 @@ static void keep_pace(struct npuq_queue *queue, enum npuq_side side, uint64_t po
 static int attempt(struct npuq_queue *queue, struct transfer *transfer)
 {
 	struct npuq_cache *cache = npuq_cache_of(queue->group);
+	__u64 *position = &transfer->receipt.position;
 	struct npuq_ring *ring = &queue->ring;
 	int ret;
 
 	switch (transfer->move) {
 	case ENQUEUE:
-		ret = npuq_ring_enqueue(ring, cache, transfer->mbuf);
+		ret = npuq_ring_enqueue(ring, cache, transfer->mbuf, &transfer->receipt);
 		return ret == -ENOSPC ? -EAGAIN : ret;
 	case PEEK:
-		ret = npuq_ring_peek(ring, cache, &transfer->mbuf, &transfer->position);
+		ret = npuq_ring_peek(ring, cache, &transfer->mbuf, position);
 		return ret == -ENODATA ? -EAGAIN : ret;
 	case DEQUEUE:
-		transfer->mbuf = npuq_ring_dequeue(ring, cache);
+		transfer->mbuf = npuq_ring_dequeue(ring, cache, position);
 		break;
 	case READ_AHEAD:
-		transfer->mbuf = npuq_ring_read_ahead(ring, &transfer->position);
+		transfer->mbuf = npuq_ring_read_ahead(ring, position);
 		break;
 	}
 	return transfer->mbuf ? 0 : -EAGAIN;
@@ -111,13 +112,35 @@ static void pay_owed_wake_up(struct npuq_ring *ring, enum npuq_side side)
 		npuq_ring_notify(ring, side);
 }
 
+static void trace_move(struct npuq_queue *queue, const struct transfer *transfer,
+		       struct npuq_timing timing, uint64_t bytes, int outcome)
+{
+	struct npuq_shm *shm = queue->ring.shm;
+	struct npuq_shm_span span = { .kind = transfer->move, .outcome = outcome, .bytes = bytes };
+
+	/* A loop that polls would drown all else. */
+	if (outcome == -EAGAIN)
+		return;
+	if (!outcome)
+		span.position = transfer->receipt.position + 1;
+	if (transfer->move == ENQUEUE && !outcome)
+		span.transaction_id = transfer->receipt.transaction_id;
+	else if (transfer->mbuf)
+		npuq_span_describe(&span, shm, transfer->mbuf);
+	npuq_span_end(queue->group, timing, &queue->label, queue->name, NULL, &span);
+}
+
 static int move_or_wait(struct npuq_queue *queue, struct transfer *transfer, int64_t timeout_ns)
 {
 	enum npuq_side side = transfer->move == ENQUEUE ? NPUQ_PRODUCERS : NPUQ_CONSUMERS;
 	struct npuq_wait wait = { queue->group, &queue->watches[side], timeout_ns,
 				  pace_ns(queue, side) };
+	struct npuq_timing timing = npuq_span_begin(queue->ring.shm);
+	uint64_t bytes = 0;
 	int ret;
 
+	if (timing.session && transfer->move == ENQUEUE)
+		bytes = npuq_message_bytes(queue->ring.shm, transfer->mbuf);
 	do {
 		/* Looked at first, so that a message sent just before the hang-up is not missed. */
 		bool hung_up = queue->use & NPUQ_HANGUP &&
@@ -134,6 +157,8 @@ static int move_or_wait(struct npuq_queue *queue, struct transfer *transfer, int
 			pay_owed_wake_up(&queue->ring, !side);
 		ret = ret == -EAGAIN ? npuq_wait(&wait) : npuq_wait_for_lock(&wait);
 	} while (!ret);
+	if (npuq_is_traced(queue->ring.shm))
+		trace_move(queue, transfer, timing, bytes, ret);
 	return npuq_wait_end(&wait, ret) ? failed(queue, side, ret) : 0;
 }
 
@@ -167,7 +192,7 @@ static __attribute__((noinline)) int take(struct npuq_queue *queue, int64_t time
 		return ret;
 	*out = npuq_mbuf_for(queue->group, transfer.mbuf);
 	if (position)
-		*position = transfer.position + 1;
+		*position = transfer.receipt.position + 1;
 	return 0;
 }
 
@@ -191,7 +216,7 @@ int npuq_enqueue(struct npuq_queue *queue, struct npuq_mbuf *mbuf, int64_t timeo
 	uint64_t tail, limit;
 
 	if (unlikely(!owned || !is_plain(queue, NPUQ_PRODUCERS) ||
-		     !npuq_shm_is_plain(ring->shm, owned)))
+		     !npuq_shm_is_plain(ring->shm, owned) || npuq_is_traced(ring->shm)))
 		return give(queue, mbuf, timeout_ns, NULL);
 	tail = npuq_observe(&ring->queue->tail);
 	limit = npuq_observe(&ring->queue->limit);
@@ -236,7 +261,8 @@ int npuq_dequeue(struct npuq_queue *queue, int64_t timeout_ns, struct npuq_mbuf 
 {
 	uint64_t head, scanned;
 
-	if (unlikely(!queue->group->open || !is_plain(queue, NPUQ_CONSUMERS)))
+	if (unlikely(!queue->group->open || !is_plain(queue, NPUQ_CONSUMERS) ||
+		     npuq_is_traced(queue->ring.shm)))
 		return take(queue, timeout_ns, out, DEQUEUE, NULL);
 	head = npuq_observe(&queue->ring.queue->head);
 	scanned = READ_ONCE(queue->ring.queue->scanned);
@@ -328,7 +354,7 @@ int npuq_queue_consume(struct npuq_queue *queue, uint64_t position)
 	if (!npuq_queue_is_exclusive(queue, NPUQ_CONSUMERS))
 		return consume_oldest(queue, position);
 	for (uint64_t head = npuq_ring_head(ring); head < position; head++) {
-		struct npuq_shm_mbuf *mbuf = npuq_ring_pop(ring);
+		struct npuq_shm_mbuf *mbuf = npuq_ring_pop(ring, &(__u64){ 0 });
 
 		if (mbuf)
 			npuq_shm_free(ring->shm, npuq_cache_of(queue->group), mbuf);

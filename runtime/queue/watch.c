@@ -107,6 +107,18 @@ static bool take_idle_watch(struct npuq_watches *watches, struct npuq_watch *wat
 	return false;
 }
 
+/* Lets status say what this member is waiting for, unless many of its threads are. */
+static void show_sleep(struct npuq_wait *wait)
+{
+	struct npuq_shm *shm = npuq_shm_of(wait->group);
+	__u64 *sleeps = npuq_shm_member(shm, shm->slot)->sleeps;
+	uint64_t word = wait->start / 1000000 << NPUQ_SLEEP_EVENT_BITS | wait->watch.request.event;
+
+	for (unsigned int i = 0; i < NPUQ_SHOWN_SLEEPS && !wait->shown; i++)
+		if (npuq_cas(&sleeps[i], 0, word))
+			wait->shown = &sleeps[i];
+}
+
 /* Each sleeper needs a watch of its own, since looking at one uses its wake-up up. */
 static int take_watch(struct npuq_wait *wait)
 {
@@ -119,6 +131,7 @@ static int take_watch(struct npuq_wait *wait)
 	if (!wait->has_watch)
 		wait->watch.fd = membership->backend->watch(membership, wait->watch.request, false);
 	wait->has_watch = wait->watch.fd >= 0;
+	show_sleep(wait);
 	return wait->has_watch ? 0 : wait->watch.fd;
 }
 
@@ -241,6 +254,8 @@ int npuq_wait_for_lock(struct npuq_wait *wait)
 
 int npuq_wait_end(struct npuq_wait *wait, int result)
 {
+	if (wait->shown)
+		WRITE_ONCE(*wait->shown, 0);
 	if (wait->has_watch)
 		return_watch(wait->group, wait->watch);
 	/* The descriptor was quieted too soon: there may be more behind what the last look found. */

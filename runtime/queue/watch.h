@@ -59,6 +59,7 @@ struct npuq_wait {
 	uint64_t start;
 	bool has_watch;
 	struct npuq_watch watch;
+	__u64 *shown;
 };
 
 /*

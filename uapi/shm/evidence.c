@@ -2,6 +2,7 @@
 #include "evidence.h"
 #include "chain.h"
 #include "records.h"
+#include "tracing.h"
 
 #define HALF_OF_DIMS (NPUQ_HEAD_MAX_RANK / 2)
 
@@ -112,6 +113,7 @@ struct npuq_shm_record *npuq_start_record(struct npuq_shm *shm, const struct npu
 	struct npuq_shm_member *member = npuq_shm_member(shm, subject->member);
 	struct npuq_shm_record *slot = npuq_records_reserve(shm);
 
+	npuq_tracing_announce(shm, subject);
 	if (!slot)
 		return NULL;
 	slot->record.cause = subject->cause;

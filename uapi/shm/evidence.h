@@ -12,6 +12,8 @@ struct npuq_subject {
 	__u32 member;
 	const struct npuq_run_view *run;
 	struct npuq_shm_op *op;
+	/* If the trigger brought one; terminated. */
+	const char *op_name;
 };
 
 void npuq_head_get_dims(const struct npuq_head *head, struct npuq_record_dims *dims);

@@ -12,7 +12,7 @@
 #include "port.h"
 
 #define NPUQ_LAYOUT_MAGIC 0x7175706eU
-#define NPUQ_LAYOUT_VERSION 3
+#define NPUQ_LAYOUT_VERSION 4
 
 #define NPUQ_LINE 64
 #define __npuq_own_line __aligned(NPUQ_LINE)
@@ -115,7 +115,18 @@ enum npuq_side {
 	NPUQ_SIDES,
 };
 
+#define NPUQ_PEER_SIZE 52
+
+/* What an exclusive member that talks to another host tells onlookers. */
+struct npuq_shm_link {
+	__u64 since; /* 0 if there is no such member */
+	__u32 state;
+	char peer[NPUQ_PEER_SIZE];
+};
+
 struct npuq_shm_side {
+	struct npuq_shm_link link;
+	__u64 last_to_leave; /* its pid, above a bit that says whether it died */
 	struct npuq_shm_members members;
 	__u64 exclusive; /* the slot of the only member allowed, or 0 */
 	__u64 departures;
@@ -172,10 +183,92 @@ enum npuq_life {
 	NPUQ_DEAD, /* and not yet cleaned up after */
 };
 
+#define NPUQ_SHOWN_SLEEPS 4
+#define NPUQ_SLEEP_EVENT_BITS 16
+
 struct npuq_shm_member {
 	__u64 status; /* enum npuq_life, above the 32-bit id: a generation and the slot */
 	__u32 pid;
 	char comm[NPUQ_COMM_SIZE];
+	/* What its threads sleep on: since when, in milliseconds, above the event. Or 0. */
+	__u64 sleeps[NPUQ_SHOWN_SLEEPS];
+};
+
+enum npuq_span_kind {
+	NPUQ_SPAN_OPERATOR,
+	NPUQ_SPAN_ENQUEUE,
+	NPUQ_SPAN_DEQUEUE,
+	NPUQ_SPAN_PEEK,
+	NPUQ_SPAN_READ_AHEAD,
+	NPUQ_SPAN_CHANNEL_ALLOCATE,
+	NPUQ_SPAN_CHANNEL_TRANSFER,
+	NPUQ_SPAN_CHANNEL_ENQUEUE,
+	/* Only the tracer makes these two. */
+	NPUQ_SPAN_TRIGGER,
+	NPUQ_SPAN_LOSS,
+	NPUQ_SPAN_KINDS,
+	/* No span: it says what its label stands for, in text that fills the places after it. */
+	NPUQ_SPAN_LABEL = 0xff,
+};
+
+struct npuq_shm_span {
+	union {
+		struct {
+			__u64 begin; /* by the session's clock */
+			__u64 end;
+		};
+		__u32 text_lengths[3];
+	};
+	__u64 transaction_id;
+	__u64 bytes;
+	__u64 position; /* of a message, from 1; an operator's step */
+	__u64 stream; /* an operator's; for a channel, what both ends call it */
+	__u32 task;
+	__u32 label; /* 0 for none */
+	__u32 thread; /* the tracer fills it in */
+	__s16 outcome; /* 0 or a negative errno */
+	__u8 kind; /* enum npuq_span_kind */
+};
+
+#define NPUQ_CHUNK_SPANS 63
+
+/* One thread's spans on their way to the tracer. runtime/profile/span.h has the protocol. */
+struct npuq_shm_chunk {
+	__u64 lease;
+	__u64 session;
+	__u32 pid;
+	__u32 tid;
+	char comm[NPUQ_COMM_SIZE];
+	struct npuq_shm_span spans[NPUQ_CHUNK_SPANS] __npuq_own_line;
+};
+
+#define NPUQ_FIRINGS 64
+#define NPUQ_FIRING_NAME_SIZE 128
+
+/* A trigger, as the tracer hears of it. */
+struct npuq_shm_firing {
+	__u64 number; /* counts from 1; 0 while the rest is being written */
+	__u64 wall_time;
+	__u32 cause;
+	__u32 error_code;
+	__u32 member;
+	__u32 pid;
+	char comm[NPUQ_COMM_SIZE];
+	__u64 has_op;
+	struct npuq_shm_span op; /* with no begin or label, unless it began in this session */
+	char op_name[NPUQ_FIRING_NAME_SIZE]; /* if the trigger brought one */
+};
+
+struct npuq_shm_tracing {
+	__u64 session; /* 0 while tracing is off */
+	__u64 tracer; /* a member's id, or 0 */
+
+	__u64 last_session __npuq_apart;
+	__u64 last_label;
+	__u64 next_chunk; /* a hint */
+	__u64 lost;
+	__u64 last_firing; /* under the lock */
+	struct npuq_shm_firing firings[NPUQ_FIRINGS];
 };
 
 enum npuq_place {
@@ -203,6 +296,9 @@ struct npuq_shm_op {
 	__u32 task;
 	__u32 op_index;
 	__u32 operand_count;
+	__u64 traced; /* while it is open, the tracing session in which it began, or 0 */
+	__u64 traced_begin;
+	__u32 traced_label;
 	struct npuq_shm_operand operands[NPUQ_MAX_TENSORS] __npuq_own_line;
 };
 
@@ -240,6 +336,8 @@ struct npuq_shm_header {
 	__u32 queue_top;
 	/* The live dump settings: a count of changes, above the block that holds them. */
 	__u64 settings __npuq_apart;
+
+	struct npuq_shm_tracing tracing;
 
 	__u64 lock __npuq_apart; /* its holder's id */
 	__u32 mbuf_top;

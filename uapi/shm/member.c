@@ -5,6 +5,7 @@
 #include "queue.h"
 #include "records.h"
 #include "run.h"
+#include "tracing.h"
 
 static void set_life(struct npuq_shm *shm, __u32 slot, enum npuq_life life)
 {
@@ -28,6 +29,7 @@ void npuq_shm_introduce(struct npuq_shm *shm, __u32 pid, const char comm[NPUQ_CO
 	struct npuq_shm_member *member = npuq_shm_member(shm, shm->slot);
 
 	member->pid = pid;
+	memset(member->sleeps, 0, sizeof(member->sleeps));
 	memcpy(member->comm, comm, NPUQ_COMM_SIZE);
 }
 
@@ -130,6 +132,7 @@ static void leave_queues(struct npuq_shm *shm, __u32 slot, bool died)
 
 int npuq_shm_recover(struct npuq_shm *shm, __u32 slot, bool died)
 {
+	npuq_tracing_release(shm, slot);
 	if (died && (free_the_lock(shm) || npuq_capture_death(shm, slot)))
 		return -ENOLCK;
 	close_runs(shm, slot);

@@ -219,7 +219,11 @@ void npuq_ring_detach(struct npuq_ring *ring, enum npuq_side side_id, __u32 slot
 
 	if (exclusive && side_id == NPUQ_PRODUCERS)
 		npuq_ring_settle_marks(ring);
+	if (exclusive)
+		WRITE_ONCE(side->link.since, 0);
 	if (npuq_members_has(&side->members, slot)) {
+		WRITE_ONCE(side->last_to_leave,
+			   (__u64)npuq_shm_member(ring->shm, slot)->pid << 1 | died);
 		npuq_fetch_add(&side->departures, 1);
 		npuq_fetch_add(&side->deaths, died);
 		members_remove(&side->members, slot);

@@ -111,6 +111,10 @@ static int capture_own(struct npuq_shm *shm, const struct npuq_ioc_trigger *requ
 			return -EBADF;
 		subject.run = &run;
 	}
+	for (__u32 i = 0; request->run && request->op_serial && i < run.run.op_count; i++)
+		if (READ_ONCE(run.area->ops[i].serial) == request->op_serial)
+			subject.op = &run.area->ops[i];
+	subject.op_name = request->op_name;
 	if (npuq_shm_lock(shm))
 		return -ENOLCK;
 	slot = npuq_start_record(shm, &subject);
@@ -127,9 +131,8 @@ static int capture_own(struct npuq_shm *shm, const struct npuq_ioc_trigger *requ
 	};
 	if (!request->run)
 		record->device = request->device;
-	for (__u32 i = 0; request->run && request->op_serial && i < run.run.op_count; i++)
-		if (READ_ONCE(run.area->ops[i].serial) == request->op_serial)
-			npuq_describe_op(&run, &run.area->ops[i], &record->op);
+	if (subject.op && READ_ONCE(subject.op->serial) == request->op_serial)
+		npuq_describe_op(&run, subject.op, &record->op);
 	memcpy(record->op_name, request->op_name, strlen(request->op_name));
 	memcpy(record->op_type, request->op_type, strlen(request->op_type));
 	record->tensor_count = request->tensor_count;

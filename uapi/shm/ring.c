@@ -94,7 +94,7 @@ void npuq_ring_scan(struct npuq_ring *ring, __u64 position)
 	WRITE_ONCE(ring->queue->scanned, end);
 }
 
-bool npuq_ring_push(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf)
+bool npuq_ring_push(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 *at)
 {
 	for (__u32 try = 0; try < NPUQ_RING_TRIES && !npuq_should_give_up(); try++) {
 		__u64 position = npuq_ring_tail(ring), limit = npuq_observe(&ring->queue->limit);
@@ -104,13 +104,14 @@ bool npuq_ring_push(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf)
 		npuq_ring_prefetch_slots(ring, position, limit);
 		if (npuq_ring_push_at(ring, mbuf, position)) {
 			npuq_ring_notify(ring, NPUQ_CONSUMERS);
+			*at = position;
 			return true;
 		}
 	}
 	return false;
 }
 
-struct npuq_shm_mbuf *npuq_ring_pop(struct npuq_ring *ring)
+struct npuq_shm_mbuf *npuq_ring_pop(struct npuq_ring *ring, __u64 *at)
 {
 	__u64 position = npuq_observe(&ring->queue->head);
 
@@ -127,6 +128,7 @@ struct npuq_shm_mbuf *npuq_ring_pop(struct npuq_ring *ring)
 		handle = npuq_ring_pop_at(ring, position);
 		if (handle) {
 			npuq_ring_notify(ring, NPUQ_PRODUCERS);
+			*at = position;
 			return npuq_shm_mbuf(ring->shm, npuq_handle_index(handle));
 		}
 		position = past_taken(ring, position, fills);
@@ -176,13 +178,13 @@ static void drop(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_s
 }
 
 static bool push_overwriting(struct npuq_ring *ring, struct npuq_cache *cache,
-			     struct npuq_shm_mbuf *mbuf)
+			     struct npuq_shm_mbuf *mbuf, __u64 *at)
 {
 	for (__u32 try = 0; try < MAX_DROPS; try++) {
 		struct npuq_shm_mbuf *oldest;
 		__u64 position;
 
-		if (npuq_ring_push(ring, mbuf))
+		if (npuq_ring_push(ring, mbuf, at))
 			return true;
 		/* By position, so that nothing is dropped once a consumer has made room. */
 		position = npuq_ring_tail(ring) - ring->depth;
@@ -195,7 +197,8 @@ static bool push_overwriting(struct npuq_ring *ring, struct npuq_cache *cache,
 	return false;
 }
 
-int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf)
+int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf,
+		     struct npuq_receipt *receipt)
 {
 	bool overwrite = ring->policy & NPUQ_QUEUE_OVERWRITE;
 	__u64 *id = npuq_shm_transaction_id(ring->shm, mbuf), callers_id = *id;
@@ -213,8 +216,13 @@ int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct n
 	}
 	if (ring->max_age_ns)
 		WRITE_ONCE(mbuf->enqueue_time, npuq_now());
-	if (overwrite ? push_overwriting(ring, cache, mbuf) : npuq_ring_push(ring, mbuf))
+	receipt->transaction_id = *id;
+	if (overwrite ? push_overwriting(ring, cache, mbuf, &receipt->position) :
+			npuq_ring_push(ring, mbuf, &receipt->position)) {
+		/* As npuq_ring_give_id() will have it. */
+		receipt->transaction_id = receipt->transaction_id ?: receipt->position + 1;
 		return 0;
+	}
 	*id = callers_id;
 	return -ENOSPC;
 }
@@ -238,11 +246,11 @@ void npuq_ring_drop_aged(struct npuq_ring *ring, struct npuq_cache *cache)
 	}
 }
 
-struct npuq_shm_mbuf *npuq_ring_dequeue(struct npuq_ring *ring, struct npuq_cache *cache)
+struct npuq_shm_mbuf *npuq_ring_dequeue(struct npuq_ring *ring, struct npuq_cache *cache, __u64 *at)
 {
 	if (ring->max_age_ns)
 		npuq_ring_drop_aged(ring, cache);
-	return npuq_ring_pop(ring);
+	return npuq_ring_pop(ring, at);
 }
 
 int npuq_ring_peek(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf **out,

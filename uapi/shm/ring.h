@@ -29,6 +29,12 @@ struct npuq_ring {
 	__u64 max_age_ns;
 };
 
+/* What a queue made of a message that it accepted. */
+struct npuq_receipt {
+	__u64 position;
+	__u64 transaction_id;
+};
+
 /* How many messages the queue has accepted, and how many of them have been taken. */
 __u64 npuq_ring_tail(struct npuq_ring *ring);
 __u64 npuq_ring_head(struct npuq_ring *ring);
@@ -43,18 +49,20 @@ void npuq_ring_scan(struct npuq_ring *ring, __u64 position);
 struct npuq_shm_mbuf *npuq_ring_waiting_at(struct npuq_ring *ring, __u64 position);
 
 /* Without any policy. False, and the caller keeps the mbuf, if the queue is full. */
-bool npuq_ring_push(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf);
+bool npuq_ring_push(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 *at);
 /* Without any policy. Null if the queue is empty. */
-struct npuq_shm_mbuf *npuq_ring_pop(struct npuq_ring *ring);
+struct npuq_shm_mbuf *npuq_ring_pop(struct npuq_ring *ring, __u64 *at);
 /* Takes @mbuf if it still waits at @position, the head. */
 bool npuq_ring_take(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 position);
 
 /* With every policy and check. -ENOSPC, -EPROTO or -EBUSY, and the caller keeps the mbuf. */
-int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf);
+int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf,
+		     struct npuq_receipt *receipt);
 /* For a queue that drops by age. */
 void npuq_ring_drop_aged(struct npuq_ring *ring, struct npuq_cache *cache);
 /* With every policy. Null if the queue is empty. */
-struct npuq_shm_mbuf *npuq_ring_dequeue(struct npuq_ring *ring, struct npuq_cache *cache);
+struct npuq_shm_mbuf *npuq_ring_dequeue(struct npuq_ring *ring, struct npuq_cache *cache,
+					__u64 *at);
 /* A reference copy of the message that dequeue would take. -ENODATA, -ENOBUFS or -ENOLCK. */
 int npuq_ring_peek(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf **out,
 		   __u64 *at);

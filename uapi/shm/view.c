@@ -7,6 +7,8 @@
 #define SETTINGS_BLOCKS 2
 #define MIN_QUEUES 64
 #define MIN_SIDE_HEAP (1U << 20)
+#define MIN_CHUNKS 128
+#define MAX_CHUNKS 4096
 #define LARGEST_CLASS (4U << 20)
 
 int npuq_shm_check_group_name(const char *name)
@@ -49,7 +51,7 @@ bool npuq_shm_is_shape(const struct npuq_shm_shape *shape, __u32 page_size)
 }
 
 struct tables {
-	__u64 queues, mbufs, places, heads, blocks;
+	__u64 queues, mbufs, places, heads, blocks, chunks;
 };
 
 static __u64 reserve(struct npuq_shm *shm, __u64 size)
@@ -76,6 +78,8 @@ static struct tables lay_out(struct npuq_shm *shm, const struct npuq_shm_shape *
 	/* One for each possible user, so that blocks never run out first. */
 	shm->block_count = NPUQ_HEAPS + SETTINGS_BLOCKS + shm->mbuf_count + shm->queue_count +
 			   NPUQ_MAX_RECORDS * (NPUQ_MAX_TENSORS + 1);
+	/* A sixty-fourth of the size. They are no blocks, so a late writer spoils nothing. */
+	shm->chunk_count = npuq_min(npuq_max(shape->size >> 18, MIN_CHUNKS), MAX_CHUNKS);
 	/* Rounding to a size class must not cost a small group much of its room. */
 	shm->max_cached_size = npuq_min(LARGEST_CLASS, shape->size / 16);
 
@@ -85,6 +89,7 @@ static struct tables lay_out(struct npuq_shm *shm, const struct npuq_shm_shape *
 	tables.places = reserve(shm, shm->mbuf_count * sizeof(*shm->places));
 	tables.heads = reserve(shm, shm->mbuf_count * sizeof(*shm->heads));
 	tables.blocks = reserve(shm, shm->block_count * sizeof(*shm->blocks));
+	tables.chunks = reserve(shm, shm->chunk_count * sizeof(*shm->chunks));
 	reserve_heap(shm, NPUQ_HEAP_SYSTEM, MIN_SIDE_HEAP + npuq_min(shape->size / 32, 64 << 20));
 	reserve_heap(shm, NPUQ_HEAP_EVIDENCE, npuq_max(shape->size / 16, MIN_SIDE_HEAP));
 	reserve_heap(shm, NPUQ_HEAP_DATA, shape->size);
@@ -110,4 +115,5 @@ void npuq_shm_map(struct npuq_shm *shm, struct npuq_shm_header *header,
 	shm->places = npuq_shm_at(shm, tables.places, 0);
 	shm->heads = npuq_shm_at(shm, tables.heads, 0);
 	shm->blocks = npuq_shm_at(shm, tables.blocks, 0);
+	shm->chunks = npuq_shm_at(shm, tables.chunks, 0);
 }

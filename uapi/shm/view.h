@@ -29,10 +29,12 @@ struct npuq_shm {
 	struct npuq_head *heads;
 	struct npuq_shm_queue *queues;
 	struct npuq_shm_block *blocks;
+	struct npuq_shm_chunk *chunks;
 	struct npuq_shm_records *records; /* null where they are out of reach */
 	__u32 member;
 	__u32 queue_count;
 	__u32 block_count;
+	__u32 chunk_count;
 	struct npuq_shm_shape shape;
 	struct npuq_span heaps[NPUQ_HEAPS];
 	__u64 map_size;

@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <stdlib.h>
+
+#include "common/error.h"
+#include "model/text.h"
+#include "profile/names.h"
+
+#define HIGH_FACTOR 29U
+#define LOW_FACTOR 131U
+#define NODES_AHEAD 8
+
+uint64_t npuq_name_id(struct npuq_text text)
+{
+	const uint8_t *bytes = (const uint8_t *)text.data;
+	uint32_t high = 0, low = 0;
+
+	if (!bytes || !text.length)
+		return NPUQ_NO_NAME;
+	for (size_t i = 0; i < text.length; i++) {
+		high = high * HIGH_FACTOR + bytes[i];
+		low = low * LOW_FACTOR + bytes[i];
+	}
+	return (uint64_t)high << 32 | low;
+}
+
+struct npuq_text npuq_name_origin(struct npuq_text name)
+{
+	const struct npuq_text markers[] = { NPUQ_TEXT("_MemSet"), NPUQ_TEXT("_AtomicClean") };
+	size_t end = name.length;
+
+	/* The compiler numbers them when an operator has several. */
+	while (end && (isdigit((unsigned char)name.data[end - 1]) || name.data[end - 1] == '_'))
+		end--;
+	for (size_t i = 0; i < ARRAY_SIZE(markers); i++) {
+		size_t length = markers[i].length;
+
+		if (end > length && !memcmp(name.data + end - length, markers[i].data, length))
+			return (struct npuq_text){ name.data, end - length };
+	}
+	return (struct npuq_text){};
+}
+
+int npuq_names_create(struct npuq_names **out)
+{
+	struct npuq_names *names = calloc(1, sizeof(*names));
+
+	if (!names)
+		return npuq_fail_nomem();
+	pthread_mutex_init(&names->lock, NULL);
+	*out = names;
+	return 0;
+}
+
+void npuq_names_destroy(struct npuq_names *names)
+{
+	if (!names)
+		return;
+	npuq_table_free(&names->table);
+	npuq_table_free(&names->ids);
+	npuq_buffer_fini(&names->rings);
+	free(names);
+}
+
+static int intern(struct npuq_names *names, struct npuq_text text, const struct npuq_name **out)
+{
+	uint32_t count = npuq_table_count(&names->table);
+	struct npuq_name *name = NULL;
+
+	if (text.data && text.length) {
+		name = npuq_table_add(&names->table, text);
+		if (!name)
+			return -ENOMEM;
+		if (name->index == count)
+			name->id = npuq_name_id(text);
+	}
+	*out = name;
+	return 0;
+}
+
+int npuq_names_intern(struct npuq_names *names, struct npuq_text text, const struct npuq_name **out)
+{
+	int ret;
+
+	pthread_mutex_lock(&names->lock);
+	ret = intern(names, text, out);
+	pthread_mutex_unlock(&names->lock);
+	return ret;
+}
+
+/* Left until a search, since most tables never have one. */
+static int index_ids(struct npuq_names *names)
+{
+	uint32_t index = names->rings.size / sizeof(index), count = npuq_table_count(&names->table);
+	uint32_t *next;
+
+	if (index < count && npuq_buffer_reserve(&names->rings, (count - index) * sizeof(index)))
+		return -ENOMEM;
+	next = (uint32_t *)names->rings.data;
+	for (; index < count; index++, names->rings.size += sizeof(index)) {
+		uint32_t known = npuq_table_count(&names->ids);
+		struct npuq_name *last =
+			npuq_table_add(&names->ids, npuq_key(npuq_table_at(&names->table, index)->id));
+
+		if (!last)
+			return -ENOMEM;
+		next[index] = index;
+		if (last->index < known) {
+			next[index] = next[last->id];
+			next[last->id] = index;
+		}
+		last->id = index;
+	}
+	return 0;
+}
+
+int npuq_names_find(struct npuq_names *names, uint64_t id, const struct npuq_name **found,
+		    unsigned int room)
+{
+	const struct npuq_name *last;
+	unsigned int count = 0;
+	int ret;
+
+	pthread_mutex_lock(&names->lock);
+	ret = index_ids(names);
+	last = ret ? NULL : npuq_table_find(&names->ids, npuq_key(id));
+	for (uint32_t index = last ? last->id : 0; last && count < room;) {
+		index = ((const uint32_t *)names->rings.data)[index];
+		found[count++] = npuq_table_at(&names->table, index);
+		if (index == last->id)
+			break;
+	}
+	pthread_mutex_unlock(&names->lock);
+	return ret ?: (int)count;
+}
+
+/* In CANN's order, which is that of the dictionary. */
+static int intern_node(struct npuq_names *names, struct npuq_node_text node, struct npuq_node_names *row)
+{
+	if (!node.name.data || !node.name.length)
+		node.name = node.type = NPUQ_TEXT(NPUQ_UNKNOWN_NAME);
+	row->owner = NPUQ_NO_OP;
+	if (intern(names, node.kernel_type, &row->kernel_type) ||
+	    intern(names, npuq_name_origin(node.name), &row->origin) ||
+	    intern(names, node.type, &row->type))
+		return -ENOMEM;
+	return intern(names, node.name, &row->name);
+}
+
+/* An owner may come before or after the node that clears its memory. */
+static int find_owners(const struct npuq_names *names, struct npuq_node_names *rows, uint32_t count)
+{
+	/* By a name's index: one more than the first row that has it. */
+	uint32_t *first_row = calloc(npuq_table_count(&names->table) + 1, sizeof(*first_row));
+
+	_Static_assert(NPUQ_NO_OP == 0U - 1, "a name without a row leaves no owner");
+	if (!first_row)
+		return npuq_fail_nomem();
+	for (uint32_t row = count; row--;)
+		first_row[rows[row].name->index] = row + 1;
+	for (uint32_t row = 0; row < count; row++)
+		if (rows[row].origin)
+			rows[row].owner = first_row[rows[row].origin->index] - 1;
+	free(first_row);
+	return 0;
+}
+
+int npuq_names_intern_nodes(struct npuq_names *names, const struct npuq_node_text *nodes, uint32_t count,
+			    struct npuq_node_names *rows)
+{
+	int ret = 0;
+
+	pthread_mutex_lock(&names->lock);
+	for (uint32_t index = 0; !ret && index < count; index++) {
+		if (count - index > NODES_AHEAD && nodes[index + NODES_AHEAD].name.data)
+			npuq_table_prefetch(&names->table, nodes[index + NODES_AHEAD].name);
+		ret = intern_node(names, nodes[index], &rows[index]);
+	}
+	ret = ret ?: find_owners(names, rows, count);
+	pthread_mutex_unlock(&names->lock);
+	return ret;
+}
+
+int npuq_names_intern_dbg(struct npuq_names *names, const struct npuq_dbg *dbg,
+			  struct npuq_node_names *rows)
+{
+	uint32_t count = npuq_dbg_op_count(dbg);
+	struct npuq_node_text *nodes = calloc(count + 1ULL, sizeof(*nodes));
+	int ret = nodes ? 0 : npuq_fail_nomem();
+
+	for (uint32_t index = 0; !ret && index < count; index++) {
+		struct npuq_dbg_op *op;
+
+		ret = npuq_dbg_op_read(dbg, index, &op);
+		if (ret)
+			break;
+		nodes[index] = (struct npuq_node_text){ op->name, op->type };
+		npuq_dbg_op_free(op);
+	}
+	ret = ret ?: npuq_names_intern_nodes(names, nodes, count, rows);
+	free(nodes);
+	return ret;
+}
