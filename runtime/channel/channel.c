@@ -89,7 +89,7 @@ static void destroy(struct npuq_channel *channel)
 
 static void await_link(struct npuq_channel *channel)
 {
-	channel->stats.state = NPUQ_LINK_UNCONNECTED;
+	npuq_channel_set_state(channel, NPUQ_LINK_UNCONNECTED);
 	channel->unlinked_at = npuq_now();
 	channel->refusal_is_news = false;
 	channel->trouble[0] = '\0';
@@ -154,14 +154,14 @@ static void unlink_into(struct npuq_channel *channel, enum npuq_link_state state
 		channel->ops->unlink(channel);
 	channel->link = NULL;
 	channel->stats.window = 0;
-	channel->stats.state = state;
+	npuq_channel_set_state(channel, state);
 }
 
 void npuq_channel_linked(struct npuq_channel *channel, uint32_t window)
 {
 	struct npuq_channel_stats *stats = &channel->stats;
 
-	stats->state = NPUQ_LINK_CONNECTED;
+	npuq_channel_set_state(channel, NPUQ_LINK_CONNECTED);
 	stats->window = window;
 	stats->links++;
 	stats->link_time_ns = npuq_now() - channel->unlinked_at;
@@ -234,7 +234,7 @@ void npuq_channel_step(struct npuq_channel *channel)
 		return;
 	if (channel->stats.state == NPUQ_LINK_UNCONNECTED &&
 	    npuq_loop_is_due(channel->loop, channel->unlinked_at + LINK_PATIENCE_NS)) {
-		channel->stats.state = NPUQ_LINK_ABNORMAL;
+		npuq_channel_set_state(channel, NPUQ_LINK_ABNORMAL);
 		npuq_channel_log(channel, NPUQ_LOG_WARNING, "no link after %llu s",
 				 LINK_PATIENCE_NS / NPUQ_SECOND);
 	}

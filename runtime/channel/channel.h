@@ -58,7 +58,13 @@ struct npuq_channel {
 	/* Why there is no link. */
 	char trouble[NPUQ_SENTENCE_SIZE];
 	struct npuq_channel_stats stats;
+	struct npuq_label label;
 };
+
+void npuq_channel_set_state(struct npuq_channel *channel, enum npuq_link_state state);
+/* Ends a span, whose position is in the sender's queue. */
+void npuq_channel_span(struct npuq_channel *channel, struct npuq_timing timing,
+		       struct npuq_shm_span span);
 
 void npuq_channel_step(struct npuq_channel *channel);
 bool npuq_channel_is_awaited_and_ready(struct npuq_channel *channel);

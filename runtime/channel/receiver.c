@@ -35,6 +35,8 @@ struct receiver {
 	/* Free places that the queue is known to have. */
 	uint64_t room;
 	enum hold hold;
+	/* From the first try, so that it takes in the waits for room and memory. */
+	struct npuq_timing allocation;
 
 	/* The message that is coming in, and when it was announced. */
 	bool announced;
@@ -256,14 +258,28 @@ static void read_head(struct npuq_link *link, struct npuq_head *head)
 			       sizeof(uint64_t));
 }
 
+static void trace_allocation(struct receiver *receiver, uint64_t id, uint64_t length, int outcome)
+{
+	npuq_channel_span(&receiver->channel, receiver->allocation,
+			  (struct npuq_shm_span){ .kind = NPUQ_SPAN_CHANNEL_ALLOCATE,
+						  .transaction_id = id,
+						  .bytes = length,
+						  .position = receiver->channel.stats.position + 1,
+						  .outcome = outcome });
+}
+
 static int allocate(struct receiver *receiver, uint64_t length, struct npuq_mbuf **mbuf)
 {
 	struct npuq_group *group = receiver->channel.endpoint->group;
 	uint64_t limit = npuq_shm_of(group)->shape.size;
 	int ret;
 
-	if (receiver->message_size + length > limit)
+	if (npuq_is_traced(npuq_shm_of(group)) && !receiver->hold)
+		receiver->allocation = npuq_span_begin(npuq_shm_of(group));
+	if (receiver->message_size + length > limit) {
+		trace_allocation(receiver, 0, length, -EMSGSIZE);
 		return refuse(receiver, NPUQ_REPLY_TOO_LARGE, limit);
+	}
 	if (!has_room(receiver))
 		return hold(receiver, HELD_FOR_ROOM);
 	ret = npuq_mbuf_alloc(group, length, 0, mbuf);
@@ -318,6 +334,8 @@ static int begin_frame(struct receiver *receiver)
 	else
 		entry->transaction_id = receiver->last_id + 1;
 	receiver->last_id = *npuq_shm_transaction_id(shm, entry);
+	if (npuq_is_traced(shm))
+		trace_allocation(receiver, receiver->last_id, length, 0);
 	receiver->body = npuq_data_of(shm, entry);
 	receiver->body_left = length;
 	receiver->more = flags & NPUQ_FRAME_MORE;
@@ -334,11 +352,32 @@ static int begin_frame(struct receiver *receiver)
 	return ret;
 }
 
+static int enqueue(struct receiver *receiver)
+{
+	return npuq_enqueue_at(receiver->channel.queue, receiver->message,
+			       receiver->channel.stats.position + 1 + receiver->offset, 0);
+}
+
+static int enqueue_traced(struct receiver *receiver)
+{
+	struct npuq_shm_span span = { .kind = NPUQ_SPAN_CHANNEL_ENQUEUE,
+				      .position = receiver->channel.stats.position + 1 };
+	struct npuq_shm *shm = receiver->channel.queue->ring.shm;
+	struct npuq_timing timing = npuq_span_begin(shm);
+
+	npuq_span_describe(&span, shm,
+			   npuq_shm_mbuf(shm,
+					 npuq_handle_index(npuq_handle_of(receiver->message))));
+	span.outcome = enqueue(receiver);
+	npuq_channel_span(&receiver->channel, timing, span);
+	return span.outcome;
+}
+
 static int deliver(struct receiver *receiver)
 {
 	struct npuq_channel *channel = &receiver->channel;
-	int ret = npuq_enqueue_at(channel->queue, receiver->message,
-				  channel->stats.position + 1 + receiver->offset, 0);
+	int ret = npuq_is_traced(channel->queue->ring.shm) ? enqueue_traced(receiver) :
+							     enqueue(receiver);
 
 	if (unlikely(ret == -EPROTO))
 		return refuse(receiver, NPUQ_REPLY_CUSTOM_ID, 0);

@@ -41,6 +41,8 @@ struct sender {
 	bool out_of_credit;
 	/* When each unacknowledged message was begun, by its slot in the ring. */
 	uint64_t *begun_at;
+	/* The same for a tracer, and written only while there is one. */
+	struct npuq_timing *timings;
 
 	/* One send: pieces of the stage, and large bodies between them. */
 	struct iovec pieces[NPUQ_MAX_PIECES];
@@ -71,7 +73,8 @@ static int init(struct npuq_channel *channel)
 	__u64 *notes = npuq_channel_notes(channel);
 
 	sender->begun_at = calloc(ring_of(sender)->mask + 1, sizeof(*sender->begun_at));
-	if (!sender->begun_at)
+	sender->timings = calloc(ring_of(sender)->mask + 1, sizeof(*sender->timings));
+	if (!sender->begun_at || !sender->timings)
 		return npuq_fail_nomem();
 	if (!notes[NOTE_ORIGIN])
 		npuq_publish(&notes[NOTE_ORIGIN], npuq_unique_id());
@@ -82,6 +85,7 @@ static int init(struct npuq_channel *channel)
 static void fini(struct npuq_channel *channel)
 {
 	free(sender_of(channel)->begun_at);
+	free(sender_of(channel)->timings);
 }
 
 static uint64_t horizon(struct npuq_channel *channel)
@@ -94,6 +98,25 @@ static uint64_t in_flight(struct npuq_channel *channel)
 	return sender_of(channel)->begun - channel->stats.position;
 }
 
+/* Ends the spans of the unacknowledged messages up to @last. */
+static void trace_transfers(struct sender *sender, uint64_t last, int outcome)
+{
+	struct npuq_ring *ring = ring_of(sender);
+
+	if (!sender->channel.endpoint->group->open || !npuq_is_traced(ring->shm))
+		return;
+	for (uint64_t at = sender->channel.stats.position; at < last; at++) {
+		struct npuq_shm_span span = { .kind = NPUQ_SPAN_CHANNEL_TRANSFER,
+					      .position = at + 1,
+					      .outcome = outcome };
+		struct npuq_shm_mbuf *message = npuq_ring_waiting_at(ring, at);
+
+		if (message)
+			npuq_span_describe(&span, ring->shm, message);
+		npuq_channel_span(&sender->channel, sender->timings[at & ring->mask], span);
+	}
+}
+
 static void drop_link(struct npuq_channel *channel)
 {
 	struct sender *sender = sender_of(channel);
@@ -101,6 +124,7 @@ static void drop_link(struct npuq_channel *channel)
 	channel->link->stream->out_count = 0;
 	npuq_link_destroy(channel->link);
 	channel->stats.interrupted += in_flight(channel);
+	trace_transfers(sender, sender->begun, -ECONNRESET);
 	sender->begun = channel->stats.position;
 	sender->part = NULL;
 }
@@ -221,6 +245,7 @@ static int complete_up_to(struct sender *sender, uint64_t position)
 				 "the receiver acknowledged message %" PRIu64 " out of turn",
 				 position);
 	count_completed(sender, channel->stats.position, position);
+	trace_transfers(sender, position, 0);
 	channel->stats.position = position;
 	return npuq_queue_consume(channel->queue, position);
 }
@@ -355,6 +380,8 @@ static bool begin_message(struct sender *sender)
 	if (!sender->part)
 		return false;
 	sender->begun_at[begun & ring->mask] = sender->channel.loop->now;
+	if (npuq_is_traced(ring->shm))
+		sender->timings[begun & ring->mask] = npuq_span_begin(ring->shm);
 	sender->begun++;
 	sender->channel.stats.started++;
 	return true;

@@ -96,7 +96,8 @@ static int read_entry(struct npuq_names *names, struct npuq_text line, struct np
 	struct npuq_name *name;
 	uint64_t id;
 
-	if (!colon || !read_id(text_trimmed((struct npuq_text){ line.data, colon - line.data }), &id))
+	if (!colon ||
+	    !read_id(text_trimmed((struct npuq_text){ line.data, colon - line.data }), &id))
 		return npuq_fail(-EBADMSG, "it does not start with a 64-bit id and a colon");
 	text = text_trimmed((struct npuq_text){ colon + 1, line.data + line.length - colon - 1 });
 	if (!text.length)
@@ -144,7 +145,8 @@ int npuq_names_load(const char *path, struct npuq_names **out)
 	ret = npuq_names_create(&names);
 	if (!ret)
 		ret = read_lines(names, path,
-				 text_without_bom((struct npuq_text){ (const char *)file.data, file.size }));
+				 text_without_bom(
+					 (struct npuq_text){ (const char *)file.data, file.size }));
 	npuq_file_unmap(&file);
 	if (ret)
 		npuq_names_destroy(names);

@@ -99,7 +99,8 @@ static int index_ids(struct npuq_names *names)
 	for (; index < count; index++, names->rings.size += sizeof(index)) {
 		uint32_t known = npuq_table_count(&names->ids);
 		struct npuq_name *last =
-			npuq_table_add(&names->ids, npuq_key(npuq_table_at(&names->table, index)->id));
+			npuq_table_add(&names->ids,
+				       npuq_key(npuq_table_at(&names->table, index)->id));
 
 		if (!last)
 			return -ENOMEM;
@@ -134,7 +135,8 @@ int npuq_names_find(struct npuq_names *names, uint64_t id, const struct npuq_nam
 }
 
 /* In CANN's order, which is that of the dictionary. */
-static int intern_node(struct npuq_names *names, struct npuq_node_text node, struct npuq_node_names *row)
+static int intern_node(struct npuq_names *names, struct npuq_node_text node,
+		       struct npuq_node_names *row)
 {
 	if (!node.name.data || !node.name.length)
 		node.name = node.type = NPUQ_TEXT(NPUQ_UNKNOWN_NAME);
@@ -164,8 +166,8 @@ static int find_owners(const struct npuq_names *names, struct npuq_node_names *r
 	return 0;
 }
 
-int npuq_names_intern_nodes(struct npuq_names *names, const struct npuq_node_text *nodes, uint32_t count,
-			    struct npuq_node_names *rows)
+int npuq_names_intern_nodes(struct npuq_names *names, const struct npuq_node_text *nodes,
+			    uint32_t count, struct npuq_node_names *rows)
 {
 	int ret = 0;
 

@@ -98,7 +98,8 @@ static void forget_model(struct model_copy *copy)
 }
 
 /* Leaves no .dbg if the run has no model, or no longer. */
-static void copy_model(struct npuq_shm *shm, const struct npuq_shm_run *run, struct model_copy *copy)
+static void copy_model(struct npuq_shm *shm, const struct npuq_shm_run *run,
+		       struct model_copy *copy)
 {
 	struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, npuq_handle_index(run->model));
 	uint64_t state = npuq_observe(&mbuf->state), size = READ_ONCE(mbuf->size);

@@ -117,7 +117,8 @@ uint32_t npuq_label_announce(struct npuq_group *group, uint64_t session, struct 
 	char *text;
 
 	for (unsigned int part = 0; part < NPUQ_LABEL_PARTS; part++) {
-		record.text_lengths[part] = npuq_min(parts[part].length, NPUQ_MAX_LABEL_TEXT - size);
+		record.text_lengths[part] =
+			npuq_min(parts[part].length, NPUQ_MAX_LABEL_TEXT - size);
 		size += record.text_lengths[part];
 	}
 	count = 1 + DIV_ROUND_UP(size, sizeof(record));
@@ -125,7 +126,8 @@ uint32_t npuq_label_announce(struct npuq_group *group, uint64_t session, struct 
 	if (!lease)
 		return 0;
 	while (!record.label)
-		record.label = npuq_fetch_add(&npuq_shm_of(group)->header->tracing.last_label, 1) + 1;
+		record.label =
+			npuq_fetch_add(&npuq_shm_of(group)->header->tracing.last_label, 1) + 1;
 	place = reserved_place(lease);
 	*place = record;
 	text = (char *)(place + 1);

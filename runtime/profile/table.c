@@ -34,7 +34,8 @@ static uint64_t *slot_for(const struct npuq_table *table, struct npuq_text text,
 
 static int grow(struct npuq_table *table)
 {
-	size_t old_count = table->slots.size / sizeof(uint64_t), count = 2 * old_count ?: FIRST_SLOTS;
+	size_t old_count = table->slots.size / sizeof(uint64_t),
+	       count = 2 * old_count ?: FIRST_SLOTS;
 	struct npuq_buffer buffer = {};
 	uint64_t *slots;
 

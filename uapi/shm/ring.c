@@ -198,7 +198,7 @@ static bool push_overwriting(struct npuq_ring *ring, struct npuq_cache *cache,
 }
 
 int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf,
-		     struct npuq_receipt *receipt)
+		      struct npuq_receipt *receipt)
 {
 	bool overwrite = ring->policy & NPUQ_QUEUE_OVERWRITE;
 	__u64 *id = npuq_shm_transaction_id(ring->shm, mbuf), callers_id = *id;

@@ -57,7 +57,7 @@ bool npuq_ring_take(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 po
 
 /* With every policy and check. -ENOSPC, -EPROTO or -EBUSY, and the caller keeps the mbuf. */
 int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf,
-		     struct npuq_receipt *receipt);
+		      struct npuq_receipt *receipt);
 /* For a queue that drops by age. */
 void npuq_ring_drop_aged(struct npuq_ring *ring, struct npuq_cache *cache);
 /* With every policy. Null if the queue is empty. */
