@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <string.h>
 #include <sys/mman.h>
 
 #include "dump/pool.h"
+
+#define WHOLE_LINES_FROM (32 << 10)
 
 static void *map(size_t size)
 {
@@ -84,4 +87,19 @@ void npuq_pool_rest(struct npuq_pool *pool)
 {
 	if (pool->base && TAILQ_EMPTY(&pool->blocks))
 		madvise(pool->base, pool->size, MADV_FREE);
+}
+
+/*
+ * A writer's processor last read these lines. The vector stores of memcpy() fetch each one back from
+ * its cache, which can take five times as long as the copy; the string instruction does not.
+ */
+void npuq_pool_copy(void *to, const void *from, size_t size)
+{
+#ifdef __x86_64__
+	if (size >= WHOLE_LINES_FROM) {
+		__asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+		return;
+	}
+#endif
+	memcpy(to, from, size);
 }

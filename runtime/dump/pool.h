@@ -34,6 +34,9 @@ struct npuq_pool {
 struct npuq_block *npuq_pool_take(struct npuq_pool *pool, size_t limit, size_t size);
 void npuq_pool_give(struct npuq_pool *pool, struct npuq_block *block);
 
+/* Copies to room in a block, for a writer to read. It needs no lock. */
+void npuq_pool_copy(void *to, const void *from, size_t size);
+
 /* Lets the kernel have the pages of an empty pool, should it need them. */
 void npuq_pool_rest(struct npuq_pool *pool);
 

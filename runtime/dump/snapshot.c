@@ -38,10 +38,15 @@ bool npuq_operand_read(struct npuq_run *run, const struct npuq_shm_operand *oper
 void npuq_tensor_fill(struct npuq_run *run, struct npuq_dump_tensor *tensor,
 		      const struct npuq_shm_operand *operand)
 {
+	bool fits = operand && operand->size == tensor->tensor.size;
+	const void *data = fits ? npuq_operand_data(run, operand) : NULL;
+	void *room = (void *)tensor->tensor.data;
+
 	if (tensor->mark == NPUQ_DUMP_MISSING)
 		return;
-	if (!operand || operand->size != tensor->tensor.size ||
-	    !npuq_operand_read(run, operand, (void *)tensor->tensor.data))
+	if (data)
+		npuq_pool_copy(room, data, operand->size);
+	else if (!fits || !npuq_operand_read(run, operand, room))
 		tensor->mark = NPUQ_DUMP_MISSING;
 }
 

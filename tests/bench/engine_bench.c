@@ -309,7 +309,7 @@ static void run_stall_row(const char *name, const char *title, size_t size)
 static void run_steady_row(const char *name, const char *title, struct work work)
 {
 	bench_run(&(struct bench_row){
-		name, title, "MB/s", .target = 0.9, .data = &work,
+		name, title, "MB/s", .target = 0.9, .rounds = 7, .data = &work,
 		.contenders = { { "npuq", dump_steadily }, { "write", write_plainly } } });
 }
 
