@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* Applying dump_list to a model, once, so that running an operator looks at no name. */
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,16 +43,24 @@ static int add_unmatched(struct selection *selection, const char *line)
 	return 0;
 }
 
-static int report(struct selector *selector, const char *key, size_t index, const char *name,
-		  const char *problem)
+static __printf(2, 3) int say(struct selection *selection, const char *format, ...)
 {
 	char line[400];
 	const char *kept;
+	va_list args;
 
-	snprintf(line, sizeof(line), "dump_list[%zu].%s[%zu]: " QUOTED " %s", selector->entry_index,
-		 key, index, name, problem);
-	kept = npuq_arena_text(&selector->selection->arena, line, strlen(line));
-	return kept ? add_unmatched(selector->selection, kept) : npuq_fail_nomem();
+	va_start(args, format);
+	vsnprintf(line, sizeof(line), format, args);
+	va_end(args);
+	kept = npuq_arena_text(&selection->arena, line, strlen(line));
+	return kept ? add_unmatched(selection, kept) : npuq_fail_nomem();
+}
+
+static int report(struct selector *selector, const char *key, size_t index, const char *name,
+		  const char *problem)
+{
+	return say(selector->selection, "dump_list[%zu].%s[%zu]: " QUOTED " %s",
+		   selector->entry_index, key, index, name, problem);
 }
 
 static void mark(struct selector *selector, size_t found, bool watched)
@@ -198,17 +207,6 @@ static int apply_entry(struct selector *selector)
 	return ret ?: apply_blacklist(selector, "opname_blacklist", false);
 }
 
-static int report_no_entry(struct selector *selector)
-{
-	char line[400];
-	const char *kept;
-
-	snprintf(line, sizeof(line), "dump_list: no model_name is '%.*s'",
-		 TEXT_ARGS(npuq_dbg_model_name(selector->dbg)));
-	kept = npuq_arena_text(&selector->selection->arena, line, strlen(line));
-	return kept ? add_unmatched(selector->selection, kept) : npuq_fail_nomem();
-}
-
 static int apply_entries(struct selector *selector, const json_t *entries, const char *file_name)
 {
 	bool any = false;
@@ -232,7 +230,10 @@ static int apply_entries(struct selector *selector, const json_t *entries, const
 		open_ranges += selector->range_steps[i];
 		selector->ops[i].selected |= selector->everything || open_ranges;
 	}
-	return ret || any || !entries ? ret : report_no_entry(selector);
+	if (ret || any || !entries)
+		return ret;
+	return say(selector->selection, "dump_list: no model_name is '%.*s'",
+		   TEXT_ARGS(npuq_dbg_model_name(selector->dbg)));
 }
 
 int npuq_dump_select(const struct npuq_dump_config *config, const struct npuq_dbg *dbg,

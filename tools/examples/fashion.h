@@ -66,6 +66,11 @@ static inline bool is_last(struct npuq_mbuf *mbuf)
 	return flow.flags & NPUQ_FLOW_EOS;
 }
 
+static inline void print_notice(enum npuq_log_level level, const char *message)
+{
+	warnx("%s", message);
+}
+
 /* Registers the model, whose operators then go by name, and starts a run of it. */
 static inline struct npuq_run *start_run(struct npuq_group *group, struct npuq_dbg_builder *builder)
 {
@@ -73,6 +78,8 @@ static inline struct npuq_run *start_run(struct npuq_group *group, struct npuq_d
 	struct npuq_dbg *dbg;
 	struct npuq_run *run;
 
+	/* Dump settings that are ignored, and dumps that are lost, are told this way. */
+	npuq_set_log(print_notice);
 	must(npuq_dbg_builder_finish(builder, &dbg));
 	must(npuq_model_register(group, dbg, NULL, &model));
 	must(npuq_run_open(group, model, NULL, &run));
