@@ -228,9 +228,9 @@ static void hold_up(struct npuq_feed *feed, int error, struct npuq_queue *stuck)
 static void wake_peers(struct npuq_feed *feed)
 {
 	for (uint32_t i = 0; i < feed->output_count; i++)
-		npuq_ring_notify(&feed->outputs[i].queue->ring, NPUQ_CONSUMERS);
+		npuq_pay_owed_wake_up(&feed->outputs[i].queue->ring, NPUQ_CONSUMERS);
 	for (uint32_t i = 0; i < feed->input_count; i++)
-		npuq_ring_notify(&feed->inputs[i].port.queue->ring, NPUQ_PRODUCERS);
+		npuq_pay_owed_wake_up(&feed->inputs[i].port.queue->ring, NPUQ_PRODUCERS);
 }
 
 unsigned int npuq_feed_pump(struct npuq_feed *feed, struct npuq_queue *store, uint64_t version)

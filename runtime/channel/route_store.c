@@ -82,18 +82,24 @@ int npuq_route_store_load(struct npuq_queue *store, struct npuq_route_table *tab
 	}
 }
 
-/* From the memory that the group keeps for itself, which messages cannot use up. */
-static int alloc_own(struct npuq_group *group, size_t size, struct npuq_mbuf **out)
+/* Enqueues @table, from memory that the group keeps for itself and messages cannot use up. */
+static int post(struct npuq_queue *queue, const struct npuq_route_table *table)
 {
-	struct npuq_shm *shm = npuq_shm_of(group);
+	size_t size = npuq_route_table_encode(table, NULL);
+	struct npuq_shm *shm = queue->ring.shm;
 	struct npuq_shm_mbuf *mbuf;
+	struct npuq_mbuf *handle;
 	int ret;
 
 	ret = npuq_patiently(shm, npuq_shm_alloc_in(shm, NPUQ_HEAP_SYSTEM, NPUQ_HELD, size, &mbuf));
 	if (ret)
-		return npuq_group_fail(group, ret, "change the routes");
-	*out = npuq_mbuf_for(group, mbuf);
-	return 0;
+		return npuq_group_fail(queue->group, ret, "change the routes");
+	npuq_route_table_encode(table, npuq_data_of(shm, mbuf));
+	handle = npuq_mbuf_for(queue->group, mbuf);
+	ret = npuq_enqueue(queue, handle, 0);
+	if (ret)
+		npuq_mbuf_free(handle);
+	return ret;
 }
 
 static void name_bell(char name[NPUQ_QUEUE_NAME_SIZE], uint32_t member)
@@ -157,14 +163,7 @@ static int ring_bells(struct npuq_group *group)
 	int ret = 0;
 
 	while (!ret && (bell = next_bell(group, &id))) {
-		struct npuq_mbuf *ring;
-
-		ret = alloc_own(group, 1, &ring);
-		if (!ret) {
-			ret = npuq_enqueue(bell, ring, 0);
-			if (ret)
-				npuq_mbuf_free(ring);
-		}
+		ret = post(bell, &(struct npuq_route_table){});
 		/* A full bell has been rung. */
 		ret = ret == -EAGAIN ? 0 : ret;
 		npuq_queue_close(bell);
@@ -184,21 +183,12 @@ static int keep_newest(struct npuq_queue *store, uint64_t count)
 
 int npuq_route_store_commit(struct npuq_queue *store, const struct npuq_route_table *table)
 {
-	struct npuq_mbuf *mbuf;
-	int ret;
-
 	/* The last writer may have died before it dropped the old routes. */
-	ret = keep_newest(store, 1) ?: ring_bells(store->group);
-	if (ret || !table->count)
-		return ret ?: keep_newest(store, 0);
-	ret = alloc_own(store->group, npuq_route_table_encode(table, NULL), &mbuf);
-	if (ret)
-		return ret;
-	npuq_route_table_encode(table, npuq_mbuf_data(mbuf));
-	ret = npuq_enqueue(store, mbuf, 0);
-	if (ret)
-		npuq_mbuf_free(mbuf);
-	return ret ?: keep_newest(store, 1);
+	int ret = keep_newest(store, 1) ?: ring_bells(store->group);
+
+	if (!ret && table->count)
+		ret = post(store, table);
+	return ret ?: keep_newest(store, !!table->count);
 }
 
 void npuq_routers_await(struct npuq_group *group)

@@ -33,6 +33,9 @@ struct npuq_queue {
 /* Checks the group, and joins @side unless this handle has. */
 int npuq_queue_attach(struct npuq_queue *queue, enum npuq_side side);
 
+/* Wakes @side if it can go on: a member may have moved a message, and stopped or put this off. */
+void npuq_pay_owed_wake_up(struct npuq_ring *ring, enum npuq_side side);
+
 void npuq_ring_stats(struct npuq_ring *ring, struct npuq_queue_stats *stats);
 
 static inline bool npuq_queue_is_exclusive(const struct npuq_queue *queue, enum npuq_side side)

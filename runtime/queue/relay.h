@@ -36,7 +36,7 @@ bool npuq_relay_has_begun(struct npuq_queue *from, const struct npuq_front *fron
  * it refuses the id, -ENOBUFS or -ENOLCK if no copy can be had just now, and -ESTALE if the source
  * has dropped the message.
  *
- * It need not wake anyone: after a run of messages the caller calls npuq_ring_notify() for the
+ * It need not wake anyone: after a run of messages, call npuq_pay_owed_wake_up() for the
  * source's producers and the other queues' consumers.
  */
 int npuq_relay_pass(struct npuq_queue *from, const struct npuq_front *front,

@@ -102,8 +102,7 @@ static int failed(struct npuq_queue *queue, enum npuq_side side, int error)
 	}
 }
 
-/* A member may have stopped between moving a message and waking @side. */
-static void pay_owed_wake_up(struct npuq_ring *ring, enum npuq_side side)
+void npuq_pay_owed_wake_up(struct npuq_ring *ring, enum npuq_side side)
 {
 	struct npuq_shm_wait *sleepers = &ring->queue->waits[side];
 
@@ -154,7 +153,7 @@ static int move_or_wait(struct npuq_queue *queue, struct transfer *transfer, int
 		if (ret == -EAGAIN && wait.phase == NPUQ_WAIT_STARTING)
 			npuq_ring_count_blocked(&queue->ring, side);
 		if (ret == -EAGAIN && wait.phase != NPUQ_WAIT_SPINNING)
-			pay_owed_wake_up(&queue->ring, !side);
+			npuq_pay_owed_wake_up(&queue->ring, !side);
 		ret = ret == -EAGAIN ? npuq_wait(&wait) : npuq_wait_for_lock(&wait);
 	} while (!ret);
 	if (npuq_is_traced(queue->ring.shm))

@@ -370,6 +370,27 @@ TEST_F(route, its_descriptor_is_readable_only_when_there_is_work)
 	EXPECT_EQ(1, pump(self->router));
 }
 
+TEST_F(route, wakes_nobody_who_cannot_go_on)
+{
+	struct npuq_mbuf *mbuf;
+	QUEUE(a);
+	QUEUE(idle);
+	int fd = must(npuq_queue_readable_fd(idle));
+
+	BIND("a", "idle b", .flags = NPUQ_ROUTE_HASH, .depth = 1);
+	BIND("b", "c", .depth = 1);
+	ASSERT_EQ(-EAGAIN, npuq_dequeue(idle, 0, &mbuf));
+	for (int i = 0; i < 3; i++) {
+		mbuf = numbered_mbuf(self->group, i);
+		npuq_mbuf_head(mbuf)->transaction_id = 1;
+		must(npuq_enqueue(a, mbuf, 0));
+	}
+	EXPECT_EQ(3, pump(self->router));
+	EXPECT_FALSE(polls_readable(fd, 0));
+	EXPECT_EQ(0, pump(self->router));
+	EXPECT_FALSE(polls_readable(npuq_router_fd(self->router), 0));
+}
+
 TEST_F(route, waits_end_by_timeout_and_by_cancel)
 {
 	EXPECT_EQ(-EAGAIN, npuq_router_run(self->router, 0));
