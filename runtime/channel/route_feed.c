@@ -8,6 +8,7 @@
 #define TURN 256
 /* Every free would end a wait for memory, so the feed looks again after a while instead. */
 #define SHORTAGE_RETRY_NS 1000000
+#define LOCK_RETRY_NS 50000
 #define REFUSAL_RETRY_NS 1000000000
 
 static void close_outputs(struct npuq_feed *feed)
@@ -219,8 +220,10 @@ static void hold_up(struct npuq_feed *feed, int error, struct npuq_queue *stuck)
 			       stuck->name);
 		npuq_feed_warn(feed, error);
 		feed->retry_time = npuq_now() + REFUSAL_RETRY_NS;
+	} else if (error == -ENOBUFS) {
+		feed->retry_time = npuq_now() + SHORTAGE_RETRY_NS;
 	} else {
-		feed->retry_time = npuq_now() + (error == -ESTALE ? 0 : SHORTAGE_RETRY_NS);
+		feed->retry_time = npuq_now() + (error == -ENOLCK ? LOCK_RETRY_NS : 0);
 	}
 }
 
