@@ -5,7 +5,7 @@
 #include "common/error.h"
 
 /* Then the next feed has its turn. */
-#define TURN 256
+#define TURN 1024
 /* Every free would end a wait for memory, so the feed looks again after a while instead. */
 #define SHORTAGE_RETRY_NS 1000000
 #define LOCK_RETRY_NS 50000
