@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* A router follows the group's routes, and gives its feeds their turns. */
 #include <poll.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -9,6 +10,8 @@
 
 /* Each look at a queue takes cache lines from whoever is at its other end. */
 #define BACK_OFF_NS 500
+#define YIELD_AFTER_NS 3000
+#define RECENT_WAKE_NS 100000
 /* How often to try for feeds that others have, and to see whether a change of routes is done. */
 #define CLAIM_RETRY_NS 200000000
 #define CHANGE_RETRY_NS 1000000
@@ -237,6 +240,10 @@ static int idle(struct npuq_router *router, int64_t timeout_ns, uint64_t start, 
 			       sleep_for(router,
 					 timeout_ns < 0 ? timeout_ns : timeout_ns - waited) :
 			       0;
+	/* With more stages than processors, one that we have woken may be waiting for ours. */
+	if (waited >= YIELD_AFTER_NS &&
+	    start < READ_ONCE(router->group->membership.wake_time) + RECENT_WAKE_NS)
+		sched_yield();
 	npuq_spin_until(start + waited + BACK_OFF_NS);
 	return 0;
 }
