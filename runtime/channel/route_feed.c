@@ -69,14 +69,14 @@ static void choose_targets(struct npuq_feed *feed, uint64_t key)
 static int open_outputs(struct npuq_feed *feed)
 {
 	struct npuq_queue_opts opts = { sizeof(opts), .use = NPUQ_PRODUCER };
-	uint32_t count = feed->entry_count;
+	uint32_t count = feed->entries->route.destination_count;
 
-	for (uint32_t i = 0; i < feed->entry_count; i++)
-		count += feed->entries[i].route.destination_count - 1;
+	for (uint32_t i = 1; i < feed->entry_count; i++)
+		count += feed->entries[i].route.destination_count;
 	feed->has_hash = count > feed->entry_count;
 	feed->output_count = 0;
 	feed->outputs = calloc(count, sizeof(*feed->outputs));
-	feed->targets = calloc(feed->entry_count, sizeof(struct npuq_queue *));
+	feed->targets = calloc(count, sizeof(struct npuq_queue *));
 	if (!feed->outputs || !feed->targets)
 		return npuq_fail_nomem();
 	for (uint32_t i = 0; i < feed->entry_count; i++) {
