@@ -379,6 +379,8 @@ TEST_F(route, wakes_nobody_who_cannot_go_on)
 
 	BIND("a", "idle b", .flags = NPUQ_ROUTE_HASH, .depth = 1);
 	BIND("b", "c", .depth = 1);
+	/* Opening a queue wakes its other side once. */
+	pump(self->router);
 	ASSERT_EQ(-EAGAIN, npuq_dequeue(idle, 0, &mbuf));
 	for (int i = 0; i < 3; i++) {
 		mbuf = numbered_mbuf(self->group, i);
