@@ -191,6 +191,9 @@ static int give_name(struct npuq_file *file, const char *name)
 	char self[sizeof(OWN_FDS) + 16];
 
 	if (file->fd >= 0) {
+		/* The quicker way takes a capability before Linux 6.10. */
+		if (!linkat(file->fd, "", file->folder, name, AT_EMPTY_PATH))
+			return 0;
 		snprintf(self, sizeof(self), OWN_FDS "/%d", file->fd);
 		return linkat(AT_FDCWD, self, file->folder, name, AT_SYMLINK_FOLLOW);
 	}
