@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/* Send, receive and drain: a queue's calls, with the endpoint working while they wait. */
+/* Allocate, send, receive and drain: a group's calls, with the endpoint working while they wait. */
 #include <inttypes.h>
 
 #include "channel/channel.h"
@@ -39,10 +39,38 @@ bool npuq_channel_is_awaited_and_ready(struct npuq_channel *channel)
 	       (channel->listener ? queued > 0 : queued < channel->queue->ring.depth);
 }
 
+static bool is_end_of_wait(int error)
+{
+	return error == -EAGAIN || error == -ETIMEDOUT || error == -EINTR || error == -ECANCELED;
+}
+
 /* A call that must not wait still gives the endpoint a few turns, however busy that is. */
 static bool may_go_on(struct npuq_patience *patience, unsigned int tries)
 {
 	return patience->timeout_ns || tries < 4;
+}
+
+int npuq_endpoint_alloc(struct npuq_endpoint *endpoint, size_t size, int64_t timeout_ns,
+			struct npuq_mbuf **out)
+{
+	struct npuq_wish wish = { size, out, npuq_mbuf_alloc(endpoint->group, size, 0, out) };
+	struct npuq_patience patience = { timeout_ns };
+	int ret = 0;
+
+	if (likely(wish.result != -EAGAIN))
+		return wish.result;
+	endpoint->wish = &wish;
+	for (unsigned int tries = 0; wish.result == -EAGAIN && !ret; tries++) {
+		ret = npuq_endpoint_take_refusal(endpoint);
+		if (!ret)
+			ret = may_go_on(&patience, tries) ?
+				      npuq_endpoint_wait(endpoint, &patience) :
+				      -EAGAIN;
+	}
+	endpoint->wish = NULL;
+	if (is_end_of_wait(ret))
+		return npuq_wait_fail(ret, "group", endpoint->group->name, "is full");
+	return ret ?: wish.result;
 }
 
 int npuq_channel_send_batch(struct npuq_channel *channel, struct npuq_mbuf *const *mbufs,
@@ -105,7 +133,7 @@ int npuq_channel_drain(struct npuq_channel *channel, int64_t timeout_ns, uint64_
 	channel->draining = false;
 	if (left)
 		*left = remaining;
-	if (ret == -EAGAIN || ret == -ETIMEDOUT || ret == -EINTR || ret == -ECANCELED)
+	if (is_end_of_wait(ret))
 		return npuq_fail(ret, "%s: %" PRIu64 " messages are not through yet: %s",
 				 channel->address.url, remaining,
 				 *channel->trouble ? channel->trouble : "the wait ended");

@@ -21,32 +21,6 @@ uint64_t npuq_unique_id(void)
 	return id | 1;
 }
 
-static int add_watch(struct npuq_channel *channel, struct npuq_exported_watch *watch,
-		     uint32_t event)
-{
-	int fd;
-
-	watch->request.event = event;
-	fd = npuq_watch_export(channel->endpoint->group, watch);
-	if (fd < 0)
-		return fd;
-	if (npuq_loop_add(channel->loop, fd, EPOLLIN, NULL))
-		return npuq_fail_errno("cannot watch queue '%s': %m", channel->queue->name);
-	return 0;
-}
-
-static void remove_watch(struct npuq_channel *channel, struct npuq_exported_watch *watch)
-{
-	if (watch->fd >= 0)
-		npuq_loop_remove(channel->loop, watch->fd);
-	npuq_watch_unexport(channel->endpoint->group, watch);
-}
-
-void npuq_channel_arm(struct npuq_channel *channel, struct npuq_exported_watch *watch)
-{
-	npuq_wait(&(struct npuq_wait){ channel->endpoint->group, watch });
-}
-
 static int set_address(struct npuq_channel *channel, const char *url, bool listening)
 {
 	int ret = npuq_address_init(&channel->address, url, listening);
@@ -68,11 +42,8 @@ static int set_queue(struct npuq_channel *channel, const char *name, uint64_t de
 		return ret;
 	ring = &channel->queue->ring;
 	channel->depth = depth && depth < ring->depth ? depth : ring->depth;
-	ret = add_watch(channel, &channel->queue_watch,
-			npuq_side_event(ring->id, channel->ops->side));
-	if (!ret && channel->listener)
-		ret = add_watch(channel, &channel->memory_watch, NPUQ_EVENT_MEMORY);
-	return ret;
+	return npuq_endpoint_watch(channel->endpoint, &channel->queue_watch,
+				   npuq_side_event(ring->id, channel->ops->side));
 }
 
 static void destroy(struct npuq_channel *channel)
@@ -80,8 +51,7 @@ static void destroy(struct npuq_channel *channel)
 	if (channel->ops->fini)
 		channel->ops->fini(channel);
 	npuq_listener_put(channel->listener);
-	remove_watch(channel, &channel->queue_watch);
-	remove_watch(channel, &channel->memory_watch);
+	npuq_endpoint_unwatch(channel->endpoint, &channel->queue_watch);
 	npuq_queue_close(channel->queue);
 	npuq_address_fini(&channel->address);
 	free(channel);
@@ -118,7 +88,7 @@ int npuq_channel_open(struct npuq_endpoint *endpoint, enum npuq_channel_role rol
 	channel->loop = &endpoint->loop;
 	channel->tag = ours.tag;
 	channel->peer_rank = ours.peer_rank;
-	channel->queue_watch.fd = channel->memory_watch.fd = -1;
+	channel->queue_watch.fd = -1;
 	ret = set_address(channel, url, role == NPUQ_RECEIVER);
 	if (!ret && role == NPUQ_RECEIVER)
 		ret = npuq_listener_get(channel, &channel->listener);

@@ -34,9 +34,7 @@ struct npuq_channel {
 	struct npuq_loop *loop;
 	LIST_ENTRY(npuq_channel) entry;
 	struct npuq_queue *queue;
-	/* Watches of its own, so that only a sleep pays for arming them. */
 	struct npuq_exported_watch queue_watch;
-	struct npuq_exported_watch memory_watch;
 	struct npuq_address address;
 	/* A receiver's. */
 	struct npuq_listener *listener;
@@ -76,9 +74,6 @@ int npuq_channel_check(struct npuq_channel *channel);
 void npuq_channel_linked(struct npuq_channel *channel, uint32_t window);
 void npuq_channel_lose_link(struct npuq_channel *channel);
 void npuq_channel_refused(struct npuq_channel *channel, int error);
-
-/* Has a change of @watch's subject end the coming sleep. The caller must then look once more. */
-void npuq_channel_arm(struct npuq_channel *channel, struct npuq_exported_watch *watch);
 
 /* A number that is never 0, and in practice never comes twice. */
 uint64_t npuq_unique_id(void);

@@ -11,6 +11,32 @@
 /* A few round trips between neighbours. */
 #define SPIN_NS 50000
 
+int npuq_endpoint_watch(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch,
+			uint32_t event)
+{
+	int fd;
+
+	*watch = (struct npuq_exported_watch){ { event }, -1 };
+	fd = npuq_watch_export(endpoint->group, watch);
+	if (fd < 0)
+		return fd;
+	if (npuq_loop_add(&endpoint->loop, fd, EPOLLIN, NULL))
+		return npuq_fail_errno("cannot watch group '%s': %m", endpoint->group->name);
+	return 0;
+}
+
+void npuq_endpoint_unwatch(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch)
+{
+	if (watch->fd >= 0 && endpoint->group->open)
+		npuq_loop_remove(&endpoint->loop, watch->fd);
+	npuq_watch_unexport(endpoint->group, watch);
+}
+
+void npuq_endpoint_arm(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch)
+{
+	npuq_wait(&(struct npuq_wait){ endpoint->group, watch });
+}
+
 static int check_opts(const struct npuq_endpoint_opts *opts)
 {
 	if (opts->flags & ~NPUQ_PLAINTEXT)
@@ -51,8 +77,12 @@ int npuq_endpoint_open(struct npuq_group *group, const struct npuq_endpoint_opts
 	endpoint->rank = ours.rank;
 	endpoint->silence_ns = ours.silence_ns ?: DEFAULT_SILENCE_NS;
 	endpoint->slow_ns = npuq_min(ours.slow_ns ?: DEFAULT_SLOW_NS, (uint64_t)INT64_MAX);
-	*out = endpoint;
-	return 0;
+	ret = npuq_endpoint_watch(endpoint, &endpoint->memory_watch, NPUQ_EVENT_MEMORY);
+	if (ret)
+		npuq_endpoint_close(endpoint);
+	else
+		*out = endpoint;
+	return ret;
 }
 
 void npuq_endpoint_close(struct npuq_endpoint *endpoint)
@@ -61,6 +91,7 @@ void npuq_endpoint_close(struct npuq_endpoint *endpoint)
 		return;
 	while (!LIST_EMPTY(&endpoint->channels))
 		npuq_channel_close(LIST_FIRST(&endpoint->channels));
+	npuq_endpoint_unwatch(endpoint, &endpoint->memory_watch);
 	npuq_tcp_fini(&endpoint->tcp);
 	npuq_loop_fini(&endpoint->loop);
 	npuq_tls_destroy(endpoint->tls);
@@ -87,6 +118,14 @@ void npuq_endpoint_flag(struct npuq_endpoint *endpoint)
 	}
 }
 
+static void try_wish(struct npuq_endpoint *endpoint, struct npuq_wish *wish)
+{
+	if (endpoint->loop.settling)
+		npuq_endpoint_arm(endpoint, &endpoint->memory_watch);
+	wish->result = npuq_mbuf_alloc(endpoint->group, wish->size, 0, wish->out);
+	endpoint->loop.moved |= wish->result != -EAGAIN;
+}
+
 bool npuq_endpoint_turn(struct npuq_endpoint *endpoint, bool settling)
 {
 	npuq_loop_begin_turn(&endpoint->loop, settling);
@@ -95,6 +134,8 @@ bool npuq_endpoint_turn(struct npuq_endpoint *endpoint, bool settling)
 		step(endpoint);
 		npuq_tcp_transfer(&endpoint->tcp);
 	}
+	if (endpoint->wish && (settling || endpoint->loop.moved))
+		try_wish(endpoint, endpoint->wish);
 	endpoint->stats.polls++;
 	endpoint->stats.busy_polls += endpoint->loop.moved;
 	if (endpoint->loop.moved)
@@ -121,8 +162,10 @@ static int sleep_until(struct npuq_endpoint *endpoint, uint64_t deadline)
 	struct timespec left = npuq_timespec(until - endpoint->loop.now);
 
 	quieten(endpoint);
-	return ppoll(fds, ARRAY_SIZE(fds), until == UINT64_MAX ? NULL : &left, NULL) < 0 ? -errno :
-											   0;
+	if (ppoll(fds, ARRAY_SIZE(fds), until == UINT64_MAX ? NULL : &left, NULL) >= 0)
+		return 0;
+	/* The handler that interrupted us may have cancelled. */
+	return endpoint->group->watches.cancelled ? -ECANCELED : -errno;
 }
 
 static int try_once(struct npuq_endpoint *endpoint)
@@ -170,17 +213,23 @@ int npuq_endpoint_wait(struct npuq_endpoint *endpoint, struct npuq_patience *pat
 	return ret;
 }
 
-int npuq_endpoint_run(struct npuq_endpoint *endpoint, int64_t timeout_ns)
+int npuq_endpoint_take_refusal(struct npuq_endpoint *endpoint)
 {
-	struct npuq_patience patience = { timeout_ns };
 	struct npuq_channel *channel;
-	int ret = npuq_group_check(endpoint->group);
 
-	if (ret)
-		return ret;
 	LIST_FOREACH(channel, &endpoint->channels, entry)
 		if (channel->refusal_is_news)
 			return npuq_channel_check(channel);
+	return 0;
+}
+
+int npuq_endpoint_run(struct npuq_endpoint *endpoint, int64_t timeout_ns)
+{
+	struct npuq_patience patience = { timeout_ns };
+	int ret = npuq_group_check(endpoint->group) ?: npuq_endpoint_take_refusal(endpoint);
+
+	if (ret)
+		return ret;
 	ret = npuq_endpoint_wait(endpoint, &patience);
 	if (ret == -EAGAIN || ret == -ETIMEDOUT)
 		return npuq_fail_fast(ret, "the channels have nothing to do");

@@ -12,6 +12,13 @@
 
 #define NPUQ_MIN_SILENCE_NS (10 * NPUQ_MS)
 
+/* An allocation that waits for the channels to free memory. */
+struct npuq_wish {
+	size_t size;
+	struct npuq_mbuf **out;
+	int result;
+};
+
 struct npuq_endpoint {
 	struct npuq_group *group;
 	struct npuq_loop loop;
@@ -23,6 +30,8 @@ struct npuq_endpoint {
 	uint64_t slow_ns;
 	LIST_HEAD(, npuq_channel) channels;
 	LIST_HEAD(, npuq_listener) listeners;
+	struct npuq_exported_watch memory_watch;
+	struct npuq_wish *wish;
 	/* The program polls the descriptor, which has been made readable until work runs out. */
 	bool exported;
 	bool flagged;
@@ -35,11 +44,22 @@ struct npuq_patience {
 	uint64_t start;
 };
 
+/* These watches are apart from the program's, so that only a sleep pays for arming them. */
+int npuq_endpoint_watch(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch,
+			uint32_t event);
+void npuq_endpoint_unwatch(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch);
+
+/* Has @watch's event end the coming sleep. The caller must then look once more. */
+void npuq_endpoint_arm(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch);
+
 /* Gives each channel one chance to work. Returns whether any did. */
 bool npuq_endpoint_turn(struct npuq_endpoint *endpoint, bool settling);
 
 /* Takes turns until one does work, or fails as any wait does, without a sentence. */
 int npuq_endpoint_wait(struct npuq_endpoint *endpoint, struct npuq_patience *patience);
+
+/* 0, or a refusal that the program has not heard of, with its sentence. */
+int npuq_endpoint_take_refusal(struct npuq_endpoint *endpoint);
 
 /* There may be work: makes the descriptor readable, if the program polls it. */
 void npuq_endpoint_flag(struct npuq_endpoint *endpoint);

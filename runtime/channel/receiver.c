@@ -297,7 +297,7 @@ static int begin_frame(struct receiver *receiver)
 	struct npuq_shm *shm = channel->queue->ring.shm;
 	struct npuq_link *link = channel->link;
 	struct npuq_shm_mbuf *entry;
-	struct npuq_mbuf *mbuf;
+	struct npuq_mbuf *mbuf = NULL;
 	uint64_t word, length;
 	uint8_t flags;
 	int ret;
@@ -446,8 +446,9 @@ static int receive(struct receiver *receiver)
 	int ret;
 
 	if (was && channel->loop->settling)
-		npuq_channel_arm(channel, was == HELD_FOR_ROOM ? &channel->queue_watch :
-								 &channel->memory_watch);
+		npuq_endpoint_arm(channel->endpoint, was == HELD_FOR_ROOM ?
+							     &channel->queue_watch :
+							     &channel->endpoint->memory_watch);
 	ret = read_frames(receiver);
 	if (ret != -EAGAIN)
 		return ret;

@@ -395,7 +395,7 @@ static void send_batch(struct sender *sender)
 	bool blocked;
 
 	if (channel->loop->settling && has_credit(sender))
-		npuq_channel_arm(channel, &channel->queue_watch);
+		npuq_endpoint_arm(channel->endpoint, &channel->queue_watch);
 	while (has_space(sender, &batch) &&
 	       (sender->part || (has_credit(sender) && begin_message(sender))))
 		put_frame(sender, &batch);

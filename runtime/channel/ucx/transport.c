@@ -70,9 +70,9 @@ static bool failed(struct connection *connection, ucs_status_t status)
 	return status != UCS_OK;
 }
 
-static void peer_failed(void *connection, ucp_ep_h peer, ucs_status_t status)
+static void peer_failed(void *stream, ucp_ep_h peer, ucs_status_t status)
 {
-	failed(connection, status);
+	npuq_stream_fail(stream, -ECONNRESET, "UCX has lost the peer");
 }
 
 static ucs_status_t create_context(struct connection *connection, const char *devices)
@@ -145,7 +145,7 @@ static void connect_to_peer(struct connection *connection)
 			      UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE,
 		.address = (const ucp_address_t *)connection->theirs.address,
 		.err_mode = UCP_ERR_HANDLING_MODE_PEER,
-		.err_handler = { peer_failed, connection },
+		.err_handler = { peer_failed, &connection->stream },
 	};
 
 	if (!failed(connection, ucp_ep_create(connection->worker, &params, &connection->peer)))

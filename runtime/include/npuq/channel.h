@@ -3,7 +3,7 @@
  * A channel carries one queue's messages to a queue on another host: once each, and in order.
  *
  * Channels belong to an endpoint, and move only while a thread is inside npuq_endpoint_run(), or
- * sends, receives or drains on any of them. One thread uses an endpoint and its channels at a time.
+ * another call here that takes a timeout. One thread uses an endpoint and its channels at a time.
  * Timeouts, signals and fork are as in <npuq/group.h>. Only ucx:// starts a thread, which is UCX's.
  */
 #ifndef NPUQ_CHANNEL_H
@@ -60,6 +60,13 @@ NPUQ_API int npuq_endpoint_run(struct npuq_endpoint *endpoint, int64_t timeout_n
 
 /* See npuq_group_memory_fd(). This one matches run, and a send or receive that gave -EAGAIN. */
 NPUQ_API int npuq_endpoint_fd(struct npuq_endpoint *endpoint);
+
+/*
+ * npuq_mbuf_alloc(), with the channels working while it waits. The thread that runs the endpoint
+ * needs this one: a sender frees memory only by working, so the plain call could wait for ever.
+ */
+NPUQ_API int npuq_endpoint_alloc(struct npuq_endpoint *endpoint, size_t size, int64_t timeout_ns,
+				 struct npuq_mbuf **out);
 
 enum npuq_channel_role {
 	/* Connects, and is the queue's exclusive reader. */
