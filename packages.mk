@@ -23,9 +23,11 @@ check-deep_packages := $(check_packages)
 
 demo_packages := $(build_packages) dataset-fashion-mnist zlib1g-dev
 demo-vm_packages := $(demo_packages) $(guest_packages)
+demo-hosts_packages := $(demo_packages) iproute2 libucx-dev mount
 
 bench_packages := $(build_packages) python3-numpy
 bench_packages += iceoryx libdpdk-dev libiceoryx-binding-c-dev libucx-dev libzmq3-dev
+bench_packages += iperf3 mawk ucx-utils
 
 lint_packages := $(bench_packages) $(linux_packages) $(kbuild_packages) zlib1g-dev
 lint_packages += clang-format clang-tidy perl shellcheck sparse

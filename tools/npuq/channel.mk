@@ -8,3 +8,10 @@ $(ucx_library): $(patsubst %.c,$(O)/obj/%.o,$(wildcard runtime/channel/ucx/*.c))
 	$(link) -shared -Wl,-z,defs -o $@ $^ $(shell $(PKG_CONFIG) --libs ucx)
 
 all: $(if $(shell $(PKG_CONFIG) --exists ucx 2>/dev/null && echo yes),$(ucx_library))
+
+.PHONY: demo-hosts
+demo-hosts: examples
+	@for transport in plaintext tls ucx; do \
+		out=$(O)/demo-hosts/$$transport; rm -rf $$out && mkdir -p $$out && \
+		tools/scripts/in-scratch $(O) sh tools/examples/demo-hosts.sh $$transport $(DATASET) $$out || exit; \
+	done
