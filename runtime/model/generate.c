@@ -92,7 +92,7 @@ static bool is_unused(const struct npuq_port *port, bool input)
 	return input && port->dtype == NPUQ_DT_UNDEFINED && port->format == NPUQ_FORMAT_RESERVED;
 }
 
-static int check_lists(const struct npuq_side *side, bool input)
+static int check_lists(const struct npuq_node_side *side, bool input)
 {
 	const char *which = input ? "input" : "output";
 	size_t used = 0;
@@ -117,7 +117,7 @@ static bool is_connected(const struct linked_node *linked, bool input, size_t nu
 static int list_tensor(struct generator *generator, const struct linked_node *linked, bool input,
 		       size_t number, size_t position)
 {
-	const struct npuq_side *side = input ? &linked->node->inputs : &linked->node->outputs;
+	const struct npuq_node_side *side = input ? &linked->node->inputs : &linked->node->outputs;
 	const struct npuq_node *neighbour =
 		input ? linked->producers[number]->origin : linked->consumers[number];
 	const struct npuq_port *port = &side->ports[number];
@@ -149,7 +149,7 @@ static int list_tensor(struct generator *generator, const struct linked_node *li
 static int list_side(struct generator *generator, const struct linked_node *linked, bool input,
 		     struct side_summary *summary)
 {
-	const struct npuq_side *side = input ? &linked->node->inputs : &linked->node->outputs;
+	const struct npuq_node_side *side = input ? &linked->node->inputs : &linked->node->outputs;
 	size_t position = 0;
 	int ret;
 

@@ -45,7 +45,7 @@ struct npuq_source {
 };
 
 /* A node's inputs, or its outputs. The lists have an item for each port that is in use. */
-struct npuq_side {
+struct npuq_node_side {
 	const struct npuq_port *ports;
 	size_t count;
 	struct npuq_ints addresses;
@@ -58,8 +58,8 @@ struct npuq_node {
 	/* What tasks call it by. One that a task names must be unique in the model. */
 	uint32_t id;
 	uint32_t stream_id;
-	struct npuq_side inputs;
-	struct npuq_side outputs;
+	struct npuq_node_side inputs;
+	struct npuq_node_side outputs;
 	/* What feeds each input, in order. Control edges may stand anywhere, and take no input. */
 	const struct npuq_source *sources;
 	size_t source_count;

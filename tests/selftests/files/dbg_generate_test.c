@@ -92,8 +92,8 @@ FIXTURE_SETUP(model)
 	self->nodes[OUTPUT] = make_node(self, "out", "NetOutput", &self->from_relu);
 	self->conv = &self->nodes[CONV];
 	self->conv->id = CONV_ID;
-	self->conv->inputs = (struct npuq_side){ self->inputs, 2 };
-	self->conv->outputs = (struct npuq_side){ self->outputs, 1 };
+	self->conv->inputs = (struct npuq_node_side){ self->inputs, 2 };
+	self->conv->outputs = (struct npuq_node_side){ self->outputs, 1 };
 	self->conv->source_count = 2;
 	self->graphs[0] = (struct npuq_graph){ text("root"), self->nodes, NODES };
 	for (int i = 0; i < DEPTH; i++) {
@@ -315,7 +315,7 @@ TEST_F(model, unconnected_tensors_are_skipped_but_summed)
 	self->sources[0] = (struct npuq_source){};
 	self->from_conv.port = 1;
 	self->conv->inputs.addresses = ints(1, 2);
-	self->conv->outputs = (struct npuq_side){ self->outputs, 2, ints(3, 4) };
+	self->conv->outputs = (struct npuq_node_side){ self->outputs, 2, ints(3, 4) };
 	op = generate(self);
 	ASSERT_EQ(1, op->input_count);
 	ASSERT_EQ(1, op->output_count);
