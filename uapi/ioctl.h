@@ -178,6 +178,9 @@ struct npuq_ioc_tensor {
 	struct npuq_record_dims original;
 };
 
+/* op_serial is a whole model, and stream, task and op_name tell of an operator inside it. */
+#define NPUQ_TRIGGER_IN_MODEL (1U << 0)
+
 /*
  * With a member, records each operator that it has open, and only error_code counts besides.
  * Without, makes one record of the caller's. The result is the number of records.
@@ -196,6 +199,10 @@ struct npuq_ioc_trigger {
 	__u32 tensor_stride;
 	char op_name[NPUQ_OP_NAME_SIZE];
 	char op_type[NPUQ_OP_TYPE_SIZE];
+	__u32 flags; /* NPUQ_TRIGGER_* */
+	__u32 op_tensor_count; /* with IN_MODEL: how many, at the end, are the operator's */
+	__u64 model; /* the handle of a registered model, for when the run has none; or 0 */
+	char note[NPUQ_NOTE_SIZE];
 };
 
 /* Claims the oldest unclaimed record, until RECORD_ACK or this member's end. -ENODATA: none. */

@@ -12,6 +12,7 @@
 #define NPUQ_MAX_RECENT 16
 #define NPUQ_OP_NAME_SIZE 1024
 #define NPUQ_OP_TYPE_SIZE 128
+#define NPUQ_NOTE_SIZE 512
 #define NPUQ_DRIVER_DATA_SIZE 256
 #define NPUQ_COMM_SIZE 16
 
@@ -91,8 +92,11 @@ struct npuq_record {
 	__u32 recent_count;
 	__u32 driver_data_size;
 	__u32 exception_level; /* what its process had set: 0, or brief, norm and detail from 1 */
+	__u32 op_tensor_count; /* of a whole model: how many, at the end, are op_name's instead */
+	__u32 pad;
 	char op_name[NPUQ_OP_NAME_SIZE]; /* empty unless the trigger brought them */
 	char op_type[NPUQ_OP_TYPE_SIZE];
+	char note[NPUQ_NOTE_SIZE]; /* lines from the trigger, such as why a tensor is missing */
 	__u8 driver_data[NPUQ_DRIVER_DATA_SIZE];
 	struct npuq_record_op recent[NPUQ_MAX_RECENT]; /* of the same run, newest first */
 	struct npuq_record_tensor tensors[NPUQ_MAX_TENSORS];

@@ -112,6 +112,11 @@ static int export_tensor(struct target *target, const struct npuq_dump *dump,
 	int ret;
 
 	snprintf(name, sizeof(name), "%s.%u", npuq_dump_role_name(each->role), each->index);
+	if (each->of_model) {
+		warn(target, each, "is the whole model's", ", not the operator's");
+		if (json_object_set_new(marks, name, json_string("the model's")))
+			return npuq_fail_nomem();
+	}
 	if (each->mark != NPUQ_DUMP_INTACT) {
 		warn(target, each, missing ? "is missing" : "may have changed",
 		     missing ? ", and gets no file" : " while it was dumped");

@@ -50,10 +50,11 @@ static NpuqPb__Mark *encode_mark(struct tensor_messages *messages,
 {
 	NpuqPb__Mark *mark = &messages->mark;
 
-	if (from->mark == NPUQ_DUMP_INTACT)
+	if (from->mark == NPUQ_DUMP_INTACT && !from->of_model)
 		return NULL;
 	npuq_pb__mark__init(mark);
 	mark->kind = from->mark;
+	mark->of_model = from->of_model;
 	if (from->mark == NPUQ_DUMP_MISSING) {
 		mark->size = from->tensor.size;
 		mark->shape = encode_dims(&messages->missing_shape, from->tensor.shape);

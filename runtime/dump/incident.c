@@ -33,11 +33,17 @@ static void find_op(struct npuq_incident *incident)
 	incident->op = npuq_incident_read_op(incident, &op);
 }
 
-/* Whether the record's tensors are the operator's, and not its model's. */
+/* Whether the dump is a whole model's. It is not once a trigger names an operator inside. */
+static bool is_about_model(const struct npuq_record *record)
+{
+	return record->op.op_index == NPUQ_OP_WHOLE_MODEL && !*record->op_name;
+}
+
+/* Whether the dump's own tensors are the operator's, and not its model's. */
 static bool has_op_tensors(const struct npuq_incident *incident)
 {
-	return incident->op && (incident->record->op.op_index != NPUQ_OP_WHOLE_MODEL ||
-				!incident->record->tensor_count);
+	return incident->op &&
+	       (!is_about_model(incident->record) || !incident->record->tensor_count);
 }
 
 static int set_names(struct npuq_incident *incident)
@@ -49,7 +55,7 @@ static int set_names(struct npuq_incident *incident)
 	if (has_op_tensors(incident)) {
 		name = incident->op->name;
 		type = type.length ? type : incident->op->type;
-	} else if (record->op.op_index == NPUQ_OP_WHOLE_MODEL) {
+	} else if (is_about_model(record)) {
 		name = incident->model.dbg ? npuq_dbg_model_name(incident->model.dbg) : name;
 		type = NPUQ_TEXT("Model");
 	}
@@ -116,19 +122,34 @@ static const struct npuq_dbg_tensor *known_tensors(const struct npuq_incident *i
 	return role == NPUQ_INPUT ? incident->op->inputs : incident->op->outputs;
 }
 
+/* Where the dump's own tensors start in the record. Those before are of the model around it. */
+static uint32_t first_own_tensor(const struct npuq_record *record)
+{
+	if (record->op.op_index != NPUQ_OP_WHOLE_MODEL || is_about_model(record))
+		return 0;
+	return record->tensor_count - record->op_tensor_count;
+}
+
 /* Those that the model lists and the record lacks are named as missing. */
 static int add_role(struct npuq_incident *incident, struct npuq_dump_tensor *tensors,
-		    enum npuq_role role)
+		    enum npuq_role role, bool of_model)
 {
 	static const enum npuq_dump_role dump_roles[] = { NPUQ_DUMP_INPUT, NPUQ_DUMP_OUTPUT,
 							  NPUQ_DUMP_WORKSPACE };
-	const struct npuq_record_tensor *next = incident->record->tensors;
-	const struct npuq_record_tensor *end = next + incident->record->tensor_count;
-	size_t known_count;
-	const struct npuq_dbg_tensor *known = known_tensors(incident, role, &known_count);
+	const struct npuq_record *record = incident->record;
+	const struct npuq_record_tensor *own = record->tensors + first_own_tensor(record);
+	const struct npuq_record_tensor *next = of_model ? record->tensors : own;
+	const struct npuq_record_tensor *end =
+		of_model ? own : record->tensors + record->tensor_count;
+	size_t known_count = 0, before = incident->dump.tensor_count;
+	const struct npuq_dbg_tensor *known =
+		of_model ? NULL : known_tensors(incident, role, &known_count);
+	uint32_t index = before && tensors[before - 1].role == dump_roles[role] ?
+				 tensors[before - 1].index + 1 :
+				 0;
 	int ret = 0;
 
-	for (uint32_t index = 0; !ret; index++) {
+	for (; !ret; index++) {
 		struct npuq_dump_tensor *to = &tensors[incident->dump.tensor_count];
 
 		while (next < end && next->role != role)
@@ -145,6 +166,7 @@ static int add_role(struct npuq_incident *incident, struct npuq_dump_tensor *ten
 			.original_dtype = NPUQ_DT_UNDEFINED,
 			.arg_index = incident->dump.tensor_count++,
 			.input_type = role == NPUQ_INPUT ? INPUT_TYPE_TENSOR : 0,
+			.of_model = of_model,
 		};
 		if (next < end)
 			take_recorded(incident->group, next++, to);
@@ -190,7 +212,8 @@ int npuq_incident_describe(struct npuq_incident *incident)
 	};
 	ret = tensors ? set_names(incident) : -ENOMEM;
 	for (enum npuq_role role = NPUQ_INPUT; !ret && role <= NPUQ_WORKSPACE; role++)
-		ret = add_role(incident, tensors, role);
+		ret = add_role(incident, tensors, role, false) ?:
+			      add_role(incident, tensors, role, true);
 	return ret;
 }
 

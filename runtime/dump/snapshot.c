@@ -113,7 +113,7 @@ static void fill_record(struct npuq_record *record, struct npuq_run *run,
 	struct npuq_shm *shm = npuq_shm_of(run->group);
 
 	memset(record, 0, offsetof(struct npuq_record, op_name));
-	record->op_name[0] = record->op_type[0] = '\0';
+	record->op_name[0] = record->op_type[0] = record->note[0] = '\0';
 	record->op = (struct npuq_record_op){
 		.step = op->step,
 		.stream = op->stream,

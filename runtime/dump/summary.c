@@ -39,6 +39,11 @@ static void print_string(FILE *to, const char *string)
 	print_text(to, (struct npuq_text){ string, strlen(string) });
 }
 
+static void print_ids(FILE *to, const struct npuq_record_op *op)
+{
+	fprintf(to, ", stream %u, task %u", op->stream, op->task);
+}
+
 static void print_op(FILE *to, const struct npuq_dbg_op *known, const struct npuq_record_op *op)
 {
 	if (known) {
@@ -49,7 +54,7 @@ static void print_op(FILE *to, const struct npuq_dbg_op *known, const struct npu
 	} else {
 		fputs(op->op_index == NPUQ_OP_WHOLE_MODEL ? "the whole model" : "unknown", to);
 	}
-	fprintf(to, ", stream %u, task %u", op->stream, op->task);
+	print_ids(to, op);
 }
 
 static void print_subject(const struct npuq_incident *incident, FILE *to)
@@ -58,12 +63,15 @@ static void print_subject(const struct npuq_incident *incident, FILE *to)
 	const struct npuq_dbg_op *op = incident->op;
 
 	fputs("operator: ", to);
-	if (!op && *record->op_name)
+	if (!op && *record->op_name) {
 		print_string(to, record->op_name);
-	else if (record->op.op_index == NPUQ_OP_NONE)
+		if (record->op.stream || record->op.task)
+			print_ids(to, &record->op);
+	} else if (record->op.op_index == NPUQ_OP_NONE) {
 		fputs("none was open", to);
-	else
+	} else {
 		print_op(to, op, &record->op);
+	}
 	if (record->op.open)
 		fprintf(to, ", open for %llu ms", record->op.age_ns / NS_PER_MS);
 	for (size_t i = 0; op && i < op->original_name_count; i++) {
@@ -76,7 +84,8 @@ static void print_subject(const struct npuq_incident *incident, FILE *to)
 		fprintf(to, ", id %u, session %llu, step %llu", record->model_id, record->session,
 			record->op.step);
 	}
-	if (op && record->op.op_index == NPUQ_OP_WHOLE_MODEL && record->tensor_count)
+	if (op && record->op.op_index == NPUQ_OP_WHOLE_MODEL && record->tensor_count &&
+	    !*record->op_name)
 		fputs("\ntensors: the model's, not the operator's", to);
 	fputc('\n', to);
 }
@@ -86,11 +95,26 @@ static void print_marks(const struct npuq_dump *dump, FILE *to)
 	for (size_t i = 0; i < dump->tensor_count; i++) {
 		const struct npuq_dump_tensor *tensor = &dump->tensors[i];
 
+		if (tensor->of_model)
+			fprintf(to, "%s %u: the model's, not the operator's\n",
+				npuq_dump_role_name(tensor->role), tensor->index);
 		if (tensor->mark != NPUQ_DUMP_INTACT)
 			fprintf(to, "%s %u: %s\n", npuq_dump_role_name(tensor->role), tensor->index,
 				tensor->mark == NPUQ_DUMP_MISSING ?
 					"missing" :
 					"may have changed since the trigger");
+	}
+}
+
+static void print_note(const char *note, FILE *to)
+{
+	while (*note) {
+		struct npuq_text line = { note, strcspn(note, "\n") };
+
+		fputs("note: ", to);
+		print_text(to, line);
+		fputc('\n', to);
+		note += line.length + (note[line.length] == '\n');
 	}
 }
 
@@ -121,6 +145,7 @@ void npuq_incident_summarize(const struct npuq_incident *incident, FILE *to)
 	fprintf(to, "error code: %u\ntransaction id: %llu\n", record->error_code,
 		record->op.transaction_id);
 	print_marks(&incident->dump, to);
+	print_note(record->note, to);
 	print_recent(incident, to);
 }
 

@@ -10,9 +10,11 @@
 void npuq_record_bound(struct npuq_record *record)
 {
 	record->tensor_count = npuq_min(record->tensor_count, NPUQ_MAX_TENSORS);
+	record->op_tensor_count = npuq_min(record->op_tensor_count, record->tensor_count);
 	record->recent_count = npuq_min(record->recent_count, NPUQ_MAX_RECENT);
 	record->driver_data_size = npuq_min(record->driver_data_size, NPUQ_DRIVER_DATA_SIZE);
 	record->comm[NPUQ_COMM_SIZE - 1] = '\0';
+	record->note[NPUQ_NOTE_SIZE - 1] = '\0';
 	record->op_name[NPUQ_OP_NAME_SIZE - 1] = '\0';
 	record->op_type[NPUQ_OP_TYPE_SIZE - 1] = '\0';
 	for (uint32_t i = 0; i < record->tensor_count; i++) {

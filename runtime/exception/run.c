@@ -55,6 +55,26 @@ static int publish_run(struct npuq_run *run, const struct npuq_run_opts *opts)
 	return ret ? npuq_group_fail(run->group, ret, "set a deadline") : 0;
 }
 
+static void list_run(struct npuq_run *run)
+{
+	pthread_mutex_lock(&run->group->runs_lock);
+	run->next = run->group->runs;
+	run->group->runs = run;
+	pthread_mutex_unlock(&run->group->runs_lock);
+}
+
+static void unlist_run(struct npuq_run *run)
+{
+	struct npuq_run **link = &run->group->runs;
+
+	pthread_mutex_lock(&run->group->runs_lock);
+	while (*link && *link != run)
+		link = &(*link)->next;
+	if (*link)
+		*link = run->next;
+	pthread_mutex_unlock(&run->group->runs_lock);
+}
+
 int npuq_run_open(struct npuq_group *group, struct npuq_model *model,
 		  const struct npuq_run_opts *opts, struct npuq_run **out)
 {
@@ -82,11 +102,13 @@ int npuq_run_open(struct npuq_group *group, struct npuq_model *model,
 	if (model)
 		model->references++;
 	ret = publish_run(run, &ours) ?: npuq_engine_open(run, &ours);
-	if (ret)
+	if (ret) {
 		npuq_run_close(run);
-	else
-		*out = run;
-	return ret;
+		return ret;
+	}
+	list_run(run);
+	*out = run;
+	return 0;
 }
 
 static void end_op(struct npuq_run *run, uint32_t slot)
@@ -109,6 +131,7 @@ static void end_op(struct npuq_run *run, uint32_t slot)
 
 static void withdraw_run(struct npuq_run *run)
 {
+	unlist_run(run);
 	if (run->entry) {
 		for (uint32_t slot = 0; slot < run->op_count; slot++) {
 			if (!npuq_op_is_open(run->area, &run->area->ops[slot]))

@@ -21,6 +21,8 @@ struct npuq_run {
 	struct npuq_shm_run *entry;
 	struct npuq_shm_mbuf *area_mbuf;
 	struct npuq_device_reader *device_reader;
+	/* In the group's list. */
+	struct npuq_run *next;
 };
 
 /* Checks an operand and puts it in the group's terms. @mbuf receives its mbuf, or null. */

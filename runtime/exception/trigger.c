@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <stdio.h>
 #include <stdlib.h>
 
 #include <npuq/trigger.h>
@@ -13,6 +14,7 @@
 struct firing {
 	struct npuq_group *group;
 	struct npuq_device_reader *device_reader;
+	bool lacked_room;
 	struct npuq_ioc_trigger request;
 	struct npuq_ioc_tensor tensors[NPUQ_MAX_TENSORS];
 };
@@ -24,9 +26,13 @@ static void snapshot_device(struct firing *firing, uint64_t address, struct npuq
 	struct npuq_shm *shm = npuq_shm_of(firing->group);
 	struct npuq_shm_mbuf *copy;
 
-	if (!reader || npuq_patiently(shm, npuq_shm_alloc_in(shm, NPUQ_HEAP_EVIDENCE, NPUQ_HELD,
-							     tensor->size, &copy)))
+	if (!reader)
 		return;
+	if (npuq_patiently(shm, npuq_shm_alloc_in(shm, NPUQ_HEAP_EVIDENCE, NPUQ_HELD, tensor->size,
+						  &copy))) {
+		firing->lacked_room = true;
+		return;
+	}
 	if (reader->read(reader, address, npuq_data_of(shm, copy), tensor->size)) {
 		npuq_shm_free(shm, NULL, copy);
 		return;
@@ -91,6 +97,16 @@ static int set_text(char *to, size_t size, const char *text)
 	return 0;
 }
 
+static void set_note(struct firing *firing, const char *note)
+{
+	snprintf(
+		firing->request.note, NPUQ_NOTE_SIZE, "%s%s",
+		firing->lacked_room ?
+			"the group had no room to copy a tensor from the device; collect its records, or raise its --size\n" :
+			"",
+		note ?: "");
+}
+
 static int prepare(struct firing *firing, const struct npuq_trigger_opts *opts)
 {
 	struct npuq_run *run = opts->op ? opts->op->run : opts->run;
@@ -104,8 +120,11 @@ static int prepare(struct firing *firing, const struct npuq_trigger_opts *opts)
 				 0;
 	if (ret)
 		return ret;
-	if (run && run->group != firing->group)
-		return npuq_fail(-EXDEV, "the run belongs to another group or member");
+	if ((run && run->group != firing->group) ||
+	    (opts->model && opts->model->group != firing->group))
+		return npuq_fail(-EXDEV, "the run or model belongs to another group or member");
+	if (opts->in_model && (!slot || slot->op_index != NPUQ_OP_WHOLE_MODEL))
+		return npuq_fail(-EINVAL, "in_model needs an open bracket around a whole model");
 	firing->device_reader = opts->device_reader ?: run ? run->device_reader : NULL;
 	request->error_code = opts->error_code;
 	request->device = opts->device;
@@ -113,6 +132,10 @@ static int prepare(struct firing *firing, const struct npuq_trigger_opts *opts)
 	request->task = opts->task.task;
 	request->run = run ? run->entry - npuq_shm_of(run->group)->header->runs + 1 : 0;
 	request->op_serial = slot ? opts->op->serial : 0;
+	request->model =
+		opts->model ? npuq_shm_handle(npuq_shm_of(firing->group), opts->model->mbuf) : 0;
+	request->flags = opts->in_model ? NPUQ_TRIGGER_IN_MODEL : 0;
+	request->op_tensor_count = opts->in_model ? opts->tensor_count : 0;
 
 	for (uint32_t i = 0; slot && i < npuq_op_operand_count(slot); i++)
 		add_operand(firing, &slot->operands[i]);
@@ -121,6 +144,7 @@ static int prepare(struct firing *firing, const struct npuq_trigger_opts *opts)
 		if (ret)
 			return npuq_fail(ret, "tensor %u: %s", i, npuq_last_error());
 	}
+	set_note(firing, opts->note);
 	return 0;
 }
 

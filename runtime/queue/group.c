@@ -145,6 +145,7 @@ int npuq_group_open(const char *name, const struct npuq_group_opts *opts, struct
 	group->references = 1;
 	memcpy(group->name, request.name, sizeof(group->name));
 	pthread_mutex_init(&group->lock, NULL);
+	pthread_mutex_init(&group->runs_lock, NULL);
 	group->queue_handles = calloc(NPUQ_MAX_QUEUES, sizeof(*group->queue_handles));
 
 	enter_registry();

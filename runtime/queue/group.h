@@ -46,6 +46,10 @@ struct npuq_group {
 	void *buffers;
 	struct npuq_watches watches;
 	struct npuq_group_guest *guest;
+
+	/* This member's runs. While the lock is held none of them closes. */
+	pthread_mutex_t runs_lock;
+	struct npuq_run *runs;
 };
 
 extern struct npuq_group *npuq_open_groups[NPUQ_MAX_OPEN_GROUPS]

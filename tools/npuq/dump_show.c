@@ -164,6 +164,8 @@ static void print_description(FILE *to, const struct npuq_dump_tensor *each,
 		print_safely(to, each->original_name);
 	}
 	putc('\n', to);
+	if (each->of_model)
+		fputs("    THE MODEL'S: it belongs to the whole model, not to this operator\n", to);
 	if (each->mark == NPUQ_DUMP_MISSING)
 		fputs("    MISSING: it was out of reach, and the dump has none of its bytes\n", to);
 	if (each->mark == NPUQ_DUMP_MAY_HAVE_CHANGED)
@@ -265,6 +267,7 @@ static int add_json_tensor(json_t *tensors, const struct show *show, const struc
 					       json_sprintf("0x%" PRIx64, each->offset),
 					       "arg_index", (json_int_t)each->arg_index,
 					       "input_type", (json_int_t)each->input_type));
+	json_object_set_new(json, "of_model", json_boolean(each->of_model));
 	if (overflow)
 		json_object_set_new(json, "overflow", json_loads(overflow, 0, NULL));
 	else if (details.summary.has_stats)

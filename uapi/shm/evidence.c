@@ -93,19 +93,24 @@ static bool tenure_lasts(struct npuq_shm_mbuf *mbuf, __u64 handle)
 	       npuq_state_serial(state) == npuq_handle_serial(handle);
 }
 
+/* A model is never cached, so the lock alone keeps its block in place. */
+void npuq_pin_model(struct npuq_shm *shm, __u64 handle, struct npuq_shm_record *slot)
+{
+	struct npuq_shm_mbuf *model = npuq_shm_mbuf(shm, npuq_handle_index(handle));
+
+	if (tenure_lasts(model, handle))
+		slot->record.model = npuq_records_pin(shm, slot, model, 0, READ_ONCE(model->size));
+}
+
 static void describe_run(struct npuq_shm *shm, const struct npuq_run_view *run,
 			 struct npuq_shm_record *slot)
 {
-	struct npuq_shm_mbuf *model = npuq_shm_mbuf(shm, npuq_handle_index(run->run.model));
-
 	slot->record.session = run->run.session;
 	slot->record.device = run->run.device;
 	slot->record.model_id = run->run.model_id;
 	slot->record.exception_level = run->run.exception_level;
 	describe_recent(run, &slot->record);
-	/* A model is never cached, so the lock alone keeps its block in place. */
-	if (tenure_lasts(model, run->run.model))
-		slot->record.model = npuq_records_pin(shm, slot, model, 0, READ_ONCE(model->size));
+	npuq_pin_model(shm, run->run.model, slot);
 }
 
 struct npuq_shm_record *npuq_start_record(struct npuq_shm *shm, const struct npuq_subject *subject)

@@ -27,6 +27,8 @@ __u64 npuq_describe_op(const struct npuq_run_view *run, const struct npuq_shm_op
 
 /* Under the lock: a record of all but the operator, or null if there is no room. */
 struct npuq_shm_record *npuq_start_record(struct npuq_shm *shm, const struct npuq_subject *subject);
+/* Under the lock: gives the record the registered model with @handle, if that is still there. */
+void npuq_pin_model(struct npuq_shm *shm, __u64 handle, struct npuq_shm_record *slot);
 /* Under the lock: adds the tensors of the subject's operator, which has @serial. */
 void npuq_pin_op(struct npuq_shm *shm, const struct npuq_subject *subject, __u64 serial,
 		 struct npuq_shm_record *slot);

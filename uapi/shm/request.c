@@ -97,10 +97,24 @@ static void pin_tensor(struct npuq_shm *shm, const struct npuq_ioc_tensor *tenso
 					NPUQ_EVIDENCE_MAY_HAVE_CHANGED;
 }
 
+static void place_in_model(const struct npuq_ioc_trigger *request, struct npuq_record *record)
+{
+	record->op.op_index = NPUQ_OP_WHOLE_MODEL;
+	record->op.stream = request->stream;
+	record->op.task = request->task;
+	record->op_tensor_count = request->op_tensor_count;
+	/* Another thread may have ended the model, and reused its memory, during the copying. */
+	for (__u32 i = 0; !record->op.open && i + request->op_tensor_count < record->tensor_count;
+	     i++)
+		if (record->tensors[i].evidence == NPUQ_EVIDENCE_EXACT)
+			record->tensors[i].evidence = NPUQ_EVIDENCE_MAY_HAVE_CHANGED;
+}
+
 static int capture_own(struct npuq_shm *shm, const struct npuq_ioc_trigger *request,
 		       const struct npuq_ioc_tensor *tensors, __u64 transaction_id)
 {
 	struct npuq_subject subject = { NPUQ_CAUSE_REQUEST, request->error_code, shm->member };
+	bool has_task = request->run || request->stream || request->task;
 	struct npuq_shm_record *slot;
 	struct npuq_record *record;
 	struct npuq_run_view run;
@@ -127,17 +141,22 @@ static int capture_own(struct npuq_shm *shm, const struct npuq_ioc_trigger *requ
 		.transaction_id = transaction_id,
 		.stream = request->stream,
 		.task = request->task,
-		.op_index = request->run ? NPUQ_OP_BY_ID : NPUQ_OP_NONE,
+		.op_index = has_task ? NPUQ_OP_BY_ID : NPUQ_OP_NONE,
 	};
 	if (!request->run)
 		record->device = request->device;
+	if (request->model && !record->model.size)
+		npuq_pin_model(shm, request->model, slot);
 	if (subject.op && READ_ONCE(subject.op->serial) == request->op_serial)
 		npuq_describe_op(&run, subject.op, &record->op);
 	memcpy(record->op_name, request->op_name, strlen(request->op_name));
 	memcpy(record->op_type, request->op_type, strlen(request->op_type));
+	memcpy(record->note, request->note, strlen(request->note));
 	record->tensor_count = request->tensor_count;
 	for (__u32 i = 0; i < request->tensor_count; i++)
 		pin_tensor(shm, &tensors[i], slot, &record->tensors[i]);
+	if (request->flags & NPUQ_TRIGGER_IN_MODEL)
+		place_in_model(request, record);
 	npuq_records_commit(shm, slot);
 	npuq_shm_unlock(shm);
 	return 1;
@@ -149,11 +168,15 @@ int npuq_capture_request(struct npuq_shm *shm, const struct npuq_ioc_trigger *re
 	__u64 snapshots = 0, transaction_id = 0;
 	int ret = 0;
 
+	if (request->flags & ~NPUQ_TRIGGER_IN_MODEL ||
+	    request->op_tensor_count > request->tensor_count)
+		return -EINVAL;
 	if (request->member)
 		return npuq_patiently(shm, npuq_capture_member(shm, request->member,
 							       request->error_code));
 	if (strnlen(request->op_name, NPUQ_OP_NAME_SIZE) == NPUQ_OP_NAME_SIZE ||
-	    strnlen(request->op_type, NPUQ_OP_TYPE_SIZE) == NPUQ_OP_TYPE_SIZE)
+	    strnlen(request->op_type, NPUQ_OP_TYPE_SIZE) == NPUQ_OP_TYPE_SIZE ||
+	    strnlen(request->note, NPUQ_NOTE_SIZE) == NPUQ_NOTE_SIZE)
 		return -ENAMETOOLONG;
 	for (__u32 i = 0; !ret && i < request->tensor_count; i++)
 		ret = check_tensor(shm, &tensors[i], &transaction_id);

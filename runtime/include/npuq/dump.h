@@ -46,6 +46,8 @@ struct npuq_dump_tensor {
 	uint32_t arg_index;
 	/* Of inputs in exception dumps: 2 for a tensor, 7 for tiling data. */
 	uint32_t input_type;
+	/* It is of the whole model that the operator ran in, and follows the operator's own. */
+	bool of_model;
 };
 
 /* CANN's compare tool wants the first value to be a JSON object with the key "threadMode". */

@@ -28,6 +28,18 @@ struct npuq_trigger_opts {
 	unsigned int tensor_count;
 	/* Default: the run's. */
 	struct npuq_device_reader *device_reader;
+	/* Explains the task's name if there is no run, or the run has no model. */
+	struct npuq_model *model;
+	/*
+	 * Lines for the dump's summary, cut at NPUQ_NOTE_SIZE. They are read after the device, so
+	 * the reader may add why it failed.
+	 */
+	const char *note;
+	/*
+	 * @op is a whole model (else -EINVAL), and @task and @tensors are of an operator inside it.
+	 * The dump is that operator's, and the model's tensors follow its own, marked as the model's.
+	 */
+	bool in_model;
 };
 
 /*
