@@ -2,6 +2,7 @@
 #ifndef NPUQ_H
 #define NPUQ_H
 
+#include <npuq/acl.h>
 #include <npuq/base.h>
 #include <npuq/channel.h>
 #include <npuq/collect.h>

@@ -13,6 +13,7 @@ flags_for = $(strip \
 	$(if $(filter runtime/% uapi/%,$(1)),$(private_flags)) \
 	$(if $(filter tools/%,$(1)),$(public_flags)) \
 	$(if $(filter tests/selftests/%,$(1)),$(selftest_flags)) \
+	$(if $(filter tests/acl/%,$(1)),$(fake_acl_flags)) \
 	$(if $(filter tests/bench/%,$(1)),$(call bench_flags_for,$(1:tests/bench/%=%))))
 
 .PHONY: lint lint-all lint-format lint-shell lint-checkpatch lint-module lint-exports

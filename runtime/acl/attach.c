@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* Taking a place among AscendCL's exception callbacks, and giving it back. */
+#include <stdlib.h>
+
+#include <npuq/graph.h>
+
+#include "acl/fault.h"
+#include "common/error.h"
+#include "queue/group.h"
+
+/* AscendCL gives a callback no pointer of its own, so a process has one hook. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct npuq_acl_hook hook;
+static struct npuq_acl_opts chosen;
+static bool has_slot;
+
+/* Unregistering does not wait for running calls, so this one may come after the detach. */
+static void on_fault(struct aclrtExceptionInfo *info)
+{
+	acl_callback_fn callback;
+
+	pthread_mutex_lock(&lock);
+	if (hook.group && npuq_acl_record_fault(&hook, info))
+		npuq_log(NPUQ_LOG_WARNING, "a device fault has no record: %s", npuq_last_error());
+	callback = chosen.callback;
+	pthread_mutex_unlock(&lock);
+	if (callback)
+		callback(info);
+}
+
+static int install(void)
+{
+	const struct npuq_acl_calls *acl = &hook.calls;
+	int status;
+
+	has_slot = acl->set_callback && (chosen.callback || !acl->add_callback);
+	if (has_slot && !chosen.callback && !chosen.no_callback)
+		return npuq_fail(
+			-EBUSY,
+			"this AscendCL has room for one exception callback; give the application's as npuq_acl_opts.callback, or set no_callback if it has none");
+	status = has_slot ? acl->set_callback(on_fault) : acl->add_callback(on_fault);
+	return status ? npuq_fail(-EIO, "AscendCL refused the exception callback with status %d",
+				  status) :
+			0;
+}
+
+static void uninstall(void)
+{
+	int status = has_slot ? hook.calls.set_callback(chosen.callback) :
+				hook.calls.remove_callback(on_fault);
+
+	if (status)
+		npuq_log(NPUQ_LOG_WARNING, "AscendCL kept the exception callback, with status %d",
+			 status);
+}
+
+static int take_group(void)
+{
+	int ret = chosen.group ? npuq_group_check(chosen.group) :
+				 npuq_group_open(NULL, NULL, &hook.group);
+
+	if (!ret && chosen.group) {
+		hook.group = chosen.group;
+		npuq_group_get(hook.group);
+	}
+	return ret;
+}
+
+static void leave_group(void)
+{
+	while (hook.model_count)
+		npuq_model_close(hook.models[--hook.model_count]);
+	free(hook.models);
+	hook.models = NULL;
+	if (!chosen.group)
+		npuq_group_close(hook.group);
+	else if (hook.group)
+		npuq_group_put(hook.group);
+	hook.group = NULL;
+}
+
+/* A model that is attached twice must not become its own rival for an operator's name. */
+static bool has_model(const struct npuq_dbg *dbg)
+{
+	struct npuq_bytes bytes = npuq_dbg_bytes(dbg);
+
+	for (size_t i = 0; i < hook.model_count; i++) {
+		struct npuq_bytes known = npuq_dbg_bytes(hook.models[i]->info.dbg);
+
+		if (known.size == bytes.size && !memcmp(known.data, bytes.data, bytes.size))
+			return true;
+	}
+	return false;
+}
+
+static int add_model(const struct npuq_dbg *dbg)
+{
+	struct npuq_model **models;
+	int ret;
+
+	if (!dbg || has_model(dbg))
+		return 0;
+	models = reallocarray(hook.models, hook.model_count + 1, sizeof(struct npuq_model *));
+	if (!models)
+		return npuq_fail_nomem();
+	hook.models = models;
+	ret = npuq_model_register(hook.group, dbg, NULL, &models[hook.model_count]);
+	hook.model_count += !ret;
+	return ret;
+}
+
+static int start(const struct npuq_dbg *dbg, const struct npuq_acl_opts *opts)
+{
+	int ret = npuq_acl_find_calls(&hook.calls);
+
+	chosen = *opts;
+	ret = ret ?: take_group();
+	ret = ret ?: add_model(dbg);
+	ret = ret ?: install();
+	if (ret)
+		leave_group();
+	return ret;
+}
+
+static void stop(void)
+{
+	if (hook.group) {
+		uninstall();
+		leave_group();
+	}
+}
+
+int npuq_acl_attach(const char *model, const struct npuq_acl_opts *opts)
+{
+	struct npuq_dbg *dbg = NULL;
+	struct npuq_acl_opts ours;
+	int ret = npuq_copy_opts(&ours, sizeof(ours), opts);
+
+	if (!ret && model)
+		ret = npuq_dbg_load(model, &dbg);
+	if (ret)
+		return ret;
+	pthread_mutex_lock(&lock);
+	/* The group was closed under the hook, or is the parent's. */
+	if (hook.group && !hook.group->open)
+		stop();
+	if (!hook.group)
+		ret = start(dbg, &ours);
+	else if (opts && (ours.group != chosen.group || ours.callback != chosen.callback))
+		ret = npuq_fail(-EALREADY, "the hook is attached with another group or callback");
+	else
+		ret = add_model(dbg);
+	pthread_mutex_unlock(&lock);
+	npuq_dbg_close(dbg);
+	return ret;
+}
+
+void npuq_acl_detach(void)
+{
+	pthread_mutex_lock(&lock);
+	stop();
+	pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* Exception dumps for an AscendCL application. Both calls are thread-safe. */
+#ifndef NPUQ_ACL_H
+#define NPUQ_ACL_H
+
+#include <npuq/group.h>
+
+struct aclrtExceptionInfo;
+
+/*
+ * Older releases of AscendCL have one slot for an exception callback, and no way to read it. There
+ * attaching fails with -EBUSY unless @callback or @no_callback says what the application has.
+ */
+struct npuq_acl_opts {
+	size_t struct_size;
+	/* Brackets join a record only in this group. Default: the hook joins the default group. */
+	struct npuq_group *group;
+	/*
+	 * What the application gives to aclrtSetExceptionInfoCallback(). The hook takes its place,
+	 * calls it after each fault is recorded, and puts it back on detaching.
+	 */
+	void (*callback)(struct aclrtExceptionInfo *info);
+	/* The application never calls aclrtSetExceptionInfoCallback(). */
+	bool no_callback;
+};
+
+/*
+ * From now on each device fault fires a trigger with the failing operator and its tensors. @model
+ * is the path of an .om, a .dbg or its JSON form, which supplies types, original names and original
+ * shapes; it may be null. Call again for each further model, with null or the same @opts (else
+ * -EALREADY). Fails with -ENOSYS if the process has not loaded AscendCL, with -EIO if that refuses
+ * the callback, and as npuq_dbg_load() does. A forked child has to attach for itself.
+ */
+NPUQ_API int npuq_acl_attach(const char *model, const struct npuq_acl_opts *opts);
+
+/* Waits for a fault that is being recorded, and undoes every attach. Do it before closing @group. */
+NPUQ_API void npuq_acl_detach(void);
+
+#endif
