@@ -14,7 +14,7 @@
 /* The magic, two bytes of version, and in version 1 two bytes of header length. */
 #define PREFIX_SIZE 10
 #define HEADER_ALIGNMENT 64
-#define MAX_HEADER 1024
+#define MAX_HEADER NPUQ_NPY_HEADER_SIZE
 #define WIDENED_AT_ONCE ((size_t)65536)
 
 /* numpy's code for @plan's elements as they are, or null if they must be widened. */
@@ -31,16 +31,11 @@ static const char *numpy_code(const struct npuq_plan *plan)
 	return plan->encoding == NPUQ_F64 ? "<c16" : plan->encoding == NPUQ_F32 ? "<c8" : NULL;
 }
 
-static int write_header(struct npuq_file *file, const struct npuq_plan *plan)
+static size_t format_header(char header[MAX_HEADER], const char *code, struct npuq_dims shape)
 {
-	const char *code = numpy_code(plan) ?: plan->values_per_element == 1 ? "<f4" : "<c8";
-	const int64_t flat = (int64_t)plan->view.elements;
-	struct npuq_dims shape = plan->view.shape;
-	char header[MAX_HEADER] = MAGIC "\x01";
 	size_t length = PREFIX_SIZE, padded;
 
-	if (!shape.rank || shape.rank > NPUQ_NPY_MAX_RANK)
-		shape = (struct npuq_dims){ &flat, 1 };
+	memcpy(header, MAGIC "\x01", MAGIC_SIZE + 2);
 	length += sprintf(header + length, "{'descr': '%s', 'fortran_order': False, 'shape': (",
 			  code);
 	for (size_t i = 0; i < shape.rank; i++)
@@ -51,7 +46,39 @@ static int write_header(struct npuq_file *file, const struct npuq_plan *plan)
 	header[padded - 1] = '\n';
 	header[PREFIX_SIZE - 2] = (char)(padded - PREFIX_SIZE);
 	header[PREFIX_SIZE - 1] = (char)((padded - PREFIX_SIZE) >> 8);
-	return npuq_file_write(file, header, padded);
+	return padded;
+}
+
+static int write_header(struct npuq_file *file, const struct npuq_plan *plan)
+{
+	const char *code = numpy_code(plan) ?: plan->values_per_element == 1 ? "<f4" : "<c8";
+	const int64_t flat = (int64_t)plan->view.elements;
+	struct npuq_dims shape = plan->view.shape;
+	char header[MAX_HEADER];
+
+	if (!shape.rank || shape.rank > NPUQ_NPY_MAX_RANK)
+		shape = (struct npuq_dims){ &flat, 1 };
+	return npuq_file_write(file, header, format_header(header, code, shape));
+}
+
+int npuq_npy_header(const struct npuq_tensor_desc *desc, char header[NPUQ_NPY_HEADER_SIZE])
+{
+	struct npuq_dims shape = { desc->shape.dims, desc->shape.rank };
+	struct npuq_plan plan;
+	uint64_t size;
+	int ret;
+
+	if (shape.rank > NPUQ_MAX_RANK)
+		return npuq_fail(-EINVAL, "a shape has at most %d dimensions", NPUQ_MAX_RANK);
+	ret = npuq_plan_make(&(struct npuq_tensor){ .dtype = desc->dtype }, NPUQ_ORDER_DEVICE,
+			     &plan);
+	if (ret)
+		return ret;
+	if (!plan.view.numeric || !numpy_code(&plan))
+		return npuq_fail(-ENOTSUP, "numpy has no type for %s",
+				 npuq_dtype_name(desc->dtype) ?: "this tensor");
+	return npuq_tensor_size(desc->dtype, shape.dims, shape.rank, &size) ?:
+		       (int)format_header(header, numpy_code(&plan), shape);
 }
 
 static int write_slab(const struct npuq_plan *plan, const uint8_t *values, size_t count, void *file)

@@ -20,6 +20,7 @@ struct options {
 	uint64_t count;
 	int64_t timeout_ns;
 	bool drops;
+	bool raw;
 };
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)
@@ -35,6 +36,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return 0;
 	case 'n':
 		options->count = parse_number(state, arg, 0, UINT64_MAX - 1);
+		return 0;
+	case 'r':
+		options->raw = true;
 		return 0;
 	case OPTION_TIMEOUT:
 		options->timeout_ns = parse_duration(state, arg);
@@ -66,20 +70,52 @@ static int find_last_number(const char *folder, uint64_t *last)
 	return EXIT_SUCCESS;
 }
 
-/* A chain is written as one file. Another recv may be taking numbers in the same folder. */
-static int save(struct npuq_mbuf *message, const char *folder, uint64_t *last, char path[PATH_SIZE])
+/* The length of the message's .npy header, or 0 unless it is exactly one array that numpy knows. */
+static size_t npy_header(struct npuq_mbuf *message, char header[NPUQ_NPY_HEADER_SIZE])
 {
+	struct npuq_tensor_desc desc;
+	uint64_t size;
+	int length;
+
+	if (npuq_mbuf_chain_count(message) != 1 || npuq_flow_get_tensor(message, &desc) ||
+	    npuq_tensor_size(desc.dtype, desc.shape.dims, desc.shape.rank, &size) ||
+	    size != npuq_mbuf_length(message))
+		return 0;
+	length = npuq_npy_header(&desc, header);
+	return length < 0 ? 0 : length;
+}
+
+/* Another recv may be taking numbers in the same folder, for files of either kind. */
+static void name_next(const char *folder, bool npy, uint64_t *last, char path[PATH_SIZE])
+{
+	int stem;
+
+	do {
+		stem = snprintf(path, PATH_SIZE, "%.*s/%0*" PRIu64, PATH_MAX, folder, NUMBER_DIGITS,
+				++*last);
+		memcpy(path + stem, npy ? ".bin" : ".npy", sizeof(".npy"));
+	} while (!access(path, F_OK));
+	memcpy(path + stem, npy ? ".npy" : ".bin", sizeof(".npy"));
+}
+
+/* A chain is written as one file. */
+static int save(struct npuq_mbuf *message, const struct options *options, uint64_t *last,
+		char path[PATH_SIZE])
+{
+	char header[NPUQ_NPY_HEADER_SIZE];
+	size_t header_length = options->raw ? 0 : npy_header(message, header);
 	unsigned int count = npuq_mbuf_chain_count(message);
 	struct npuq_file *file;
 	struct npuq_mbuf *part;
 	int ret;
 
 	do {
-		snprintf(path, PATH_SIZE, "%.*s/%0*" PRIu64 ".bin", PATH_MAX, folder, NUMBER_DIGITS,
-			 ++*last);
+		name_next(options->folder, header_length, last, path);
 		ret = npuq_file_create(path, NPUQ_FILE_PRIVATE, &file);
 		if (ret)
 			break;
+		if (header_length)
+			npuq_file_write(file, header, header_length);
 		for (unsigned int i = 0; i < count && !npuq_mbuf_chain_get(message, i, &part); i++)
 			npuq_file_write(file, npuq_mbuf_data(part), npuq_mbuf_length(part));
 		ret = npuq_file_commit(file);
@@ -119,7 +155,7 @@ static int receive(const struct options *options, struct npuq_queue *queue, uint
 		if (ret)
 			break;
 		lock = lock_folder(options->folder);
-		ret = save(message, options->folder, last, path);
+		ret = save(message, options, last, path);
 		npuq_mbuf_free(message);
 		if (!ret && !options->drops) {
 			ret = npuq_queue_consume(queue, position);
@@ -139,12 +175,13 @@ int run_recv(int argc, char **argv)
 		{ "count", 'n', "N", 0, "Stop after N messages; default: at a signal" },
 		{ "timeout", OPTION_TIMEOUT, "TIME", 0,
 		  "Fail after waiting this long for a message" },
+		{ "raw", 'r', NULL, 0, "Write a tensor as its bare bytes, not as a .npy file" },
 		{},
 	};
 	static const struct argp_child children[] = { { &queue_argp }, {} };
 	static const struct argp argp = {
 		known, parse_option, "QUEUE --out DIR",
-		"Write each message to a file; the names sort in the order of arrival. The queue and its group are created if they are missing.",
+		"Write each message to a file; the names sort in the order of arrival. A message with a tensor description becomes a .npy file. The queue and its group are created if they are missing.",
 		children
 	};
 	struct options options = { .queue.queue.use = NPUQ_CONSUMER,

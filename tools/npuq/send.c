@@ -12,6 +12,7 @@ struct options {
 	int64_t timeout_ns;
 	char **files;
 	int file_count;
+	bool raw;
 };
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)
@@ -24,6 +25,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return 0;
 	case OPTION_TIMEOUT:
 		options->timeout_ns = parse_duration(state, arg);
+		return 0;
+	case 'r':
+		options->raw = true;
 		return 0;
 	case ARGP_KEY_ARGS:
 		if (!options->queue.queue_name)
@@ -71,26 +75,83 @@ static int check_sizes(const struct options *options, struct npuq_group *group)
 	return exit_status;
 }
 
-static int read_message(FILE *file, const char *path, struct npuq_group *group, int64_t timeout_ns,
-			struct npuq_mbuf **mbuf)
+static bool is_named_npy(const char *path)
 {
+	return !strcasecmp(strrchr(path, '.') ?: "", ".npy");
+}
+
+/* Returns null, or why the file has no description. */
+static const char *describe_npy(const char *path, struct npuq_tensor_desc *desc, uint64_t *size)
+{
+	const struct npuq_tensor *tensor;
+	struct npuq_dump *array;
+	const char *obstacle = NULL;
+
+	if (npuq_dump_open(path, &array))
+		return npuq_last_error();
+	tensor = &array->tensors->tensor;
+	if (strcmp(array->container, "npy")) {
+		obstacle = "it is not a .npy file";
+	} else if (tensor->shape.rank > NPUQ_MAX_RANK) {
+		obstacle = "it has too many dimensions for a description";
+	} else {
+		*desc = (struct npuq_tensor_desc){ tensor->dtype,
+						   NPUQ_FORMAT_ND,
+						   { tensor->shape.rank } };
+		memcpy(desc->shape.dims, tensor->shape.dims, tensor->shape.rank * sizeof(int64_t));
+		*size = tensor->size;
+	}
+	npuq_dump_close(array);
+	return obstacle;
+}
+
+/*
+ * A .npy file loses its header only if recv will write the very same again. Returns how many bytes
+ * it has skipped: the header's, or none.
+ */
+static size_t skip_npy_header(FILE *file, const char *path, uint64_t file_size,
+			      struct npuq_tensor_desc *desc)
+{
+	char ours[NPUQ_NPY_HEADER_SIZE], theirs[NPUQ_NPY_HEADER_SIZE];
+	uint64_t size = 0;
+	const char *obstacle = describe_npy(path, desc, &size);
+	int length = obstacle ? 0 : npuq_npy_header(desc, ours);
+
+	if (length > 0 && length + size == file_size && fread(theirs, length, 1, file) &&
+	    !memcmp(ours, theirs, length))
+		return length;
+	fail("warning: %s goes whole, as plain bytes: %s", path,
+	     obstacle ?:
+			"it is not just one array in C order, as numpy.save(file, numpy.ascontiguousarray(array)) writes it");
+	rewind(file);
+	return 0;
+}
+
+static int read_message(FILE *file, const char *path, const struct options *options,
+			struct npuq_group *group, struct npuq_mbuf **mbuf)
+{
+	struct npuq_tensor_desc desc;
+	size_t skipped = 0, length;
 	struct stat status;
-	size_t length;
 
 	if (fstat(fileno(file), &status))
 		return fail("%s: %m", path);
-	if (npuq_mbuf_alloc(group, status.st_size, timeout_ns, mbuf))
+	if (!options->raw && is_named_npy(path))
+		skipped = skip_npy_header(file, path, status.st_size, &desc);
+	length = status.st_size - skipped;
+	if (npuq_mbuf_alloc(group, length, options->timeout_ns, mbuf) ||
+	    (skipped && npuq_flow_set_tensor(*mbuf, &desc)))
 		return fail("%s: %s", path, npuq_last_error());
-	length = fread(npuq_mbuf_data(*mbuf), 1, status.st_size, file);
-	if (length == (size_t)status.st_size && fgetc(file) == EOF && !ferror(file))
+	if (fread(npuq_mbuf_data(*mbuf), 1, length, file) == length && fgetc(file) == EOF &&
+	    !ferror(file))
 		return EXIT_SUCCESS;
 	return ferror(file) ? fail("%s: %m", path) :
 			      fail("%s: its size is not the %jd bytes that it claimed", path,
 				   (intmax_t)status.st_size);
 }
 
-static int send_file(const char *path, struct npuq_group *group, struct npuq_queue *queue,
-		     int64_t timeout_ns)
+static int send_file(const char *path, const struct options *options, struct npuq_group *group,
+		     struct npuq_queue *queue)
 {
 	FILE *file = fopen(path, "rbe");
 	struct npuq_mbuf *mbuf = NULL;
@@ -98,9 +159,9 @@ static int send_file(const char *path, struct npuq_group *group, struct npuq_que
 
 	if (!file)
 		return fail("%s: %m", path);
-	status = read_message(file, path, group, timeout_ns, &mbuf);
+	status = read_message(file, path, options, group, &mbuf);
 	fclose(file);
-	if (!status && npuq_enqueue(queue, mbuf, timeout_ns))
+	if (!status && npuq_enqueue(queue, mbuf, options->timeout_ns))
 		status = fail("%s: %s", path, npuq_last_error());
 	if (status)
 		npuq_mbuf_free(mbuf);
@@ -111,12 +172,13 @@ int run_send(int argc, char **argv)
 {
 	static const struct argp_option known[] = {
 		{ "timeout", OPTION_TIMEOUT, "TIME", 0, "Fail after waiting this long for room" },
+		{ "raw", 'r', NULL, 0, "Send a .npy file whole, like any other" },
 		{},
 	};
 	static const struct argp_child children[] = { { &queue_argp }, {} };
 	static const struct argp argp = {
 		known, parse_option, "QUEUE FILE...",
-		"Send each FILE as one message, creating the queue and its group if they are missing.",
+		"Send each FILE as one message, creating the queue and its group if they are missing. A .npy file goes as its array, with its type and shape as the tensor description.",
 		children
 	};
 	struct options options = { .queue.queue.use = NPUQ_PRODUCER, .timeout_ns = NPUQ_FOREVER };
@@ -130,7 +192,7 @@ int run_send(int argc, char **argv)
 	cancel_on_signal(group);
 	status = check_sizes(&options, group);
 	while (!status && !was_signalled() && sent < options.file_count) {
-		status = send_file(options.files[sent], group, queue, options.timeout_ns);
+		status = send_file(options.files[sent], &options, group, queue);
 		sent += !status;
 	}
 	if (sent < options.file_count)

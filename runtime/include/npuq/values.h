@@ -78,6 +78,15 @@ NPUQ_API int npuq_tensor_histogram(const struct npuq_tensor *tensor, enum npuq_o
 NPUQ_API int npuq_tensor_save_npy(const struct npuq_tensor *tensor, enum npuq_order order,
 				  const char *path, enum npuq_file_flags flags);
 
+#define NPUQ_NPY_HEADER_SIZE 1024
+
+/*
+ * Makes the header that turns a tensor's bytes, as they are, into a file for numpy.load(). Returns
+ * its length, or -ENOTSUP for a type that numpy lacks.
+ */
+NPUQ_API int npuq_npy_header(const struct npuq_tensor_desc *desc,
+			     char header[NPUQ_NPY_HEADER_SIZE]);
+
 /* How far a tensor is from a reference. Documentation/dumps.md defines each figure. */
 struct npuq_metrics {
 	double cosine;
