@@ -7,6 +7,7 @@ build_packages += libxxhash-dev
 build_packages += uuid-dev
 build_packages += libssl-dev
 
+python_packages := $(build_packages) python3-dev python3-numpy
 linux_packages := xz-utils
 kbuild_packages := libelf1
 test_packages := $(build_packages) $(linux_packages) mawk zlib1g-dev
@@ -15,6 +16,7 @@ guest_packages := $(build_packages) $(kbuild_packages) qemu-system-x86
 check-native_packages := $(test_packages)
 check-native_packages += chromium python3-numpy
 check-native_packages += iproute2 libucx-dev nftables
+check-native_packages += $(python_packages) python3-pip python3-pytest python3-setuptools python3-wheel
 check-aarch64_packages := $(test_packages) gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 check-host_packages := $(test_packages)
 check-vm_packages := $(test_packages) $(guest_packages)
@@ -22,14 +24,17 @@ check_packages := $(check-native_packages) $(check-vm_packages)
 check-deep_packages := $(check_packages)
 
 demo_packages := $(build_packages) dataset-fashion-mnist zlib1g-dev
+demo-python_packages := $(demo_packages) $(python_packages)
 demo-vm_packages := $(demo_packages) $(guest_packages)
 demo-hosts_packages := $(demo_packages) iproute2 libucx-dev mount
 
 bench_packages := $(build_packages) python3-numpy
+bench_packages += $(python_packages) python3-zmq
 bench_packages += iceoryx libdpdk-dev libiceoryx-binding-c-dev libucx-dev libzmq3-dev
 bench_packages += iperf3 mawk ucx-utils
 
 lint_packages := $(bench_packages) $(linux_packages) $(kbuild_packages) zlib1g-dev
+lint_packages += flake8 mypy
 lint_packages += clang-format clang-tidy perl shellcheck sparse
 
 # Installing as the makefiles are read puts it ahead of every recipe, even with -j.

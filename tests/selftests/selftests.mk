@@ -20,13 +20,18 @@ $(O)/selftests/%: $(O)/obj/tests/selftests/%.o $(O)/obj/tests/selftests/helpers.
 	@mkdir -p $(@D)
 	$(link) -o $@ $(filter %.o %.a,$^) $(call use_libnpuq,../..) $(libs)
 
-# This one runs the demo.
-$(O)/selftests/group/dump_demo_test: | examples
+# Each python/NAME_test.py becomes a program too.
+$(O)/selftests/python/%_test: tests/selftests/python/run | python
+	@install -D $< $@
+
+# These run the demo.
+$(O)/selftests/group/dump_demo_test $(O)/selftests/python/package_test: | examples
 
 # TESTS picks folders or programs, as in TESTS='files group/queue'.
-TESTS ?= files group kernel
+TESTS ?= files group kernel python
 NPUQ_SAMPLES ?= ../shared/samples
 test_names := $(selftest_sources:tests/selftests/%_test.c=%)
+test_names += $(patsubst tests/selftests/%_test.py,%,$(wildcard tests/selftests/python/*_test.py))
 tests_matching = $(filter $(1:%_test=%) $(addsuffix /%,$(1:%/=%)),$(test_names))
 chosen_tests := $(call tests_matching,$(TESTS))
 ifeq ($(origin TESTS),command line)
@@ -34,7 +39,7 @@ $(foreach name,$(TESTS),$(if $(call tests_matching,$(name)),,$(error No test is 
 endif
 
 native_tests := $(filter-out kernel/%,$(chosen_tests))
-module_tests := $(filter-out files/%,$(chosen_tests))
+module_tests := $(filter-out files/% python/%,$(chosen_tests))
 host_tests := $(if $(wildcard /dev/npuq),$(module_tests))
 # Without uring_cmd only the kernel's interface differs.
 guest_tests = $(filter $(if $(filter %-no-uring-cmd,$(1)),kernel/%,%),$(module_tests))

@@ -3,6 +3,7 @@
 #
 # Sends Fashion-MNIST's test images through three processes, and kills the last one halfway.
 # Usage: demo.sh DATASET OUT [COUNT], with npuq and the examples on $PATH.
+# $FASHION_NORMALISE names another program for the second stage.
 set -eu
 dataset=$1 out=$2 count=${3:-10000}
 stages=
@@ -18,7 +19,7 @@ trap 'kill $stages 2>/dev/null || :; npuq group remove "$NPUQ_GROUP"' EXIT
 echo "Sending $count images: read -> normalise -> classify"
 fashion-read "$dataset" "$count" &
 stages=$!
-fashion-normalise &
+"${FASHION_NORMALISE:-fashion-normalise}" &
 stages="$stages $!"
 
 # This classifier hangs inside an operator, and says when.

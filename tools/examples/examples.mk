@@ -7,10 +7,13 @@ $(O)/examples/%: $(O)/obj/tools/examples/%.o $(library)
 	@mkdir -p $(@D)
 	$(link) -o $@ $< $(call use_libnpuq,..) $(libs) -lz
 
-.PHONY: examples demo demo-vm
+.PHONY: examples demo demo-python demo-vm
 examples: all $(examples)
 
-demo: examples
+demo-python: export FASHION_NORMALISE := tools/examples/fashion-normalise.py
+demo-python: python
+
+demo demo-python: examples
 	@rm -rf $(O)/demo && mkdir $(O)/demo
 	@tools/scripts/in-scratch $(O) sh tools/examples/demo.sh $(DATASET) $(O)/demo
 

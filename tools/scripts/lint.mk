@@ -7,22 +7,24 @@ kernel_files = $(filter-out uapi/shm/user.h,$(filter $(filter %.c %.h,$(module_s
 user_files = $(filter-out kmod/% tests/vm/%,$(filter %.c %.h,$(lint_files)))
 user_sources = $(filter %.c,$(user_files))
 shell_scripts = $(shell grep -lE '^$(hash)!/bin/(ba)?sh' $(lint_files) /dev/null)
+python_files = $(filter %.py %.pyi,$(lint_files))
 linted := $(O)/lint
 
 flags_for = $(strip \
 	$(if $(filter runtime/% uapi/%,$(1)),$(private_flags)) \
 	$(if $(filter tools/%,$(1)),$(public_flags)) \
+	$(if $(filter tools/python/%,$(1)),$(python_flags)) \
 	$(if $(filter tests/selftests/%,$(1)),$(selftest_flags)) \
 	$(if $(filter tests/acl/%,$(1)),$(fake_acl_flags)) \
 	$(if $(filter tests/bench/%,$(1)),$(call bench_flags_for,$(1:tests/bench/%=%))))
 
-.PHONY: lint lint-all lint-format lint-shell lint-checkpatch lint-module lint-exports
+.PHONY: lint lint-all lint-format lint-shell lint-python lint-checkpatch lint-module lint-exports
 
 lint: | $(deps)/linux
 	@$(MAKE) -s -k --output-sync O=$(linted) CFLAGS='$(CFLAGS) -Werror' lint-all
 
 ifneq ($(filter lint-all,$(MAKECMDGOALS)),)
-lint-all: lint-format lint-shell $(user_sources:%=$(O)/checked/%) \
+lint-all: lint-format lint-shell lint-python $(user_sources:%=$(O)/checked/%) \
 	$(if $(kernel_files),lint-checkpatch lint-module) \
 	$(if $(filter runtime/%,$(user_files)),lint-exports)
 endif
@@ -32,6 +34,11 @@ lint-format:
 
 lint-shell:
 	$(if $(shell_scripts),shellcheck $(shell_scripts))
+
+lint-python:
+	$(if $(python_files),flake8 $(python_files))
+	$(if $(filter tools/%,$(python_files)),MYPYPATH=tools/python mypy --strict --no-error-summary \
+		--cache-dir $(O)/mypy tools/python/npuq $(wildcard tools/examples/*.py))
 
 # Making the object is gcc's check, and brings in the headers as prerequisites.
 $(O)/checked/%.c: $(O)/obj/%.o .clang-tidy $(wildcard tests/*/.clang-tidy)

@@ -1,0 +1,76 @@
+# SPDX-License-Identifier: GPL-2.0-only OR MIT
+"""Fixtures for the tests of the Python package, and their results as TAP."""
+import json
+import os
+import subprocess
+import sys
+import uuid
+
+import pytest
+
+import npuq
+
+# The sanitizer's library is for this interpreter, and for those that python() starts.
+PRELOAD = os.environ.pop("LD_PRELOAD", "")
+outcomes = {}
+
+
+def pytest_runtest_logreport(report):
+    if outcomes.get(report.nodeid, "passed") == "passed":
+        outcomes[report.nodeid] = report.outcome
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.line(f"\n1..{len(outcomes)}")
+    for number, (test, outcome) in enumerate(outcomes.items(), 1):
+        verdict = "not ok" if outcome == "failed" else "ok"
+        skip = " # SKIP" if outcome == "skipped" else ""
+        terminalreporter.line(f"{verdict} {number} {test.partition('::test_')[2]}{skip}")
+
+
+@pytest.fixture
+def group(monkeypatch):
+    monkeypatch.setenv("NPUQ_GROUP", uuid.uuid4().hex)
+    with npuq.Group(size=4 << 20) as group:
+        yield group
+    npuq.remove_group()
+
+
+@pytest.fixture
+def queue(group):
+    return group.queue("q", depth=4)
+
+
+@pytest.fixture
+def command():
+    def run(*args):
+        result = subprocess.run(["npuq", *map(str, args)], capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return result
+    return run
+
+
+@pytest.fixture
+def status(command):
+    return lambda: json.loads(command("status", "--json").stdout)
+
+
+@pytest.fixture
+def python_environment():
+    return lambda: {**os.environ, "LD_PRELOAD": PRELOAD}
+
+
+@pytest.fixture
+def python(python_environment):
+    """Starts an interpreter on some code, and kills it when the test ends."""
+    started = []
+
+    def start(*args):
+        started.append(subprocess.Popen([sys.executable, *args], env=python_environment(),
+                                        stdout=subprocess.PIPE, text=True))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()

@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* Between tensors and arrays. numpy is called as Python calls it, so any release of it will do. */
+#include "core.h"
+
+#define DTYPE_LIMIT 64
+
+static PyObject *ndarray, *dtypes[DTYPE_LIMIT], *numbers;
+
+int import_numpy(void)
+{
+	static const char *const names[] = { "bool",	  "int8",      "uint8",	  "int16",
+					     "uint16",	  "int32",     "uint32",  "int64",
+					     "uint64",	  "float16",   "float32", "float64",
+					     "complex64", "complex128" };
+	PyObject *numpy = PyImport_ImportModule("numpy");
+
+	ndarray = numpy ? PyObject_GetAttrString(numpy, "ndarray") : NULL;
+	numbers = ndarray ? PyDict_New() : NULL;
+	for (size_t i = 0; numbers && i < Py_ARRAY_LENGTH(names); i++) {
+		enum npuq_dtype dtype;
+		PyObject *number;
+		int ret = npuq_dtype_parse(names[i], &dtype);
+
+		if (ret) {
+			raise_error(ret);
+			break;
+		}
+		dtypes[dtype] = PyObject_CallMethod(numpy, "dtype", "s", names[i]);
+		number = dtypes[dtype] ? PyLong_FromLong(dtype) : NULL;
+		ret = number ? PyDict_SetItem(numbers, dtypes[dtype], number) : -1;
+		Py_XDECREF(number);
+		if (ret)
+			break;
+	}
+	Py_XDECREF(numpy);
+	return PyErr_Occurred() ? -1 : 0;
+}
+
+PyObject *numpy_dtype(enum npuq_dtype dtype)
+{
+	return dtype < DTYPE_LIMIT ? dtypes[dtype] : NULL;
+}
+
+int describe_array(PyObject *dtype, const Py_ssize_t *shape, Py_ssize_t rank,
+		   struct npuq_tensor_desc *desc, uint64_t *size)
+{
+	PyObject *number = PyDict_GetItem(numbers, dtype);
+	int ret;
+
+	if (!number) {
+		PyErr_Format(PyExc_TypeError,
+			     "a tensor holds booleans or numbers in native byte order, not %R",
+			     dtype);
+		return -1;
+	}
+	if (rank > NPUQ_MAX_RANK) {
+		PyErr_Format(PyExc_ValueError, "a tensor has at most %d dimensions, not %zd",
+			     NPUQ_MAX_RANK, rank);
+		return -1;
+	}
+	*desc = (struct npuq_tensor_desc){ PyLong_AsLong(number), NPUQ_FORMAT_ND, { rank } };
+	for (Py_ssize_t i = 0; i < rank; i++)
+		desc->shape.dims[i] = shape[i];
+	ret = npuq_tensor_size(desc->dtype, desc->shape.dims, rank, size);
+	if (ret)
+		raise_error(ret);
+	return ret ? -1 : 0;
+}
+
+PyObject *shape_tuple(struct npuq_dims shape)
+{
+	PyObject *tuple = PyTuple_New(shape.rank);
+
+	for (size_t i = 0; tuple && i < shape.rank; i++) {
+		PyObject *dim = PyLong_FromLongLong(shape.dims[i]);
+
+		if (!dim || PyTuple_SetItem(tuple, i, dim))
+			Py_CLEAR(tuple);
+	}
+	return tuple;
+}
+
+PyObject *new_array(enum npuq_dtype dtype, struct npuq_dims shape, PyObject *buffer)
+{
+	PyObject *args[] = { shape_tuple(shape), numpy_dtype(dtype), buffer };
+	PyObject *array =
+		args[0] ? PyObject_Vectorcall(ndarray, args, Py_ARRAY_LENGTH(args), NULL) : NULL;
+
+	Py_XDECREF(args[0]);
+	return array;
+}

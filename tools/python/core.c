@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* The extension module, its errors, and its handles. */
+#include "core.h"
+
+static PyObject *raise_os_error(int code, PyObject *sentence)
+{
+	/* Calling the class picks the subclass, such as TimeoutError. */
+	PyObject *error = PyObject_CallFunction(PyExc_OSError, "iN", code, sentence);
+
+	if (error)
+		PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+	Py_XDECREF(error);
+	return NULL;
+}
+
+PyObject *raise_error(int error)
+{
+	return raise_os_error(-error, PyUnicode_FromFormat("%s", npuq_last_error()));
+}
+
+PyObject *raise_closed(const char *what)
+{
+	return raise_os_error(EBADF, PyUnicode_FromFormat("the %s is closed", what));
+}
+
+int to_u64(PyObject *object, uint64_t *out)
+{
+	PyObject *number = PyNumber_Index(object);
+
+	if (number)
+		*out = PyLong_AsUnsignedLongLong(number);
+	Py_XDECREF(number);
+	return !PyErr_Occurred();
+}
+
+int to_u32(PyObject *object, uint32_t *out)
+{
+	uint64_t wide = 0;
+
+	if (to_u64(object, &wide) && wide > UINT32_MAX)
+		PyErr_Format(PyExc_OverflowError, "%R does not fit in 32 bits", object);
+	*out = wide;
+	return !PyErr_Occurred();
+}
+
+int to_ns(PyObject *object, int64_t *out)
+{
+	double ns;
+
+	*out = NPUQ_FOREVER;
+	if (object == Py_None)
+		return true;
+	ns = ceil(PyFloat_AsDouble(object) * 1e9);
+	if (ns >= 0)
+		*out = ns < (double)INT64_MAX ? (int64_t)ns : INT64_MAX;
+	else if (!PyErr_Occurred())
+		PyErr_Format(PyExc_ValueError, "a time is None or at least 0 seconds, not %R",
+			     object);
+	return ns >= 0;
+}
+
+struct handle *new_handle(const struct handle_kind *kind, struct handle *parent)
+{
+	struct handle *handle = (struct handle *)PyType_GenericAlloc(&handle_type, 0);
+
+	if (handle) {
+		handle->kind = kind;
+		handle->parent = (struct handle *)Py_XNewRef(parent);
+	}
+	return handle;
+}
+
+struct handle *as_handle(PyObject *object, const struct handle_kind *kind)
+{
+	struct handle *handle = (struct handle *)object;
+
+	if (object == Py_None)
+		return (struct handle *)raise_closed(kind->name);
+	if (!Py_IS_TYPE(object, &handle_type) || handle->kind != kind)
+		return (struct handle *)PyErr_Format(PyExc_TypeError, "expected a %s", kind->name);
+	for (const struct handle *each = handle; each; each = each->parent)
+		if (each->closed)
+			return (struct handle *)raise_closed(each->kind->name);
+	return handle;
+}
+
+PyObject *handle_or_error(struct handle *handle, int ret)
+{
+	if (!ret)
+		return (PyObject *)handle;
+	if (!PyErr_Occurred())
+		raise_error(ret);
+	Py_DECREF(handle);
+	return NULL;
+}
+
+static void free_handle(struct handle *handle)
+{
+	handle->kind->release(handle);
+	Py_XDECREF(handle->parent);
+	Py_TYPE(handle)->tp_free(handle);
+}
+
+static PyObject *close_handle(struct handle *handle, PyObject *unused)
+{
+	handle->closed = true;
+	Py_RETURN_NONE;
+}
+
+static PyMethodDef handle_methods[] = { { "close", METHOD(close_handle), METH_NOARGS }, {} };
+
+PyTypeObject handle_type = {
+	.ob_base = { { 1 } },
+	.tp_name = "npuq._core.Handle",
+	.tp_basicsize = sizeof(struct handle),
+	.tp_dealloc = (destructor)free_handle,
+	.tp_methods = handle_methods,
+};
+
+/* Not through Python: a thread of the library's may log while a close that holds the GIL waits. */
+static void print_warning(enum npuq_log_level level, const char *message)
+{
+	if (level == NPUQ_LOG_WARNING)
+		fprintf(stderr, "npuq: %s\n", message);
+}
+
+PyMODINIT_FUNC PyInit__core(void);
+
+PyMODINIT_FUNC PyInit__core(void)
+{
+	static PyModuleDef definition = { PyModuleDef_HEAD_INIT, "npuq._core", .m_size = -1 };
+	PyObject *module = PyModule_Create(&definition);
+
+	if (!module)
+		return NULL;
+	if (import_numpy() || PyType_Ready(&block_type) || PyModule_AddType(module, &handle_type) ||
+	    PyModule_AddType(module, &message_type) ||
+	    PyModule_AddFunctions(module, flow_functions) ||
+	    PyModule_AddFunctions(module, queue_functions) ||
+	    PyModule_AddFunctions(module, run_functions) ||
+	    PyModule_AddFunctions(module, dump_functions) ||
+	    PyModule_AddStringConstant(module, "version", npuq_version())) {
+		Py_DECREF(module);
+		return NULL;
+	}
+	npuq_set_log(print_warning);
+	return module;
+}

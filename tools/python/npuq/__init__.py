@@ -1,0 +1,264 @@
+# SPDX-License-Identifier: GPL-2.0-only OR MIT
+"""numpy arrays between the processes of an inference pipeline, without copies.
+
+Times are in seconds. A timeout of None waits for ever, 0 tries once (BlockingIOError), and any
+other ends in TimeoutError. The library's failures are OSErrors with its errno and its sentence.
+"""
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+from weakref import WeakSet
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from . import _core
+from ._core import Message
+
+__all__ = ["Dump", "Flow", "Group", "Message", "Op", "Queue", "Run", "Tensor", "load_dump",
+           "remove_group"]
+__version__ = _core.version
+
+_Result = TypeVar("_Result")
+_Self = TypeVar("_Self", bound="_Closing")
+
+
+class _Closing:
+    _handle: _core.Handle | None = None
+
+    def close(self) -> None:
+        """Ends its use. Arrays stay valid, and a wait in another thread fails with EBADF."""
+        handle, self._handle = self._handle, None
+        if handle:
+            handle.close()
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def _as_array(data: ArrayLike) -> NDArray[Any]:
+    if isinstance(data, bytes):
+        return np.frombuffer(data, np.uint8)
+    return np.asarray(data, order="C")
+
+
+async def _when_ready(fd: int, attempt: Callable[[], _Result]) -> _Result:
+    # Importing it takes longer than most stages need to start.
+    import asyncio
+
+    loop = asyncio.get_running_loop()
+    while True:
+        try:
+            return attempt()
+        except BlockingIOError:
+            pass
+        # A loop keeps one reader for each descriptor, and several tasks may be waiting.
+        own, ready = os.dup(fd), asyncio.Event()
+        try:
+            loop.add_reader(own, ready.set)
+            await ready.wait()
+        finally:
+            loop.remove_reader(own)
+            os.close(own)
+
+
+class Group(_Closing):
+    """Membership of a group: the one named, or else $NPUQ_GROUP, or else the user's default.
+
+    size and mode count only if the group is created; 0 means 256 MiB, and 0o600.
+    """
+
+    def __init__(self, name: str | None = None, *, size: int = 0, mode: int = 0,
+                 create: bool = True) -> None:
+        self._handle = _core.open_group(name, size, mode, create)
+        self._opened: WeakSet[_Closing] = WeakSet()
+
+    def close(self) -> None:
+        """Closes its queues and runs too. The process stays a member while it has messages."""
+        for each in list(self._opened):
+            each.close()
+        super().close()
+
+    def _adopt(self, opened: _Self) -> _Self:
+        self._opened.add(opened)
+        return opened
+
+    def alloc(self, shape: int | Sequence[int], dtype: DTypeLike = np.uint8,
+              timeout: float | None = None) -> Message:
+        """A message to fill through its array, whose contents start as whatever was there."""
+        dims = (shape,) if isinstance(shape, (int, np.integer)) else tuple(shape)
+        return _core.alloc(self._handle, dims, np.dtype(dtype), timeout)
+
+    def copy(self, data: ArrayLike, timeout: float | None = None) -> Message:
+        """A message that holds a copy of an array, or of bytes."""
+        array = _as_array(data)
+        return _core.copy(self._handle, array, array.dtype, timeout)
+
+    async def alloc_async(self, shape: int | Sequence[int], dtype: DTypeLike = np.uint8) -> Message:
+        return await _when_ready(_core.memory_fd(self._handle), lambda: self.alloc(shape, dtype, 0))
+
+    def queue(self, name: str, *, depth: int = 0, overwrite: bool = False,
+              max_age: float | None = None, hangup: bool = False) -> Queue:
+        """Opens a queue, creating it if it is missing. A depth of 0 takes any, or creates 256.
+
+        overwrite and max_age make it drop messages. With hangup, BrokenPipeError tells that the
+        other side has gone; the default is to wait for its restart.
+        """
+        handle = _core.open_queue(self._handle, name, depth, overwrite, max_age, hangup)
+        return self._adopt(Queue(self, handle))
+
+    def run(self, model: str | os.PathLike[str], operators: Mapping[str, str] | None = None, *,
+            session: int = 0, device: int = 0, deadline: float | None = None) -> Run:
+        """Starts a run of the .om, .dbg or JSON file model.
+
+        With operators, which maps their names to their types, model is only a name.
+        An operator that stays open for longer than deadline fires a trigger.
+        """
+        listed, file = (None, Path(model).stem) if operators is None else (dict(operators), None)
+        return self._adopt(Run(_core.open_run(self._handle, os.fsencode(model), listed, file,
+                                              session, device, deadline)))
+
+
+def remove_group(name: str | None = None) -> None:
+    """Takes a group's name away. Its memory goes with its last member."""
+    _core.remove_group(name)
+
+
+class Queue(_Closing):
+    """From Group.queue(). Threads may share it."""
+
+    def __init__(self, group: Group, handle: _core.Handle) -> None:
+        self._group = group
+        self._handle = handle
+
+    def send(self, data: Message | ArrayLike, timeout: float | None = None) -> None:
+        """Hands a message over without a copy, or sends a copy of anything else.
+
+        After a failure the message is still the caller's.
+        """
+        if isinstance(data, Message):
+            _core.send(self._handle, data, timeout)
+        else:
+            array = _as_array(data)
+            _core.send_copy(self._handle, array, array.dtype, timeout)
+
+    def send_eos(self, timeout: float | None = None) -> None:
+        """Sends a message without data that ends the sequence."""
+        with self._group.alloc(0, timeout=timeout) as message:
+            with Flow(message) as flow:
+                flow.eos = flow.null_data = True
+            self.send(message, timeout)
+
+    def recv(self, timeout: float | None = None) -> Message:
+        return _core.recv(self._handle, timeout)
+
+    def __iter__(self) -> Iterator[Message]:
+        """Each message with data, up to the end of the sequence."""
+        last = False
+        while not last:
+            message = self.recv()
+            last = message.eos
+            if not (last and Flow(message).null_data):
+                yield message
+            del message
+
+    def fileno(self) -> int:
+        """Polls readable when recv() may succeed. Call recv(0) until it fails to quiet it."""
+        return _core.readable_fd(self._handle)
+
+    async def recv_async(self) -> Message:
+        return await _when_ready(self.fileno(), lambda: self.recv(0))
+
+    async def send_async(self, data: Message | ArrayLike) -> None:
+        if isinstance(data, Message):
+            message = data
+        else:
+            array = _as_array(data)
+            message = await self._group.alloc_async(array.shape, array.dtype)
+            message.array[...] = array
+        await _when_ready(_core.writable_fd(self._handle), lambda: self.send(message, 0))
+
+
+class Flow:
+    """A message's flow info. As a context manager it stores changes, unless the block raises."""
+
+    __slots__ = ("_message", "start_time", "end_time", "eos", "seg", "null_data", "user_data")
+
+    def __init__(self, message: Message) -> None:
+        self._message = message
+        (self.start_time, self.end_time, self.eos, self.seg, self.null_data,
+         self.user_data) = _core.get_flow(message)
+
+    def __enter__(self) -> Flow:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
+        if not kind:
+            _core.set_flow(self._message, self.start_time, self.end_time, self.eos, self.seg,
+                           self.null_data, self.user_data)
+
+
+class Run(_Closing):
+    """From Group.run(). Operators belong to the step that is set when they begin."""
+
+    def __init__(self, handle: _core.Handle) -> None:
+        self._handle = handle
+        self.step = 0
+
+    def op(self, name: str, inputs: Iterable[Message] = (), outputs: Iterable[Message] = ()) -> Op:
+        """Begins one of the model's operators. Its messages cannot be sent until it is closed."""
+        return self._begin(name, tuple(inputs), outputs)
+
+    def whole_model(self, inputs: Iterable[Message] = (), outputs: Iterable[Message] = ()) -> Op:
+        return self._begin(None, tuple(inputs), outputs)
+
+    def _begin(self, name: str | None, inputs: tuple[Message, ...],
+               outputs: Iterable[Message]) -> Op:
+        return Op(_core.begin_op(self._handle, name, self.step, (*inputs, *outputs), len(inputs)))
+
+
+class Op(_Closing):
+    """An open operator. If the process dies now, its messages are kept in a record."""
+
+    def __init__(self, handle: _core.Handle) -> None:
+        self._handle = handle
+
+    def trigger(self, error_code: int = 0, note: str | None = None) -> None:
+        """Queues a record with a copy of the operator's messages as they are now."""
+        _core.trigger(self._handle, error_code, note)
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """array is None if the tensor is missing. dtype is the device's, and format the array's."""
+
+    array: NDArray[Any] | None
+    dtype: str
+    format: str
+    original_name: str
+    may_have_changed: bool
+    of_model: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Dump:
+    op_name: str
+    op_type: str
+    summary: str
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+
+
+def load_dump(path: str | os.PathLike[str], *, raw: bool = False) -> Dump:
+    """Reads a dump file's tensors in their original layout, or with raw in the device's."""
+    name, kind, summary, tensors = _core.load_dump(os.fsencode(path), raw)
+    return Dump(name, kind, summary,
+                [Tensor(*fields) for role, fields in tensors if role == "input"],
+                [Tensor(*fields) for role, fields in tensors if role == "output"])
