@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/array.h"
 #include "common/parallel.h"
 #include "dump/csv.h"
 #include "dump/pairing.h"
@@ -87,7 +88,7 @@ static bool add_dump(struct loaded_run *loaded, struct npuq_dump *dump,
 }
 
 /* Returns whether all of it could be read. The caller unloads it either way. */
-static bool load(struct job *job, enum npuq_side side, struct npuq_op_run *run,
+static bool load(struct job *job, enum npuq_tree_side side, struct npuq_op_run *run,
 		 struct loaded_run *loaded)
 {
 	*loaded = (struct loaded_run){ .run = run };

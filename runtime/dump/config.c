@@ -7,8 +7,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "common/text.h"
 #include "dump/config.h"
-#include "model/text.h"
 
 #define MAX_PATH_LENGTH 512
 #define DEFAULT_MEMORY (256 << 20)

@@ -2,8 +2,8 @@
 /* What an acl.json asks for. The checks come in CANN's order, so both name the same mistake. */
 #include <string.h>
 
+#include "common/text.h"
 #include "dump/config_keys.h"
-#include "model/text.h"
 
 #define MAX_DEPTH 10
 #define MAX_BLACKLIST_ITEMS 100

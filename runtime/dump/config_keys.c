@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "common/text.h"
 #include "dump/config_keys.h"
-#include "model/text.h"
 
 #define MAX_KEY 48
 #define PLACE_SIZE 160

@@ -2,8 +2,8 @@
 /* What ge.exec.* options ask for. */
 #include <string.h>
 
+#include "common/text.h"
 #include "dump/config_keys.h"
-#include "model/text.h"
 
 #define SPACES " \t\r\n\f\v"
 

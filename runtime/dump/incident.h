@@ -8,7 +8,7 @@
 #include <npuq/collect.h>
 #include <npuq/dump.h>
 
-#include "dump/memory.h"
+#include "common/arena.h"
 #include "exception/model.h"
 
 struct npuq_incident {

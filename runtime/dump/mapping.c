@@ -7,9 +7,9 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "common/array.h"
 #include "common/error.h"
 #include "dump/mapping.h"
-#include "dump/memory.h"
 
 /* The format has no quoting, so a name must not start another cell, nor a formula. */
 static void keep_in_one_cell(char *name)

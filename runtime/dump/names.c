@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "common/error.h"
+#include "common/text.h"
 #include "dump/names.h"
-#include "model/text.h"
 
 const char *npuq_dump_role_name(enum npuq_dump_role role)
 {

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/arena.h"
+#include "common/text.h"
 #include "dump/config.h"
-#include "dump/memory.h"
 #include "dump/names.h"
 #include "dump/op_mapping.pb-c.h"
-#include "model/text.h"
 #include "tensor/types.h"
 
 /* As proto3 has it, zero and empty values are left out. */

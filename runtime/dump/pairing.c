@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/array.h"
 #include "dump/pairing.h"
 
 /* A file, or an output, as the pairing sees it. The n-th with a key pairs with the other's n-th. */
@@ -112,7 +113,7 @@ static bool continues_run(const struct npuq_op_run *run, const struct npuq_tree_
 }
 
 /* Leaves one item for each run. */
-static int gather_runs(struct npuq_pairing *pairing, enum npuq_side side, struct items *items)
+static int gather_runs(struct npuq_pairing *pairing, enum npuq_tree_side side, struct items *items)
 {
 	size_t total = pairing->trees[side]->count, kept = 0;
 	struct npuq_tree_file **files = npuq_arena_alloc(&pairing->arena, total, sizeof(void *));
@@ -143,7 +144,7 @@ static int gather_runs(struct npuq_pairing *pairing, enum npuq_side side, struct
 	return 0;
 }
 
-static int list_runs(struct npuq_pairing *pairing, enum npuq_side side, struct items *items)
+static int list_runs(struct npuq_pairing *pairing, enum npuq_tree_side side, struct items *items)
 {
 	const struct npuq_dump_tree *tree = pairing->trees[side];
 	int ret = 0;
@@ -218,7 +219,8 @@ static int list_outputs(struct npuq_pairing *pairing, const struct npuq_dump *du
 	return ret;
 }
 
-static int list_unsettled(struct npuq_pairing *pairing, enum npuq_side side, struct items *items)
+static int list_unsettled(struct npuq_pairing *pairing, enum npuq_tree_side side,
+			  struct items *items)
 {
 	int ret = 0;
 

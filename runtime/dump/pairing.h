@@ -7,7 +7,7 @@
 
 #include "dump/tree.h"
 
-enum npuq_side {
+enum npuq_tree_side {
 	NPUQ_TESTED,
 	NPUQ_REFERENCE
 };

@@ -5,8 +5,8 @@
 
 #include <npuq/dump_tree.h>
 
+#include "common/arena.h"
 #include "common/error.h"
-#include "dump/memory.h"
 #include "dump/names.h"
 
 struct npuq_reader {

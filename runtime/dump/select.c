@@ -4,10 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/arena.h"
+#include "common/array.h"
+#include "common/index.h"
+#include "common/text.h"
 #include "dump/config.h"
-#include "dump/memory.h"
-#include "model/index.h"
-#include "model/text.h"
 
 struct selection {
 	struct npuq_dump_selection public;

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "common/array.h"
 #include "dump/mapping.h"
 #include "dump/tree.h"
 

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 
 #include "common/error.h"
+#include "common/text.h"
 #include "model/dbg.h"
-#include "model/text.h"
 
 struct npuq_dbg_builder {
-	struct npuq_buffer file;
+	struct npuq_growbuf file;
 	/* Where the operator table's value starts: its count. */
 	size_t table;
 	uint32_t count;
@@ -159,13 +159,13 @@ static void put_original_names(struct writer *writer, const struct npuq_dbg_op *
 	end_sized(writer, record);
 }
 
-static struct writer writer_at_end(const struct npuq_buffer *file)
+static struct writer writer_at_end(const struct npuq_growbuf *file)
 {
 	return (struct writer){ file->data, file->size, file->capacity };
 }
 
 /* Returns the size of the file with @op, which is stored only if that fits. */
-static __attribute__((flatten)) uint64_t try_op(const struct npuq_buffer *file,
+static __attribute__((flatten)) uint64_t try_op(const struct npuq_growbuf *file,
 						const struct npuq_dbg_op *op)
 {
 	struct writer writer = writer_at_end(file);
@@ -187,7 +187,7 @@ static __attribute__((flatten)) uint64_t try_op(const struct npuq_buffer *file,
 
 static int append_op(struct npuq_dbg_builder *builder, const struct npuq_dbg_op *op)
 {
-	struct npuq_buffer *file = &builder->file;
+	struct npuq_growbuf *file = &builder->file;
 	uint64_t size;
 	int ret;
 
@@ -202,7 +202,7 @@ static int append_op(struct npuq_dbg_builder *builder, const struct npuq_dbg_op 
 		return npuq_fail(-EFBIG, "operator '%.*s' takes the debug info past 4 GiB",
 				 TEXT_ARGS(op->name));
 	if (size > file->capacity) {
-		ret = npuq_buffer_reserve(file, size - file->size);
+		ret = npuq_growbuf_reserve(file, size - file->size);
 		if (ret)
 			return ret;
 		try_op(file, op);
@@ -248,7 +248,7 @@ int npuq_dbg_builder_start(struct npuq_text model_name, struct npuq_dbg_builder 
 {
 	struct npuq_dbg_builder *builder = calloc(1, sizeof(*builder));
 
-	if (!builder || npuq_buffer_reserve(&builder->file, try_start(builder, model_name))) {
+	if (!builder || npuq_growbuf_reserve(&builder->file, try_start(builder, model_name))) {
 		free(builder);
 		return npuq_fail_nomem();
 	}
@@ -273,7 +273,7 @@ int npuq_dbg_builder_finish(struct npuq_dbg_builder *builder, struct npuq_dbg **
 		end_sized(&writer, builder->table);
 		memcpy(writer.data + builder->table, &builder->count, sizeof(builder->count));
 		ret = npuq_dbg_adopt_buffer(builder->file, out);
-		builder->file = (struct npuq_buffer){};
+		builder->file = (struct npuq_growbuf){};
 	}
 	npuq_dbg_builder_discard(builder);
 	return ret;
@@ -283,7 +283,7 @@ void npuq_dbg_builder_discard(struct npuq_dbg_builder *builder)
 {
 	if (!builder)
 		return;
-	npuq_buffer_fini(&builder->file);
+	npuq_growbuf_fini(&builder->file);
 	free(builder->error_sentence);
 	free(builder);
 }

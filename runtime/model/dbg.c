@@ -3,23 +3,23 @@
 #include <stdlib.h>
 
 #include "common/error.h"
+#include "common/index.h"
+#include "common/text.h"
 #include "model/dbg.h"
 #include "model/decode.h"
-#include "model/index.h"
-#include "model/text.h"
 
 struct npuq_dbg {
 	struct npuq_bytes file;
 	struct npuq_text model_name;
 	struct dbg_list operators;
 	/* A uint32_t for each operator: where it starts in the table. */
-	struct npuq_buffer starts;
+	struct npuq_growbuf starts;
 	struct npuq_index by_ids;
 	struct npuq_index by_name;
 	struct npuq_index by_original;
 	/* Where the file lives, unless the caller keeps it. */
 	struct npuq_bytes mapping;
-	struct npuq_buffer buffer;
+	struct npuq_growbuf buffer;
 };
 
 static struct npuq_text ids_key(const struct dbg_ids *ids)
@@ -28,7 +28,7 @@ static struct npuq_text ids_key(const struct dbg_ids *ids)
 }
 
 static int index_op(struct npuq_dbg *dbg, uint32_t index, struct dbg_span *table,
-		    struct npuq_buffer *space)
+		    struct npuq_growbuf *space)
 {
 	const struct dbg_ids *ids = (const struct dbg_ids *)(dbg->file.data + table->start);
 	struct dbg_outline outline;
@@ -38,7 +38,7 @@ static int index_op(struct npuq_dbg *dbg, uint32_t index, struct dbg_span *table
 	((uint32_t *)dbg->starts.data)[index] = table->start - dbg->operators.entries.start;
 	ret = npuq_dbg_decode_outline(dbg->file.data, table, &outline);
 	if (!ret && outline.list_size > space->capacity)
-		ret = npuq_buffer_reserve(space, outline.list_size);
+		ret = npuq_growbuf_reserve(space, outline.list_size);
 	ret = ret ?: npuq_dbg_decode_lists(dbg->file.data, &outline, op, space->data);
 	ret = ret ?: npuq_index_add(&dbg->by_ids, ids_key(ids), index);
 	ret = ret ?: npuq_index_add(&dbg->by_name, op->name, index);
@@ -49,17 +49,17 @@ static int index_op(struct npuq_dbg *dbg, uint32_t index, struct dbg_span *table
 
 static int index_file(struct npuq_dbg *dbg)
 {
-	struct npuq_buffer space = {};
+	struct npuq_growbuf space = {};
 	struct dbg_span table;
 	int ret;
 
 	ret = npuq_dbg_decode_file(dbg->file, &dbg->model_name, &dbg->operators);
-	ret = ret ?: npuq_buffer_reserve(&dbg->starts, dbg->operators.count * sizeof(uint32_t));
-	ret = ret ?: npuq_buffer_reserve(&space, 0);
+	ret = ret ?: npuq_growbuf_reserve(&dbg->starts, dbg->operators.count * sizeof(uint32_t));
+	ret = ret ?: npuq_growbuf_reserve(&space, 0);
 	table = dbg->operators.entries;
 	for (uint32_t i = 0; !ret && i < dbg->operators.count; i++)
 		ret = index_op(dbg, i, &table, &space);
-	npuq_buffer_fini(&space);
+	npuq_growbuf_fini(&space);
 	ret = ret ?: npuq_dbg_decode_end(table, "operators");
 	ret = ret ?: npuq_index_seal(&dbg->by_ids);
 	ret = ret ?: npuq_index_seal(&dbg->by_name);
@@ -82,12 +82,12 @@ int npuq_dbg_open_bytes(struct npuq_bytes bytes, struct npuq_dbg **out)
 	return ret;
 }
 
-int npuq_dbg_adopt_buffer(struct npuq_buffer buffer, struct npuq_dbg **out)
+int npuq_dbg_adopt_buffer(struct npuq_growbuf buffer, struct npuq_dbg **out)
 {
 	int ret = npuq_dbg_open_bytes((struct npuq_bytes){ buffer.data, buffer.size }, out);
 
 	if (ret)
-		npuq_buffer_fini(&buffer);
+		npuq_growbuf_fini(&buffer);
 	else
 		(*out)->buffer = buffer;
 	return ret;
@@ -123,8 +123,8 @@ void npuq_dbg_close(struct npuq_dbg *dbg)
 	npuq_index_free(&dbg->by_original);
 	npuq_index_free(&dbg->by_name);
 	npuq_index_free(&dbg->by_ids);
-	npuq_buffer_fini(&dbg->starts);
-	npuq_buffer_fini(&dbg->buffer);
+	npuq_growbuf_fini(&dbg->starts);
+	npuq_growbuf_fini(&dbg->buffer);
 	npuq_file_unmap(&dbg->mapping);
 	free(dbg);
 }

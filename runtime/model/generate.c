@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* From a graph and its tasks to operator descriptions, as CANN's compiler does it. */
 #include "common/error.h"
+#include "common/text.h"
 #include "model/dbg.h"
 #include "model/link.h"
 #include "model/size.h"
-#include "model/text.h"
 
 /* 2 x 1042 x 1024: not the 2 MiB that the chip has, but what CANN writes. */
 #define L1_BUFFER_SIZE 2134016
@@ -14,9 +14,9 @@ struct generator {
 	struct linked_model linked;
 	struct npuq_dbg_builder *builder;
 	/* Used afresh for each task. */
-	struct npuq_buffer tensors;
-	struct npuq_buffer workspaces;
-	struct npuq_buffer bounded_shape;
+	struct npuq_growbuf tensors;
+	struct npuq_growbuf workspaces;
+	struct npuq_growbuf bounded_shape;
 };
 
 /* What one side of a node adds to its description. */
@@ -32,7 +32,7 @@ static bool is_constant(struct npuq_text type)
 	return text_is(type, "Const") || text_is(type, "Constant");
 }
 
-static enum npuq_address_type address_type_beside(const struct npuq_node *neighbour)
+static enum npuq_address_type address_type_beside(const struct npuq_graph_node *neighbour)
 {
 	struct npuq_text type = neighbour->type;
 
@@ -55,7 +55,7 @@ static bool is_unknown(struct npuq_ints shape)
 	return false;
 }
 
-static int largest_shape(struct generator *generator, const struct npuq_port *port,
+static int largest_shape(struct generator *generator, const struct npuq_graph_port *port,
 			 struct npuq_ints *out)
 {
 	struct npuq_ints limits = port->max_shape.items ? port->max_shape : port->upper_bounds;
@@ -68,7 +68,7 @@ static int largest_shape(struct generator *generator, const struct npuq_port *po
 	if (port->max_shape.items)
 		return 0;
 	generator->bounded_shape.size = 0;
-	dims = npuq_buffer_append(&generator->bounded_shape, limits.count * sizeof(*dims));
+	dims = npuq_growbuf_append(&generator->bounded_shape, limits.count * sizeof(*dims));
 	if (!dims)
 		return -ENOMEM;
 	for (size_t i = 0; i < limits.count; i++)
@@ -77,7 +77,8 @@ static int largest_shape(struct generator *generator, const struct npuq_port *po
 	return 0;
 }
 
-static int size_of_port(struct generator *generator, const struct npuq_port *port, uint64_t *out)
+static int size_of_port(struct generator *generator, const struct npuq_graph_port *port,
+			uint64_t *out)
 {
 	struct npuq_ints shape = port->shape;
 	int ret = 0;
@@ -87,12 +88,12 @@ static int size_of_port(struct generator *generator, const struct npuq_port *por
 	return ret ?: npuq_dbg_tensor_size(port->dtype, port->format, shape, out);
 }
 
-static bool is_unused(const struct npuq_port *port, bool input)
+static bool is_unused(const struct npuq_graph_port *port, bool input)
 {
 	return input && port->dtype == NPUQ_DT_UNDEFINED && port->format == NPUQ_FORMAT_RESERVED;
 }
 
-static int check_lists(const struct npuq_node_side *side, bool input)
+static int check_lists(const struct npuq_graph_side *side, bool input)
 {
 	const char *which = input ? "input" : "output";
 	size_t used = 0;
@@ -117,17 +118,17 @@ static bool is_connected(const struct linked_node *linked, bool input, size_t nu
 static int list_tensor(struct generator *generator, const struct linked_node *linked, bool input,
 		       size_t number, size_t position)
 {
-	const struct npuq_node_side *side = input ? &linked->node->inputs : &linked->node->outputs;
-	const struct npuq_node *neighbour =
+	const struct npuq_graph_side *side = input ? &linked->node->inputs : &linked->node->outputs;
+	const struct npuq_graph_node *neighbour =
 		input ? linked->producers[number]->origin : linked->consumers[number];
-	const struct npuq_port *port = &side->ports[number];
+	const struct npuq_graph_port *port = &side->ports[number];
 	struct npuq_dbg_tensor *tensor;
 
 	if (!neighbour)
 		return npuq_fail(-EINVAL,
 				 "its source '%.*s' cannot be followed out of the sub-graph",
 				 TEXT_ARGS(linked->producers[number]->node->name));
-	tensor = npuq_buffer_append(&generator->tensors, sizeof(*tensor));
+	tensor = npuq_growbuf_append(&generator->tensors, sizeof(*tensor));
 	if (!tensor)
 		return -ENOMEM;
 	*tensor = (struct npuq_dbg_tensor){
@@ -149,13 +150,13 @@ static int list_tensor(struct generator *generator, const struct linked_node *li
 static int list_side(struct generator *generator, const struct linked_node *linked, bool input,
 		     struct side_summary *summary)
 {
-	const struct npuq_node_side *side = input ? &linked->node->inputs : &linked->node->outputs;
+	const struct npuq_graph_side *side = input ? &linked->node->inputs : &linked->node->outputs;
 	size_t position = 0;
 	int ret;
 
 	ret = check_lists(side, input);
 	for (size_t number = 0; !ret && number < side->count; number++) {
-		const struct npuq_port *port = &side->ports[number];
+		const struct npuq_graph_port *port = &side->ports[number];
 		int64_t memory_type = item_or_zero(side->memory_types, position);
 
 		if (is_unused(port, input))
@@ -176,7 +177,7 @@ static int list_side(struct generator *generator, const struct linked_node *link
 	return ret;
 }
 
-static bool has_log_workspace(const struct npuq_node *node)
+static bool has_log_workspace(const struct npuq_graph_node *node)
 {
 	for (size_t i = 0; i < node->workspace_types.count; i++)
 		if (node->workspace_types.items[i] == LOG_WORKSPACE)
@@ -184,7 +185,7 @@ static bool has_log_workspace(const struct npuq_node *node)
 	return false;
 }
 
-static int list_workspaces(struct generator *generator, const struct npuq_node *node,
+static int list_workspaces(struct generator *generator, const struct npuq_graph_node *node,
 			   struct npuq_dbg_op *op)
 {
 	struct npuq_ints sizes = node->workspace_sizes;
@@ -193,7 +194,7 @@ static int list_workspaces(struct generator *generator, const struct npuq_node *
 	if (!sizes.count || !has_log_workspace(node))
 		return 0;
 	generator->workspaces.size = 0;
-	areas = npuq_buffer_append(&generator->workspaces, sizes.count * sizeof(*areas));
+	areas = npuq_growbuf_append(&generator->workspaces, sizes.count * sizeof(*areas));
 	if (!areas)
 		return -ENOMEM;
 	for (size_t i = 0; i < sizes.count; i++)
@@ -203,7 +204,7 @@ static int list_workspaces(struct generator *generator, const struct npuq_node *
 	return 0;
 }
 
-static struct npuq_dbg_memory sum_memory(const struct npuq_node *node,
+static struct npuq_dbg_memory sum_memory(const struct npuq_graph_node *node,
 					 const struct side_summary *inputs,
 					 const struct side_summary *outputs)
 {
@@ -226,7 +227,7 @@ static int add_entry(struct generator *generator, const struct linked_node *link
 {
 	static const struct npuq_dbg_area buffers[] = { { .size = L1_BUFFER_SIZE },
 							{ .size = L1_BUFFER_SIZE } };
-	const struct npuq_node *node = linked->node;
+	const struct npuq_graph_node *node = linked->node;
 	struct side_summary inputs = {}, outputs = {};
 	struct npuq_dbg_memory memory;
 	struct npuq_dbg_op op = {
@@ -309,13 +310,13 @@ int npuq_dbg_generate(const struct npuq_graph_model *model, struct npuq_dbg **ou
 	int ret;
 
 	ret = npuq_model_link(model, &generator.linked);
-	ret = ret ?: npuq_buffer_reserve(&generator.tensors, 0);
+	ret = ret ?: npuq_growbuf_reserve(&generator.tensors, 0);
 	ret = ret ?: npuq_dbg_builder_start(model->name, &generator.builder);
 	for (size_t i = 0; !ret && i < model->task_count; i++)
 		ret = add_task(&generator, &model->tasks[i], i);
-	npuq_buffer_fini(&generator.bounded_shape);
-	npuq_buffer_fini(&generator.workspaces);
-	npuq_buffer_fini(&generator.tensors);
+	npuq_growbuf_fini(&generator.bounded_shape);
+	npuq_growbuf_fini(&generator.workspaces);
+	npuq_growbuf_fini(&generator.tensors);
 	npuq_model_unlink(&generator.linked);
 	if (ret) {
 		npuq_dbg_builder_discard(generator.builder);

@@ -204,7 +204,7 @@ const struct form npuq_op_form = FORM(op_fields, complete_op);
 
 static int complete_port(const struct form_object *object)
 {
-	struct npuq_port *port = object->data;
+	struct npuq_graph_port *port = object->data;
 
 	if (!given(object, "format"))
 		port->format = NPUQ_FORMAT_ND;
@@ -224,7 +224,7 @@ static int complete_port(const struct form_object *object)
 	PLAIN(upper_bounds, INTS)
 /* clang-format on */
 
-#define OWNER struct npuq_port
+#define OWNER struct npuq_graph_port
 static const struct form_field input_port_fields[] = {
 	PORT_FIELDS,
 	PLAIN(size, U64),
@@ -241,7 +241,7 @@ static const struct form output_port_form = FORM(output_port_fields, complete_po
 
 static int complete_node(const struct form_object *object)
 {
-	struct npuq_node *node = object->data;
+	struct npuq_graph_node *node = object->data;
 
 	if (!given(object, "id"))
 		node->id = UINT32_MAX;
@@ -250,7 +250,7 @@ static int complete_node(const struct form_object *object)
 	return 0;
 }
 
-#define OWNER struct npuq_node
+#define OWNER struct npuq_graph_node
 static const struct form_field node_fields[] = {
 	OPERATOR_FIELDS,
 	PLAIN(id, U32),
@@ -312,5 +312,6 @@ size_t npuq_form_item_size(const struct form_field *field)
 {
 	if (field->type == FORM_OBJECT)
 		return field->form->size;
-	return field->type == FORM_SOURCE ? sizeof(struct npuq_source) : sizeof(struct npuq_text);
+	return field->type == FORM_SOURCE ? sizeof(struct npuq_graph_source) :
+					    sizeof(struct npuq_text);
 }

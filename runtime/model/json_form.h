@@ -5,7 +5,7 @@
 
 #include <npuq/graph.h>
 
-#include "model/arena.h"
+#include "common/arena.h"
 
 enum form_type {
 	FORM_TEXT,

@@ -8,10 +8,10 @@
 #include <jansson.h>
 
 #include "common/error.h"
+#include "common/text.h"
 #include "model/dbg.h"
 #include "model/json_form.h"
 #include "model/om.h"
-#include "model/text.h"
 
 #define LAST_NAMED_NUMBER 31
 
@@ -157,7 +157,8 @@ static int read_named(const struct form_names *names, const json_t *json, uint32
 	return not_a(json, wanted);
 }
 
-static int read_source(struct npuq_arena *arena, const json_t *json, struct npuq_source *source)
+static int read_source(struct npuq_arena *arena, const json_t *json,
+		       struct npuq_graph_source *source)
 {
 	int ret = read_text(arena, json, &source->node);
 

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "common/error.h"
+#include "common/text.h"
 #include "model/dbg.h"
 #include "model/size.h"
-#include "model/text.h"
 
 static int describe(const struct npuq_tensor_desc *desc, struct npuq_dbg_tensor *tensor)
 {

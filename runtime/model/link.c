@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include "common/error.h"
+#include "common/text.h"
 #include "model/link.h"
-#include "model/text.h"
 
 struct linker {
 	const struct npuq_graph_model *model;
@@ -26,20 +26,21 @@ static struct npuq_text id_key(const uint32_t *id)
 	return (struct npuq_text){ (const char *)id, sizeof(*id) };
 }
 
-static int add_node(struct linked_model *linked, const struct npuq_node *node)
+static int add_node(struct linked_model *linked, const struct npuq_graph_node *node)
 {
 	struct linked_node *added = &linked->nodes[linked->node_count];
 
 	added->node = node;
 	added->producers =
 		arena_new(&linked->arena, const struct linked_node *, node->inputs.count);
-	added->consumers = arena_new(&linked->arena, const struct npuq_node *, node->outputs.count);
+	added->consumers =
+		arena_new(&linked->arena, const struct npuq_graph_node *, node->outputs.count);
 	if (!added->producers || !added->consumers)
 		return -ENOMEM;
 	return npuq_index_add(&linked->by_id, id_key(&node->id), linked->node_count++);
 }
 
-static int find_producer(struct scope *scope, const struct npuq_source *source,
+static int find_producer(struct scope *scope, const struct npuq_graph_source *source,
 			 struct linked_node **out)
 {
 	uint32_t found[2];
@@ -63,11 +64,11 @@ static int find_producer(struct scope *scope, const struct npuq_source *source,
 
 static int link_sources(struct scope *scope, struct linked_node *consumer)
 {
-	const struct npuq_node *node = consumer->node;
+	const struct npuq_graph_node *node = consumer->node;
 	size_t input = 0;
 
 	for (size_t i = 0; i < node->source_count; i++) {
-		const struct npuq_source *source = &node->sources[i];
+		const struct npuq_graph_source *source = &node->sources[i];
 		struct linked_node *producer;
 		int ret;
 
@@ -96,8 +97,8 @@ static bool is_loop(struct npuq_text type)
 	return text_is(type, "While") || text_is(type, "_While") || text_is(type, "StatelessWhile");
 }
 
-static const struct npuq_node *origin_of(const struct npuq_node *node,
-					 const struct linked_node *parent)
+static const struct npuq_graph_node *origin_of(const struct npuq_graph_node *node,
+					       const struct linked_node *parent)
 {
 	const struct linked_node *outside;
 

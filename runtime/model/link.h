@@ -5,17 +5,17 @@
 
 #include <npuq/graph.h>
 
-#include "model/arena.h"
-#include "model/index.h"
+#include "common/arena.h"
+#include "common/index.h"
 
 struct linked_node {
-	const struct npuq_node *node;
+	const struct npuq_graph_node *node;
 	/* For each input, its producer or null. */
 	const struct linked_node **producers;
 	/* For each output, its first consumer or null. */
-	const struct npuq_node **consumers;
+	const struct npuq_graph_node **consumers;
 	/* Where its outputs really come from: itself, or beyond sub-graph borders; null if lost. */
-	const struct npuq_node *origin;
+	const struct npuq_graph_node *origin;
 };
 
 /* All zeros is empty. */

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* From a compiled model's messages to the generator's graph. */
+#include "common/text.h"
 #include "model/damage.h"
 #include "model/om.h"
 #include "model/om_tensor.h"
-#include "model/text.h"
 
 #define MAX_PORT_DIGITS 9
 
@@ -41,7 +41,7 @@ static int unpack(struct loader *loader, const ProtobufCMessageDescriptor *type,
 			 what, size);
 }
 
-bool npuq_om_split_source(struct npuq_text text, struct npuq_source *out)
+bool npuq_om_split_source(struct npuq_text text, struct npuq_graph_source *out)
 {
 	const char *colon = text.length ? memrchr(text.data, ':', text.length) : NULL;
 	const char *digits, *end;
@@ -58,15 +58,16 @@ bool npuq_om_split_source(struct npuq_text text, struct npuq_source *out)
 			return false;
 		port = 10 * port + (*digit - '0');
 	}
-	*out = (struct npuq_source){ { text.data, colon - text.data },
-				     colon[1] == '-' ? -port : port };
+	*out = (struct npuq_graph_source){ { text.data, colon - text.data },
+					   colon[1] == '-' ? -port : port };
 	return true;
 }
 
-static int read_sources(struct loader *loader, const Npuq__Om__Node *from, struct npuq_node *node)
+static int read_sources(struct loader *loader, const Npuq__Om__Node *from,
+			struct npuq_graph_node *node)
 {
-	struct npuq_source *sources =
-		arena_new(&loader->arena, struct npuq_source, from->n_sources);
+	struct npuq_graph_source *sources =
+		arena_new(&loader->arena, struct npuq_graph_source, from->n_sources);
 
 	if (!sources)
 		return -ENOMEM;
@@ -98,10 +99,11 @@ static int read_texts(struct loader *loader, const ProtobufCBinaryData *from, si
 	return 0;
 }
 
-static int read_ports(struct loader *loader, const Npuq__Om__Node *from, struct npuq_node *node)
+static int read_ports(struct loader *loader, const Npuq__Om__Node *from,
+		      struct npuq_graph_node *node)
 {
 	size_t inputs = from->n_inputs, count = inputs + from->n_outputs;
-	struct npuq_port *ports = arena_new(&loader->arena, struct npuq_port, count);
+	struct npuq_graph_port *ports = arena_new(&loader->arena, struct npuq_graph_port, count);
 	int ret = 0;
 
 	if (!ports)
@@ -141,7 +143,8 @@ static int read_weight_size(struct loader *loader, ProtobufCBinaryData packed, u
 	return ret;
 }
 
-static int read_node(struct loader *loader, const Npuq__Om__Node *from, struct npuq_node *node)
+static int read_node(struct loader *loader, const Npuq__Om__Node *from,
+		     struct npuq_graph_node *node)
 {
 	struct om_values values;
 	const Npuq__Om__Value *const *of = values.of;
@@ -153,7 +156,7 @@ static int read_node(struct loader *loader, const Npuq__Om__Node *from, struct n
 	if (ret)
 		return ret;
 	parent_input = om_number_or(of[OM_PARENT_INPUT], -1);
-	*node = (struct npuq_node){
+	*node = (struct npuq_graph_node){
 		.name = om_text(from->name),
 		.type = om_text(from->type),
 		.id = from->id,
@@ -185,7 +188,8 @@ static int read_node(struct loader *loader, const Npuq__Om__Node *from, struct n
 
 static int read_graph(struct loader *loader, const Npuq__Om__Graph *from, struct npuq_graph *graph)
 {
-	struct npuq_node *nodes = arena_new(&loader->arena, struct npuq_node, from->n_nodes);
+	struct npuq_graph_node *nodes =
+		arena_new(&loader->arena, struct npuq_graph_node, from->n_nodes);
 
 	if (!nodes)
 		return -ENOMEM;

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "common/error.h"
+#include "common/text.h"
 #include "model/om_attributes.h"
-#include "model/text.h"
 
 #define KEY_BASE 127
 

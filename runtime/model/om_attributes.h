@@ -5,7 +5,7 @@
 
 #include <npuq/model.h>
 
-#include "model/arena.h"
+#include "common/arena.h"
 #include "model/om.pb-c.h"
 
 enum om_attribute {

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include "common/error.h"
+#include "common/text.h"
 #include "model/om.h"
 #include "model/om_tensor.h"
-#include "model/text.h"
 #include "tensor/types.h"
 
 #define LAST_STORED_DTYPE 41
@@ -64,7 +64,7 @@ static const char *layout_name(enum npuq_format format)
 /* A layout is a name and perhaps ":groups", which has the form of a source. */
 static enum npuq_format format_named(struct npuq_text text)
 {
-	struct npuq_source layout = { text };
+	struct npuq_graph_source layout = { text };
 
 	npuq_om_split_source(text, &layout);
 	for (enum npuq_format format = 0; layout.node.length && format <= UINT8_MAX; format++)
@@ -104,7 +104,7 @@ static int read_bounds(struct npuq_arena *arena, const Npuq__Om__Rows *range, st
 }
 
 int npuq_om_read_port(const struct om_dictionary *dictionary, const Npuq__Om__Tensor *tensor,
-		      struct npuq_port *port)
+		      struct npuq_graph_port *port)
 {
 	struct om_values values;
 	const Npuq__Om__Value *const *of = values.of;
@@ -113,7 +113,7 @@ int npuq_om_read_port(const struct om_dictionary *dictionary, const Npuq__Om__Te
 	ret = npuq_om_read_values(dictionary, tensor->attributes, tensor->n_attributes, &values);
 	if (ret)
 		return ret;
-	*port = (struct npuq_port){
+	*port = (struct npuq_graph_port){
 		.dtype = dtype_of(tensor, of[OM_DATA_TYPE]),
 		.format = of[OM_FORMAT] ? of[OM_FORMAT]->number :
 					  format_named(om_text(tensor->layout)),

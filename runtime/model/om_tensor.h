@@ -8,7 +8,7 @@
 #include "model/om_attributes.h"
 
 int npuq_om_read_port(const struct om_dictionary *dictionary, const Npuq__Om__Tensor *tensor,
-		      struct npuq_port *port);
+		      struct npuq_graph_port *port);
 
 /* A list that is there, even if empty. */
 static inline struct npuq_ints om_ints(const int64_t *items, size_t count)

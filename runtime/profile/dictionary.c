@@ -7,14 +7,14 @@
 #include <stdlib.h>
 
 #include "common/error.h"
-#include "model/text.h"
+#include "common/text.h"
 #include "profile/names.h"
 
 #define ESCAPE_LENGTH 4
 
-static int is_plain(struct npuq_text text, struct npuq_buffer *scratch)
+static int is_plain(struct npuq_text text, struct npuq_growbuf *scratch)
 {
-	if (npuq_buffer_reserve(scratch, ESCAPE_LENGTH * text.length + 1))
+	if (npuq_growbuf_reserve(scratch, ESCAPE_LENGTH * text.length + 1))
 		return -ENOMEM;
 	npuq_printable((char *)scratch->data, scratch->capacity, text.data, text.length);
 	return strlen((char *)scratch->data) == text.length &&
@@ -35,7 +35,7 @@ static void print_escaped(FILE *to, struct npuq_text text)
 
 int npuq_names_print(struct npuq_names *names, FILE *to)
 {
-	struct npuq_buffer scratch = {};
+	struct npuq_growbuf scratch = {};
 	int plain = 0;
 
 	pthread_mutex_lock(&names->lock);
@@ -53,7 +53,7 @@ int npuq_names_print(struct npuq_names *names, FILE *to)
 		putc('\n', to);
 	}
 	pthread_mutex_unlock(&names->lock);
-	npuq_buffer_fini(&scratch);
+	npuq_growbuf_fini(&scratch);
 	if (plain < 0)
 		return plain;
 	return fflush(to) || ferror(to) ? npuq_fail_errno("cannot write the dictionary: %m") : 0;
@@ -88,7 +88,7 @@ static bool read_id(struct npuq_text text, uint64_t *id)
 	return text.length;
 }
 
-static int read_entry(struct npuq_names *names, struct npuq_text line, struct npuq_buffer *scratch)
+static int read_entry(struct npuq_names *names, struct npuq_text line, struct npuq_growbuf *scratch)
 {
 	const char *colon = memchr(line.data, ':', line.length);
 	uint32_t count = npuq_table_count(&names->table);
@@ -102,7 +102,7 @@ static int read_entry(struct npuq_names *names, struct npuq_text line, struct np
 	text = text_trimmed((struct npuq_text){ colon + 1, line.data + line.length - colon - 1 });
 	if (!text.length)
 		return npuq_fail(-EBADMSG, "it has no name");
-	if (npuq_buffer_reserve(scratch, text.length))
+	if (npuq_growbuf_reserve(scratch, text.length))
 		return -ENOMEM;
 	unescaped = unescape(text, (char *)scratch->data);
 	name = npuq_table_add(&names->table, npuq_name_id(unescaped) == id ? unescaped : text);
@@ -117,7 +117,7 @@ static int read_entry(struct npuq_names *names, struct npuq_text line, struct np
 
 static int read_lines(struct npuq_names *names, const char *path, struct npuq_text rest)
 {
-	struct npuq_buffer scratch = {};
+	struct npuq_growbuf scratch = {};
 	int ret = 0;
 
 	for (size_t number = 1; !ret && rest.length; number++) {
@@ -130,7 +130,7 @@ static int read_lines(struct npuq_names *names, const char *path, struct npuq_te
 			npuq_set_error(ret, "%s: line %zu: %s", path, number, npuq_last_error());
 		rest = (struct npuq_text){ rest.data + length, rest.length - length };
 	}
-	npuq_buffer_fini(&scratch);
+	npuq_growbuf_fini(&scratch);
 	return ret;
 }
 

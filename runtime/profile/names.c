@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "common/error.h"
-#include "model/text.h"
+#include "common/text.h"
 #include "profile/names.h"
 
 #define HIGH_FACTOR 29U
@@ -57,7 +57,7 @@ void npuq_names_destroy(struct npuq_names *names)
 		return;
 	npuq_table_free(&names->table);
 	npuq_table_free(&names->ids);
-	npuq_buffer_fini(&names->rings);
+	npuq_growbuf_fini(&names->rings);
 	free(names);
 }
 
@@ -93,7 +93,7 @@ static int index_ids(struct npuq_names *names)
 	uint32_t index = names->rings.size / sizeof(index), count = npuq_table_count(&names->table);
 	uint32_t *next;
 
-	if (index < count && npuq_buffer_reserve(&names->rings, (count - index) * sizeof(index)))
+	if (index < count && npuq_growbuf_reserve(&names->rings, (count - index) * sizeof(index)))
 		return -ENOMEM;
 	next = (uint32_t *)names->rings.data;
 	for (; index < count; index++, names->rings.size += sizeof(index)) {

@@ -12,7 +12,7 @@ struct npuq_names {
 	/* Its keys are ids, and each entry's own id is the index of the last name that has it. */
 	struct npuq_table ids;
 	/* For each name that finding has got to: the next with its id, the last leading to the first. */
-	struct npuq_buffer rings;
+	struct npuq_growbuf rings;
 };
 
 /* The name of the node whose memory the node @name clears, or empty text. */

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <unistd.h>
 
+#include "common/text.h"
 #include "common/util.h"
-#include "model/text.h"
 #include "profile/span.h"
 #include "uapi/shm/chain.h"
 

@@ -3,7 +3,7 @@
 #include <xxhash.h>
 
 #include "common/error.h"
-#include "model/text.h"
+#include "common/text.h"
 #include "profile/table.h"
 
 #define FIRST_SLOTS 128
@@ -36,12 +36,12 @@ static int grow(struct npuq_table *table)
 {
 	size_t old_count = table->slots.size / sizeof(uint64_t),
 	       count = 2 * old_count ?: FIRST_SLOTS;
-	struct npuq_buffer buffer = {};
+	struct npuq_growbuf buffer = {};
 	uint64_t *slots;
 
 	if (npuq_table_count(table) >= MAX_ENTRIES)
 		return npuq_fail(-ENOMEM, "a table has at most %u names", MAX_ENTRIES);
-	slots = npuq_buffer_append(&buffer, count * sizeof(*slots));
+	slots = npuq_growbuf_append(&buffer, count * sizeof(*slots));
 	if (!slots)
 		return -ENOMEM;
 	memset(slots, 0, buffer.size);
@@ -54,7 +54,7 @@ static int grow(struct npuq_table *table)
 			at++;
 		slots[at & (count - 1)] = slot;
 	}
-	npuq_buffer_fini(&table->slots);
+	npuq_growbuf_fini(&table->slots);
 	table->slots = buffer;
 	table->mask = count - 1;
 	return 0;
@@ -72,7 +72,7 @@ struct npuq_name *npuq_table_add(struct npuq_table *table, struct npuq_text text
 	if (*slot)
 		return npuq_table_at(table, (uint32_t)*slot - 1);
 	entry = npuq_arena_alloc(&table->arena, 1, sizeof(*entry) + text.length + 1);
-	listed = entry ? npuq_buffer_append(&table->entries, sizeof(struct npuq_name *)) : NULL;
+	listed = entry ? npuq_growbuf_append(&table->entries, sizeof(struct npuq_name *)) : NULL;
 	if (!listed)
 		return NULL;
 	entry->text.data = memcpy(entry + 1, text.data ?: "", text.length);
@@ -99,7 +99,7 @@ void npuq_table_prefetch(const struct npuq_table *table, struct npuq_text text)
 void npuq_table_free(struct npuq_table *table)
 {
 	npuq_arena_free(&table->arena);
-	npuq_buffer_fini(&table->entries);
-	npuq_buffer_fini(&table->slots);
+	npuq_growbuf_fini(&table->entries);
+	npuq_growbuf_fini(&table->slots);
 	table->mask = 0;
 }

@@ -5,14 +5,14 @@
 
 #include <npuq/names.h>
 
-#include "model/arena.h"
+#include "common/arena.h"
 
 /* All zeros is empty. */
 struct npuq_table {
 	struct npuq_arena arena;
-	struct npuq_buffer entries;
+	struct npuq_growbuf entries;
 	/* Open addressing. Each is a hash above one more than an index, or 0. */
-	struct npuq_buffer slots;
+	struct npuq_growbuf slots;
 	uint32_t mask;
 };
 

@@ -15,7 +15,7 @@
 #define NPUQ_MEMORY_L1 0x10000
 
 /* An input or output. An input that is UNDEFINED and RESERVED is an optional one, left unused. */
-struct npuq_port {
+struct npuq_graph_port {
 	enum npuq_dtype dtype;
 	enum npuq_format format;
 	struct npuq_ints shape;
@@ -39,29 +39,29 @@ struct npuq_port {
 #define NPUQ_CONTROL_PORT (-1)
 
 /* An output of a node in the same graph. With no node, it leaves an input unconnected. */
-struct npuq_source {
+struct npuq_graph_source {
 	struct npuq_text node;
 	int32_t port;
 };
 
 /* A node's inputs, or its outputs. The lists have an item for each port that is in use. */
-struct npuq_node_side {
-	const struct npuq_port *ports;
+struct npuq_graph_side {
+	const struct npuq_graph_port *ports;
 	size_t count;
 	struct npuq_ints addresses;
 	struct npuq_ints memory_types;
 };
 
-struct npuq_node {
+struct npuq_graph_node {
 	struct npuq_text name;
 	struct npuq_text type;
 	/* What tasks call it by. One that a task names must be unique in the model. */
 	uint32_t id;
 	uint32_t stream_id;
-	struct npuq_node_side inputs;
-	struct npuq_node_side outputs;
+	struct npuq_graph_side inputs;
+	struct npuq_graph_side outputs;
 	/* What feeds each input, in order. Control edges may stand anywhere, and take no input. */
-	const struct npuq_source *sources;
+	const struct npuq_graph_source *sources;
 	size_t source_count;
 	/* The offset of input i, and of output i too. */
 	struct npuq_ints task_offsets;
@@ -84,7 +84,7 @@ struct npuq_node {
 
 struct npuq_graph {
 	struct npuq_text name;
-	const struct npuq_node *nodes;
+	const struct npuq_graph_node *nodes;
 	size_t node_count;
 };
 

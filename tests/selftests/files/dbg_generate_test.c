@@ -28,9 +28,9 @@ enum {
  */
 FIXTURE(model)
 {
-	struct npuq_port plain[2], inputs[3], outputs[2];
-	struct npuq_source sources[4], from_conv, from_relu, from_inner;
-	struct npuq_node nodes[NODES], inner[DEPTH][INNER_NODES], *conv;
+	struct npuq_graph_port plain[2], inputs[3], outputs[2];
+	struct npuq_graph_source sources[4], from_conv, from_relu, from_inner;
+	struct npuq_graph_node nodes[NODES], inner[DEPTH][INNER_NODES], *conv;
 	struct npuq_text graph_names[1 + DEPTH];
 	struct npuq_graph graphs[1 + DEPTH];
 	struct npuq_graph_task tasks[6];
@@ -60,10 +60,10 @@ static struct npuq_ints kept(struct npuq_ints list)
 
 #define ints(...) kept(NPUQ_INTS(__VA_ARGS__))
 
-static struct npuq_node make_node(test_model *self, const char *name, const char *type,
-				  const struct npuq_source *source)
+static struct npuq_graph_node make_node(test_model *self, const char *name, const char *type,
+					const struct npuq_graph_source *source)
 {
-	return (struct npuq_node){
+	return (struct npuq_graph_node){
 		.name = text(name),
 		.type = text(type),
 		.inputs = { self->plain, source != NULL },
@@ -76,7 +76,7 @@ static struct npuq_node make_node(test_model *self, const char *name, const char
 FIXTURE_SETUP(model)
 {
 	static const int64_t dims[] = { 2, 3 };
-	const struct npuq_port port = { NPUQ_DT_FLOAT16, NPUQ_FORMAT_ND, { dims, 2 }, 64 };
+	const struct npuq_graph_port port = { NPUQ_DT_FLOAT16, NPUQ_FORMAT_ND, { dims, 2 }, 64 };
 
 	self->plain[0] = self->plain[1] = self->outputs[0] = self->outputs[1] = port;
 	self->inputs[0] = self->inputs[1] = self->inputs[2] = port;
@@ -92,8 +92,8 @@ FIXTURE_SETUP(model)
 	self->nodes[OUTPUT] = make_node(self, "out", "NetOutput", &self->from_relu);
 	self->conv = &self->nodes[CONV];
 	self->conv->id = CONV_ID;
-	self->conv->inputs = (struct npuq_node_side){ self->inputs, 2 };
-	self->conv->outputs = (struct npuq_node_side){ self->outputs, 1 };
+	self->conv->inputs = (struct npuq_graph_side){ self->inputs, 2 };
+	self->conv->outputs = (struct npuq_graph_side){ self->outputs, 1 };
 	self->conv->source_count = 2;
 	self->graphs[0] = (struct npuq_graph){ text("root"), self->nodes, NODES };
 	for (int i = 0; i < DEPTH; i++) {
@@ -209,7 +209,7 @@ TEST_F(model, the_neighbour_gives_the_address_type)
 
 TEST_F(model, only_the_first_consumer_counts)
 {
-	struct npuq_node relu = self->nodes[RELU];
+	struct npuq_graph_node relu = self->nodes[RELU];
 
 	self->from_relu = self->from_conv;
 	EXPECT_EQ(NPUQ_ADDRESS_WORK, generate(self)->outputs[0].address_type);
@@ -221,7 +221,7 @@ TEST_F(model, only_the_first_consumer_counts)
 TEST_F(model, a_control_edge_takes_no_input_and_consumes_nothing)
 {
 	self->sources[2] = self->sources[1];
-	self->sources[1] = (struct npuq_source){ text("data"), NPUQ_CONTROL_PORT };
+	self->sources[1] = (struct npuq_graph_source){ text("data"), NPUQ_CONTROL_PORT };
 	self->conv->source_count = 3;
 	self->from_conv.port = NPUQ_CONTROL_PORT;
 	EXPECT_EQ(NPUQ_ADDRESS_WEIGHT, generate(self)->inputs[1].address_type);
@@ -292,9 +292,10 @@ TEST_F(model, an_unused_input_takes_a_port_but_no_position)
 {
 	const struct npuq_dbg_op *op;
 
-	self->inputs[1] = (struct npuq_port){ NPUQ_DT_UNDEFINED, NPUQ_FORMAT_RESERVED, {}, 1000 };
+	self->inputs[1] =
+		(struct npuq_graph_port){ NPUQ_DT_UNDEFINED, NPUQ_FORMAT_RESERVED, {}, 1000 };
 	self->sources[2] = self->sources[1];
-	self->sources[1] = (struct npuq_source){};
+	self->sources[1] = (struct npuq_graph_source){};
 	self->conv->source_count = self->conv->inputs.count = 3;
 	self->conv->inputs.addresses = ints(512, 1024);
 	self->conv->task_offsets = ints(8);
@@ -312,10 +313,10 @@ TEST_F(model, unconnected_tensors_are_skipped_but_summed)
 {
 	const struct npuq_dbg_op *op;
 
-	self->sources[0] = (struct npuq_source){};
+	self->sources[0] = (struct npuq_graph_source){};
 	self->from_conv.port = 1;
 	self->conv->inputs.addresses = ints(1, 2);
-	self->conv->outputs = (struct npuq_node_side){ self->outputs, 2, ints(3, 4) };
+	self->conv->outputs = (struct npuq_graph_side){ self->outputs, 2, ints(3, 4) };
 	op = generate(self);
 	ASSERT_EQ(1, op->input_count);
 	ASSERT_EQ(1, op->output_count);
@@ -437,7 +438,7 @@ TEST_F(model, an_input_may_state_its_size)
 
 TEST_F(model, an_untiled_tensor_is_sized_by_its_limits)
 {
-	struct npuq_port *port = &self->outputs[0];
+	struct npuq_graph_port *port = &self->outputs[0];
 
 	port->no_tiling = true;
 	port->upper_bounds = ints(10, 99);
@@ -482,30 +483,30 @@ TEST_F(model, memory_sums_the_planned_sizes)
 #define below(limit) ((int64_t)(next_random(seed) % (limit)))
 
 struct random_node {
-	struct npuq_port ports[RANDOM_PORTS];
-	struct npuq_source sources[RANDOM_PORTS];
+	struct npuq_graph_port ports[RANDOM_PORTS];
+	struct npuq_graph_source sources[RANDOM_PORTS];
 };
 
 /* Returns how many inputs the node should list. */
 static size_t make_random_node(uint64_t *seed, uint32_t id, struct random_node *parts,
-			       struct npuq_node *node)
+			       struct npuq_graph_node *node)
 {
 	static const char *const types[] = { "Data", "Const", "Conv2D", "NetOutput" };
 	int64_t memory_types[RANDOM_PORTS];
 	size_t inputs = below(RANDOM_PORTS + 1), listed = 0;
 
 	for (size_t i = 0; i < RANDOM_PORTS; i++) {
-		parts->ports[i] = (struct npuq_port){ .dtype = below(5) };
+		parts->ports[i] = (struct npuq_graph_port){ .dtype = below(5) };
 		parts->ports[i].shape = ints(below(9), 3, 1000);
 		parts->ports[i].shape.count = below(4);
 		parts->ports[i].planned_size = below(1 << 20);
-		parts->sources[i] = (struct npuq_source){ .port = below(RANDOM_PORTS) };
+		parts->sources[i] = (struct npuq_graph_source){ .port = below(RANDOM_PORTS) };
 		if (below(4))
 			parts->sources[i].node = text(textf("n%d", (int)below(RANDOM_NODES)));
 		memory_types[i] = below(5) ? 0 : NPUQ_MEMORY_L1;
 		listed += i < inputs && parts->sources[i].node.length && !memory_types[i];
 	}
-	*node = (struct npuq_node){
+	*node = (struct npuq_graph_node){
 		.name = text(textf("n%u", id)),
 		.type = text(types[below(ARRAY_SIZE(types))]),
 		.id = id,
@@ -526,7 +527,7 @@ TEST(random_graphs_survive_encode_decode_encode)
 {
 	for (uint64_t round = 0; round < 50; round++) {
 		struct random_node parts[RANDOM_NODES];
-		struct npuq_node nodes[RANDOM_NODES];
+		struct npuq_graph_node nodes[RANDOM_NODES];
 		struct npuq_graph_task tasks[RANDOM_NODES];
 		const struct npuq_graph graph = { {}, nodes, RANDOM_NODES };
 		const struct npuq_graph_model model = { text("m"), &graph, 1, tasks, RANDOM_NODES };

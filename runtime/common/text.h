@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
-#ifndef NPUQ_MODEL_TEXT_H
-#define NPUQ_MODEL_TEXT_H
+#ifndef NPUQ_COMMON_TEXT_H
+#define NPUQ_COMMON_TEXT_H
 
 #include <ctype.h>
 #include <string.h>

@@ -1,16 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
-/* Copies in an arena, and arrays that grow. */
-#ifndef NPUQ_DUMP_MEMORY_H
-#define NPUQ_DUMP_MEMORY_H
+/* Typed arrays that grow on the heap. */
+#ifndef NPUQ_COMMON_ARRAY_H
+#define NPUQ_COMMON_ARRAY_H
 
 #include <stdbool.h>
-
-#include "common/util.h"
-#include "model/arena.h"
-
-/* These return null if memory is short. */
-void *npuq_arena_copy(struct npuq_arena *arena, const void *data, size_t size);
-char *npuq_arena_text(struct npuq_arena *arena, const char *text, size_t length);
+#include <stddef.h>
 
 /* Makes sure that *@array, which has *@room items, has one at index @count. */
 #define npuq_make_room(array, room, count)                                                  \

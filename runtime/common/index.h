@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
 /* A hash table from bytes to numbers: filled, sealed once, then only read. */
-#ifndef NPUQ_MODEL_INDEX_H
-#define NPUQ_MODEL_INDEX_H
+#ifndef NPUQ_COMMON_INDEX_H
+#define NPUQ_COMMON_INDEX_H
 
 #include <npuq/model.h>
 
-#include "model/buffer.h"
+#include "common/growbuf.h"
 
 /* All zeros is empty. */
 struct npuq_index {
-	struct npuq_buffer entries;
-	struct npuq_buffer buckets;
+	struct npuq_growbuf entries;
+	struct npuq_growbuf buckets;
 	uint32_t mask;
 };
 

@@ -4,13 +4,13 @@
 #include <sys/mman.h>
 
 #include "common/error.h"
-#include "model/buffer.h"
+#include "common/growbuf.h"
 
 #define FIRST_CAPACITY 1024
 #define LARGEST_ON_HEAP (256 << 10)
 #define HUGE_PAGE_SIZE (2 << 20)
 
-static uint8_t *grow_mapping(const struct npuq_buffer *buffer, size_t capacity)
+static uint8_t *grow_mapping(const struct npuq_growbuf *buffer, size_t capacity)
 {
 	void *data;
 
@@ -28,7 +28,7 @@ static uint8_t *grow_mapping(const struct npuq_buffer *buffer, size_t capacity)
 	return data;
 }
 
-int npuq_buffer_reserve(struct npuq_buffer *buffer, size_t more)
+int npuq_growbuf_reserve(struct npuq_growbuf *buffer, size_t more)
 {
 	size_t capacity = buffer->capacity ?: FIRST_CAPACITY;
 	uint8_t *data;
@@ -52,11 +52,11 @@ int npuq_buffer_reserve(struct npuq_buffer *buffer, size_t more)
 	return 0;
 }
 
-void npuq_buffer_fini(struct npuq_buffer *buffer)
+void npuq_growbuf_fini(struct npuq_growbuf *buffer)
 {
 	if (buffer->capacity > LARGEST_ON_HEAP)
 		munmap(buffer->data, buffer->capacity);
 	else
 		free(buffer->data);
-	*buffer = (struct npuq_buffer){};
+	*buffer = (struct npuq_growbuf){};
 }

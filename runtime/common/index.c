@@ -3,8 +3,8 @@
 #include <xxhash.h>
 
 #include "common/error.h"
-#include "model/index.h"
-#include "model/text.h"
+#include "common/index.h"
+#include "common/text.h"
 
 #define END_OF_CHAIN UINT32_MAX
 
@@ -23,7 +23,7 @@ static uint32_t hash_of(struct npuq_text key)
 
 int npuq_index_add(struct npuq_index *index, struct npuq_text key, uint32_t value)
 {
-	struct entry *entry = npuq_buffer_append(&index->entries, sizeof(*entry));
+	struct entry *entry = npuq_growbuf_append(&index->entries, sizeof(*entry));
 
 	if (!entry)
 		return -ENOMEM;
@@ -40,7 +40,7 @@ int npuq_index_seal(struct npuq_index *index)
 
 	while (bucket_count < count)
 		bucket_count *= 2;
-	buckets = npuq_buffer_append(&index->buckets, bucket_count * sizeof(*buckets));
+	buckets = npuq_growbuf_append(&index->buckets, bucket_count * sizeof(*buckets));
 	if (!buckets)
 		return -ENOMEM;
 	memset(buckets, 0xff, index->buckets.size);
@@ -75,6 +75,6 @@ size_t npuq_index_find(const struct npuq_index *index, struct npuq_text key, uin
 
 void npuq_index_free(struct npuq_index *index)
 {
-	npuq_buffer_fini(&index->entries);
-	npuq_buffer_fini(&index->buckets);
+	npuq_growbuf_fini(&index->entries);
+	npuq_growbuf_fini(&index->buckets);
 }

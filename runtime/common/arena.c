@@ -2,18 +2,18 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "common/arena.h"
 #include "common/error.h"
-#include "model/arena.h"
 
 #define FIRST_BLOCK_SIZE (32 << 10)
 
 static int add_block(struct npuq_arena *arena, size_t size)
 {
 	size_t usual = 2 * arena->block.capacity ?: FIRST_BLOCK_SIZE;
-	struct npuq_buffer block = {};
+	struct npuq_growbuf block = {};
 	int ret;
 
-	ret = npuq_buffer_reserve(&block, MAX(sizeof(*arena) + size, usual));
+	ret = npuq_growbuf_reserve(&block, MAX(sizeof(*arena) + size, usual));
 	if (ret)
 		return ret;
 	memcpy(block.data, arena, sizeof(*arena));
@@ -35,12 +35,28 @@ void *npuq_arena_alloc(struct npuq_arena *arena, size_t count, size_t size)
 	return memset(arena->block.data + arena->block.size - size, 0, size);
 }
 
+void *npuq_arena_copy(struct npuq_arena *arena, const void *data, size_t size)
+{
+	void *copy = npuq_arena_alloc(arena, 1, size);
+
+	return copy && size ? memcpy(copy, data, size) : copy;
+}
+
+char *npuq_arena_text(struct npuq_arena *arena, const char *text, size_t length)
+{
+	char *copy = npuq_arena_alloc(arena, 1, length + 1);
+
+	if (copy)
+		*(char *)mempcpy(copy, text ?: "", length) = '\0';
+	return copy;
+}
+
 void npuq_arena_free(struct npuq_arena *arena)
 {
 	while (arena->block.data) {
-		struct npuq_buffer block = arena->block;
+		struct npuq_growbuf block = arena->block;
 
 		memcpy(arena, block.data, sizeof(*arena));
-		npuq_buffer_fini(&block);
+		npuq_growbuf_fini(&block);
 	}
 }
