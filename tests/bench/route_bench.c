@@ -28,7 +28,7 @@
 struct job {
 	size_t size;
 	unsigned int consumers;
-	/* For each queue, and for each of ZeroMQ's high-water marks. */
+	/* For each queue, and for each of ZeroMQ's high-water marks. 0 leaves the defaults. */
 	int depth;
 };
 
@@ -156,9 +156,11 @@ static void *open_socket(const struct job *job, int type, const char *name,
 	context = context ?: zmq_ctx_new();
 	socket = zmq_socket(context, type);
 	snprintf(endpoint, sizeof(endpoint), "ipc://%s/%s", getenv("TMPDIR") ?: "/tmp", name);
-	check_zeromq(socket && !zmq_setsockopt(socket, ZMQ_SNDHWM, &job->depth, sizeof(int)) &&
-		     !zmq_setsockopt(socket, ZMQ_RCVHWM, &job->depth, sizeof(int)) &&
-		     !zmq_setsockopt(socket, ZMQ_RECONNECT_IVL, &retry_ms, sizeof(int)) &&
+	check_zeromq(socket);
+	if (job->depth)
+		check_zeromq(!zmq_setsockopt(socket, ZMQ_SNDHWM, &job->depth, sizeof(int)) &&
+			     !zmq_setsockopt(socket, ZMQ_RCVHWM, &job->depth, sizeof(int)));
+	check_zeromq(!zmq_setsockopt(socket, ZMQ_RECONNECT_IVL, &retry_ms, sizeof(int)) &&
 		     !attach(socket, endpoint));
 	return socket;
 }
@@ -291,7 +293,7 @@ int main(int argc, char **argv)
 {
 	bench_init(argc, argv);
 	run("small", "64 B through a route, one to one", (struct job){ 64, 1, 4096 });
-	run("shallow", "The same, with queues of the default depth", (struct job){ 64, 1, 256 });
+	run("defaults", "The same, each at its default depth", (struct job){ 64, 1 });
 	run("medium", "4 KiB through a route, one to one", (struct job){ 4096, 1, 4096 });
 	run("large", "1 MiB through a route, one to one", (struct job){ 1 << 20, 1, 64 });
 	run("fan", "64 B through a route, one to three", (struct job){ 64, 3, 4096 });
