@@ -134,6 +134,8 @@ static __u32 carve(struct npuq_shm *shm, enum npuq_heap_id heap, __u64 size)
 	set_next(shm, before, index);
 	bin_add(shm, before);
 	bin_add(shm, block);
+	if (heap == NPUQ_HEAP_DATA)
+		header->growth += size;
 	return index;
 }
 
@@ -153,6 +155,8 @@ void npuq_block_put(struct npuq_shm *shm, __u32 index)
 
 	if (--block->users)
 		return;
+	if (heap_of(block) == NPUQ_HEAP_DATA)
+		shm->header->growth -= npuq_min(shm->header->growth, block->size);
 	bin_remove(shm, block);
 	bin_remove(shm, before);
 	set_next(shm, before, block->next);
@@ -205,6 +209,7 @@ void npuq_shm_take_back(struct npuq_shm *shm)
 			npuq_shm_dissolve(shm, mbuf, state);
 		npuq_shm_breathe(index);
 	}
+	shm->header->growth = 0;
 }
 
 static void count_mbufs(struct npuq_shm *shm)

@@ -340,6 +340,7 @@ struct npuq_shm_header {
 	struct npuq_shm_tracing tracing;
 
 	__u64 lock __npuq_apart; /* its holder's id */
+	__u64 growth; /* in bytes of data blocks, since cached mbufs were last taken back */
 	__u32 mbuf_top;
 	__u32 block_top;
 	__u32 unused_mbufs;

@@ -129,6 +129,9 @@ static int alloc_from_heap(struct npuq_shm *shm, struct npuq_cache *cache,
 
 	if (npuq_shm_lock(shm))
 		return -ENOLCK;
+	/* Else caches fill the heap, and the few mbufs that live long end up all over it. */
+	if (shm->header->growth > shm->shape.size / 4)
+		npuq_shm_take_back(shm);
 	mbuf = make_mbuf(shm, order);
 	if (mbuf && order->size_class && order->room <= SMALL_CLASS_SIZE)
 		make_spares(shm, &cache->bins[order->size_class], *order);

@@ -189,7 +189,7 @@ static void visit(struct worker *worker)
 
 static void start(struct worker *worker, uint64_t seed)
 {
-	void (*work)(struct worker *worker) = worker->work;
+	void (*work)(struct worker * worker) = worker->work;
 
 	worker->child = fork_child();
 	if (worker->child.pid) {
@@ -299,8 +299,8 @@ TEST_F_TIMEOUT(soak, memory_stays_level_and_fragmentation_does_not_creep, 30 * 2
 	ledger->finish = true;
 	for (int i = 0; i < WORKERS; i++)
 		ASSERT_EQ(0, wait_child(workers[i].child));
-	TH_LOG("%lu messages, %lu MiB allocated, %lu visits", ledger->received,
-	       ledger->bytes / MIB, ledger->visits);
+	TH_LOG("%lu messages, %lu MiB allocated, %lu visits", ledger->received, ledger->bytes / MIB,
+	       ledger->visits);
 	EXPECT_LT(0, ledger->sent);
 	EXPECT_EQ(ledger->sent, ledger->received);
 	EXPECT_TRUE(is_empty(self->group));
@@ -315,6 +315,25 @@ TEST_F_TIMEOUT(soak, memory_stays_level_and_fragmentation_does_not_creep, 30 * 2
 	trend = trend_of("largest KiB", largest);
 	EXPECT_GE(trend.late, trend.early * 2 / 3);
 	EXPECT_GE(trend.late, SIZE / 8 / KIB);
+}
+
+/* Looking for the largest allocation empties the caches, so the test above could miss this. */
+TEST_F(soak, caches_do_not_scatter_lasting_mbufs_over_the_whole_group)
+{
+	struct npuq_queue *in = open_queue(self->group, "q"), *out = open_queue(join_group(), "q");
+	struct npuq_mbuf *kept[256] = {}, *mbuf;
+	uint64_t seed = 1;
+
+	for (int i = 0; i < 30000; i++) {
+		size_t at =
+			__builtin_ctzll(next_random(&seed) | 1 << 7) * 32 + next_random(&seed) % 32;
+
+		mbuf = new_mbuf(self->group, next_random(&seed) % (128 * KIB));
+		ASSERT_EQ(0, npuq_enqueue(in, mbuf, 0));
+		npuq_mbuf_free(kept[at]);
+		ASSERT_EQ(0, npuq_dequeue(out, 0, &kept[at]));
+	}
+	EXPECT_EQ(0, npuq_mbuf_alloc(self->group, SIZE / 3, 0, &mbuf));
 }
 
 TEST_HARNESS_MAIN
