@@ -32,7 +32,8 @@ void npuq_head_set_dims(struct npuq_head *head, const struct npuq_record_dims *d
 void npuq_describe_from_mbuf(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u64 offset,
 			     __u64 size, struct npuq_record_dims *dims)
 {
-	if (!dims->known && READ_ONCE(mbuf->has_head) && !offset && size == mbuf->length)
+	/* Pairs with npuq_shm_head(). */
+	if (!dims->known && smp_load_acquire(&mbuf->has_head) && !offset && size == mbuf->length)
 		npuq_head_get_dims(&shm->heads[npuq_shm_index(shm, mbuf)], dims);
 }
 

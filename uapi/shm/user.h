@@ -22,11 +22,26 @@
 #define smp_rmb() __atomic_thread_fence(__ATOMIC_ACQUIRE)
 #define smp_wmb() __atomic_thread_fence(__ATOMIC_RELEASE)
 
+/*
+ * The __sync builtins promise a full barrier. But on aarch64 without LSE, clang and older GCC end
+ * them with a store-release, which a later plain load can pass.
+ */
+#if defined(__x86_64__) || defined(__ARM_FEATURE_ATOMICS) || __GNUC_PREREQ(12, 2)
+#define fully_ordered(update) (update)
+#else
+#define fully_ordered(update)                   \
+	({                                      \
+		__auto_type before_ = (update); \
+		smp_mb();                       \
+		before_;                        \
+	})
+#endif
+
 /* Like the kernel's, and unlike C11's, these are full barriers. */
-#define cmpxchg(p, old, new) __sync_val_compare_and_swap(p, old, new)
-#define npuq_fetch_add(p, n) __sync_fetch_and_add(p, n)
-#define npuq_fetch_or(p, n) __sync_fetch_and_or(p, n)
-#define npuq_fetch_and(p, n) __sync_fetch_and_and(p, n)
+#define cmpxchg(p, old, new) fully_ordered(__sync_val_compare_and_swap(p, old, new))
+#define npuq_fetch_add(p, n) fully_ordered(__sync_fetch_and_add(p, n))
+#define npuq_fetch_or(p, n) fully_ordered(__sync_fetch_and_or(p, n))
+#define npuq_fetch_and(p, n) fully_ordered(__sync_fetch_and_and(p, n))
 
 #define prefetch(p) __builtin_prefetch(p)
 #ifdef __x86_64__
