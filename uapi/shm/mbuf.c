@@ -27,6 +27,7 @@ void npuq_cache_init(struct npuq_shm *shm, struct npuq_cache *cache, __u32 seed)
 
 		bin->taken = 0;
 		bin->added = 0;
+		bin->owes_wake_up = false;
 		bin->batch = npuq_max(npuq_min(batch, NPUQ_BATCH), 1);
 	}
 }
@@ -153,6 +154,13 @@ static struct npuq_shm_mbuf *take_cached(struct npuq_shm *shm, struct npuq_cache
 	for (__u32 try = 0; try < NPUQ_DEPOT_BATCHES * NPUQ_BATCH; try++) {
 		__u64 handle;
 
+		/* A sleeper may have looked while we held an mbuf only to release it. */
+		if (unlikely(bin->owes_wake_up)) {
+			bin->owes_wake_up = false;
+			/* Pairs with npuq_shm_arm(). */
+			smp_mb();
+			npuq_shm_notify_group(shm, NPUQ_EVENT_MEMORY);
+		}
 		/* Early, so that there is always something to prefetch. */
 		if (npuq_bin_count(bin) <= NPUQ_ALLOC_LOOKAHEAD)
 			refill(shm, cache, size_class);
@@ -264,8 +272,8 @@ void npuq_shm_unpark(struct npuq_shm *shm, struct npuq_cache *cache, struct npuq
 {
 	__u64 parked = npuq_observe(&mbuf->state);
 	__u32 slot = npuq_state_who(parked);
-	/* Not a state that a stale handle matches, and only one thread gets here. */
-	__u64 ours = npuq_state(NPUQ_BUFFER, slot, npuq_state_serial(parked));
+	/* No stale handle matches it. In our own name, since the mbuf may be another's by now. */
+	__u64 ours = npuq_state(NPUQ_BUFFER, shm->slot, npuq_state_serial(parked));
 
 	if (npuq_state_kind(parked) != NPUQ_PARKED || npuq_runs_use(shm, slot, mbuf) ||
 	    !npuq_cas(&mbuf->state, parked, ours))

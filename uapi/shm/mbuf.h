@@ -17,6 +17,7 @@ struct npuq_cache_bin {
 	__u32 taken;
 	__u32 added;
 	__u32 batch;
+	bool owes_wake_up; /* a call in npuq_cache_take() would slow every allocation */
 	__u32 mbufs[NPUQ_CACHE_SIZE]; /* each within bounds */
 };
 
@@ -149,6 +150,7 @@ static __always_inline __u64 npuq_cache_take(struct npuq_shm *shm, struct npuq_c
 	/* It was pinned just as it was freed; see npuq_shm_share(). */
 	if (unlikely(READ_ONCE(mbuf->shared))) {
 		npuq_publish(&mbuf->state, NPUQ_RELEASED);
+		bin->owes_wake_up = true;
 		return 0;
 	}
 	npuq_shm_reset(mbuf, size);

@@ -65,13 +65,17 @@ static void close_runs(struct npuq_shm *shm, __u32 slot)
 	}
 }
 
-/* A sender marks an mbuf as queued just before the ring accepts it, and may die in between. */
+/*
+ * A sender marks an mbuf as queued just before the ring accepts it, and may die in between. It then
+ * has the queue open, which keeps a new queue with the same id and positions from taking its place.
+ */
 static void undo_enqueue(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u32 slot)
 {
 	__u64 state = npuq_observe(&mbuf->state);
 	struct npuq_ring ring;
 
 	if (npuq_state_kind(state) != NPUQ_QUEUED || READ_ONCE(mbuf->sender) != slot ||
+	    !npuq_members_has(&npuq_shm_queue(shm, npuq_state_who(state))->users, slot) ||
 	    npuq_ring_load(shm, npuq_state_who(state), &ring) ||
 	    npuq_ring_waiting_at(&ring, npuq_state_detail(state)) == mbuf)
 		return;
