@@ -112,7 +112,7 @@ static void copy_one(struct npuq_shm *shm, struct npuq_shm_mbuf *source, struct 
 	copy->size = source->size;
 	copy->length = source->length;
 	copy->transaction_id = source->transaction_id;
-	copy->serial = npuq_shm_next_serial(copy);
+	WRITE_ONCE(copy->serial, npuq_shm_next_serial(copy));
 	/* Pairs with npuq_shm_head(). */
 	copy->has_head = smp_load_acquire(&source->has_head);
 	if (copy->has_head)

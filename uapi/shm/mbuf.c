@@ -101,7 +101,7 @@ static struct npuq_shm_mbuf *make_mbuf(struct npuq_shm *shm, const struct order 
 	}
 	mbuf->block = block;
 	mbuf->size_class = order->size_class;
-	mbuf->serial = npuq_shm_next_serial(mbuf);
+	WRITE_ONCE(mbuf->serial, npuq_shm_next_serial(mbuf));
 	npuq_shm_reset(mbuf, 0);
 	WRITE_ONCE(shm->places[npuq_shm_index(shm, mbuf)], npuq_shm_block(shm, block)->offset);
 	npuq_publish(&mbuf->state, order->kind == NPUQ_CACHED ?
