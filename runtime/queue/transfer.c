@@ -312,6 +312,14 @@ static int check_exclusive(struct npuq_queue *queue, enum npuq_side side)
 int npuq_enqueue_at(struct npuq_queue *queue, struct npuq_mbuf *mbuf, uint64_t position,
 		    int64_t timeout_ns)
 {
+	struct npuq_shm_mbuf *owned = npuq_mbuf_owned(queue->group, mbuf);
+	struct npuq_ring *ring = &queue->ring;
+
+	if (likely(owned && npuq_queue_is_exclusive(queue, NPUQ_PRODUCERS) &&
+		   !(queue->use & NPUQ_HANGUP) && !ring->policy && !ring->max_age_ns &&
+		   npuq_shm_is_plain(ring->shm, owned) && !npuq_is_traced(ring->shm) &&
+		   npuq_ring_push_marked(ring, owned, position)))
+		return 0;
 	return check_exclusive(queue, NPUQ_PRODUCERS) ?: give(queue, mbuf, timeout_ns, &position);
 }
 
@@ -337,6 +345,22 @@ static int consume_oldest(struct npuq_queue *queue, uint64_t position)
 	return 0;
 }
 
+/* For the exclusive reader, whom nobody races. */
+static void consume_up_to(struct npuq_queue *queue, uint64_t position)
+{
+	struct npuq_cache *cache = npuq_cache_of(queue->group);
+	struct npuq_ring *ring = &queue->ring;
+
+	for (uint64_t head = npuq_ring_head(ring); head < position; head++) {
+		uint64_t handle = npuq_ring_pop_at(ring, head);
+
+		if (handle)
+			npuq_shm_free(ring->shm, cache,
+				      npuq_shm_mbuf(ring->shm, npuq_handle_index(handle)));
+		npuq_ring_notify(ring, NPUQ_PRODUCERS);
+	}
+}
+
 int npuq_queue_consume(struct npuq_queue *queue, uint64_t position)
 {
 	struct npuq_ring *ring = &queue->ring;
@@ -352,11 +376,6 @@ int npuq_queue_consume(struct npuq_queue *queue, uint64_t position)
 			queue->name, npuq_ring_tail(ring), position);
 	if (!npuq_queue_is_exclusive(queue, NPUQ_CONSUMERS))
 		return consume_oldest(queue, position);
-	for (uint64_t head = npuq_ring_head(ring); head < position; head++) {
-		struct npuq_shm_mbuf *mbuf = npuq_ring_pop(ring, &(__u64){ 0 });
-
-		if (mbuf)
-			npuq_shm_free(ring->shm, npuq_cache_of(queue->group), mbuf);
-	}
+	consume_up_to(queue, position);
 	return 0;
 }

@@ -280,11 +280,18 @@ int npuq_ring_peek(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq
 
 struct npuq_shm_mbuf *npuq_ring_read_ahead(struct npuq_ring *ring, __u64 *position)
 {
-	__u64 cursor = npuq_ring_cursor(ring);
+	__u64 cursor = READ_ONCE(ring->queue->cursor);
 	struct npuq_shm_mbuf *mbuf = npuq_ring_waiting_at(ring, cursor);
 
+	/* A message that still waits there shows that the head has not passed the cursor. */
+	if (!mbuf) {
+		cursor = npuq_ring_cursor(ring);
+		mbuf = npuq_ring_waiting_at(ring, cursor);
+	}
 	if (!mbuf)
 		return NULL;
+	if (npuq_ring_is_filled(ring, cursor + NPUQ_DEQUEUE_LOOKAHEAD))
+		npuq_ring_prefetch(ring, cursor + NPUQ_DEQUEUE_LOOKAHEAD);
 	WRITE_ONCE(mbuf->serial, npuq_shm_next_serial(mbuf));
 	npuq_ring_give_id(ring, mbuf, cursor);
 	WRITE_ONCE(ring->queue->cursor, cursor + 1);
@@ -301,14 +308,33 @@ static struct npuq_shm_mark *committed_mark(struct npuq_ring *ring, __u64 tail)
 	return &marks[first > tail || (second <= tail && second > first)];
 }
 
-void npuq_ring_mark(struct npuq_ring *ring, __u64 position)
+static void mark_at(struct npuq_ring *ring, __u64 tail, __u64 position)
 {
 	struct npuq_shm_mark *marks = ring->queue->marks;
-	__u64 tail = npuq_ring_tail(ring);
 	struct npuq_shm_mark *spare = &marks[committed_mark(ring, tail) == marks];
 
 	npuq_publish(&spare->accepted, tail + 1);
 	npuq_publish(&spare->position, position);
+}
+
+void npuq_ring_mark(struct npuq_ring *ring, __u64 position)
+{
+	mark_at(ring, npuq_ring_tail(ring), position);
+}
+
+bool npuq_ring_push_marked(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 position)
+{
+	__u64 tail = npuq_observe(&ring->queue->tail), limit = npuq_observe(&ring->queue->limit);
+
+	/* A mark at a tail that lags would count as committed. */
+	if (tail >= limit || npuq_ring_is_filled(ring, tail))
+		return false;
+	npuq_ring_prefetch_slots(ring, tail, limit);
+	mark_at(ring, tail, position);
+	if (!npuq_ring_push_at(ring, mbuf, tail))
+		return false;
+	npuq_ring_notify(ring, NPUQ_CONSUMERS);
+	return true;
 }
 
 __u64 npuq_ring_marked(struct npuq_ring *ring)

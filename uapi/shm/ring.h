@@ -73,6 +73,8 @@ struct npuq_shm_mbuf *npuq_ring_read_ahead(struct npuq_ring *ring, __u64 *positi
 /* For the exclusive writer: the position that its next enqueue will commit, and the last one's. */
 void npuq_ring_mark(struct npuq_ring *ring, __u64 position);
 __u64 npuq_ring_marked(struct npuq_ring *ring);
+/* One try at npuq_ring_mark() and npuq_ring_push(), if the hints show room. */
+bool npuq_ring_push_marked(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 position);
 /* Forgets a mark whose enqueue did not happen. */
 void npuq_ring_settle_marks(struct npuq_ring *ring);
 
