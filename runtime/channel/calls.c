@@ -44,11 +44,6 @@ static bool is_end_of_wait(int error)
 	return error == -EAGAIN || error == -ETIMEDOUT || error == -EINTR || error == -ECANCELED;
 }
 
-/* A call that must not wait still gives the endpoint a few turns, however busy that is. */
-static bool may_go_on(struct npuq_patience *patience, unsigned int tries)
-{
-	return patience->timeout_ns || tries < 4;
-}
 
 int npuq_endpoint_alloc(struct npuq_endpoint *endpoint, size_t size, int64_t timeout_ns,
 			struct npuq_mbuf **out)
@@ -60,13 +55,8 @@ int npuq_endpoint_alloc(struct npuq_endpoint *endpoint, size_t size, int64_t tim
 	if (likely(wish.result != -EAGAIN))
 		return wish.result;
 	endpoint->wish = &wish;
-	for (unsigned int tries = 0; wish.result == -EAGAIN && !ret; tries++) {
-		ret = npuq_endpoint_take_refusal(endpoint);
-		if (!ret)
-			ret = may_go_on(&patience, tries) ?
-				      npuq_endpoint_wait(endpoint, &patience) :
-				      -EAGAIN;
-	}
+	while (wish.result == -EAGAIN && !ret)
+		ret = npuq_endpoint_take_refusal(endpoint) ?: npuq_endpoint_wait(endpoint, &patience);
 	endpoint->wish = NULL;
 	if (is_end_of_wait(ret))
 		return npuq_wait_fail(ret, "group", endpoint->group->name, "is full");
@@ -79,9 +69,9 @@ int npuq_channel_send_batch(struct npuq_channel *channel, struct npuq_mbuf *cons
 	struct npuq_patience patience = { timeout_ns };
 	int ret = check_role(channel, &npuq_sender_ops) ?: npuq_channel_check(channel);
 
-	for (unsigned int tries = 0; !ret && count; tries++) {
+	while (!ret && count) {
 		ret = npuq_enqueue_batch(channel->queue, mbufs, count, 0);
-		if (ret == -EAGAIN && may_go_on(&patience, tries))
+		if (ret == -EAGAIN)
 			ret = wait_for(channel, &patience, "is full");
 	}
 	if (ret > 0 && !npuq_endpoint_turn(channel->endpoint, false))
@@ -101,9 +91,9 @@ int npuq_channel_receive(struct npuq_channel *channel, int64_t timeout_ns, struc
 	struct npuq_patience patience = { timeout_ns };
 	int ret = check_role(channel, &npuq_receiver_ops);
 
-	for (unsigned int tries = 0; !ret; tries++) {
+	while (!ret) {
 		ret = npuq_dequeue(channel->queue, 0, out);
-		if (ret != -EAGAIN || !may_go_on(&patience, tries))
+		if (ret != -EAGAIN)
 			break;
 		ret = wait_for(channel, &patience, "is empty");
 	}
@@ -128,8 +118,7 @@ int npuq_channel_drain(struct npuq_channel *channel, int64_t timeout_ns, uint64_
 	channel->draining = true;
 	npuq_endpoint_turn(channel->endpoint, false);
 	while ((remaining = left_before(channel, horizon)) && !ret)
-		ret = npuq_channel_check(channel) ?:
-						    npuq_endpoint_wait(channel->endpoint, &patience);
+		ret = npuq_channel_check(channel) ?: npuq_endpoint_wait(channel->endpoint, &patience);
 	channel->draining = false;
 	if (left)
 		*left = remaining;

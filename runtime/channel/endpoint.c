@@ -10,6 +10,8 @@
 #define DEFAULT_SLOW_NS (500 * NPUQ_MS)
 /* A few round trips between neighbours. */
 #define SPIN_NS 50000
+/* A call that must not wait ends after this many turns, however busy other channels are. */
+#define TRIES_WITHOUT_WAITING 4
 
 int npuq_endpoint_watch(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch,
 			uint32_t event)
@@ -192,7 +194,7 @@ int npuq_endpoint_wait(struct npuq_endpoint *endpoint, struct npuq_patience *pat
 	int ret = 0;
 
 	if (!patience->timeout_ns)
-		return try_once(endpoint);
+		return patience->tries++ < TRIES_WITHOUT_WAITING ? try_once(endpoint) : -EAGAIN;
 	now = idle_since = npuq_now();
 	if (first)
 		patience->start = now;

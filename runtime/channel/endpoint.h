@@ -42,6 +42,7 @@ struct npuq_endpoint {
 struct npuq_patience {
 	int64_t timeout_ns;
 	uint64_t start;
+	unsigned int tries;
 };
 
 /* These watches are apart from the program's, so that only a sleep pays for arming them. */

@@ -274,6 +274,16 @@ int npuq_tcp_accept(struct npuq_tcp *tcp, int listening, uint64_t silence_ns, ch
 	return adopt(tcp, fd, out);
 }
 
+/* While nobody listens on a local port, a connection to it may be lent that very port. */
+static bool is_its_own_peer(int fd, const struct addrinfo *to)
+{
+	struct sockaddr_storage own;
+	socklen_t size = sizeof(own);
+
+	return !getsockname(fd, (struct sockaddr *)&own, &size) && size == to->ai_addrlen &&
+	       !memcmp(&own, to->ai_addr, size);
+}
+
 int npuq_tcp_connect(struct npuq_tcp *tcp, const struct addrinfo *to, struct npuq_stream **out)
 {
 	int fd = socket(to->ai_family, SOCKET_TYPE, 0);
@@ -284,6 +294,10 @@ int npuq_tcp_connect(struct npuq_tcp *tcp, const struct addrinfo *to, struct npu
 	set_option(fd, SOL_SOCKET, SO_REUSEADDR, true);
 	if (connect(fd, to->ai_addr, to->ai_addrlen) && errno != EINPROGRESS)
 		return close_and_fail(fd);
+	if (is_its_own_peer(fd, to)) {
+		close(fd);
+		return -ECONNREFUSED;
+	}
 	return adopt(tcp, fd, out);
 }
 

@@ -4,6 +4,7 @@
 #include <npuq.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "contenders.h"
@@ -21,6 +22,10 @@ static struct npuq_endpoint *endpoint;
 static struct npuq_channel *sender, *receiver;
 static struct npuq_mbuf *batch[MAX_BATCH];
 static unsigned int batch_size, batched;
+static volatile struct {
+	bool linked[SIDES];
+	bool finished;
+} * progress;
 
 INLINE int must(int result)
 {
@@ -91,18 +96,14 @@ INLINE uint64_t receive_on_queue(const struct job *job)
 	return use_message(job, mbuf);
 }
 
-static void use_scratch_groups(void)
-{
-	setenv("NPUQ_BACKEND", "embedded", 1);
-	unsetenv("NPUQ_DIR");
-}
-
 static void prepare(const struct job *job)
 {
 	char key[NPUQ_KEY_TEXT_SIZE];
 
 	prepare_network(job);
-	use_scratch_groups();
+	progress = shared_memory(sizeof(*progress));
+	setenv("NPUQ_BACKEND", "embedded", 1);
+	unsetenv("NPUQ_DIR");
 	must(npuq_key_generate(key));
 	must(npuq_file_save(KEY_FILE, NPUQ_FILE_PRIVATE, key, strlen(key)));
 }
@@ -152,20 +153,12 @@ static void open_channels(enum carrier carrier, enum side side)
 }
 
 /* Until both sides' links are up, each needs the other to keep working. */
-static void link_up(enum side side, volatile bool *linked)
+static void link_up(enum side side)
 {
-	while (!linked[CLIENT] || !linked[SERVER]) {
+	while (!progress->linked[CLIENT] || !progress->linked[SERVER]) {
 		npuq_endpoint_run(endpoint, 0);
-		linked[side] = is_linked();
+		progress->linked[side] = is_linked();
 	}
-}
-
-static volatile bool *linked_sides;
-
-static void prepare_in_process(const struct job *job)
-{
-	prepare(job);
-	linked_sides = shared_memory(SIDES * sizeof(*linked_sides));
 }
 
 static double run_in_process(const struct job *job, enum side side, uint32_t depth, bool batching)
@@ -175,7 +168,7 @@ static double run_in_process(const struct job *job, enum side side, uint32_t dep
 	batch_size = batching && job->size == SMALL_SIZE ? (depth ?: NPUQ_DEFAULT_DEPTH) / 4 : 1;
 	open_queues(side, depth);
 	open_channels(carrier_of(job), side);
-	link_up(side, linked_sides);
+	link_up(side);
 	figure = play(job, side, send_on_channel, receive_on_channel);
 	flush();
 	npuq_channel_drain(sender, WARM_UP_NS, NULL);
@@ -206,13 +199,20 @@ static double run_single(const struct job *job, enum side side)
 static double run_apart(const struct job *job, enum side side)
 {
 	bool carrying = fork_dependent();
+	double figure;
 
 	open_queues(side, tuned_depth(job));
-	if (!carrying)
-		return play(job, side, send_on_queue, receive_on_queue);
-	open_channels(carrier_of(job), side);
-	for (;;)
-		must(npuq_endpoint_run(endpoint, NPUQ_FOREVER));
+	if (carrying) {
+		open_channels(carrier_of(job), side);
+		while (!progress->finished)
+			npuq_endpoint_run(endpoint, WARM_UP_NS);
+		_exit(0);
+	}
+	figure = play(job, side, send_on_queue, receive_on_queue);
+	meet();
+	progress->finished = true;
+	wait(NULL);
+	return figure;
 }
 
 void load_ucx_transport(void)
@@ -230,7 +230,7 @@ void load_ucx_transport(void)
 	npuq_group_close(group);
 }
 
-const struct transport npuq_transport = { prepare_in_process, run_tuned };
-const struct transport default_transport = { prepare_in_process, run_default_depth };
-const struct transport single_transport = { prepare_in_process, run_single };
+const struct transport npuq_transport = { prepare, run_tuned };
+const struct transport default_transport = { prepare, run_default_depth };
+const struct transport single_transport = { prepare, run_single };
 const struct transport apart_transport = { prepare, run_apart };

@@ -322,6 +322,18 @@ TEST_F(link, a_second_sender_waits_for_the_first_to_go)
 	until(channel_stats(self->from.channel).state == NPUQ_LINK_CONNECTED);
 }
 
+TEST_F(link, a_sender_does_not_link_to_itself)
+{
+	FILE *range = enter_own_network() ? fopen("/proc/sys/net/ipv4/ip_local_port_range", "we") : NULL;
+
+	if (!range)
+		SKIP(return, "the range of local ports cannot be set");
+	ASSERT_TRUE(fputs("40000 40000", range) >= 0 && !fclose(range));
+	open_end(&self->from, endpoint_opts(PLAIN), NPUQ_SENDER, "tcp://127.0.0.1:40000", NULL);
+	until(channel_stats(self->from.channel).link_failures);
+	EXPECT_TRUE(was_logged("Connection refused"));
+}
+
 TEST_F(link, heartbeats_keep_an_idle_link_at_the_stricter_ends_pace)
 {
 	struct npuq_endpoint_opts opts = endpoint_opts(PLAIN);
