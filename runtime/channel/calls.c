@@ -44,7 +44,6 @@ static bool is_end_of_wait(int error)
 	return error == -EAGAIN || error == -ETIMEDOUT || error == -EINTR || error == -ECANCELED;
 }
 
-
 int npuq_endpoint_alloc(struct npuq_endpoint *endpoint, size_t size, int64_t timeout_ns,
 			struct npuq_mbuf **out)
 {
@@ -56,7 +55,8 @@ int npuq_endpoint_alloc(struct npuq_endpoint *endpoint, size_t size, int64_t tim
 		return wish.result;
 	endpoint->wish = &wish;
 	while (wish.result == -EAGAIN && !ret)
-		ret = npuq_endpoint_take_refusal(endpoint) ?: npuq_endpoint_wait(endpoint, &patience);
+		ret = npuq_endpoint_take_refusal(endpoint) ?:
+							     npuq_endpoint_wait(endpoint, &patience);
 	endpoint->wish = NULL;
 	if (is_end_of_wait(ret))
 		return npuq_wait_fail(ret, "group", endpoint->group->name, "is full");
@@ -74,7 +74,7 @@ int npuq_channel_send_batch(struct npuq_channel *channel, struct npuq_mbuf *cons
 		if (ret == -EAGAIN)
 			ret = wait_for(channel, &patience, "is full");
 	}
-	if (ret > 0 && !npuq_endpoint_turn(channel->endpoint, false))
+	if (ret > 0 && !npuq_endpoint_turn(channel->endpoint, NPUQ_TURN_HASTY))
 		npuq_endpoint_flag(channel->endpoint);
 	return ret;
 }
@@ -116,9 +116,10 @@ int npuq_channel_drain(struct npuq_channel *channel, int64_t timeout_ns, uint64_
 		return ret;
 	horizon = channel->ops->horizon(channel);
 	channel->draining = true;
-	npuq_endpoint_turn(channel->endpoint, false);
+	npuq_endpoint_turn(channel->endpoint, NPUQ_TURN_PLAIN);
 	while ((remaining = left_before(channel, horizon)) && !ret)
-		ret = npuq_channel_check(channel) ?: npuq_endpoint_wait(channel->endpoint, &patience);
+		ret = npuq_channel_check(channel) ?:
+						    npuq_endpoint_wait(channel->endpoint, &patience);
 	channel->draining = false;
 	if (left)
 		*left = remaining;

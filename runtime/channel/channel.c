@@ -99,6 +99,7 @@ int npuq_channel_open(struct npuq_endpoint *endpoint, enum npuq_channel_role rol
 		return ret;
 	}
 	LIST_INSERT_HEAD(&endpoint->channels, channel, entry);
+	endpoint->tcp_channels += !channel->address.ucx;
 	await_link(channel);
 	*out = channel;
 	return 0;
@@ -109,6 +110,7 @@ void npuq_channel_close(struct npuq_channel *channel)
 	if (!channel)
 		return;
 	npuq_channel_stop(channel);
+	channel->endpoint->tcp_channels -= !channel->address.ucx;
 	LIST_REMOVE(channel, entry);
 	destroy(channel);
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <poll.h>
+#include <sched.h>
 #include <stdlib.h>
 
 #include "channel/channel.h"
@@ -128,15 +129,17 @@ static void try_wish(struct npuq_endpoint *endpoint, struct npuq_wish *wish)
 	endpoint->loop.moved |= wish->result != -EAGAIN;
 }
 
-bool npuq_endpoint_turn(struct npuq_endpoint *endpoint, bool settling)
+bool npuq_endpoint_turn(struct npuq_endpoint *endpoint, enum npuq_turn kind)
 {
-	npuq_loop_begin_turn(&endpoint->loop, settling);
+	if (kind == NPUQ_TURN_PLAIN && !endpoint->tcp_channels)
+		kind = NPUQ_TURN_HASTY;
+	npuq_loop_begin_turn(&endpoint->loop, kind);
 	step(endpoint);
 	if (npuq_tcp_transfer(&endpoint->tcp)) {
 		step(endpoint);
 		npuq_tcp_transfer(&endpoint->tcp);
 	}
-	if (endpoint->wish && (settling || endpoint->loop.moved))
+	if (endpoint->wish && (endpoint->loop.settling || endpoint->loop.moved))
 		try_wish(endpoint, endpoint->wish);
 	endpoint->stats.polls++;
 	endpoint->stats.busy_polls += endpoint->loop.moved;
@@ -174,11 +177,11 @@ static int try_once(struct npuq_endpoint *endpoint)
 {
 	struct npuq_channel *channel;
 
-	if (npuq_endpoint_turn(endpoint, false))
+	if (npuq_endpoint_turn(endpoint, NPUQ_TURN_PLAIN))
 		return 0;
 	if (!endpoint->exported)
 		return -EAGAIN;
-	if (npuq_endpoint_turn(endpoint, true))
+	if (npuq_endpoint_turn(endpoint, NPUQ_TURN_SETTLING))
 		return 0;
 	quieten(endpoint);
 	LIST_FOREACH(channel, &endpoint->channels, entry)
@@ -205,11 +208,13 @@ int npuq_endpoint_wait(struct npuq_endpoint *endpoint, struct npuq_patience *pat
 			return -ECANCELED;
 		if (now >= deadline && !first)
 			return -ETIMEDOUT;
-		if (npuq_endpoint_turn(endpoint, settling))
+		if (npuq_endpoint_turn(endpoint, settling ? NPUQ_TURN_SETTLING : NPUQ_TURN_PLAIN))
 			return 0;
 		now = endpoint->loop.now;
 		if (settling && now < deadline)
 			ret = sleep_until(endpoint, deadline);
+		else if (idle_since < READ_ONCE(endpoint->group->membership.wake_time) + SPIN_NS)
+			sched_yield(); /* The stage that was just woken may need this processor. */
 		settling = !settling && now - idle_since >= SPIN_NS;
 	}
 	return ret;

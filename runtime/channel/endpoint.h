@@ -30,6 +30,8 @@ struct npuq_endpoint {
 	uint64_t slow_ns;
 	LIST_HEAD(, npuq_channel) channels;
 	LIST_HEAD(, npuq_listener) listeners;
+	/* How many of the channels get their data through the loop's descriptors. */
+	unsigned int tcp_channels;
 	struct npuq_exported_watch memory_watch;
 	struct npuq_wish *wish;
 	/* The program polls the descriptor, which has been made readable until work runs out. */
@@ -54,7 +56,7 @@ void npuq_endpoint_unwatch(struct npuq_endpoint *endpoint, struct npuq_exported_
 void npuq_endpoint_arm(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch);
 
 /* Gives each channel one chance to work. Returns whether any did. */
-bool npuq_endpoint_turn(struct npuq_endpoint *endpoint, bool settling);
+bool npuq_endpoint_turn(struct npuq_endpoint *endpoint, enum npuq_turn kind);
 
 /* Takes turns until one does work, or fails as any wait does, without a sentence. */
 int npuq_endpoint_wait(struct npuq_endpoint *endpoint, struct npuq_patience *patience);

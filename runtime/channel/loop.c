@@ -7,6 +7,7 @@
 #include "queue/group.h"
 
 #define EVENTS_PER_TURN 64
+#define MOMENT_NS 20000
 
 int npuq_loop_init(struct npuq_loop *loop)
 {
@@ -32,15 +33,19 @@ void npuq_loop_fini(struct npuq_loop *loop)
 	close(loop->epoll);
 }
 
-void npuq_loop_begin_turn(struct npuq_loop *loop, bool settling)
+void npuq_loop_begin_turn(struct npuq_loop *loop, enum npuq_turn kind)
 {
 	struct epoll_event events[EVENTS_PER_TURN];
-	int count = epoll_wait(loop->epoll, events, ARRAY_SIZE(events), 0);
+	int count;
 
 	loop->now = npuq_now();
 	loop->next_due = UINT64_MAX;
 	loop->moved = false;
-	loop->settling = settling;
+	loop->settling = kind == NPUQ_TURN_SETTLING;
+	if (kind == NPUQ_TURN_HASTY && loop->now - loop->polled_at < MOMENT_NS)
+		return;
+	loop->polled_at = loop->now;
+	count = epoll_wait(loop->epoll, events, ARRAY_SIZE(events), 0);
 	for (int i = 0; i < count; i++) {
 		struct npuq_readiness *readiness = events[i].data.ptr;
 

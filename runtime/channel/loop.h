@@ -17,12 +17,20 @@ struct npuq_readiness {
 	bool hung_up;
 };
 
+enum npuq_turn {
+	NPUQ_TURN_PLAIN,
+	/* Skips the look at the descriptors if the last one was a moment ago. */
+	NPUQ_TURN_HASTY,
+	NPUQ_TURN_SETTLING,
+};
+
 struct npuq_loop {
 	int epoll;
 	int timer;
 	/* When this turn began, and the earliest time that it has asked for. */
 	uint64_t now;
 	uint64_t next_due;
+	uint64_t polled_at;
 	/* This turn did something, so another must follow before any sleep. */
 	bool moved;
 	/* A sleep follows unless this turn moves: put nothing off, and ask to be woken. */
@@ -35,7 +43,7 @@ int npuq_loop_init(struct npuq_loop *loop);
 void npuq_loop_fini(struct npuq_loop *loop);
 
 /* Starts a turn: reads the clock, and collects what has become ready. */
-void npuq_loop_begin_turn(struct npuq_loop *loop, bool settling);
+void npuq_loop_begin_turn(struct npuq_loop *loop, enum npuq_turn kind);
 
 /* Makes the epoll readable at @time, and quiets it until then. */
 void npuq_loop_set_timer(struct npuq_loop *loop, uint64_t time);

@@ -12,6 +12,7 @@
 #include "common/error.h"
 
 #define RING_ENTRIES 64
+#define BRIEF_SIZE 1024
 #define SOCKET_TYPE (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
 #define TRANSFER_FLAGS (MSG_DONTWAIT | MSG_NOSIGNAL)
 
@@ -22,6 +23,7 @@ struct npuq_socket {
 	struct npuq_readiness ready;
 	/* Kept back until the peer's last bytes have been read. */
 	int send_error;
+	size_t last_received;
 };
 
 struct transfer {
@@ -66,6 +68,7 @@ static void complete_receive(struct npuq_socket *socket, ssize_t result)
 	size_t room = stream->in[0].iov_len + (stream->in_count > 1 ? stream->in[1].iov_len : 0);
 
 	socket->ready.readable = result == (ssize_t)room;
+	socket->last_received = result > 0 ? result : 0;
 	if (result > 0)
 		npuq_stream_received(stream, result);
 	else if (result && result != -EAGAIN)
@@ -89,6 +92,25 @@ static void transfer_directly(struct transfer *transfer)
 	int fd = transfer->socket->fd;
 	ssize_t result = transfer->sending ? sendmsg(fd, &transfer->message, TRANSFER_FLAGS) :
 					     recvmsg(fd, &transfer->message, MSG_DONTWAIT);
+
+	complete(transfer, result < 0 ? -errno : result);
+}
+
+/* A lone, short transfer is someone waiting for an answer, and the ring would only add to that. */
+static bool is_brief(const struct transfer *transfer)
+{
+	return transfer->message.msg_iovlen == 1 &&
+	       (transfer->sending ? transfer->message.msg_iov->iov_len :
+				    transfer->socket->last_received) <= BRIEF_SIZE;
+}
+
+static void transfer_briefly(struct transfer *transfer)
+{
+	const struct iovec *piece = transfer->message.msg_iov;
+	int fd = transfer->socket->fd;
+	ssize_t result = transfer->sending ?
+				 send(fd, piece->iov_base, piece->iov_len, TRANSFER_FLAGS) :
+				 recv(fd, piece->iov_base, piece->iov_len, MSG_DONTWAIT);
 
 	complete(transfer, result < 0 ? -errno : result);
 }
@@ -126,8 +148,12 @@ static unsigned int transfer_by_ring(struct npuq_tcp *tcp, struct transfer *tran
 
 static void transfer_all(struct npuq_tcp *tcp, struct transfer *transfers, unsigned int count)
 {
-	unsigned int done = tcp->has_ring ? transfer_by_ring(tcp, transfers, count) : 0;
+	unsigned int done = 0;
 
+	if (count == 1 && is_brief(transfers))
+		transfer_briefly(&transfers[done++]);
+	else if (tcp->has_ring)
+		done = transfer_by_ring(tcp, transfers, count);
 	while (done < count)
 		transfer_directly(&transfers[done++]);
 }

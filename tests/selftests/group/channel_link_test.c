@@ -324,7 +324,8 @@ TEST_F(link, a_second_sender_waits_for_the_first_to_go)
 
 TEST_F(link, a_sender_does_not_link_to_itself)
 {
-	FILE *range = enter_own_network() ? fopen("/proc/sys/net/ipv4/ip_local_port_range", "we") : NULL;
+	FILE *range =
+		enter_own_network() ? fopen("/proc/sys/net/ipv4/ip_local_port_range", "we") : NULL;
 
 	if (!range)
 		SKIP(return, "the range of local ports cannot be set");
