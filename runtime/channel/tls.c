@@ -186,7 +186,9 @@ static void check(struct session *session)
 {
 	int error = SSL_get_error(session->ssl, 0);
 
-	if (error != SSL_ERROR_WANT_READ && error != SSL_ERROR_WANT_WRITE)
+	if (error == SSL_ERROR_ZERO_RETURN)
+		npuq_stream_fail(&session->stream, -ECONNRESET, "the peer closed the connection");
+	else if (error != SSL_ERROR_WANT_READ && error != SSL_ERROR_WANT_WRITE)
 		explain_failure(session);
 }
 

@@ -297,6 +297,20 @@ TEST_F(link, stalled_handshakes_hold_up_nobody)
 	EXPECT_EQ(140 + 1 - 128, endpoint_stats(self->to.endpoint).turned_away);
 }
 
+TEST_F(link, a_stalled_or_absurd_ucx_greeting_holds_up_nobody)
+{
+	const char *obstacle = prepare_transport(UCX_TCP), *url;
+
+	if (obstacle)
+		SKIP(return, "%s", obstacle);
+	open_end(&self->to, endpoint_opts(UCX_TCP), NPUQ_RECEIVER, "ucx://127.0.0.1:0", NULL);
+	url = npuq_channel_url(self->to.channel);
+	say(dial(url), "nucx\1\0\0\0", 8);
+	say(dial(url), "nucx\1\0\0\0\0\0\0\0\0\0\0\1", 16);
+	until(was_logged("UCX address has an impossible size"));
+	EXPECT_TRUE(carries_a_message(self, UCX_TCP));
+}
+
 TEST_F(link, a_stalled_handshake_is_cut)
 {
 	struct npuq_endpoint_opts opts = endpoint_opts(PLAIN);
