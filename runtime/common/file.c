@@ -11,9 +11,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <npuq/file.h>
-
 #include "common/error.h"
+#include "common/file.h"
 
 #define OWN_FDS "/proc/thread-self/fd"
 

@@ -340,6 +340,7 @@ static int run_job(struct job *job)
 {
 	struct npuq_pairing *pairing = &job->pairing;
 	struct npuq_dump_tree *const *trees = pairing->trees;
+	size_t problems;
 	int ret;
 
 	ret = npuq_pair_by_name(pairing);
@@ -352,10 +353,8 @@ static int run_job(struct job *job)
 		return ret;
 	job->second_round = true;
 	npuq_parallel(pairing->counts[NPUQ_TESTED], NPUQ_ALL_CORES, compare_run, job);
-	return collect_rows(job) ?:
-				   npuq_conclude(&job->result,
-						 trees[0]->problems +
-							 (trees[1] == trees[0] ? 0 : trees[1]->problems));
+	problems = trees[0]->problems + (trees[1] == trees[0] ? 0 : trees[1]->problems);
+	return collect_rows(job) ?: npuq_conclude(&job->result, problems);
 }
 
 int npuq_compare(struct npuq_dump_tree *tested, struct npuq_dump_tree *reference,

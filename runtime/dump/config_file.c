@@ -118,10 +118,11 @@ static int read_words(struct file *file)
 	ret = ret ?: npuq_config_set_data(config, "dump_data", setting(file, "dump_data"));
 	ret = ret ?: read_columns(file);
 	ret = ret ?: read_kernel_data(file);
-	return ret   ?:
-		       npuq_config_set_limits(config, setting(file, "npuq_memory"),
-					      setting(file, "npuq_budget"),
-					      setting(file, "npuq_when_behind"));
+	if (ret)
+		return ret;
+	return npuq_config_set_limits(config, setting(file, "npuq_memory"),
+				      setting(file, "npuq_budget"),
+				      setting(file, "npuq_when_behind"));
 }
 
 /* The errors of these checks start with a key of the entry; check_list() puts the entry first. */

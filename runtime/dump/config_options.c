@@ -140,8 +140,8 @@ static int read_for_session(struct npuq_config *config, const char *const *value
 	int ret;
 
 	ret = npuq_config_word(names[ENABLE_DUMP], values[ENABLE_DUMP], flag_words, &dump);
-	ret = ret   ?:
-		      npuq_config_word(names[ENABLE_DEBUG], values[ENABLE_DEBUG], flag_words,
+	if (!ret)
+		ret = npuq_config_word(names[ENABLE_DEBUG], values[ENABLE_DEBUG], flag_words,
 				       &debug);
 	if (ret)
 		return ret;
@@ -199,8 +199,8 @@ static int read_options(const struct npuq_option *options, size_t count,
 		return -ENOMEM;
 	config->from_options = true;
 	ret = gather(options, count, values);
-	ret = ret   ?:
-		      npuq_config_set_limits(config, values[MEMORY], values[BUDGET],
+	if (!ret)
+		ret = npuq_config_set_limits(config, values[MEMORY], values[BUDGET],
 					     values[WHEN_BEHIND]);
 	return npuq_config_finish(config, ret ?: read(config, values), out);
 }

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 #include <sys/uio.h>
 
+#include "common/file.h"
 #include "dump/job.h"
 #include "dump/ledger.h"
 #include "dump/writer.h"

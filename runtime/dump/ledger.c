@@ -174,8 +174,8 @@ static void save(struct npuq_ledger *ledger)
 	pthread_mutex_unlock(&lock);
 
 	ret = npuq_make_folders(root);
-	ret = ret   ?:
-		      npuq_file_save(path, NPUQ_FILE_REPLACE | NPUQ_FILE_PRIVATE, text,
+	if (!ret)
+		ret = npuq_file_save(path, NPUQ_FILE_REPLACE | NPUQ_FILE_PRIVATE, text,
 				     strlen(text));
 
 	pthread_mutex_lock(&lock);

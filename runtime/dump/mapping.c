@@ -9,6 +9,7 @@
 
 #include "common/array.h"
 #include "common/error.h"
+#include "common/text.h"
 #include "dump/mapping.h"
 
 /* The format has no quoting, so a name must not start another cell, nor a formula. */
@@ -61,7 +62,6 @@ int npuq_mapping_add(const char *folder, const char *short_name, const char *lon
 /* What a spreadsheet or an editor may leave around a cell. */
 #define SEPARATORS ",;\t"
 #define CLUTTER SEPARATORS " \"\r"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 /* A 64-bit hash is shorter about once in a billion names. */
 #define MIN_HASH_DIGITS 11
 
@@ -87,8 +87,6 @@ static int split_lines(struct npuq_mapping *mapping)
 	char *rest = mapping->text, *line;
 	size_t room = 0;
 
-	if (!strncmp(rest, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
-		rest += strlen(BYTE_ORDER_MARK);
 	while ((line = strsep(&rest, "\r\n"))) {
 		char *long_name = trim(line), *short_name = strsep(&long_name, SEPARATORS);
 
@@ -107,6 +105,7 @@ static int split_lines(struct npuq_mapping *mapping)
 static int load(struct npuq_mapping *mapping)
 {
 	struct npuq_bytes file;
+	struct npuq_text text;
 	char path[PATH_MAX];
 	int ret;
 
@@ -115,9 +114,10 @@ static int load(struct npuq_mapping *mapping)
 	ret = npuq_file_map(path, &file);
 	if (ret)
 		return ret == -ENOENT ? 0 : ret;
-	if (memchr(file.data, '\0', file.size))
+	text = text_without_bom((struct npuq_text){ (const char *)file.data, file.size });
+	if (memchr(text.data, '\0', text.length))
 		ret = npuq_fail(-EBADMSG, "%s: not UTF-8 text; was it saved as UTF-16?", path);
-	else if ((mapping->text = strndup((const char *)file.data, file.size)))
+	else if ((mapping->text = strndup(text.data, text.length)))
 		ret = split_lines(mapping);
 	else
 		ret = npuq_fail_nomem();

@@ -133,23 +133,3 @@ void npuq_model_folder_name(char name[NAME_MAX + 1], struct npuq_text model)
 	if (!name[0] || name[0] == '.')
 		name[0] = '_';
 }
-
-int npuq_dump_step_folder(const char *root, time_t started, uint32_t device, const char *model,
-			  uint32_t model_id, uint64_t step, char **out)
-{
-	char stamp[NPUQ_STAMP_SIZE], name[NAME_MAX + 1], *path;
-	int length;
-
-	npuq_format_local_time(stamp, started);
-	if (model) {
-		npuq_model_folder_name(name, text_of(model));
-		length = asprintf(&path, "%s/%s/%u/%s/%u/%" PRIu64, root, stamp, device, name,
-				  model_id, step);
-	} else {
-		length = asprintf(&path, "%s/%s/%u", root, stamp, device);
-	}
-	if (length < 0)
-		return npuq_fail_nomem();
-	*out = path;
-	return 0;
-}

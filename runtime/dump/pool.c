@@ -67,13 +67,14 @@ static struct npuq_block *take_after(struct npuq_pool *pool, struct npuq_block *
  */
 struct npuq_block *npuq_pool_take(struct npuq_pool *pool, size_t limit, size_t size)
 {
+	struct npuq_block *block;
+
 	if (TAILQ_EMPTY(&pool->blocks) && pool->size != limit)
 		resize(pool, limit);
 	if (!pool->base)
 		return NULL;
-	return take_after(pool, NULL, size)		    ?:
-		       take_after(pool, pool->newest, size) ?:
-		       take_after(pool, TAILQ_LAST(&pool->blocks, npuq_blocks), size);
+	block = take_after(pool, NULL, size) ?: take_after(pool, pool->newest, size);
+	return block ?: take_after(pool, TAILQ_LAST(&pool->blocks, npuq_blocks), size);
 }
 
 void npuq_pool_give(struct npuq_pool *pool, struct npuq_block *block)

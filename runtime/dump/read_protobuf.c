@@ -2,36 +2,13 @@
 /* Decoding the header of a dump of version 2, or the whole of a legacy one. */
 #include <inttypes.h>
 
+#include "common/protobuf.h"
 #include "dump/container.pb-c.h"
 #include "dump/reader.h"
 #include "tensor/types.h"
 
 /* Two bytes of header can ask for a whole message, so what they may take is capped. */
 #define MAX_DECODED_BYTES (64 << 20)
-
-struct budget {
-	struct npuq_arena *arena;
-	size_t left;
-	bool spent, out_of_memory;
-};
-
-static void *take_from_budget(void *context, size_t size)
-{
-	struct budget *budget = context;
-	void *memory;
-
-	budget->spent = size > budget->left;
-	if (budget->spent)
-		return NULL;
-	budget->left -= size;
-	memory = npuq_arena_alloc(budget->arena, 1, size);
-	budget->out_of_memory = !memory;
-	return memory;
-}
-
-static void leave_to_arena(void *context, void *memory)
-{
-}
 
 static struct npuq_dims decode_dims(const NpuqPb__Dims *message)
 {
@@ -138,22 +115,23 @@ static int add_attrs(struct npuq_reader *reader, const NpuqPb__Header *header)
 int npuq_read_protobuf(struct npuq_reader *reader, struct npuq_bytes bytes, bool legacy,
 		       const struct npuq_name_fields *name)
 {
-	struct budget budget = { &reader->arena, bytes.size + MAX_DECODED_BYTES };
-	ProtobufCAllocator allocator = { take_from_budget, leave_to_arena, &budget };
-	NpuqPb__Header *header = NULL;
+	const NpuqPb__Header *header;
+	ProtobufCMessage *message;
 	size_t count;
+	int ret;
 
-	if (bytes.size <= INT32_MAX)
-		header = npuq_pb__header__unpack(&allocator, bytes.size, bytes.data);
-	if (budget.out_of_memory)
-		return npuq_fail_nomem();
-	if (budget.spent)
+	ret = npuq_protobuf_unpack(&reader->arena, bytes.size + MAX_DECODED_BYTES,
+				   &npuq_pb__header__descriptor, bytes, &message);
+	if (ret == -ENOMEM)
+		return ret;
+	if (ret == -E2BIG)
 		return npuq_damaged("its header has more entries than fit in %d MiB",
 				    MAX_DECODED_BYTES >> 20);
-	if (!header)
+	if (ret)
 		return npuq_damaged(
 			legacy ? "not a dump, or a legacy one that is damaged or cut short" :
 				 "damaged: its header does not decode");
+	header = (NpuqPb__Header *)message;
 	count = header->n_inputs + header->n_outputs + header->n_buffers + header->n_workspaces;
 	if (!count && (legacy || !*header->version))
 		return npuq_damaged("not a dump: it describes no tensors");

@@ -5,6 +5,7 @@
 #include "common/parallel.h"
 #include "dump/ledger.h"
 #include "dump/spool.h"
+#include "uapi/shm/port.h"
 
 /* Creating a file is mostly processor time, and a whole-or-nothing name adds to it. */
 #define WRITERS 2
@@ -69,14 +70,6 @@ static __attribute__((constructor(201))) void watch_forks(void)
 	pthread_atfork(lock, unlock, start_anew);
 }
 
-static uint64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000000ULL + now.tv_nsec;
-}
-
 static void wait_until(uint64_t ns)
 {
 	const struct timespec until = { (time_t)(ns / 1000000000), (long)(ns % 1000000000) };
@@ -136,7 +129,7 @@ static void write_batch(struct writer *writer)
 
 static void save_ledgers(void)
 {
-	spool.next_save_ns = now_ns() + SAVE_EVERY_NS;
+	spool.next_save_ns = npuq_now() + SAVE_EVERY_NS;
 	unlock();
 	npuq_ledgers_save();
 	lock();
@@ -147,7 +140,7 @@ static void rest(unsigned int *naps_left)
 	if (*naps_left && !spool.napping) {
 		--*naps_left;
 		spool.napping = true;
-		wait_until(now_ns() + NAP_NS);
+		wait_until(npuq_now() + NAP_NS);
 		spool.napping = false;
 		return;
 	}
@@ -183,7 +176,7 @@ static void *run_writer(void *argument)
 	lock();
 	writer->has_ring = has_ring;
 	for (;;) {
-		if (npuq_ledgers_unsaved() && now_ns() >= spool.next_save_ns) {
+		if (npuq_ledgers_unsaved() && npuq_now() >= spool.next_save_ns) {
 			save_ledgers();
 		} else if (STAILQ_EMPTY(&spool.queue)) {
 			rest(&naps_left);

@@ -113,11 +113,13 @@ int npuq_dump_print_stats(FILE *to, const struct npuq_dump *dump, enum npuq_stat
 	locale_t callers = npuq_use_c_locale();
 	int ret = 0;
 
-	for (enum npuq_dump_role role = NPUQ_DUMP_INPUT; role <= NPUQ_DUMP_OUTPUT; role++)
-		for (size_t i = 0, index = 0; i < dump->tensor_count; i++)
-			if (dump->tensors[i].role == role)
-				ret = print_row(to, &dump->tensors[i], index++, columns, file) ?:
-												 ret;
+	for (enum npuq_dump_role role = NPUQ_DUMP_INPUT; role <= NPUQ_DUMP_OUTPUT; role++) {
+		for (size_t i = 0, index = 0; i < dump->tensor_count; i++) {
+			if (dump->tensors[i].role != role)
+				continue;
+			ret = print_row(to, &dump->tensors[i], index++, columns, file) ?: ret;
+		}
+	}
 	uselocale(callers);
 	return ret;
 }

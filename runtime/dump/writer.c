@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "common/error.h"
+#include "common/file.h"
 #include "dump/mapping.h"
 #include "dump/names.h"
 #include "dump/writer.h"

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* From a compiled model's messages to the generator's graph. */
+#include "common/protobuf.h"
 #include "common/text.h"
 #include "model/damage.h"
 #include "model/om.h"
@@ -11,32 +12,16 @@
 struct loader {
 	struct npuq_arena arena;
 	struct om_dictionary dictionary;
-	bool out_of_memory;
 };
-
-static void *allocate(void *data, size_t size)
-{
-	struct loader *loader = data;
-	void *memory = npuq_arena_alloc(&loader->arena, 1, size);
-
-	loader->out_of_memory |= !memory;
-	return memory;
-}
-
-static void keep(void *data, void *memory)
-{
-}
 
 static int unpack(struct loader *loader, const ProtobufCMessageDescriptor *type, const char *what,
 		  const uint8_t *data, size_t size, ProtobufCMessage **out)
 {
-	ProtobufCAllocator allocator = { allocate, keep, loader };
+	int ret = npuq_protobuf_unpack(&loader->arena, SIZE_MAX, type,
+				       (struct npuq_bytes){ data, size }, out);
 
-	*out = protobuf_c_message_unpack(type, &allocator, size, data);
-	if (*out)
-		return 0;
-	if (loader->out_of_memory)
-		return npuq_fail_nomem();
+	if (ret != -EBADMSG)
+		return ret;
 	return npuq_fail(-EBADMSG, "%s is damaged or encrypted: its %zu bytes are not protobuf",
 			 what, size);
 }

@@ -100,13 +100,6 @@ NPUQ_API int npuq_dump_write(const char *folder, enum npuq_dump_naming naming,
 			     const struct npuq_dump *dump, enum npuq_file_flags flags, char **path);
 
 /*
- * Gives "<root>/<started, local>/<device>/<model>/<model id>/<step>", which the caller frees, and
- * creates nothing. The path ends at the device if @model is null. No model name can leave @root.
- */
-NPUQ_API int npuq_dump_step_folder(const char *root, time_t started, uint32_t device,
-				   const char *model, uint32_t model_id, uint64_t step, char **out);
-
-/*
  * Reads any container, or a .npy file as one tensor. Large payloads are mapped, so the file must
  * not shrink until npuq_dump_close(). A short, damaged or foreign file fails with -EBADMSG.
  */

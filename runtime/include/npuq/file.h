@@ -38,16 +38,7 @@ NPUQ_API int npuq_file_write(struct npuq_file *file, const void *data, size_t si
 /* Gives the file its name. @file is freed either way, and a failure leaves nothing behind. */
 NPUQ_API int npuq_file_commit(struct npuq_file *file);
 
-/* The descriptor behind @file, for writing by other means. It lasts until @file gets a name. */
-NPUQ_API int npuq_file_fd(const struct npuq_file *file);
-
-/*
- * Ends the writing and gives the file @name, in the same folder, but does not free @file: after
- * -EEXIST the caller can try another name. Follow it with npuq_file_discard() either way.
- */
-NPUQ_API int npuq_file_publish(struct npuq_file *file, const char *name);
-
-/* Frees @file, which may be null, and removes what was written unless it was published. */
+/* Frees @file, which may be null, and removes what was written. */
 NPUQ_API void npuq_file_discard(struct npuq_file *file);
 
 /* Create, write and commit in one call. */

@@ -8,6 +8,7 @@
 
 #define STEPS 3
 #define LAYERS 4
+#define LATER "20231114221320"
 #define CULPRIT "First operator whose inputs agree and whose outputs do not: "
 
 #define compare(...) \
@@ -15,7 +16,7 @@
 
 struct run {
 	const char *root;
-	time_t started;
+	const char *started;
 	uint32_t model_id;
 	float first_input;
 	/* Where a layer goes wrong, if @error is not 0. */
@@ -28,11 +29,9 @@ static void save_run(struct run run)
 {
 	for (int step = 0; step < STEPS; step++) {
 		float value = run.first_input + (float)step;
-		char *folder;
+		const char *folder =
+			textf("%s/%s/0/net/%u/%d", run.root, run.started, run.model_id, step);
 
-		if (npuq_dump_step_folder(run.root, run.started, 0, "net", run.model_id, step,
-					  &folder))
-			abort();
 		for (int layer = 0; layer < LAYERS; layer++) {
 			bool bad = step == run.bad_step && layer == run.bad_layer;
 			float next = 2 * value * (1 + (bad ? run.error : 0));
@@ -41,17 +40,16 @@ static void save_run(struct run run)
 				OUTPUT(next, -next));
 			value = next;
 		}
-		free(folder);
 	}
 }
 
-static const struct run reference = { "b", 1600000000, 7, 1 };
+static const struct run reference = { "b", "20200913122640", 7, 1 };
 
 TEST(equal_runs_pass_whatever_their_times_and_model_ids)
 {
 	struct run_result run;
 
-	save_run((struct run){ "a", 1700000000, 1, 1 });
+	save_run((struct run){ "a", LATER, 1, 1 });
 	save_run(reference);
 	run = compare();
 	EXPECT_EQ(0, run.status);
@@ -64,8 +62,7 @@ TEST(a_planted_regression_is_the_one_named)
 {
 	struct run_result run;
 
-	save_run((struct run){ "a", 1700000000, 1, 1, .bad_step = 1, .bad_layer = 2,
-			       .error = 0.5F });
+	save_run((struct run){ "a", LATER, 1, 1, .bad_step = 1, .bad_layer = 2, .error = 0.5F });
 	save_run(reference);
 	run = compare();
 	EXPECT_EQ(1, run.status);
@@ -76,7 +73,7 @@ TEST(a_planted_regression_is_the_one_named)
 
 TEST(a_small_regression_passes_but_is_pointed_out)
 {
-	save_run((struct run){ "a", 1700000000, 1, 1, .bad_layer = 1, .error = 0.01F });
+	save_run((struct run){ "a", LATER, 1, 1, .bad_layer = 1, .error = 0.01F });
 	save_run(reference);
 	EXPECT_EQ(0, compare().status);
 	EXPECT_HAS(compare().out, "within the thresholds: Op block/y, output 0");
@@ -88,7 +85,7 @@ TEST(different_inputs_blame_no_operator)
 {
 	struct run_result run;
 
-	save_run((struct run){ "a", 1700000000, 1, 5 });
+	save_run((struct run){ "a", LATER, 1, 5 });
 	save_run(reference);
 	run = compare();
 	EXPECT_EQ(1, run.status);
@@ -146,7 +143,7 @@ TEST(a_run_matches_its_own_export)
 	struct npuq_dump_tensor fused = OUTPUT(0, 2);
 
 	fused.original_name = "relu";
-	save_run((struct run){ "a", 1700000000, 1, 1 });
+	save_run((struct run){ "a", LATER, 1, 1 });
 	SAVE_OP("a", textf("%0300d", 1), INPUT(1), fused, OUTPUT(3));
 	ASSERT_EQ(0,
 		  run_npuq("dump", "export", scratch_path("a"), "--out", scratch_path("b")).status);

@@ -104,21 +104,6 @@ TEST(an_operator_name_cannot_leave_the_folder)
 	EXPECT_STREQ("___x.a_b_c_.7.3.1700000000000000", write_dump(NPUQ_DUMP_NAME_DATA, &dump));
 }
 
-TEST(a_model_name_cannot_leave_the_folder)
-{
-	static const char *const cases[][2] = { { "../x", "_._x" },
-						{ "..", "_." },
-						{ "v1.2", "v1.2" } };
-	char *path;
-
-	setenv("TZ", "UTC", 1);
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		ASSERT_EQ(0, npuq_dump_step_folder("d", 1700000000, 1, cases[i][0], 2, 3, &path));
-		EXPECT_STREQ(textf("d/20231114221320/1/%s/2/3", cases[i][1]), path);
-		free(path);
-	}
-}
-
 TEST(a_long_name_is_hashed_and_listed)
 {
 	struct npuq_dump dump = relu;

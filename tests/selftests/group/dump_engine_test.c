@@ -200,6 +200,22 @@ TEST_F(engine, no_name_leaves_the_dump_folder)
 	EXPECT_HAS(contents_of(only_file("out/*/0/*/0/0/mapping.csv")), names[1]);
 }
 
+TEST_F(engine, a_models_folder_keeps_all_but_a_leading_dot)
+{
+	static const char *const cases[][2] = { { "..", "_." }, { "v1.2", "v1.2" } };
+	const char *const names[] = { "a", "b", "c", NULL };
+
+	configure(EVERYTHING);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct npuq_run *run = open_model(self->group, cases[i][0], names, NULL);
+
+		run_steps(run, 0, 0);
+		npuq_run_close(run);
+		flush_counters();
+		EXPECT_NE(NULL, only_file(textf("out/*/0/%s/0/0/Op.a.*", cases[i][1])));
+	}
+}
+
 static int read_device(struct npuq_device_reader *reader, uint64_t address, void *to, size_t size)
 {
 	if (address == 0xbad000)
