@@ -11,6 +11,7 @@
 #include "dump/attendant.h"
 #include "dump/engine.h"
 #include "dump/live.h"
+#include "dump/spool.h"
 
 #define RETRY_MS 5000
 
@@ -121,6 +122,9 @@ static void leave(struct npuq_group_guest *guest)
 	}
 	if (attendant->has_thread)
 		close(attendant->nudge_fd);
+	/* Forked workers end with _exit(), so this may be the last chance. */
+	if (attendant->group->open)
+		npuq_spool_finish();
 	npuq_config_put(attendant->live);
 	free(attendant);
 }

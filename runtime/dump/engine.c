@@ -172,6 +172,5 @@ int npuq_dump_flush(struct npuq_dump_counters *counters)
 static __attribute__((destructor)) void finish_at_exit(void)
 {
 	npuq_attendants_collect();
-	npuq_spool_drain();
-	npuq_ledgers_save();
+	npuq_spool_finish();
 }

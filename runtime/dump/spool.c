@@ -338,3 +338,9 @@ void npuq_spool_drain(void)
 		await_progress();
 	unlock();
 }
+
+void npuq_spool_finish(void)
+{
+	npuq_spool_drain();
+	npuq_ledgers_save();
+}

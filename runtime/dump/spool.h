@@ -18,6 +18,9 @@ void npuq_spool_cancel(struct npuq_job *job);
 /* Waits until the jobs submitted so far are written, or lost. */
 void npuq_spool_drain(void);
 
+/* The same, and records the losses beside the dumps. */
+void npuq_spool_finish(void);
+
 /* Counts a dump that failed before it had a job, for the thread's last error. */
 void npuq_spool_fail(struct npuq_config *config, uint64_t step, int error);
 

@@ -249,6 +249,24 @@ TEST_F(spool, exit_without_a_flush_loses_nothing)
 	EXPECT_EQ(100, count_right_dumps());
 }
 
+TEST_F(spool, a_worker_that_closes_its_group_may_skip_the_exit_handlers)
+{
+	struct child child = fork_child();
+
+	if (!child.pid) {
+		struct npuq_group *group = join_group();
+		struct npuq_run *run = open_net(group, NULL);
+
+		configure(ONLY_B);
+		dump_steps(run, 0, 99, TENSOR_SIZE);
+		npuq_run_close(run);
+		npuq_group_close(group);
+		_exit(0);
+	}
+	EXPECT_EQ(0, wait_child(child));
+	EXPECT_EQ(100, count_right_dumps());
+}
+
 TEST_F(spool, a_forked_child_gets_writers_of_its_own)
 {
 	struct child child;
