@@ -71,16 +71,15 @@ bool npuq_is_same_tensor(const struct npuq_tensor *tensor, const struct npuq_dbg
 	       same_dims(tensor->shape, known->shape);
 }
 
-/* Ids change when a model is loaded, so they serve only for a dump that lacks the name. */
-static uint32_t find_operator(struct npuq_reader *reader, const struct npuq_name_fields *name,
+/* Only a nano chip keeps the file's ids when it loads a model. Elsewhere a match is chance. */
+static uint32_t find_operator(const struct npuq_dump *dump, const struct npuq_name_fields *name,
 			      const struct npuq_dbg *dbg)
 {
-	const struct npuq_dump *dump = &reader->dump;
 	uint32_t index;
 
 	if (npuq_dbg_find_name(dbg, dump->op_name, &index, 1))
 		return index;
-	if (!name->has_ids || (*name->op_type && strcmp(dump->container, "nano") != 0))
+	if (!name->has_ids || strcmp(dump->container, "nano") != 0)
 		return NPUQ_NO_OP;
 	return npuq_dbg_find_task(dbg, dump->stream_id, dump->task_id);
 }
@@ -88,13 +87,16 @@ static uint32_t find_operator(struct npuq_reader *reader, const struct npuq_name
 static int apply_dbg(struct npuq_reader *reader, const char *path,
 		     const struct npuq_name_fields *name, const struct npuq_dbg *dbg)
 {
-	uint32_t index = find_operator(reader, name, dbg);
+	uint32_t index = find_operator(&reader->dump, name, dbg);
 	struct npuq_dbg_op *op;
 	int ret;
 
 	if (index == NPUQ_NO_OP) {
 		if (!name->npy && strcmp(name->op_type, NPUQ_OVERFLOW_OP_TYPE) != 0)
-			npuq_log(NPUQ_LOG_WARNING, "%s: the .dbg file has no such operator", path);
+			npuq_log(NPUQ_LOG_WARNING, "%s: %s", path,
+				 name->has_ids && !*name->op_type ?
+					 "a brief dump has no name to look up in the .dbg file" :
+					 "the .dbg file has no such operator");
 		return 0;
 	}
 	ret = npuq_dbg_op_read(dbg, index, &op);

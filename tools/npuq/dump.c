@@ -22,8 +22,7 @@ enum {
 static const struct argp_option options[] = {
 	{ "raw", RAW, NULL, 0, "Keep the device's layout, padding included" },
 	{ "json", JSON, NULL, 0, "Report in JSON" },
-	{ "dbg", DBG, "FILE", 0,
-	  "Take the original shapes and types that dumps lack from a .dbg file" },
+	{ "dbg", DBG, "FILE", 0, "Take the original shapes that dumps lack from a .dbg or .om" },
 	{ "dtype", DTYPE, "[TENSOR=]TYPE", 0,
 	  "The type of untyped tensors, or of one tensor, as in input.0=float16" },
 	{ "shape", SHAPE, "[TENSOR=]DIMS", 0,
@@ -192,7 +191,7 @@ int open_source(struct dump_source *source, bool with_npy)
 		.progress = isatty(STDERR_FILENO) ? show_progress : NULL,
 	};
 
-	if (source->dbg_path && npuq_dbg_open(source->dbg_path, &source->dbg))
+	if (source->dbg_path && npuq_dbg_load(source->dbg_path, &source->dbg))
 		return fail_library();
 	opts.dbg = source->dbg;
 	return list_trees(source, &opts);

@@ -22,7 +22,7 @@ struct npuq_dump_hint {
 /* What the options point at must last as long as the tree. */
 struct npuq_dump_tree_opts {
 	size_t size;
-	/* Supplies the types and original shapes that dumps lack. Hints come after it. */
+	/* Supplies the original shapes that dumps lack, by name. Hints come after it. */
 	const struct npuq_dbg *dbg;
 	const struct npuq_dump_hint *hints;
 	size_t hint_count;

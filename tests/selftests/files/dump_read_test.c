@@ -364,12 +364,13 @@ TEST(a_dbg_supplies_original_shapes_only_for_the_same_tensor)
 		   "input 0 is not as the .dbg file describes it");
 }
 
-TEST(a_dbg_supplies_the_types_of_a_brief_dump)
+TEST(a_brief_dump_is_not_matched_to_a_dbg_by_its_ids)
 {
 	const struct npuq_dbg_tensor known = { NPUQ_DT_FLOAT, NPUQ_FORMAT_ND, NPUQ_INTS(3, 2), 24 };
+	struct run_result run = run_npuq("dump", "show", save_brief(), "--dbg", save_dbg(&known));
 
-	EXPECT_HAS(run_npuq("dump", "show", save_brief(), "--dbg", save_dbg(&known)).out,
-		   "input 0: FLOAT ND 3x2");
+	EXPECT_HAS(run.out, "input 0: untyped");
+	EXPECT_HAS(run.err, "a brief dump has no name to look up");
 }
 
 TEST(an_overflow_report_round_trips)
