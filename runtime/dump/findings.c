@@ -18,6 +18,8 @@ struct findings {
 	/* The first output that is not identical although its operator's inputs are. */
 	const struct npuq_compare_row *first_difference;
 	bool culprit_inputs_known;
+	/* Whether an output diverges that can be neither blamed nor excused. */
+	bool undecided;
 	/* The steps that have had their first operator, as a tsearch() tree of entries. */
 	void *steps;
 };
@@ -86,6 +88,7 @@ static void weigh_output(struct npuq_comparison *comparison, struct findings *fi
 		comparison->culprit = row;
 		findings->culprit_inputs_known = inputs <= NPUQ_AGREES;
 	}
+	findings->undecided |= row->verdict == NPUQ_DIVERGES && inputs == NPUQ_SKIPPED;
 	if (row->verdict != NPUQ_IDENTICAL && inputs == NPUQ_IDENTICAL &&
 	    !findings->first_difference)
 		findings->first_difference = row;
@@ -138,6 +141,27 @@ static size_t count_compared(const struct npuq_comparison *comparison)
 	return totals[NPUQ_IDENTICAL] + totals[NPUQ_AGREES] + totals[NPUQ_DIVERGES];
 }
 
+/* Most often the two models were compiled under different names. */
+static void explain_no_pairs(FILE *to, const struct npuq_comparison *comparison)
+{
+	const struct npuq_dump_entry *tested = NULL, *reference = NULL;
+
+	fputs("Nothing pairs: the two sides have no tensor in common.\n", to);
+	for (size_t i = 0; i < comparison->row_count; i++) {
+		tested = tested ?: comparison->rows[i].tested.entry;
+		reference = reference ?: comparison->rows[i].reference.entry;
+	}
+	if (!tested || !reference)
+		return;
+	if (*tested->model && *reference->model && strcmp(tested->model, reference->model) != 0)
+		fputs("The models' names differ; to ignore that, compare the two models' folders.\n",
+		      to);
+	else if (tested->device >= 0 && reference->device >= 0 &&
+		 tested->device != reference->device)
+		fputs("The devices differ; to ignore that, compare the two devices' folders.\n",
+		      to);
+}
+
 static void print_summary(FILE *to, const struct npuq_comparison *comparison,
 			  const struct findings *findings, size_t problems)
 {
@@ -146,7 +170,7 @@ static void print_summary(FILE *to, const struct npuq_comparison *comparison,
 	const size_t *totals = comparison->totals;
 
 	if (!count_compared(comparison))
-		fputs("Nothing pairs: the two sides have no tensor in common.\n", to);
+		explain_no_pairs(to, comparison);
 	else if (!findings->input)
 		fputs("The models' inputs were not compared: the dumps lack them.\n", to);
 	else if (comparison->inputs == NPUQ_DIVERGES)
@@ -167,6 +191,10 @@ static void print_summary(FILE *to, const struct npuq_comparison *comparison,
 				      "First operator whose inputs agree and whose outputs do not" :
 				      "First operator that diverges, its inputs not compared",
 			      comparison->culprit);
+	else if (findings->undecided)
+		fputs("Later operators diverge too, but the dumps lack the inputs that would tell "
+		      "why; set dump_mode to all.\n",
+		      to);
 	else if (count_compared(comparison))
 		fprintf(to, "No operator diverges%s.\n", first ? " unless its inputs do" : "");
 	if (difference && difference->verdict == NPUQ_AGREES &&

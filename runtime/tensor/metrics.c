@@ -357,6 +357,9 @@ static int plan_both(const struct npuq_tensor *tensor, const struct npuq_tensor 
 	    !follow(tensor, &plans[0], &plans[1]))
 		follow(reference, &plans[1], &plans[0]);
 
+	/* Bytes without a type are read, and exported, as INT8. */
+	if (plans[0].dtype == NPUQ_DT_INT8 && plans[1].dtype == NPUQ_DT_INT8)
+		a->numeric = b->numeric = a->numeric && b->numeric;
 	if (a->numeric != b->numeric || plans[0].values_per_element != plans[1].values_per_element)
 		return npuq_fail(-EINVAL, "type %s cannot be compared with %s",
 				 npuq_dtype_name(tensor->dtype) ?: "unknown",

@@ -45,6 +45,9 @@ int print_in_order(struct npuq_dump_tree *tree,
 				const struct npuq_dump *dump),
 		   void *context, const char *separator, FILE *to);
 
+/* Whether @path, which may be null, is "-". */
+bool is_stdout(const char *path);
+
 /* Has @print fill the file @path, whole or not at all; "-" is stdout. Returns the exit status. */
 int print_to_file(const char *path, int (*print)(FILE *to, void *context), void *context);
 

@@ -28,9 +28,33 @@ struct compare {
 	enum npuq_report_format format;
 };
 
-static void print_row(const struct npuq_compare_row *row)
+/* Whether the rows are of several, so that each must name its own. */
+struct variety {
+	bool devices, models;
+};
+
+static const struct npuq_dump_entry *entry_of(const struct npuq_compare_row *row)
 {
-	const struct npuq_dump_entry *entry = row->tested.entry ?: row->reference.entry;
+	return row->tested.entry ?: row->reference.entry;
+}
+
+static struct variety variety_of(const struct npuq_comparison *result)
+{
+	struct variety variety = {};
+
+	for (size_t i = 1; i < result->row_count; i++) {
+		const struct npuq_dump_entry *first = entry_of(result->rows);
+		const struct npuq_dump_entry *entry = entry_of(&result->rows[i]);
+
+		variety.devices |= entry->device != first->device;
+		variety.models |= strcmp(entry->model, first->model) != 0;
+	}
+	return variety;
+}
+
+static void print_row(const struct npuq_compare_row *row, struct variety variety)
+{
+	const struct npuq_dump_entry *entry = entry_of(row);
 	char op[24], tensor[24] = "-", cells[3][32] = { "-", "-", "-" };
 
 	snprintf(op, sizeof(op), "%zu", row->op);
@@ -46,6 +70,12 @@ static void print_row(const struct npuq_compare_row *row)
 	printf(ROW_FORMAT, op, npuq_verdict_name(row->verdict), tensor, cells[0], cells[1],
 	       cells[2]);
 	print_safely(stdout, row->op_name);
+	if (variety.devices && entry->device >= 0)
+		printf(", device %lld", (long long)entry->device);
+	if (variety.models && *entry->model) {
+		fputs(", model ", stdout);
+		print_safely(stdout, entry->model);
+	}
 	if (entry->step >= 0)
 		printf(", step %lld", (long long)entry->step);
 	if (*row->note)
@@ -56,6 +86,7 @@ static void print_row(const struct npuq_compare_row *row)
 static void print_text(const struct compare *compare)
 {
 	const struct npuq_comparison *result = compare->result;
+	struct variety variety = variety_of(result);
 	size_t shown = 0, notable = 0;
 
 	fputs(result->summary, stdout);
@@ -68,7 +99,7 @@ static void print_text(const struct compare *compare)
 		if (!shown++)
 			printf("\n" ROW_FORMAT "OPERATOR\n", "#", "VERDICT", "TENSOR", "COSINE",
 			       "DISTANCE", "MAX ERROR");
-		print_row(row);
+		print_row(row, variety);
 	}
 	if (notable > NOTABLE_ROWS_SHOWN)
 		printf("%zu more diverge or have a remark; --all lists every tensor.\n",
@@ -87,11 +118,6 @@ static int write_report(struct compare *compare, enum npuq_report_format format,
 {
 	compare->format = format;
 	return path ? print_to_file(path, print_report, compare) : EXIT_SUCCESS;
-}
-
-static bool is_stdout(const char *path)
-{
-	return path && !strcmp(path, "-");
 }
 
 static int compare_trees(struct compare *compare)
@@ -154,6 +180,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		return 0;
 	case TOLERANCE:
 		compare->thresholds.tolerance = parse_limit(state, text, 0, INFINITY);
+		return 0;
+	case ARGP_KEY_END:
+		if (compare->source.json + is_stdout(compare->csv) + is_stdout(compare->html) > 1)
+			argp_error(state, "only one of --json, --csv and --html can go to stdout");
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;

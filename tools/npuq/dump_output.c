@@ -77,6 +77,11 @@ static int print_in_place(const char *path, int (*print)(FILE *to, void *context
 	return status;
 }
 
+bool is_stdout(const char *path)
+{
+	return path && !strcmp(path, "-");
+}
+
 int print_to_file(const char *path, int (*print)(FILE *to, void *context), void *context)
 {
 	struct npuq_file *file;
@@ -84,7 +89,7 @@ int print_to_file(const char *path, int (*print)(FILE *to, void *context), void 
 	FILE *stream;
 	int status;
 
-	if (!strcmp(path, "-"))
+	if (is_stdout(path))
 		return print(stdout, context);
 	if (!lstat(path, &existing) && !S_ISREG(existing.st_mode))
 		return print_in_place(path, print, context);

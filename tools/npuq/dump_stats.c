@@ -214,6 +214,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 		stats->csv = text;
 	else if (key == L2NORM)
 		stats->columns |= NPUQ_STATS_L2NORM;
+	else if (key == ARGP_KEY_END && stats->source.json && is_stdout(stats->csv))
+		argp_error(state, "only one of --json and --csv can go to stdout");
+	else if (key == ARGP_KEY_END && stats->columns != NPUQ_STATS_DEFAULT && !stats->csv)
+		argp_error(state, "--l2norm needs --csv; --json always has that figure");
 	else
 		return ARGP_ERR_UNKNOWN;
 	return 0;
@@ -246,7 +250,7 @@ int dump_stats(int argc, char **argv)
 	if (!status) {
 		if (stats.csv)
 			status = print_to_file(stats.csv, print_csv, &stats);
-		if (!stats.csv || strcmp(stats.csv, "-") != 0)
+		if (!is_stdout(stats.csv))
 			status |= print_report(&stats);
 	}
 	free(stats.first.sentence);

@@ -151,6 +151,20 @@ TEST(a_run_matches_its_own_export)
 		   "Identical: 27, agreeing: 0, diverging: 0, skipped: 0, unpaired: 0.");
 }
 
+TEST(untyped_bytes_match_their_export_and_nothing_else)
+{
+	struct npuq_dump_tensor bytes = OUTPUT(1, 2), other = OUTPUT(1, 2.0000002F);
+
+	bytes.tensor.dtype = other.tensor.dtype = NPUQ_DT_UNDEFINED;
+	SAVE_OP("a", "x", bytes);
+	SAVE_OP("c", "x", other);
+	ASSERT_EQ(0,
+		  run_npuq("dump", "export", scratch_path("a"), "--out", scratch_path("b")).status);
+	EXPECT_EQ(0, compare().status);
+	EXPECT_HAS(run_npuq("dump", "compare", scratch_path("b"), scratch_path("c")).out,
+		   "values that must be equal differ");
+}
+
 TEST(two_files_pair_whatever_they_are_called)
 {
 	EXPECT_EQ(0, run_npuq("dump", "compare", SAVE_OP("a", "x", OUTPUT(1)),
@@ -164,6 +178,42 @@ TEST(nothing_in_common_fails)
 	SAVE_OP("b", "y", OUTPUT(1));
 	EXPECT_EQ(1, compare().status);
 	EXPECT_HAS(compare().out, "Nothing pairs");
+}
+
+TEST(models_of_different_names_pair_from_their_own_folders)
+{
+	SAVE_OP("a/0/net_fp16/1/0", "x", OUTPUT(1));
+	SAVE_OP("b/0/net_fp32/1/0", "x", OUTPUT(1));
+	EXPECT_HAS(compare().out, "The models' names differ");
+	EXPECT_EQ(0, run_npuq("dump", "compare", scratch_path("a/0/net_fp16"),
+			      scratch_path("b/0/net_fp32"))
+			     .status);
+}
+
+TEST(rows_name_their_device_where_there_are_several)
+{
+	SAVE_OP("a/0/net/1/4", "x", OUTPUT(1));
+	SAVE_OP("a/1/net/1/4", "x", OUTPUT(1));
+	SAVE_OP("b/0/net/1/4", "x", OUTPUT(1));
+	EXPECT_HAS(compare().out, "x, device 1, step 4 (only in the run under test)");
+}
+
+TEST(an_operator_without_its_inputs_is_not_excused)
+{
+	SAVE_OP("a", "first", INPUT(1), OUTPUT(2));
+	SAVE_OP("a", "second", OUTPUT(3));
+	SAVE_OP("b", "first", INPUT(5), OUTPUT(2));
+	SAVE_OP("b", "second", OUTPUT(9));
+	EXPECT_HAS(compare().out, "the dumps lack the inputs that would tell why");
+}
+
+TEST(two_reports_cannot_share_the_output)
+{
+	SAVE_OP("a", "x", OUTPUT(1));
+	SAVE_OP("b", "x", OUTPUT(1));
+	EXPECT_EQ(0, compare("--json", "--csv", scratch_path("table")).status);
+	EXPECT_EQ(2, compare("--json", "--csv", "-").status);
+	EXPECT_EQ(2, compare("--html", "-", "--csv", "-").status);
 }
 
 TEST(each_kind_of_divergence_fails)
