@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* Finding the dumps under a folder, and reading device, model and step off their paths. */
 #include <dirent.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "common/array.h"
+#include "common/text.h"
 #include "dump/mapping.h"
 #include "dump/tree.h"
 
@@ -19,6 +21,7 @@ struct walk {
 	char path[PATH_MAX];
 	/* Where the part below the root starts. */
 	size_t root_length;
+	bool root_holds_devices;
 	size_t statistics_files;
 };
 
@@ -57,14 +60,19 @@ static int64_t take_last_number(struct folders *folders)
 	return number;
 }
 
+static bool holds_devices(const char *start, const char *end)
+{
+	return (end - start == RUN_STAMP_DIGITS && number_in(start, end) >= 0) ||
+	       text_is(((struct npuq_text){ start, end - start }), "data-dump");
+}
+
 /* Drops all up to the folder that holds the devices' folders, if that is among them. */
 static bool skip_to_devices(struct folders *folders)
 {
 	for (const char *at = folders->start; at < folders->end;) {
 		const char *end = strchrnul(at, '/');
 
-		if ((end - at == RUN_STAMP_DIGITS && number_in(at, end) >= 0) ||
-		    !strncmp(at, "data-dump/", strlen("data-dump/"))) {
+		if (holds_devices(at, end)) {
 			folders->start = *end ? end + 1 : end;
 			return true;
 		}
@@ -97,7 +105,7 @@ static int read_place(struct walk *walk, size_t length, struct npuq_dump_entry *
 	struct folders folders = { walk->path + (length < walk->root_length ? length :
 									      walk->root_length),
 				   walk->path + length };
-	bool from_device = skip_to_devices(&folders), named, of_worker;
+	bool from_device = skip_to_devices(&folders) || walk->root_holds_devices, named, of_worker;
 	int64_t last;
 
 	place->device = from_device ? take_first_number(&folders) : -1;
@@ -119,6 +127,12 @@ static bool is_companion(struct walk *walk, const char *name)
 {
 	static const char *const suffixes[] = { ".json", ".o", ".core", ".dbg", ".html" };
 
+	if (walk->tree->single_file)
+		return false;
+	/* A report on what is left would otherwise pass for one on the whole run. */
+	if (!fnmatch("dropped.*.*.json", name, 0))
+		npuq_log(NPUQ_LOG_WARNING, "%s: some of this run's dumps were never written",
+			 walk->path);
 	if (npuq_ends_with(name, ".csv")) {
 		walk->statistics_files += strcmp(name, NPUQ_MAPPING_NAME) != 0;
 		return true;
@@ -162,13 +176,15 @@ static int add_file(struct walk *walk, const struct npuq_dump_entry *place,
 	char *long_name;
 	int ret;
 
+	if (is_companion(walk, name))
+		return 0;
 	ret = npuq_mapping_resolve(mapping, name, &long_name);
 	if (ret == -ENOMEM)
 		return ret;
 	if (ret)
 		npuq_tree_report(walk->tree, NULL);
 	ret = 0;
-	if (walk->tree->single_file || !is_companion(walk, long_name ?: name))
+	if (!long_name || !is_companion(walk, long_name))
 		ret = add_named_file(walk, place, long_name ?: name, long_name);
 	free(long_name);
 	return ret;
@@ -271,6 +287,7 @@ int npuq_tree_list(struct npuq_dump_tree *tree, const char *path)
 	if (!S_ISDIR(status.st_mode))
 		return list_single_file(&walk);
 	walk.root_length = length + 1;
+	walk.root_holds_devices = holds_devices(basename(walk.path), walk.path + length);
 	ret = list_folder(&walk, length);
 	if (!ret && !tree->count)
 		return npuq_fail(-ENOENT, "%s: there are no dumps of tensors in it%s", path,

@@ -142,6 +142,29 @@ TEST(stats_names_the_first_nan_in_the_order_of_execution)
 		   "First NaN or infinity: Op net/div, output 0: 0 NaN, 1 infinite, in 2/");
 }
 
+TEST(a_folder_of_single_operators_is_a_device_and_not_a_step)
+{
+	SAVE_OP("20231114221320/3", "x", OUTPUT(1));
+	EXPECT_HAS(run_npuq("dump", "stats", scratch_path("20231114221320/"), "--json").out,
+		   "\"device\": 3, \"model\": \"\", \"step\": null");
+}
+
+TEST(a_run_that_lost_dumps_says_so)
+{
+	SAVE_OP("d", "x", OUTPUT(1));
+	EXPECT_STREQ("", run_npuq("dump", "stats", scratch_path("d")).err);
+	ASSERT_EQ(0, npuq_file_save(scratch_path("d/dropped.7.0000002a.json"), 0, "{}", 2));
+	EXPECT_HAS(run_npuq("dump", "stats", scratch_path("d")).err, "were never written");
+}
+
+TEST(an_option_of_stats_is_never_ignored)
+{
+	const char *path = SAVE_OP("d", "x", OUTPUT(1));
+
+	EXPECT_EQ(2, run_npuq("dump", "stats", path, "--l2norm").status);
+	EXPECT_EQ(2, run_npuq("dump", "stats", path, "--json", "--csv", "-").status);
+}
+
 TEST(the_statistics_file_has_the_chosen_columns)
 {
 	struct npuq_dump_tensor tensors[] = { OUTPUT(3, -4), INPUT(NAN, 1.5F, -INFINITY),
