@@ -230,6 +230,9 @@ int npuq_config_set_path(struct npuq_config *config, const char *key, const char
 	if (path != text)
 		note(config, "%s: nothing is sent to %.*s; dumps are written on this host, in %s",
 		     key, (int)(path - text - 1), text, path);
+	if (*path == '~' || strchr(path, '$'))
+		note(config, "%s: ~ and $ are not expanded, and become part of a folder's name",
+		     key);
 	config->public.path = path;
 	return 0;
 }
@@ -246,8 +249,9 @@ static int take_step_item(const char **text, struct npuq_step_range *range)
 		good = take_number(text, &range->last);
 	}
 	if (!good || (**text && **text != '|'))
-		return refuse("'%.*s' is not N or A-B, in digits without spaces and below 2^64",
-			      length, item);
+		return refuse(
+			"'%.*s' is not N or A-B, in digits below 2^64; join items with |, without spaces",
+			length, item);
 	return range->first > range->last ? refuse("'%.*s' is reversed", length, item) : 0;
 }
 

@@ -84,6 +84,9 @@ static unsigned int distance_to(const char *typed, const char *known)
 	size_t length = strlen(typed), known_length = strlen(known);
 	unsigned int distance = npuq_key_distance(typed, known);
 
+	/* However it is put, a list of layers that is ignored dumps the whole model. */
+	if (!strcmp(known, "layer") && strcasestr(typed, known))
+		return MIN(distance, NPUQ_NEAR_MISS);
 	if (underscore ? !npuq_key_distance(typed, underscore + 1) ||
 				 (length == (size_t)(underscore - known) && known[0] != 'd' &&
 				  !strncasecmp(typed, known, length)) :
@@ -129,6 +132,9 @@ static int judge_unknown(struct npuq_config *config, const struct key *keys, con
 
 	if (keys != entry_keys && find(entry_keys, name))
 		return refuse("%s%s: belongs in an entry of dump_list", place, name);
+	if (keys == dump_keys && isalpha((unsigned char)*name) && strcasestr(name, "layer"))
+		return refuse("%.200s: unknown key; did you mean layer, in an entry of dump_list?",
+			      name);
 	/* JSON has no comments, so people switch a key off as "#layer" or "_layer". */
 	if (distance <= NPUQ_NEAR_MISS && isalpha((unsigned char)*name))
 		return refuse("%s%.200s: unknown key; did you mean %s?", place, name, near->name);

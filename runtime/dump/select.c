@@ -145,9 +145,11 @@ static int index_types(struct selector *selector)
 	return ret ?: npuq_index_seal(&selector->types);
 }
 
-static void drop_positions(struct selector *selector, size_t found, const json_t *positions)
+/* Returns false if one is past what a mask can hold. */
+static bool drop_positions(struct selector *selector, size_t found, const json_t *positions)
 {
 	uint64_t inputs = 0, outputs = 0;
+	bool all_fit = true;
 	json_t *position;
 	size_t i;
 
@@ -158,11 +160,14 @@ static void drop_positions(struct selector *selector, size_t found, const json_t
 		if (npuq_config_position(json_string_value(position), &output, &index) &&
 		    index < 64)
 			*(output ? &outputs : &inputs) |= 1ULL << index;
+		else
+			all_fit = false;
 	}
 	while (found--) {
 		selector->ops[selector->found[found]].dropped_inputs |= inputs;
 		selector->ops[selector->found[found]].dropped_outputs |= outputs;
 	}
+	return all_fit;
 }
 
 static int apply_blacklist(struct selector *selector, const char *key, bool by_type)
@@ -186,9 +191,12 @@ static int apply_blacklist(struct selector *selector, const char *key, bool by_t
 		else
 			found = npuq_dbg_find_name(selector->dbg, name, selector->found,
 						   selector->count);
-		drop_positions(selector, found, json_object_get(item, "pos"));
-		if (!found && report(selector, key, i, name, "matches no operator"))
-			return -ENOMEM;
+		if (!found)
+			ret = report(selector, key, i, name, "matches no operator");
+		else if (!drop_positions(selector, found, json_object_get(item, "pos")))
+			ret = report(selector, key, i, name, "keeps its tensors from number 64 on");
+		if (ret)
+			return ret;
 	}
 	return 0;
 }
@@ -210,6 +218,7 @@ static int apply_entry(struct selector *selector)
 
 static int apply_entries(struct selector *selector, const json_t *entries, const char *file_name)
 {
+	struct npuq_text own_name = npuq_dbg_model_name(selector->dbg);
 	bool any = false;
 	int32_t open_ranges = 0;
 	int ret = 0;
@@ -221,7 +230,7 @@ static int apply_entries(struct selector *selector, const json_t *entries, const
 		selector->entry = json_array_get(entries, i);
 		selector->entry_index = i;
 		model = json_string_value(json_object_get(selector->entry, "model_name"));
-		if (model && !text_equal(text_of(model), npuq_dbg_model_name(selector->dbg)) &&
+		if (model && !text_equal(text_of(model), own_name) &&
 		    !text_equal(text_of(model), text_of(file_name)))
 			continue;
 		any = true;
@@ -233,8 +242,10 @@ static int apply_entries(struct selector *selector, const json_t *entries, const
 	}
 	if (ret || any || !entries)
 		return ret;
-	return say(selector->selection, "dump_list: no model_name is '%.*s'",
-		   TEXT_ARGS(npuq_dbg_model_name(selector->dbg)));
+	if (file_name && *file_name && !text_equal(text_of(file_name), own_name))
+		return say(selector->selection, "dump_list: no model_name is '%.*s' or " QUOTED,
+			   TEXT_ARGS(own_name), file_name);
+	return say(selector->selection, "dump_list: no model_name is '%.*s'", TEXT_ARGS(own_name));
 }
 
 int npuq_dump_select(const struct npuq_dump_config *config, const struct npuq_dbg *dbg,

@@ -81,6 +81,7 @@ TEST_F(config, a_refusal_names_the_key_and_the_cause)
 		{ ALL "'dump_step': '5|'", "dump_step[1]: ''" },
 		{ ALL "'dump_step': '1-2-3'", "dump_step[0]: '1-2-3'" },
 		{ ALL "'dump_step': '1| 2'", "without spaces" },
+		{ ALL "'dump_step': '1,2'", "join items with |" },
 		{ ALL "'dump_step': '+1'", "dump_step[0]: '+1'" },
 		{ ALL "'dump_step': '18446744073709551616'", "below 2^64" },
 		{ ALL "'npuq_memory': '1'", "npuq_memory: '1' is not a size" },
@@ -92,6 +93,8 @@ TEST_F(config, a_refusal_names_the_key_and_the_cause)
 		{ ENTRY("'layers': ['a']"),
 		  "dump_list[1].layers: unknown key; did you mean layer?" },
 		{ ENTRY("'layer_names': ['a']"), "did you mean layer?" },
+		{ ENTRY("'dump_layer': ['a']"), "did you mean layer?" },
+		{ ALL "'dumpLayer': 'a b'", "did you mean layer, in an entry" },
 		{ ENTRY("'model': 'm'"), "did you mean model_name?" },
 		{ ENTRY("'modelName': 'm'"), "did you mean model_name?" },
 		{ ENTRY("'layer': 'a'"), "dump_list[1].layer: not an array" },
@@ -122,6 +125,12 @@ TEST_F(config, a_refusal_names_the_key_and_the_cause)
 	EXPECT_EQ(-EINVAL, parse_settings(textf("'dump_path': '%0513d'", 0), &self->it));
 	EXPECT_CONTAINS(npuq_last_error(), "longer than 512");
 	EXPECT_EQ(NULL, self->it);
+}
+
+TEST_F(config, a_path_meant_for_a_shell_is_noted)
+{
+	ASSERT_EQ(0, parse_settings("'dump_path': '~/out', 'dump_list': [{}]", &self->it));
+	EXPECT_CONTAINS(joined(self->it->notes), "~ and $ are not expanded");
 }
 
 TEST_F(config, text_that_is_not_json_is_explained)
