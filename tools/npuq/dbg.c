@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* npuq dbg, and its build command. */
+#include <string.h>
 #include <sys/stat.h>
 
 #include "command.h"
@@ -26,6 +27,8 @@ static error_t parse_build_option(int key, char *arg, struct argp_state *state)
 	case ARGP_KEY_END:
 		if (!options->model || !options->output)
 			argp_error(state, "give a MODEL, and -o FILE for the result");
+		else if (!strcmp(options->output, "-"))
+			argp_error(state, "the result goes to a file; 'npuq dbg show' prints it");
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;

@@ -258,6 +258,7 @@ TEST(build_replaces_neither_its_model_nor_a_special_file)
 TEST(wrong_usage_exits_with_2)
 {
 	EXPECT_EQ(2, run_npuq("dbg", "build", three_ops()).status);
+	EXPECT_EQ(2, run_npuq("dbg", "build", three_ops(), "-o", "-").status);
 	EXPECT_EQ(2, run_npuq("dbg", "show").status);
 	EXPECT_EQ(2, run_npuq("dbg", "show", three_ops(), "--top", "0").status);
 }
