@@ -4,6 +4,7 @@
 #define NPUQ_DUMP_NAMES_H
 
 #include <limits.h>
+#include <time.h>
 
 #include <npuq/dump.h>
 #include <npuq/model.h>

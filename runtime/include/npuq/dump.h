@@ -4,7 +4,6 @@
 #define NPUQ_DUMP_H
 
 #include <stdio.h>
-#include <time.h>
 
 #include <npuq/file.h>
 #include <npuq/tensor.h>

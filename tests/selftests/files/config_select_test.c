@@ -161,8 +161,18 @@ TEST(names_that_match_nothing_are_listed)
 		"dump_list[0].opname_range[0]: 'a' comes before the range's begin, so it selects nothing\n"
 		"dump_list[0].optype_blacklist[0]: 'Conv' matches no operator\n",
 		outcome.unmatched);
-	EXPECT_STREQ("dump_list: no model_name is 'net'\n",
+	EXPECT_STREQ("dump_list: no model_name is 'net' or 'file'\n",
 		     select_in("a", LIST("{'model_name': 'other'}")).unmatched);
+}
+
+TEST(a_position_that_cannot_be_dropped_is_listed)
+{
+	struct outcome outcome = select_in(
+		"a", LIST("{'opname_blacklist': [{'name': 'a', 'pos': ['input63', 'input64']}]}"));
+
+	EXPECT_EQ(1ULL << 63, outcome.ops[0].dropped_inputs);
+	EXPECT_STREQ("dump_list[0].opname_blacklist[0]: 'a' keeps its tensors from number 64 on\n",
+		     outcome.unmatched);
 }
 
 TEST(the_layer_option_is_split_at_white_space)
