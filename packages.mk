@@ -15,6 +15,7 @@ guest_packages := $(build_packages) $(kbuild_packages) qemu-system-x86
 
 check-native_packages := $(test_packages)
 check-native_packages += chromium python3-numpy
+check-native_packages += g++ help2man man-db
 check-native_packages += iproute2 libucx-dev nftables
 check-native_packages += $(python_packages) python3-pip python3-pytest python3-setuptools python3-wheel
 check-aarch64_packages := $(test_packages) gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
@@ -36,6 +37,12 @@ bench_packages += iperf3 mawk ucx-utils
 lint_packages := $(bench_packages) $(linux_packages) $(kbuild_packages) zlib1g-dev
 lint_packages += flake8 mypy
 lint_packages += clang-format clang-tidy perl shellcheck sparse
+
+install_packages := $(build_packages) help2man
+build-deps_packages := $(install_packages)
+deb_packages := $(install_packages) build-essential debhelper dh-dkms libucx-dev
+check-packages_packages := $(deb_packages) $(guest_packages) cpio debootstrap git
+check-deep_packages += $(check-packages_packages)
 
 # Installing as the makefiles are read puts it ahead of every recipe, even with -j.
 wanted_packages := $(sort $(foreach goal,$(MAKECMDGOALS),$($(goal)_packages)))
