@@ -1,0 +1,14 @@
+# SPDX-License-Identifier: GPL-2.0-only OR MIT
+
+# For install_test. The umask and the folders are not the usual ones, to show that they may differ.
+.PHONY: stage check-packages
+stage: all
+	@rm -rf $(O)/stage && umask 077 && $(MAKE) -s install install-dkms DESTDIR=$(O)/stage \
+		PREFIX=/opt/npuq LIBDIR=/opt/npuq/lib64
+
+$(O)/selftests/files/install_test: | stage
+
+check-packages: deb $(deps)/kernel-6.1/vmlinuz
+	$(if $(filter 0,$(shell id -u)),,sudo) tests/packages/run $(O) $(deps)/kernel-6.1
+
+check-deep: check-packages
