@@ -5,6 +5,7 @@ build_packages := gcc libc6-dev pkgconf protobuf-c-compiler
 build_packages += libjansson-dev libprotobuf-c-dev liburing-dev
 build_packages += libxxhash-dev
 build_packages += uuid-dev
+build_packages += libncurses-dev
 build_packages += libssl-dev
 
 python_packages := $(build_packages) python3-dev python3-numpy
@@ -16,6 +17,7 @@ guest_packages := $(build_packages) $(kbuild_packages) qemu-system-x86
 check-native_packages := $(test_packages)
 check-native_packages += chromium python3-numpy
 check-native_packages += g++ help2man man-db
+check-native_packages += tmux
 check-native_packages += iproute2 libucx-dev nftables
 check-native_packages += $(python_packages) python3-pip python3-pytest python3-setuptools python3-wheel
 check-aarch64_packages := $(test_packages) gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
@@ -26,6 +28,7 @@ check-deep_packages := $(check_packages)
 
 demo_packages := $(build_packages) dataset-fashion-mnist zlib1g-dev
 demo-python_packages := $(demo_packages) $(python_packages)
+demo-trace_packages := $(demo_packages)
 demo-vm_packages := $(demo_packages) $(guest_packages)
 demo-hosts_packages := $(demo_packages) iproute2 libucx-dev mount
 
@@ -33,6 +36,7 @@ bench_packages := $(build_packages) python3-numpy
 bench_packages += $(python_packages) python3-zmq
 bench_packages += iceoryx libdpdk-dev libiceoryx-binding-c-dev libucx-dev libzmq3-dev
 bench_packages += iperf3 mawk ucx-utils
+bench_packages += liblttng-ust-dev lttng-tools
 
 lint_packages := $(bench_packages) $(linux_packages) $(kbuild_packages) zlib1g-dev
 lint_packages += flake8 mypy

@@ -22,6 +22,7 @@
 #include <npuq/run.h>
 #include <npuq/status.h>
 #include <npuq/tensor.h>
+#include <npuq/trace.h>
 #include <npuq/trigger.h>
 #include <npuq/values.h>
 

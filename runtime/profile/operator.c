@@ -121,7 +121,7 @@ static void copy_model(struct npuq_shm *shm, const struct npuq_shm_run *run,
 		npuq_model_info_read((struct npuq_bytes){ copy->bytes, size }, &copy->info);
 }
 
-static int list_op(struct npuq_shm *shm, const struct npuq_run_view *run,
+static int list_op(struct npuq_shm *shm, uint64_t session, const struct npuq_run_view *run,
 		   const struct npuq_shm_op *op, struct model_copy *model,
 		   struct npuq_open_op **list)
 {
@@ -134,7 +134,7 @@ static int list_op(struct npuq_shm *shm, const struct npuq_run_view *run,
 
 	if (!serial || !seen.open)
 		return 0;
-	npuq_tracing_describe(op, npuq_session(shm), &span);
+	npuq_tracing_describe(op, session, &span);
 	smp_rmb();
 	if (READ_ONCE(op->serial) != serial)
 		return 0;
@@ -144,8 +144,9 @@ static int list_op(struct npuq_shm *shm, const struct npuq_run_view *run,
 	entry = malloc(sizeof(*entry) + parts[0].length + parts[1].length + parts[2].length);
 	if (!entry)
 		return npuq_fail_nomem();
-	*entry = (struct npuq_open_op){ *list, run->run.owner, seen.op_index == NPUQ_OP_WHOLE_MODEL,
-					seen.age_ns, span };
+	*entry =
+		(struct npuq_open_op){ *list,  run->run.owner, seen.op_index == NPUQ_OP_WHOLE_MODEL,
+				       serial, seen.age_ns,    span };
 	text = entry->text;
 	for (unsigned int part = 0; part < NPUQ_LABEL_PARTS; part++) {
 		entry->parts[part] = (struct npuq_text){ text, parts[part].length };
@@ -155,7 +156,7 @@ static int list_op(struct npuq_shm *shm, const struct npuq_run_view *run,
 	return 0;
 }
 
-int npuq_open_ops_list(struct npuq_shm *shm, struct npuq_open_op **out)
+int npuq_open_ops_list(struct npuq_shm *shm, uint64_t session, struct npuq_open_op **out)
 {
 	struct npuq_open_op *list = NULL;
 	struct model_copy model = {};
@@ -167,7 +168,8 @@ int npuq_open_ops_list(struct npuq_shm *shm, struct npuq_open_op **out)
 			continue;
 		for (uint32_t op = 0; !ret && op < run.run.op_count; op++)
 			if (npuq_op_is_open(run.area, &run.area->ops[op]))
-				ret = list_op(shm, &run, &run.area->ops[op], &model, &list);
+				ret = list_op(shm, session, &run, &run.area->ops[op], &model,
+					      &list);
 	}
 	forget_model(&model);
 	if (ret)

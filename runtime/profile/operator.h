@@ -15,6 +15,7 @@ struct npuq_open_op {
 	struct npuq_open_op *next;
 	uint32_t member;
 	bool whole_model;
+	uint64_t serial;
 	uint64_t age_ns;
 	/* As npuq_tracing_describe() gives it. */
 	struct npuq_shm_span span;
@@ -23,8 +24,8 @@ struct npuq_open_op {
 	char text[];
 };
 
-/* Lists every member's open operators. It fails only for want of memory. */
-int npuq_open_ops_list(struct npuq_shm *shm, struct npuq_open_op **out);
+/* Lists every member's open operators. @session may be 0. It fails only for want of memory. */
+int npuq_open_ops_list(struct npuq_shm *shm, uint64_t session, struct npuq_open_op **out);
 void npuq_open_ops_free(struct npuq_open_op *list);
 
 #endif

@@ -4,6 +4,7 @@
 #include <npuq/status.h>
 
 #include "common/error.h"
+#include "profile/stuck.h"
 #include "queue/queue.h"
 #include "uapi/shm/chain.h"
 #include "uapi/shm/run.h"
@@ -127,10 +128,12 @@ int npuq_group_status(struct npuq_group *group, struct npuq_status **out)
 		.reports_unmatched = backend.reports_unmatched,
 		.members_died = READ_ONCE(shm->header->members_died),
 		.mbufs_lost = READ_ONCE(shm->header->mbufs_lost),
+		.tracer = npuq_session(shm) ? READ_ONCE(shm->header->tracing.tracer) : 0,
 	};
 	memcpy(status->name, group->name, sizeof(status->name));
 	holders = calloc(1, sizeof(*holders));
-	if (!holders || list_members(shm, status, holders) || list_queues(shm, status, holders)) {
+	if (!holders || list_members(shm, status, holders) || list_queues(shm, status, holders) ||
+	    npuq_status_explain(shm, status)) {
 		npuq_status_free(status);
 		ret = npuq_fail_nomem();
 	} else {
@@ -147,10 +150,12 @@ void npuq_status_free(struct npuq_status *status)
 		return;
 	for (struct npuq_member_status *member = status->members, *next; member; member = next) {
 		next = member->next;
+		free(member->activity);
 		free(member);
 	}
 	for (struct npuq_queue_status *queue = status->queues, *next; queue; queue = next) {
 		next = queue->next;
+		free(queue->why);
 		free(queue);
 	}
 	free(status);

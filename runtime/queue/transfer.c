@@ -138,7 +138,8 @@ static int move_or_wait(struct npuq_queue *queue, struct transfer *transfer, int
 	uint64_t bytes = 0;
 	int ret;
 
-	if (timing.session && transfer->move == ENQUEUE)
+	/* Afterwards the mbuf is another's, and tracing may begin while the call waits. */
+	if (transfer->move == ENQUEUE && (timing.session || timeout_ns))
 		bytes = npuq_message_bytes(queue->ring.shm, transfer->mbuf);
 	do {
 		/* Looked at first, so that a message sent just before the hang-up is not missed. */

@@ -26,6 +26,7 @@ $(O)/selftests/python/%_test: tests/selftests/python/run | python
 
 # These run the demo.
 $(O)/selftests/group/dump_demo_test $(O)/selftests/python/package_test: | examples
+$(O)/selftests/files/trace_command_test: | examples
 
 # TESTS picks folders or programs, as in TESTS='files group/queue'.
 TESTS ?= files group kernel python

@@ -7,7 +7,7 @@
 set -eu
 dataset=$1 out=$2 count=${3:-10000}
 stages=
-export NPUQ_GROUP="demo-$$"
+export NPUQ_GROUP="${DEMO_GROUP:-demo-$$}"
 # Where the stages write exception dumps themselves, if $NPUQ_DUMP_CONFIG tells them to.
 export ASCEND_DUMP_PATH="$out"
 

@@ -7,7 +7,7 @@ $(O)/examples/%: $(O)/obj/tools/examples/%.o $(library)
 	@mkdir -p $(@D)
 	$(link) -o $@ $< $(call use_libnpuq,..) $(libs) -lz
 
-.PHONY: examples demo demo-python demo-vm
+.PHONY: examples demo demo-python demo-trace demo-vm
 examples: all $(examples)
 
 demo-python: export FASHION_NORMALISE := tools/examples/fashion-normalise.py
@@ -16,6 +16,13 @@ demo-python: python
 demo demo-python: examples
 	@rm -rf $(O)/demo && mkdir $(O)/demo
 	@tools/scripts/in-scratch $(O) sh tools/examples/demo.sh $(DATASET) $(O)/demo
+
+demo-trace: examples
+	@rm -rf $(O)/demo && mkdir $(O)/demo
+	@DEMO_GROUP=demo-$$$$; export DEMO_GROUP; tools/scripts/in-scratch $(O) \
+		npuq trace -g $$DEMO_GROUP -o $(O)/demo/trace.json -- \
+		sh tools/examples/demo.sh $(DATASET) $(O)/demo
+	@echo "Open $(O)/demo/trace.json in Perfetto"
 
 demo_kernel := $(firstword $(KERNELS))
 demo-vm: examples $(call guest_parts,$(demo_kernel))

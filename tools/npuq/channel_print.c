@@ -10,6 +10,11 @@ static const char *const state_names[] = {
 	[NPUQ_LINK_REFUSED] = "refused",
 };
 
+const char *link_state_name(enum npuq_link_state state)
+{
+	return state_names[state];
+}
+
 static json_t *json_positions(struct npuq_positions positions)
 {
 	if (!positions.first)

@@ -48,6 +48,8 @@ int run_recv(int argc, char **argv);
 int run_route(int argc, char **argv);
 int run_send(int argc, char **argv);
 int run_status(int argc, char **argv);
+int run_top(int argc, char **argv);
+int run_trace(int argc, char **argv);
 int run_trigger(int argc, char **argv);
 
 #endif

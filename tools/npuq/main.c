@@ -12,6 +12,8 @@ static const struct command commands[] = {
 	{ "route", "Forward messages between queues", run_route },
 	{ "channel", "Carry queues between hosts", run_channel },
 	{ "status", "Show queues, members, and who holds what", run_status },
+	{ "top", "Watch rates, depths, memory and links", run_top },
+	{ "trace", "Record a timeline, and time each operator", run_trace },
 	{ "trigger", "Record what a live process is working on", run_trigger },
 	{ "collect", "Write exception records as dumps", run_collect },
 	{ "config", "Check dump settings, or apply them to a running group", run_config },

@@ -3,11 +3,12 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "group.h"
+#include "status.h"
 
 struct options {
 	const char *group_name;
 	bool json;
+	bool prometheus;
 };
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)
@@ -18,114 +19,54 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		state->child_inputs[0] = &options->group_name;
 	else if (key == OPTION_JSON)
 		options->json = true;
+	else if (key == OPTION_OWN)
+		options->prometheus = true;
+	else if (key == ARGP_KEY_END && options->json && options->prometheus)
+		argp_error(state, "choose --json or --prometheus");
 	else
 		return ARGP_ERR_UNKNOWN;
 	return 0;
 }
 
-struct field {
-	const char *name;
-	uint64_t value;
-};
-
-/* Adds the fields, which end with an empty one, to @object and returns it. */
-static json_t *with_numbers(json_t *object, const struct field *fields)
+void print_reasons(FILE *to, const struct npuq_status *status, bool stuck)
 {
-	for (; fields->name; fields++)
-		json_object_set_new(object, fields->name, json_count(fields->value));
-	return object;
+	const char *gap = "\n";
+
+	for (const struct npuq_queue_status *queue = status->queues; queue; queue = queue->next) {
+		if (!queue->why || queue->stuck != stuck)
+			continue;
+		fprintf(to, "%s%s '", gap, stuck ? "STUCK: queue" : "queue");
+		print_safely(to, queue->name);
+		fprintf(to, "': %s\n", queue->why);
+		gap = "";
+	}
 }
 
-static json_t *side_json(const struct npuq_queue_side_stats *side)
+/* Returns whether it printed. */
+static bool print_link(FILE *to, const char *queue, const char *direction,
+		       const struct npuq_link_status *link, bool titled)
 {
-	return with_numbers(json_object(), (const struct field[]){
-						   { "members", side->members },
-						   { "deaths", side->deaths },
-						   { "exclusive", side->exclusive },
-						   { "blocked", side->blocked },
-						   {},
-					   });
+	if (!link->url[0])
+		return false;
+	if (!titled)
+		fprintf(to, "\n%-11s %9s  CHANNEL\n", "LINK", "SECONDS");
+	fprintf(to, "%-11s %9" PRIu64 "  ", link_state_name(link->state),
+		link->age_ns / 1000000000);
+	print_safely(to, queue);
+	fprintf(to, " %s ", direction);
+	print_safely(to, link->url);
+	fputc('\n', to);
+	return true;
 }
 
-static json_t *queue_json(const struct npuq_queue_status *queue)
+void print_links(FILE *to, const struct npuq_status *status)
 {
-	const struct npuq_queue_stats *stats = &queue->stats;
-	const struct field fields[] = {
-		{ "depth", stats->depth },
-		{ "length", stats->length },
-		{ "max_age_ns", stats->max_age_ns },
-		{ "enqueued", stats->enqueued },
-		{ "dequeued", stats->dequeued },
-		{ "overwritten", stats->overwritten },
-		{ "aged_out", stats->aged_out },
-		{ "reader_position", stats->reader_position },
-		{ "writer_position", stats->writer_position },
-		{ "mbufs", queue->holds.mbufs },
-		{ "bytes", queue->holds.bytes },
-		{},
-	};
+	bool titled = false;
 
-	return with_numbers(
-		json_pack("{so sb sb so so}", "name", json_text(queue->name, strlen(queue->name)),
-			  "overwrite", stats->policy & NPUQ_QUEUE_OVERWRITE, "custom_ids",
-			  stats->policy & NPUQ_QUEUE_CUSTOM_IDS, "producers",
-			  side_json(&stats->producers), "consumers", side_json(&stats->consumers)),
-		fields);
-}
-
-static json_t *member_json(const struct npuq_member_status *member)
-{
-	const struct field fields[] = {
-		{ "id", member->id },
-		{ "pid", member->pid },
-		{ "open_operators", member->open_ops },
-		{ "mbufs", member->holds.mbufs },
-		{ "bytes", member->holds.bytes },
-		{},
-	};
-
-	return with_numbers(json_pack("{so sb}", "command",
-				      json_text(member->comm, strlen(member->comm)), "alive",
-				      member->alive),
-			    fields);
-}
-
-static json_t *status_json(const struct npuq_status *status, uint32_t self)
-{
-	const struct field fields[] = {
-		{ "size", status->size },
-		{ "max_mbufs", status->max_mbufs },
-		{ "uid", status->uid },
-		{ "gid", status->gid },
-		{ "mbufs_in_use", status->mbufs_in_use },
-		{ "bytes_in_use", status->bytes_in_use },
-		{ "mbufs_lost", status->mbufs_lost },
-		{ "members_died", status->members_died },
-		{ "records_pending", status->records_pending },
-		{ "records_dropped", status->records_dropped },
-		{ "reports_unmatched", status->reports_unmatched },
-		{},
-	};
-	json_t *queues = json_array(), *members = json_array();
-	json_t *json = json_pack("{ss ss so}", "group", status->name, "backend", status->backend,
-				 "mode", json_sprintf("%04o", status->mode));
-
-	for (const struct npuq_queue_status *queue = status->queues; queue; queue = queue->next)
-		json_array_append_new(queues, queue_json(queue));
-	for (const struct npuq_member_status *member = status->members; member;
-	     member = member->next)
-		if (member->id != self)
-			json_array_append_new(members, member_json(member));
-	json_object_set_new(with_numbers(json, fields), "queues", queues);
-	json_object_set_new(json, "members", members);
-	return json;
-}
-
-static void print_name(const char *name)
-{
-	char shown[4 * NPUQ_QUEUE_NAME_SIZE];
-
-	printf("  %s", npuq_printable(shown, sizeof(shown), name, strlen(name)));
+	for (const struct npuq_queue_status *queue = status->queues; queue; queue = queue->next) {
+		titled |= print_link(to, queue->name, "to", &queue->sender, titled);
+		titled |= print_link(to, queue->name, "from", &queue->receiver, titled);
+	}
 }
 
 static void print_queues(const struct npuq_queue_status *queue)
@@ -136,11 +77,11 @@ static void print_queues(const struct npuq_queue_status *queue)
 	for (; queue; queue = queue->next) {
 		const struct npuq_queue_stats *stats = &queue->stats;
 
-		printf("%6u %6u %12" PRIu64 " %12" PRIu64 " %9" PRIu64 " %9u %9u %12" PRIu64,
+		printf("%6u %6u %12" PRIu64 " %12" PRIu64 " %9" PRIu64 " %9u %9u %12" PRIu64 "  ",
 		       stats->length, stats->depth, stats->enqueued, stats->dequeued,
 		       stats->overwritten + stats->aged_out, stats->producers.members,
 		       stats->consumers.members, queue->holds.bytes);
-		print_name(queue->name);
+		print_safely(stdout, queue->name);
 		putchar('\n');
 	}
 }
@@ -156,10 +97,10 @@ static void print_members(const struct npuq_member_status *member, uint32_t self
 			printf("\n%10s %8s %9s %8s %12s  COMMAND\n", "MEMBER", "PID", "OPERATORS",
 			       "MBUFS", "BYTES");
 		titled = true;
-		printf("%10u %8u %9u %8" PRIu64 " %12" PRIu64, member->id, member->pid,
+		printf("%10u %8u %9u %8" PRIu64 " %12" PRIu64 "  ", member->id, member->pid,
 		       member->open_ops, member->holds.mbufs, member->holds.bytes);
-		print_name(member->comm);
-		puts(member->alive ? "" : " (dead)");
+		print_safely(stdout, member->comm);
+		printf(" %s\n", member->activity);
 	}
 }
 
@@ -174,19 +115,25 @@ static void print_status(const struct npuq_status *status, uint32_t self)
 	printf("deaths:  %" PRIu64 ", which lost %" PRIu64 " mbufs\n", status->members_died,
 	       status->mbufs_lost);
 	print_queues(status->queues);
+	print_links(stdout, status);
 	print_members(status->members, self);
+	print_reasons(stdout, status, false);
+	print_reasons(stdout, status, true);
 }
 
 int run_status(int argc, char **argv)
 {
 	static const struct argp_option known[] = {
 		{ "json", OPTION_JSON, NULL, 0, "Print JSON" },
+		{ "prometheus", OPTION_OWN, NULL, 0, "Print metrics in Prometheus's text format" },
 		{},
 	};
 	static const struct argp_child children[] = { { &group_name_argp }, {} };
-	static const struct argp argp = { known, parse_option, NULL,
-					  "Show a group's queues and members, and who holds what.",
-					  children };
+	static const struct argp argp = {
+		known, parse_option, NULL,
+		"Show a group's queues and members, who holds what, and why a queue is stuck.",
+		children
+	};
 	struct options options = {};
 	struct npuq_status *status;
 	struct npuq_group *group;
@@ -199,6 +146,8 @@ int run_status(int argc, char **argv)
 		return close_group(group, NULL, fail_library());
 	if (options.json)
 		exit_status = print_json(status_json(status, npuq_group_member(group)));
+	else if (options.prometheus)
+		print_metrics(status, npuq_group_member(group));
 	else
 		print_status(status, npuq_group_member(group));
 	npuq_status_free(status);

@@ -3,7 +3,9 @@
 #ifndef NPUQ_STATUS_H
 #define NPUQ_STATUS_H
 
-#include <npuq/queue.h>
+#include <npuq/channel.h>
+
+#define NPUQ_LINK_URL_SIZE 128
 
 struct npuq_holding {
 	uint64_t mbufs;
@@ -20,12 +22,32 @@ struct npuq_member_status {
 	bool alive;
 	uint32_t open_ops;
 	struct npuq_holding holds;
+	/* Such as "has been in Conv_3 for 41 s", and safe to print. The wording may change. */
+	char *activity;
+	/* Of its oldest open operator, or 0. */
+	uint64_t op_age_ns;
+};
+
+/* One end of a channel. */
+struct npuq_link_status {
+	/* Empty if there is no such end. A long one is cut. */
+	char url[NPUQ_LINK_URL_SIZE];
+	enum npuq_link_state state;
+	/* How long it has been in that state. */
+	uint64_t age_ns;
 };
 
 struct npuq_queue_status {
 	struct npuq_queue_status *next;
 	char name[NPUQ_QUEUE_NAME_SIZE];
 	struct npuq_holding holds;
+	/* Why it does not move, in words like a member's activity, or null. */
+	char *why;
+	/* That is trouble, and not just a pipeline that is idle or busy. */
+	bool stuck;
+	struct npuq_link_status sender;
+	struct npuq_link_status receiver;
+	/* Last, since it may grow. */
 	struct npuq_queue_stats stats;
 };
 
@@ -52,6 +74,8 @@ struct npuq_status {
 	uint64_t mbufs_lost;
 	struct npuq_member_status *members;
 	struct npuq_queue_status *queues;
+	/* The id of the member that is tracing the group, or 0. */
+	uint32_t tracer;
 };
 
 /* Cleans up after dead members first. The caller frees @out, lists included, with the next call. */

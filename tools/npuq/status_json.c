@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <string.h>
+
+#include "status.h"
+
+struct field {
+	const char *name;
+	uint64_t value;
+};
+
+/* Adds the fields, which end with an empty one, to @object and returns it. */
+static json_t *with_numbers(json_t *object, const struct field *fields)
+{
+	for (; fields->name; fields++)
+		json_object_set_new(object, fields->name, json_count(fields->value));
+	return object;
+}
+
+static json_t *side_json(const struct npuq_queue_side_stats *side)
+{
+	return with_numbers(json_object(), (const struct field[]){
+						   { "members", side->members },
+						   { "deaths", side->deaths },
+						   { "exclusive", side->exclusive },
+						   { "blocked", side->blocked },
+						   {},
+					   });
+}
+
+static json_t *link_json(const struct npuq_link_status *link)
+{
+	if (!link->url[0])
+		return json_null();
+	return json_pack("{so ss so}", "url", json_words(link->url), "state",
+			 link_state_name(link->state), "age_ns", json_count(link->age_ns));
+}
+
+static json_t *queue_json(const struct npuq_queue_status *queue)
+{
+	const struct npuq_queue_stats *stats = &queue->stats;
+	const struct field fields[] = {
+		{ "depth", stats->depth },
+		{ "length", stats->length },
+		{ "max_age_ns", stats->max_age_ns },
+		{ "enqueued", stats->enqueued },
+		{ "dequeued", stats->dequeued },
+		{ "overwritten", stats->overwritten },
+		{ "aged_out", stats->aged_out },
+		{ "reader_position", stats->reader_position },
+		{ "writer_position", stats->writer_position },
+		{ "mbufs", queue->holds.mbufs },
+		{ "bytes", queue->holds.bytes },
+		{},
+	};
+
+	return with_numbers(json_pack("{so sb sb so so sb ss? so so}", "name",
+				      json_text(queue->name, strlen(queue->name)), "overwrite",
+				      stats->policy & NPUQ_QUEUE_OVERWRITE, "custom_ids",
+				      stats->policy & NPUQ_QUEUE_CUSTOM_IDS, "producers",
+				      side_json(&stats->producers), "consumers",
+				      side_json(&stats->consumers), "stuck", queue->stuck, "why",
+				      queue->why, "sender", link_json(&queue->sender), "receiver",
+				      link_json(&queue->receiver)),
+			    fields);
+}
+
+static json_t *member_json(const struct npuq_member_status *member)
+{
+	const struct field fields[] = {
+		{ "id", member->id },
+		{ "pid", member->pid },
+		{ "open_operators", member->open_ops },
+		{ "operator_age_ns", member->op_age_ns },
+		{ "mbufs", member->holds.mbufs },
+		{ "bytes", member->holds.bytes },
+		{},
+	};
+
+	return with_numbers(json_pack("{so sb ss}", "command",
+				      json_text(member->comm, strlen(member->comm)), "alive",
+				      member->alive, "activity", member->activity),
+			    fields);
+}
+
+json_t *status_json(const struct npuq_status *status, uint32_t self)
+{
+	const struct field fields[] = {
+		{ "size", status->size },
+		{ "max_mbufs", status->max_mbufs },
+		{ "uid", status->uid },
+		{ "gid", status->gid },
+		{ "mbufs_in_use", status->mbufs_in_use },
+		{ "bytes_in_use", status->bytes_in_use },
+		{ "mbufs_lost", status->mbufs_lost },
+		{ "members_died", status->members_died },
+		{ "records_pending", status->records_pending },
+		{ "records_dropped", status->records_dropped },
+		{ "reports_unmatched", status->reports_unmatched },
+		{ "tracer", status->tracer },
+		{},
+	};
+	json_t *queues = json_array(), *members = json_array();
+	json_t *json = json_pack("{ss ss so}", "group", status->name, "backend", status->backend,
+				 "mode", json_sprintf("%04o", status->mode));
+
+	for (const struct npuq_queue_status *queue = status->queues; queue; queue = queue->next)
+		json_array_append_new(queues, queue_json(queue));
+	for (const struct npuq_member_status *member = status->members; member;
+	     member = member->next)
+		if (member->id != self)
+			json_array_append_new(members, member_json(member));
+	json_object_set_new(with_numbers(json, fields), "queues", queues);
+	json_object_set_new(json, "members", members);
+	return json;
+}

@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* npuq status --prometheus. The format wants all of one metric's samples together. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "status.h"
+
+#define MAX_METRICS 24
+
+/* A name that ends in _total is a counter's, and one in _seconds has its value in nanoseconds. */
+struct metric {
+	const char *name;
+	const char *help;
+	uint64_t value;
+};
+
+/* An empty one ends them. */
+struct metrics {
+	struct metric each[MAX_METRICS];
+};
+
+static struct metrics group_metrics(const struct npuq_status *status)
+{
+	return (struct metrics){ {
+		{ "group_size_bytes", "Room for mbuf data", status->size },
+		{ "group_used_bytes", "Data with members and in queues", status->bytes_in_use },
+		{ "group_max_mbufs", "Mbufs that the group can have", status->max_mbufs },
+		{ "group_used_mbufs", "Mbufs with members, in queues and in records",
+		  status->mbufs_in_use },
+		{ "group_lost_mbufs_total", "Messages that died with a member",
+		  status->mbufs_lost },
+		{ "group_deaths_total", "Members that have died", status->members_died },
+		{ "group_pending_records", "Exception records not yet collected",
+		  status->records_pending },
+		{ "group_dropped_records_total", "Triggers that found no room",
+		  status->records_dropped },
+		{ "group_unmatched_reports_total", "Driver reports on this host for no member",
+		  status->reports_unmatched },
+		{ "group_traced", "1 while the group is being traced", status->tracer != 0 },
+	} };
+}
+
+static struct metrics queue_metrics(const struct npuq_queue_status *queue)
+{
+	const struct npuq_queue_stats *stats = &queue->stats;
+
+	return (struct metrics){ {
+		{ "queue_depth", "Messages that the queue can hold", stats->depth },
+		{ "queue_length", "Messages in the queue", stats->length },
+		{ "queue_bytes", "Data in the queue", queue->holds.bytes },
+		{ "queue_stuck", "1 while the queue is stuck", queue->stuck },
+		{ "queue_enqueued_total", "Messages accepted", stats->enqueued },
+		{ "queue_dequeued_total", "Messages taken", stats->dequeued },
+		{ "queue_overwritten_total", "Messages dropped to make room", stats->overwritten },
+		{ "queue_aged_out_total", "Messages dropped for their age", stats->aged_out },
+		{ "queue_producers", "Members that enqueue", stats->producers.members },
+		{ "queue_consumers", "Members that dequeue", stats->consumers.members },
+		{ "queue_producer_deaths_total", "Producers that have died",
+		  stats->producers.deaths },
+		{ "queue_consumer_deaths_total", "Consumers that have died",
+		  stats->consumers.deaths },
+		{ "queue_found_full_total", "Calls that found the queue full",
+		  stats->producers.blocked },
+		{ "queue_found_empty_total", "Calls that found the queue empty",
+		  stats->consumers.blocked },
+	} };
+}
+
+static struct metrics member_metrics(const struct npuq_member_status *member)
+{
+	return (struct metrics){ {
+		{ "member_mbufs", "Mbufs that the member holds", member->holds.mbufs },
+		{ "member_bytes", "Data that the member holds", member->holds.bytes },
+		{ "member_open_operators", "Operators begun and not ended", member->open_ops },
+		{ "member_operator_age_seconds", "Age of the oldest open operator",
+		  member->op_age_ns },
+	} };
+}
+
+static bool ends_with(const char *text, const char *end)
+{
+	return strlen(text) >= strlen(end) && !strcmp(text + strlen(text) - strlen(end), end);
+}
+
+static void print_heading(const struct metric *metric)
+{
+	printf("# HELP npuq_%s %s.\n# TYPE npuq_%s %s\n", metric->name, metric->help, metric->name,
+	       ends_with(metric->name, "_total") ? "counter" : "gauge");
+}
+
+static void start_sample(const struct npuq_status *status, const struct metric *metric)
+{
+	printf("npuq_%s{group=\"%s\"", metric->name, status->name);
+}
+
+/* Backslashes are escaped as unprintable bytes are, so that no two names give the same series. */
+static void print_label(const char *label, const char *value)
+{
+	char shown[4 * NPUQ_QUEUE_NAME_SIZE];
+
+	printf(",%s=\"", label);
+	while (*value) {
+		size_t length = strcspn(value, "\\");
+
+		for (const char *at = npuq_printable(shown, sizeof(shown), value, length); *at;
+		     at++)
+			printf(*at == '\\' || *at == '"' ? "\\%c" : "%c", *at);
+		value += length;
+		if (*value == '\\') {
+			fputs("\\\\x5c", stdout);
+			value++;
+		}
+	}
+	putchar('"');
+}
+
+static void end_sample(const struct metric *metric)
+{
+	if (ends_with(metric->name, "_seconds"))
+		printf("} %.3f\n", (double)metric->value / 1e9);
+	else
+		printf("} %" PRIu64 "\n", metric->value);
+}
+
+static void print_queue_metric(const struct npuq_status *status, size_t index)
+{
+	for (const struct npuq_queue_status *queue = status->queues; queue; queue = queue->next) {
+		struct metric metric = queue_metrics(queue).each[index];
+
+		if (queue == status->queues)
+			print_heading(&metric);
+		start_sample(status, &metric);
+		print_label("queue", queue->name);
+		end_sample(&metric);
+	}
+}
+
+static void print_member_metric(const struct npuq_status *status, size_t index, uint32_t self)
+{
+	bool headed = false;
+
+	for (const struct npuq_member_status *member = status->members; member;
+	     member = member->next) {
+		struct metric metric = member_metrics(member).each[index];
+
+		if (member->id == self)
+			continue;
+		if (!headed)
+			print_heading(&metric);
+		headed = true;
+		start_sample(status, &metric);
+		printf(",member=\"%u\",pid=\"%u\"", member->id, member->pid);
+		print_label("command", member->comm);
+		end_sample(&metric);
+	}
+}
+
+static void print_link_metric(const struct npuq_status *status, const char *queue, const char *role,
+			      const struct npuq_link_status *link, bool *headed)
+{
+	struct metric metric = { "link_state", "1 for the state that a channel's link is in" };
+
+	if (!link->url[0])
+		return;
+	if (!*headed)
+		print_heading(&metric);
+	*headed = true;
+	for (enum npuq_link_state state = 0; state <= NPUQ_LINK_REFUSED; state++) {
+		metric.value = state == link->state;
+		start_sample(status, &metric);
+		print_label("queue", queue);
+		print_label("role", role);
+		print_label("url", link->url);
+		print_label("state", link_state_name(state));
+		end_sample(&metric);
+	}
+}
+
+void print_metrics(const struct npuq_status *status, uint32_t self)
+{
+	struct metrics metrics = group_metrics(status);
+	bool headed = false;
+
+	for (const struct metric *metric = metrics.each; metric->name; metric++) {
+		print_heading(metric);
+		start_sample(status, metric);
+		end_sample(metric);
+	}
+	metrics = queue_metrics(&(struct npuq_queue_status){});
+	for (size_t index = 0; metrics.each[index].name; index++)
+		print_queue_metric(status, index);
+	metrics = member_metrics(&(struct npuq_member_status){});
+	for (size_t index = 0; metrics.each[index].name; index++)
+		print_member_metric(status, index, self);
+	for (const struct npuq_queue_status *queue = status->queues; queue; queue = queue->next) {
+		print_link_metric(status, queue->name, "sender", &queue->sender, &headed);
+		print_link_metric(status, queue->name, "receiver", &queue->receiver, &headed);
+	}
+}

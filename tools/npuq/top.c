@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* npuq top. */
+#include <locale.h>
+#include <math.h>
+#include <poll.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <curses.h>
+
+#include "status.h"
+
+#define SHORTEST_INTERVAL_NS 10000000
+
+struct top {
+	const char *group_name;
+	double interval;
+	uint64_t count;
+	bool json;
+
+	struct npuq_group *group;
+	struct npuq_status *status;
+	struct npuq_status *before;
+	double time;
+	double elapsed;
+	/* Null unless it draws on a terminal. */
+	SCREEN *screen;
+	WINDOW *page;
+	int page_height;
+	int first_line;
+};
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct top *top = state->input;
+	int64_t interval_ns;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &top->group_name;
+		return 0;
+	case 'i':
+		interval_ns = parse_duration(state, arg);
+		if (interval_ns < SHORTEST_INTERVAL_NS)
+			argp_error(state, "the interval is at least 10ms");
+		top->interval = (double)interval_ns / 1e9;
+		return 0;
+	case 'n':
+		top->count = parse_number(state, arg, 1, UINT64_MAX);
+		return 0;
+	case OPTION_JSON:
+		top->json = true;
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+static double now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+static int sample(struct top *top)
+{
+	double time = now();
+
+	npuq_status_free(top->before);
+	top->before = top->status;
+	top->status = NULL;
+	top->elapsed = time - top->time;
+	top->time = time;
+	return npuq_group_status(top->group, &top->status);
+}
+
+/* Until the next sample is due. */
+static int milliseconds_left(const struct top *top)
+{
+	return (int)fmin(ceil(fmax(top->time + top->interval - now(), 0) * 1000), INT32_MAX);
+}
+
+static void print_line(WINDOW *page, const char *line)
+{
+	bool is_heading =
+		strstr(line, "  QUEUE") || strstr(line, "  CHANNEL") || strstr(line, "  COMMAND");
+
+	wattrset(page, !strncmp(line, "STUCK", strlen("STUCK")) ? A_BOLD :
+		       is_heading				? A_REVERSE :
+								  A_NORMAL);
+	waddstr(page, line);
+	/* A line that fills the width has ended itself. */
+	if (getcurx(page) || !*line)
+		waddch(page, '\n');
+}
+
+/* Lays the frame out on a page as long as it needs. */
+static void lay_out(struct top *top)
+{
+	char *text = NULL, *rest;
+	size_t size = 0, lines = 1;
+	FILE *to = open_memstream(&text, &size);
+
+	if (!to)
+		return;
+	print_frame(to, top->status, top->before, top->elapsed, npuq_group_member(top->group));
+	fclose(to);
+	for (size_t at = 0; text && at < size; at++)
+		lines += text[at] == '\n';
+	if (top->page)
+		delwin(top->page);
+	top->page = newpad((int)fmin(LINES + (double)lines + 4.0 * (double)size / COLS, INT16_MAX),
+			   COLS);
+	for (rest = text; top->page && rest && *rest;)
+		print_line(top->page, strsep(&rest, "\n"));
+	top->page_height = top->page ? getcury(top->page) : 0;
+	free(text);
+}
+
+static void draw(struct top *top)
+{
+	int height = LINES - 1, hidden = top->page_height - height;
+
+	top->first_line = (int)fmax(fmin(top->first_line, hidden), 0);
+	erase();
+	mvaddstr(height, 0, hidden > 0 ? "q quits; arrows and space scroll" : "q quits");
+	wnoutrefresh(stdscr);
+	pnoutrefresh(top->page, top->first_line, 0, 0, 0, height - 1, COLS - 1);
+	doupdate();
+}
+
+/* Returns false to quit. */
+static bool obey(struct top *top, int key)
+{
+	struct pollfd terminal = { STDIN_FILENO };
+
+	if (key == KEY_RESIZE)
+		lay_out(top);
+	else if (key == KEY_DOWN || key == KEY_UP)
+		top->first_line += key == KEY_DOWN ? 1 : -1;
+	else if (key == KEY_NPAGE || key == ' ' || key == KEY_PPAGE)
+		top->first_line += key == KEY_PPAGE ? 1 - LINES : LINES - 1;
+	/* A terminal that has hung up gives ERR at once, for ever. */
+	return key != 'q' && key != 'Q' && !was_signalled() &&
+	       (key != ERR || poll(&terminal, 1, 0) <= 0);
+}
+
+static int show_on_screen(struct top *top)
+{
+	do {
+		lay_out(top);
+		do {
+			draw(top);
+			timeout(milliseconds_left(top));
+			if (!obey(top, getch()))
+				return 0;
+		} while (milliseconds_left(top));
+	} while (!sample(top));
+	return -1;
+}
+
+/* Each frame has rates, so the first comes after one interval. */
+static int show_as_stream(struct top *top)
+{
+	uint32_t self = npuq_group_member(top->group);
+
+	for (uint64_t shown = 0; !top->count || shown < top->count; shown++) {
+		while (!was_signalled() && milliseconds_left(top))
+			poll(NULL, 0, milliseconds_left(top));
+		if (was_signalled())
+			break;
+		if (sample(top))
+			return -1;
+		if (top->json)
+			print_json_line(stdout,
+					frame_json(top->status, top->before, top->elapsed, self));
+		else
+			print_frame(stdout, top->status, top->before, top->elapsed, self);
+		putchar('\n');
+		if (fflush(stdout))
+			break;
+	}
+	return 0;
+}
+
+static void open_screen(struct top *top)
+{
+	if (top->json || top->count || !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO) ||
+	    !strcmp(getenv("TERM") ?: "dumb", "dumb"))
+		return;
+	setlocale(LC_CTYPE, "");
+	top->screen = newterm(NULL, stdout, stdin);
+	if (!top->screen)
+		return;
+	cbreak();
+	noecho();
+	keypad(stdscr, true);
+	curs_set(0);
+}
+
+static void close_screen(struct top *top)
+{
+	if (!top->screen)
+		return;
+	endwin();
+	delscreen(top->screen);
+}
+
+int run_top(int argc, char **argv)
+{
+	static const struct argp_option known[] = {
+		{ "interval", 'i', "TIME", 0, "Time between frames; default 1s" },
+		{ "count", 'n', "N", 0, "Print N frames as plain text, and exit" },
+		{ "json", OPTION_JSON, NULL, 0, "Print a line of JSON for each frame" },
+		{},
+	};
+	static const struct argp_child children[] = { { &group_name_argp }, {} };
+	static const struct argp argp = {
+		known, parse_option, NULL,
+		"Watch a group: rates, depths, memory by holder, links, pending records, and why a queue is stuck.",
+		children
+	};
+	struct top top = { .interval = 1 };
+	int ret;
+
+	argp_parse(&argp, argc, argv, 0, NULL, &top);
+	if (open_existing_group(top.group_name, &top.group))
+		return EXIT_FAILURE;
+	cancel_on_signal(top.group);
+	ret = sample(&top);
+	if (!ret) {
+		open_screen(&top);
+		ret = top.screen ? show_on_screen(&top) : show_as_stream(&top);
+		close_screen(&top);
+	}
+	npuq_status_free(top.status);
+	npuq_status_free(top.before);
+	return close_group(top.group, NULL, ret ? fail_library() : EXIT_SUCCESS);
+}
