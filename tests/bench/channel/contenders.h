@@ -18,8 +18,9 @@ struct channel_job {
 	enum carrier carrier;
 };
 
-extern const struct transport npuq_transport, default_transport, single_transport, apart_transport,
-	zeromq_transport, perftest_transport, iperf3_transport;
+/* Besides npuq_transport and zeromq_transport, which this benchmark defines anew. */
+extern const struct transport default_transport, single_transport, apart_transport,
+	perftest_transport, iperf3_transport;
 
 static inline enum carrier carrier_of(const struct job *job)
 {
