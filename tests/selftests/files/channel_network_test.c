@@ -215,6 +215,21 @@ TEST_F(network, a_stalled_consumer_keeps_the_link_and_a_stopped_receiver_does_no
 	EXPECT_TRUE(is_all_accounted_for(self, &stream));
 }
 
+TEST_F(network, a_receiver_without_room_still_notices_a_cut_link)
+{
+	struct stream stream = start_stream(self, variant->transport);
+
+	await_more(&stream);
+	stop_child(stream.consumer);
+	wait_until(stats_of(self->hosts[1].queue).length == 32);
+	must_run("ip link set port0 nomaster");
+	wait_until(has_logged(self, 1, "the link is lost"));
+	must_run("ip link set port0 master hub");
+	resume_child(stream.consumer);
+	await_more(&stream);
+	EXPECT_TRUE(is_all_accounted_for(self, &stream));
+}
+
 TEST_F(network, only_the_device_of_the_address_is_used)
 {
 	struct stream stream = start_stream(self, variant->transport);
