@@ -21,7 +21,10 @@ int main(int argc, char **argv)
 {
 	static const struct bench_row rows[] = {
 		{ "large", "1 MiB arrays, filled and checked", "arrays/s", .target = 2,
-		  .data = "1048576", .contenders = { { "npuq", measure }, PYZMQ } },
+		  .data = "1048576",
+		  .contenders = { { "npuq", measure },
+				  PYZMQ,
+				  { "fill-alone", measure, .aside = true } } },
 		{ "queue", "the same, beside the standard library", "arrays/s", .target = 10,
 		  .data = "1048576",
 		  .contenders = { { "npuq", measure }, { "multiprocessing", measure } } },

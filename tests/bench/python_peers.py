@@ -2,8 +2,10 @@
 """Usage: python_peers.py CONTENDER BYTES. Prints the arrays a second that reach another process.
 
 The sender fills each array with its number. The receiver checks one element in every 4 KiB, and the
-last. pyzmq is spared the type and shape, which its receiver is simply told.
+last. pyzmq is spared the type and shape, which its receiver is simply told. fill-alone fills and
+checks in one process, and sends nothing.
 """
+import itertools
 import multiprocessing
 import sys
 import tempfile
@@ -18,7 +20,7 @@ WARM_UP, SECONDS = 0.15, 0.4
 PAGE = 1024
 contender, size = sys.argv[1], int(sys.argv[2])
 count = size // 4
-# The same for all. For large arrays each of them does best with few in flight, which stay in cache.
+# The same for all. pyzmq does best with few large arrays in flight, which stay in cache.
 depth = 4 if size > 65536 else 256
 
 
@@ -95,6 +97,14 @@ def rate(receive):
     return (number - first) / (time.perf_counter() - start)
 
 
+def fill_alone():
+    array, numbers = np.empty(count, np.int32), itertools.count()
+    return lambda: array.fill(next(numbers)) or array
+
+
+if contender == "fill-alone":
+    print(rate(fill_alone()))
+    sys.exit()
 with tempfile.TemporaryDirectory() as folder:
     address, standard_queue = f"ipc://{folder}/socket", multiprocessing.Queue(depth)
     sender, receiver = {

@@ -4,7 +4,30 @@
 
 #define DTYPE_LIMIT 64
 
-static PyObject *ndarray, *dtypes[DTYPE_LIMIT], *numbers;
+static PyObject *ndarray, *make_dtype, *dtypes[DTYPE_LIMIT];
+/* From each of those dtypes, and from its scalar type, to its enum npuq_dtype. */
+static PyObject *numbers;
+
+static int learn_dtype(const char *name)
+{
+	PyObject *number, *scalar;
+	enum npuq_dtype dtype;
+	int ret = npuq_dtype_parse(name, &dtype);
+
+	if (ret) {
+		raise_error(ret);
+		return -1;
+	}
+	dtypes[dtype] = PyObject_CallFunction(make_dtype, "s", name);
+	scalar = dtypes[dtype] ? PyObject_GetAttrString(dtypes[dtype], "type") : NULL;
+	number = scalar ? PyLong_FromLong(dtype) : NULL;
+	ret = number ? PyDict_SetItem(numbers, dtypes[dtype], number) ?:
+		       PyDict_SetItem(numbers, scalar, number) :
+		       -1;
+	Py_XDECREF(number);
+	Py_XDECREF(scalar);
+	return ret;
+}
 
 int import_numpy(void)
 {
@@ -15,25 +38,13 @@ int import_numpy(void)
 	PyObject *numpy = PyImport_ImportModule("numpy");
 
 	ndarray = numpy ? PyObject_GetAttrString(numpy, "ndarray") : NULL;
-	numbers = ndarray ? PyDict_New() : NULL;
-	for (size_t i = 0; numbers && i < Py_ARRAY_LENGTH(names); i++) {
-		enum npuq_dtype dtype;
-		PyObject *number;
-		int ret = npuq_dtype_parse(names[i], &dtype);
-
-		if (ret) {
-			raise_error(ret);
-			break;
-		}
-		dtypes[dtype] = PyObject_CallMethod(numpy, "dtype", "s", names[i]);
-		number = dtypes[dtype] ? PyLong_FromLong(dtype) : NULL;
-		ret = number ? PyDict_SetItem(numbers, dtypes[dtype], number) : -1;
-		Py_XDECREF(number);
-		if (ret)
-			break;
-	}
+	make_dtype = ndarray ? PyObject_GetAttrString(numpy, "dtype") : NULL;
+	numbers = make_dtype ? PyDict_New() : NULL;
 	Py_XDECREF(numpy);
-	return PyErr_Occurred() ? -1 : 0;
+	for (size_t i = 0; numbers && i < Py_ARRAY_LENGTH(names); i++)
+		if (learn_dtype(names[i]))
+			return -1;
+	return numbers ? 0 : -1;
 }
 
 PyObject *numpy_dtype(enum npuq_dtype dtype)
@@ -41,18 +52,33 @@ PyObject *numpy_dtype(enum npuq_dtype dtype)
 	return dtype < DTYPE_LIMIT ? dtypes[dtype] : NULL;
 }
 
-int describe_array(PyObject *dtype, const Py_ssize_t *shape, Py_ssize_t rank,
-		   struct npuq_tensor_desc *desc, uint64_t *size)
+/* Borrowed, or null with an exception. @given is anything that numpy.dtype() takes. */
+static PyObject *number_of(PyObject *given)
 {
-	PyObject *number = PyDict_GetItem(numbers, dtype);
-	int ret;
+	PyObject *number = PyDict_GetItem(numbers, given), *dtype;
 
-	if (!number) {
+	if (number)
+		return number;
+	dtype = PyObject_CallOneArg(make_dtype, given);
+	if (!dtype)
+		return NULL;
+	number = PyDict_GetItem(numbers, dtype);
+	if (!number)
 		PyErr_Format(PyExc_TypeError,
 			     "a tensor holds booleans or numbers in native byte order, not %R",
 			     dtype);
+	Py_DECREF(dtype);
+	return number;
+}
+
+int describe_array(PyObject *dtype, const Py_ssize_t *shape, Py_ssize_t rank,
+		   struct npuq_tensor_desc *desc, uint64_t *size)
+{
+	PyObject *number = number_of(dtype);
+	int ret;
+
+	if (!number)
 		return -1;
-	}
 	if (rank > NPUQ_MAX_RANK) {
 		PyErr_Format(PyExc_ValueError, "a tensor has at most %d dimensions, not %zd",
 			     NPUQ_MAX_RANK, rank);

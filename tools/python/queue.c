@@ -102,6 +102,21 @@ static int alloc_tensor(struct wait *wait, const struct npuq_tensor_desc *desc)
 	return -1;
 }
 
+/* Returns the rank, which may be too high for all of it to be stored, or -1 with an exception. */
+static Py_ssize_t read_shape(PyObject *given, Py_ssize_t shape[NPUQ_MAX_RANK])
+{
+	PyObject *dims = PySequence_Check(given) ? PySequence_Tuple(given) : PyTuple_Pack(1, given);
+	Py_ssize_t rank = dims ? PyTuple_GET_SIZE(dims) : -1;
+
+	for (Py_ssize_t i = 0; i < Py_MIN(rank, NPUQ_MAX_RANK); i++) {
+		shape[i] = PyNumber_AsSsize_t(PyTuple_GET_ITEM(dims, i), PyExc_OverflowError);
+		if (shape[i] == -1 && PyErr_Occurred())
+			rank = -1;
+	}
+	Py_XDECREF(dims);
+	return rank;
+}
+
 /* Of a group, a shape, a dtype and a timeout. */
 static PyObject *alloc(PyObject *module, PyObject *const *args, Py_ssize_t count)
 {
@@ -111,10 +126,8 @@ static PyObject *alloc(PyObject *module, PyObject *const *args, Py_ssize_t count
 
 	if (start_wait(&wait, &group_kind, args, count, 4))
 		return NULL;
-	rank = PyTuple_Size(args[1]);
-	for (Py_ssize_t i = 0; i < Py_MIN(rank, NPUQ_MAX_RANK); i++)
-		shape[i] = PyNumber_AsSsize_t(PyTuple_GET_ITEM(args[1], i), PyExc_OverflowError);
-	if (PyErr_Occurred() || describe_array(args[2], shape, rank, &desc, &wait.size) ||
+	rank = read_shape(args[1], shape);
+	if (rank < 0 || describe_array(args[2], shape, rank, &desc, &wait.size) ||
 	    alloc_tensor(&wait, &desc))
 		return NULL;
 	return new_message(wait.handle, wait.mbuf);

@@ -45,6 +45,8 @@ def test_what_is_no_tensor_is_refused(group, queue, status):
         group.alloc((1,) * 9)
     with pytest.raises(ValueError, match="at least 0 seconds"):
         queue.recv(-1)
+    with pytest.raises(TypeError):
+        group.alloc((2.5, 1))
     with pytest.raises(OverflowError):
         group.queue("deep", depth=1 << 32)
     assert fails_with(errno.EINVAL, group.alloc, (2, -1))

@@ -93,8 +93,7 @@ class Group(_Closing):
     def alloc(self, shape: int | Sequence[int], dtype: DTypeLike = np.uint8,
               timeout: float | None = None) -> Message:
         """A message to fill through its array, whose contents start as whatever was there."""
-        dims = (shape,) if isinstance(shape, (int, np.integer)) else tuple(shape)
-        return _core.alloc(self._handle, dims, np.dtype(dtype), timeout)
+        return _core.alloc(self._handle, shape, dtype, timeout)
 
     def copy(self, data: ArrayLike, timeout: float | None = None) -> Message:
         """A message that holds a copy of an array, or of bytes."""

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-only OR MIT
+from collections.abc import Sequence
 from typing import Any, final
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 _Array = NDArray[Any]
 _Time = float | None
@@ -41,7 +42,7 @@ def open_group(name: str | None, size: int, mode: int, create: bool, /) -> Handl
 def remove_group(name: str | None, /) -> None: ...
 def open_queue(group: _Handle, name: str, depth: int, overwrite: bool, max_age: _Time,
                hangup: bool, /) -> Handle: ...
-def alloc(group: _Handle, shape: tuple[int, ...], dtype: np.dtype[Any], timeout: _Time,
+def alloc(group: _Handle, shape: int | Sequence[int], dtype: DTypeLike, timeout: _Time,
           /) -> Message: ...
 def copy(group: _Handle, array: _Array, dtype: np.dtype[Any], timeout: _Time, /) -> Message: ...
 def send_copy(queue: _Handle, array: _Array, dtype: np.dtype[Any], timeout: _Time, /) -> None: ...
