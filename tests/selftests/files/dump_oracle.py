@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR MIT
-"""Checks npuq dump against numpy, on files that npuq did not write. The argument names the check."""
+"""Checks npuq dump against numpy, on files that npuq did not write. The argument picks a check."""
 
 import csv
 import itertools
@@ -86,7 +86,8 @@ def random_payload(dtype, count):
         table = np.array([decode(code) for code in range(1 << bits)], "f4")
         codes = RANDOM.choice(np.flatnonzero(np.isfinite(table)), count)
         stream = (codes[:, None] >> np.arange(bits) & 1).astype("u1")
-        return np.packbits(stream, bitorder="big" if bits == 1 else "little").tobytes(), table[codes]
+        return np.packbits(stream,
+                           bitorder="big" if bits == 1 else "little").tobytes(), table[codes]
     if dtype == BF16:
         codes = RANDOM.standard_normal(count, "f4").view("u4") >> 16
         return codes.astype("u2").tobytes(), (codes << 16).view("f4")
@@ -115,7 +116,8 @@ def tiled(layout, shape, c0):
     b, m, k = np.indices((math.prod(batch), rows, columns))
     if layout == "FRACTAL_NZ":
         return (*batch, k1, m1, 16, c0), ((b * k1 + k // c0) * m1 * 16 + m) * c0 + k % c0
-    return (*batch, m1, k1, 16, c0), (((b * m1 + m // 16) * k1 + k // c0) * 16 + m % 16) * c0 + k % c0
+    return (*batch, m1, k1, 16, c0), (
+        (((b * m1 + m // 16) * k1 + k // c0) * 16 + m % 16) * c0 + k % c0)
 
 
 def places(layout, letters, shape, c0, groups):
@@ -138,7 +140,8 @@ def places(layout, letters, shape, c0, groups):
         c1, n1, group = blocks(shared * C, c0), blocks(shared * kernels, 16), n // kernels
         c, n = group % shared * C + c, group % shared * kernels + n % kernels
         device = (blocks(groups, shared) * D * c1 * H * W, n1, 16, c0)
-        index = ((((group // shared * D + d) * c1 + c // c0) * H + h) * W + w, n // 16, n % 16, c % c0)
+        index = ((((group // shared * D + d) * c1 + c // c0) * H + h) * W + w, n // 16, n % 16,
+                 c % c0)
     else:
         device, index = [size[x] for x in layout], [at[x] for x in layout]
     return device, np.ravel_multi_index(index, device)
@@ -157,8 +160,10 @@ LAYOUTS = [
 
 def random_shape(letters, groups):
     if letters == "ND":
-        return (*RANDOM.integers(1, 4, RANDOM.integers(3)), *RANDOM.integers(1, 50, RANDOM.integers(1, 3)))
-    limits = {"N": 20 if groups == 1 else 10, "C": 40 if groups == 1 else 10, "D": 3, "H": 6, "W": 6}
+        return (*RANDOM.integers(1, 4, RANDOM.integers(3)),
+                *RANDOM.integers(1, 50, RANDOM.integers(1, 3)))
+    limits = {"N": 20 if groups == 1 else 10, "C": 40 if groups == 1 else 10, "D": 3, "H": 6,
+              "W": 6}
     return tuple(RANDOM.integers(1, limits[x]) * (groups if x == "N" else 1) for x in letters)
 
 
@@ -175,12 +180,14 @@ def write_every_kind(folder):
     originals = {}
     for dtype, (layout, letters, groups) in itertools.product(TYPES, LAYOUTS):
         name = f"{dtype}_{layout}_{letters}_{groups}"
-        originals[name] = write_random(folder, name, dtype, layout, letters, groups, random_shape(letters, groups))
+        originals[name] = write_random(folder, name, dtype, layout, letters, groups,
+                                       random_shape(letters, groups))
     return originals
 
 
 def as_doubles(array):
-    return (array.astype("c16").ravel().view("f8") if array.dtype.kind == "c" else array).astype("f8").ravel()
+    real = array.astype("c16").ravel().view("f8") if array.dtype.kind == "c" else array
+    return real.astype("f8").ravel()
 
 
 def check_exports_and_statistics(work):
@@ -195,7 +202,8 @@ def check_exports_and_statistics(work):
     assert len(reports) == len(originals)
     for report in reports:
         values, got = as_doubles(originals[report["op_name"]]), report["tensors"][0]["stats"]
-        assert (got["count"], float(got["min"]), float(got["max"])) == (values.size, values.min(), values.max()), report
+        assert (got["count"], float(got["min"]), float(got["max"])) == (
+            values.size, values.min(), values.max()), report
         precision = 2e-7 if originals[report["op_name"]].dtype.kind in "fc" else 1e-12
         assert abs(got["mean"] - values.mean()) <= precision * np.abs(values).mean(), report
         assert math.isclose(got["l2norm"], np.linalg.norm(values), rel_tol=precision), report
@@ -219,12 +227,14 @@ def assert_metrics(row, tested, reference):
         "accumulated_relative_error": relative.sum(), "max_relative_error": relative.max(initial=0),
         "mean_relative_error": relative.sum() / a.size, "kl_divergence": np.sum(p * np.log(p / q)),
         "relative_distance": np.linalg.norm(error) / np.linalg.norm(b),
-        "deviation": a.std(), "reference_deviation": b.std(), "mean": a.mean(), "reference_mean": b.mean(),
+        "deviation": a.std(), "reference_deviation": b.std(), "mean": a.mean(),
+        "reference_mean": b.mean(),
     }
     if a.any() and a.size > 1:
         expected["cosine"] = a @ b / np.linalg.norm(a) / np.linalg.norm(b)
     for name, value in expected.items():
-        assert math.isclose(row["metrics"][name], value, rel_tol=1e-8, abs_tol=1e-9), (name, value, row)
+        assert math.isclose(row["metrics"][name], value, rel_tol=1e-8, abs_tol=1e-9), (
+            name, value, row)
 
 
 def check_metrics(work):
@@ -245,7 +255,8 @@ def check_large_tensors(work):
     shape = (1, 35, 211, 301)
     a = write_random(work / "a", "big", 2, "NC1HWC0", "NCHW", 1, shape)
     b = write_random(work / "b", "big", 1, "NHWC", "NCHW", 1, shape)
-    assert_metrics(json.loads(npuq("compare", work / "a", work / "b", "--json", status=1))["rows"][0], a, b)
+    assert_metrics(json.loads(npuq("compare", work / "a", work / "b", "--json",
+                                   status=1))["rows"][0], a, b)
     npuq("export", work / "a", "--out", work / "out")
     assert np.array_equal(np.load(next((work / "out").iterdir())), a)
 
@@ -271,7 +282,8 @@ def check_sample_comparison(work, samples):
             # CANN's tool forgets what it knew of a pair that it did not compare.
             columns = [0, 2, 5, *range(10, 20)] if expected[1] == "NaN" else range(20)
             for i in columns:
-                assert got[i] == expected[i] or math.isclose(float(got[i]), float(expected[i]), rel_tol=1e-6), got
+                assert got[i] == expected[i] or math.isclose(float(got[i]), float(expected[i]),
+                                                             rel_tol=1e-6), got
 
 
 if __name__ == "__main__":
