@@ -7,6 +7,7 @@
 
 #include "acl/fault.h"
 #include "common/error.h"
+#include "dump/attendant.h"
 #include "dump/reader.h"
 #include "exception/run.h"
 
@@ -28,7 +29,7 @@ struct fault {
 	char name[NAME_SIZE];
 };
 
-static void __printf(2, 3) note(struct fault *fault, const char *format, ...)
+static void __printf(2, 3) add_note(struct fault *fault, const char *format, ...)
 {
 	size_t length = strlen(fault->note);
 	va_list args;
@@ -46,7 +47,8 @@ static int read_device(struct npuq_device_reader *reader, uint64_t address, void
 			    0;
 
 	if (status && !fault->copy_failed)
-		note(fault, "a tensor could not be copied: aclrtMemcpy() gave status %d\n", status);
+		add_note(fault, "a tensor could not be copied: aclrtMemcpy() gave status %d\n",
+			 status);
 	fault->copy_failed |= status != 0;
 	return status ? -EIO : 0;
 }
@@ -103,14 +105,15 @@ static void look_up(struct fault *fault)
 					   trigger->task.task, fault->name, sizeof(fault->name) - 1,
 					   &inputs, &input_count, &outputs, &output_count);
 	if (status) {
-		note(fault,
-		     "the operator's name and tensors are missing: aclmdlCreateAndGetOpDesc() gave status %d\n",
-		     status);
+		add_note(
+			fault,
+			"the operator's name and tensors are missing: aclmdlCreateAndGetOpDesc() gave status %d\n",
+			status);
 		return;
 	}
 	if (strlen(fault->name) >= NPUQ_OP_NAME_SIZE) {
 		fault->name[NPUQ_OP_NAME_SIZE - 1] = '\0';
-		note(fault, "the operator's name is cut short\n");
+		add_note(fault, "the operator's name is cut short\n");
 	}
 	trigger->task.name = fault->name;
 	take_tensors(fault, NPUQ_INPUT, inputs, input_count);
@@ -127,11 +130,11 @@ static bool agrees(const struct npuq_tensor_desc *desc, const struct npuq_dbg_te
 		       known);
 }
 
-/* 0 if @model lacks the operator; else more, the more of its tensors agree with the device's. */
+/* How many of the operator's tensors @model agrees on; 1 if it has the name and lists none. */
 static unsigned int likeness(const struct fault *fault, const struct npuq_model *model)
 {
 	size_t seen[NPUQ_OUTPUT + 1] = {};
-	unsigned int score = 1;
+	unsigned int score = 0;
 	struct npuq_dbg_op *op;
 	uint32_t index;
 
@@ -147,6 +150,7 @@ static unsigned int likeness(const struct fault *fault, const struct npuq_model 
 			score += agrees(tensor->desc,
 					input ? &op->inputs[place] : &op->outputs[place]);
 	}
+	score += !op->input_count && !op->output_count;
 	npuq_dbg_op_free(op);
 	return score;
 }
@@ -157,10 +161,8 @@ static void find_model(struct fault *fault)
 	const struct npuq_acl_hook *hook = fault->hook;
 	unsigned int best = 0;
 
-	if (!fault->trigger.task.name) {
-		fault->trigger.model = hook->model_count == 1 ? hook->models[0] : NULL;
+	if (!fault->trigger.task.name)
 		return;
-	}
 	for (size_t i = 0; i < hook->model_count; i++) {
 		unsigned int score = likeness(fault, hook->models[i]);
 
@@ -169,8 +171,8 @@ static void find_model(struct fault *fault)
 		best = npuq_max(best, score);
 	}
 	if (!fault->trigger.model)
-		note(fault, "original names and shapes are missing: %s this operator\n",
-		     best ? "several attached models have" : "no attached model has");
+		add_note(fault, "original names and shapes are missing: %s this operator\n",
+			 best ? "several attached models have" : "no attached model has");
 }
 
 /* A stream runs in order, so of a run's open models the oldest is the one at work. */
@@ -218,9 +220,10 @@ static void find_bracket(struct fault *fault)
 	fault->trigger.op = count == 1 ? &fault->bracket : NULL;
 	fault->several_brackets = count > 1;
 	if (count > 1)
-		note(fault,
-		     "%u models were running; the inputs of each are in the records that follow\n",
-		     count);
+		add_note(
+			fault,
+			"%u models were running; the inputs of each are in the records that follow\n",
+			count);
 }
 
 static void leave_room_for_bracket(struct fault *fault)
@@ -230,8 +233,8 @@ static void leave_room_for_bracket(struct fault *fault)
 		NPUQ_MAX_TENSORS - (op ? npuq_op_operand_count(&op->run->area->ops[op->slot]) : 0);
 
 	if (fault->tensors_left_out || fault->trigger.tensor_count > room)
-		note(fault, "the operator's last tensors are missing: a record holds %d\n",
-		     NPUQ_MAX_TENSORS);
+		add_note(fault, "the operator's last tensors are missing: a record holds %d\n",
+			 NPUQ_MAX_TENSORS);
 	fault->trigger.tensor_count = npuq_min(fault->trigger.tensor_count, room);
 }
 
@@ -247,7 +250,7 @@ static int fire(struct fault *fault)
 	ret = npuq_trigger(group, &fault->trigger);
 	/* Another thread may end the bracket at any moment. */
 	if (ret && ret != -ENOSPC && fault->trigger.op) {
-		note(fault, "the model's tensors are missing: %s\n", npuq_last_error());
+		add_note(fault, "the model's tensors are missing: %s\n", npuq_last_error());
 		fault->trigger.model = fault->bracket.run->model ?: fault->trigger.model;
 		fault->trigger.op = NULL;
 		fault->trigger.in_model = false;
@@ -281,12 +284,15 @@ int npuq_acl_record_fault(const struct npuq_acl_hook *hook, const struct aclrtEx
 		.device_reader = &fault->reader,
 		.note = fault->note,
 	};
-	note(fault, "AscendCL reported a device fault%s\n",
-	     acl->error_code ? "" : ", but this release does not tell the error code");
+	add_note(fault, "AscendCL reported a device fault%s\n",
+		 acl->error_code ? "" : ", but this release does not tell the error code");
 	look_up(fault);
 	pthread_mutex_lock(&hook->group->runs_lock);
 	ret = fire(fault);
 	pthread_mutex_unlock(&hook->group->runs_lock);
 	free(fault);
+	/* An application may well abort next, before a thread could write the dump. */
+	if (!ret && npuq_attendants_collect())
+		npuq_log(NPUQ_LOG_WARNING, "%s", npuq_last_error());
 	return ret;
 }

@@ -222,7 +222,7 @@ TEST_F(acl, a_failed_lookup_keeps_the_ids_and_the_models_inputs)
 	ASSERT_EQ(0, npuq_acl_attach(self->model, self->opts));
 	fake_device.lookup_status = 500002;
 	got = fault(self->group);
-	EXPECT_SAYS(got.path, "/2/Model.net.1.");
+	EXPECT_SAYS(got.path, "/2/Model.unknown.1.");
 	EXPECT_SAYS(got.summary, "stream 61, task 1");
 	EXPECT_SAYS(got.summary, "error code: 507015");
 	EXPECT_SAYS(got.summary,
@@ -319,6 +319,7 @@ TEST_F(acl, too_long_a_name_and_too_many_tensors_are_cut)
 TEST_F(acl, shapes_tell_models_apart_and_a_tie_is_not_guessed)
 {
 	ASSERT_EQ(0, npuq_acl_attach(build_model("narrow", 3), NULL));
+	EXPECT_SAYS(fault(self->group).summary, "no attached model has this operator");
 	ASSERT_EQ(0, npuq_acl_attach(self->model, NULL));
 	ASSERT_EQ(0, npuq_acl_attach(self->model, NULL));
 	EXPECT_SAYS(fault(self->group).summary, "model: net,");
@@ -455,6 +456,25 @@ TEST_F(acl, the_record_outlives_a_forked_worker_that_attached_for_itself)
 	}
 	ASSERT_EQ(0, wait_child(child));
 	EXPECT_SAYS(collect_dump(self->group).summary, "original names: stem/conv");
+}
+
+TEST_F(acl, with_an_exception_level_the_application_writes_the_dump_before_it_exits)
+{
+	const char *settings = textf("%s/acl.json", scratch_folder());
+	const char *json = "{\"dump\": {\"dump_scene\": \"aic_err_norm_dump\"}}";
+	struct child child = fork_child();
+
+	if (!child.pid) {
+		must(npuq_file_save(settings, 0, json, strlen(json)));
+		setenv("NPUQ_DUMP_CONFIG", settings, 1);
+		setenv("ASCEND_DUMP_PATH", scratch_folder(), 1);
+		must(npuq_acl_attach(self->model, NULL));
+		fake_device.execute();
+		_exit(0);
+	}
+	ASSERT_EQ(0, wait_child(child));
+	EXPECT_EQ(1, count_paths(textf("%s/extra-info/data-dump/2/Conv2D.*", scratch_folder())));
+	EXPECT_EQ(0, status_of(self->group).records_pending);
 }
 
 TEST_F(acl, in_model_needs_a_whole_model)
