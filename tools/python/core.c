@@ -110,8 +110,7 @@ static PyObject *close_handle(struct handle *handle, PyObject *unused)
 static PyMethodDef handle_methods[] = { { "close", METHOD(close_handle), METH_NOARGS }, {} };
 
 PyTypeObject handle_type = {
-	.ob_base = { { 1 } },
-	.tp_name = "npuq._core.Handle",
+	PyVarObject_HEAD_INIT(NULL, 0) "npuq._core.Handle",
 	.tp_basicsize = sizeof(struct handle),
 	.tp_dealloc = (destructor)free_handle,
 	.tp_methods = handle_methods,

@@ -37,8 +37,7 @@ static int get_buffer(struct block *block, Py_buffer *view, int flags)
 }
 
 PyTypeObject block_type = {
-	.ob_base = { { 1 } },
-	.tp_name = "npuq._core.Block",
+	PyVarObject_HEAD_INIT(NULL, 0) "npuq._core.Block",
 	.tp_basicsize = sizeof(struct block),
 	.tp_dealloc = (destructor)free_block,
 	.tp_as_buffer = &(PyBufferProcs){ (getbufferproc)get_buffer },
@@ -218,8 +217,7 @@ static PyGetSetDef message_attributes[] = {
 };
 
 PyTypeObject message_type = {
-	.ob_base = { { 1 } },
-	.tp_name = "npuq.Message",
+	PyVarObject_HEAD_INIT(NULL, 0) "npuq.Message",
 	.tp_doc = "An mbuf, from Group.alloc(), Group.copy() or Queue.recv().",
 	.tp_basicsize = sizeof(struct message),
 	.tp_dealloc = (destructor)free_message,

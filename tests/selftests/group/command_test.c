@@ -167,6 +167,24 @@ TEST_F(command, files_arrive_whole_and_in_order)
 	EXPECT_EQ(0, number_at(json_of(run_npuq("status", "--json", "-g", name)), "mbufs_in_use"));
 }
 
+TEST_F(command, a_tensor_that_makes_no_npy_file_is_received_as_its_bytes)
+{
+	/* A type that numpy lacks, and a description of only part of the data. */
+	const struct npuq_tensor_desc descs[] = { { NPUQ_DT_BF16, NPUQ_FORMAT_ND, { 1, { 2 } } },
+						  { NPUQ_DT_UINT8, NPUQ_FORMAT_ND, { 1, { 3 } } } };
+	struct npuq_queue *queue = open_queue(self->group, "q");
+
+	for (int i = 0; i < 2; i++) {
+		struct npuq_mbuf *mbuf = new_mbuf(self->group, 4);
+
+		memcpy(npuq_mbuf_data(mbuf), (char[]){ 'a', 'b', 'c', 'd' }, 4);
+		must(npuq_flow_set_tensor(mbuf, &descs[i]));
+		must(npuq_enqueue(queue, mbuf, 0));
+		EXPECT_EXIT(0, "recv", "q", "--count", "1", "--out", scratch_path("out"));
+		EXPECT_STREQ("abcd", text_of_file(received(i + 1)));
+	}
+}
+
 TEST_F(command, a_chain_is_received_as_one_file)
 {
 	struct npuq_mbuf *first = new_mbuf(self->group, 9), *second = new_mbuf(self->group, 2);

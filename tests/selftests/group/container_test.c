@@ -90,9 +90,10 @@ static void change_root(const char *root, enum sharing sharing)
 		require(!mknod("dev/npuq", S_IFREG, 0) &&
 			!mount(NPUQ_DEVICE, "dev/npuq", NULL, MS_BIND, NULL));
 	if (sharing == SHARE_FOLDER) {
-		require(!chmod(getenv("NPUQ_DIR"), 01777));
-		require(!mkdir("shared", 0755) &&
-			!mount(getenv("NPUQ_DIR"), "shared", NULL, MS_BIND, NULL));
+		const char *folder = getenv("NPUQ_DIR");
+
+		require(folder && !chmod(folder, 01777));
+		require(!mkdir("shared", 0755) && !mount(folder, "shared", NULL, MS_BIND, NULL));
 		setenv("NPUQ_DIR", "/shared", 1);
 	} else {
 		unsetenv("NPUQ_DIR");

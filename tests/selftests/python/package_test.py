@@ -38,6 +38,7 @@ def test_a_python_stage_feeds_the_classifier(python_environment, tmp_path):
                      f"exec {sys.executable} {TREE}/tools/examples/fashion-normalise.py")
     stage.chmod(0o700)
     demo = subprocess.run(["env", f"FASHION_NORMALISE={stage}", "sh", "tools/examples/demo.sh",
-                           tmp_path, tmp_path, "20"], stdout=subprocess.PIPE, text=True, check=True)
+                           tmp_path, tmp_path, "20"], stdout=subprocess.PIPE, text=True, check=True,
+                          timeout=60)
     assert "delivered 19 + captured 1 = sent 20" in demo.stdout
     assert "equals normalised image 10, byte for byte" in demo.stdout

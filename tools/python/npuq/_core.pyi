@@ -1,4 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR MIT
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any, final
 
