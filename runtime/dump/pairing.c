@@ -112,6 +112,14 @@ static bool continues_run(const struct npuq_op_run *run, const struct npuq_tree_
 	return true;
 }
 
+/* Whether @file, which has @run's key, was exported from it. It then sorts after the dump. */
+static bool is_export_of(const struct npuq_op_run *run, const struct npuq_tree_file *file)
+{
+	const struct npuq_name_fields *fields = &file->fields, *first = &run->files[0]->fields;
+
+	return fields->npy && !first->npy && fields->has_ids && fields->time == first->time;
+}
+
 /* Leaves one item for each run. */
 static int gather_runs(struct npuq_pairing *pairing, enum npuq_tree_side side, struct items *items)
 {
@@ -124,11 +132,13 @@ static int gather_runs(struct npuq_pairing *pairing, enum npuq_tree_side side, s
 		return npuq_fail_nomem();
 	for (size_t i = 0; i < items->count; i++) {
 		struct item item = items->all[i];
+		bool same_key = kept && item.file->fields.npy &&
+				!order_keys(pairing, &items->all[kept - 1], &item);
 
 		files[i] = item.file;
-		if (kept && item.file->fields.npy &&
-		    !order_keys(pairing, &items->all[kept - 1], &item) &&
-		    continues_run(&runs[kept - 1], item.file)) {
+		if (same_key && is_export_of(&runs[kept - 1], item.file))
+			continue;
+		if (same_key && continues_run(&runs[kept - 1], item.file)) {
 			runs[kept - 1].file_count++;
 			continue;
 		}

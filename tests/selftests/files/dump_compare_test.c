@@ -151,6 +151,18 @@ TEST(a_run_matches_its_own_export)
 		   "Identical: 27, agreeing: 0, diverging: 0, skipped: 0, unpaired: 0.");
 }
 
+TEST(an_export_beside_its_dump_is_not_another_occurrence)
+{
+	for (int i = 0; i < 2; i++) {
+		SAVE_OP("a", "loop", OUTPUT((float)i));
+		SAVE_OP("b", "loop", OUTPUT((float)i));
+	}
+	ASSERT_EQ(0,
+		  run_npuq("dump", "export", scratch_path("a"), "--out", scratch_path("a")).status);
+	EXPECT_HAS(compare().out,
+		   "Identical: 2, agreeing: 0, diverging: 0, skipped: 0, unpaired: 0.");
+}
+
 TEST(untyped_bytes_match_their_export_and_nothing_else)
 {
 	struct npuq_dump_tensor bytes = OUTPUT(1, 2), other = OUTPUT(1, 2.0000002F);
