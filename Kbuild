@@ -3,7 +3,8 @@
 obj-m += npuq.o
 obj-$(NPUQ_TEST_DRIVER) += npuq_test_driver.o
 
-npuq-y := $(addprefix kmod/,client.o device.o group.o member.o queue.o report.o trigger.o watch.o)
+npuq-y := $(addprefix kmod/,client.o device.o group.o member.o queue.o report.o trigger.o \
+	view.o watch.o)
 npuq-y += $(addprefix uapi/shm/,capture.o chain.o event.o evidence.o heap.o mbuf.o member.o \
 	queue.o records.o request.o ring.o run.o tracing.o view.o)
 npuq_test_driver-y := tests/vm/test_driver.o
@@ -19,4 +20,5 @@ ccflags-y += -DHAVE_URING_CMD
 ccflags-$(call npuq-has,io_uring_cmd,io_uring/cmd.h) += -DHAVE_URING_CMD_HEADER
 ccflags-$(call npuq-has,io_uring_sqe_cmd,$(npuq-uring-headers)) += -DHAVE_URING_CMD_SQE
 endif
+ccflags-$(call npuq-has,PG_kmemcg,page-flags.h) += -DHAVE_KMEMCG_PAGE_TYPE
 ccflags-$(call npuq-has,vm_flags_set,mm.h) += -DHAVE_VM_FLAGS_SET

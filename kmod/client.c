@@ -64,6 +64,7 @@ int npuq_client_queue_open(struct npuq_client *client, const char *name)
 	if (strscpy(request.name, name, sizeof(request.name)) < 0)
 		return -ENAMETOOLONG;
 	mutex_lock(&client->member.lock);
+	npuq_view_begin(&client->member.view);
 	ret = npuq_ioctl_queue_open(&client->member, &request);
 	mutex_unlock(&client->member.lock);
 	return ret ?: request.queue;
@@ -78,6 +79,7 @@ static int run(struct npuq_client *client, npuq_mbuf_fn operation, u32 queue,
 	int ret;
 
 	mutex_lock(&client->member.lock);
+	npuq_view_begin(&client->member.view);
 	ret = operation(&client->member, queue, &mbuf);
 	mutex_unlock(&client->member.lock);
 	if (ret || !out)

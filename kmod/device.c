@@ -75,8 +75,11 @@ static int call(struct npuq_member *member, const struct operation *operation, v
 {
 	int ret;
 
-	if (operation->needs & LOCK && mutex_lock_killable(&member->lock))
-		return -EINTR;
+	if (operation->needs & LOCK) {
+		if (mutex_lock_killable(&member->lock))
+			return -EINTR;
+		npuq_view_begin(&member->view);
+	}
 	ret = operation->needs & MEMBER ? PTR_ERR_OR_ZERO(npuq_member_group(member)) : 0;
 	ret = ret ?: operation->handler(member, data);
 	if (operation->needs & LOCK)

@@ -21,6 +21,13 @@
 #define npuq_uring_payload(command) ((command)->cmd)
 #endif
 
+/* Before 5.11 a page that is charged to a cgroup is marked in its map count, so cannot be mapped. */
+#ifdef HAVE_KMEMCG_PAGE_TYPE
+#define NPUQ_GFP_UNMAPPABLE __GFP_ACCOUNT
+#else
+#define NPUQ_GFP_UNMAPPABLE ((__force gfp_t)0)
+#endif
+
 #ifndef HAVE_VM_FLAGS_SET
 static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 {

@@ -2,6 +2,7 @@
 #include <linux/cred.h>
 #include <linux/moduleparam.h>
 #include <linux/slab.h>
+#include <linux/user_namespace.h>
 #include <linux/vmalloc.h>
 
 #include "features.h"
@@ -22,7 +23,6 @@ static unsigned int max_groups_per_user = 64;
 module_param(max_groups_per_user, uint, 0644);
 MODULE_PARM_DESC(max_groups_per_user, "Groups that one user may have (default 64)");
 
-static DEFINE_MUTEX(creation_lock);
 static DEFINE_MUTEX(registry_lock);
 static LIST_HEAD(groups);
 
@@ -50,26 +50,41 @@ static bool may_join(const struct npuq_group *group)
 	return (mode & 06) == 06 || capable(CAP_DAC_OVERRIDE);
 }
 
-/* Lists @new, which from then on counts against its owner. */
-static int charge(struct npuq_group *new)
+/* Subordinate ids count as the user who has them, or each would bring a limit of its own. */
+static kuid_t current_payer(void)
+{
+	kuid_t payer = current_fsuid();
+
+	for (struct user_namespace *ns = current_user_ns(); ns; ns = ns->parent)
+		if (!uid_eq(ns->owner, GLOBAL_ROOT_UID))
+			payer = ns->owner;
+	return payer;
+}
+
+/* Gives @new its name, and counts it against its payer. -EAGAIN if someone else was first. */
+static int enlist(struct npuq_group *new)
 {
 	unsigned long limit = READ_ONCE(max_bytes_per_user) >> PAGE_SHIFT;
 	size_t pages = new->page_count, count = 1;
 	struct npuq_group *group;
-	int ret = -EDQUOT;
+	int ret = 0;
 
 	if (!READ_ONCE(max_bytes_per_user))
 		limit = totalram_pages() / 2;
 	mutex_lock(&registry_lock);
 	list_for_each_entry(group, &groups, node) {
-		if (uid_eq(group->uid, new->uid)) {
+		if (uid_eq(group->payer, new->payer)) {
 			pages += group->page_count;
 			count++;
 		}
 	}
-	if (pages <= limit && count <= READ_ONCE(max_groups_per_user)) {
-		list_add(&new->node, &groups);
-		ret = 0;
+	if (find(new->name)) {
+		ret = -EAGAIN;
+	} else if (pages > limit || count > READ_ONCE(max_groups_per_user)) {
+		ret = -EDQUOT;
+	} else {
+		list_add(&npuq_group_get(new)->node, &groups);
+		new->named = true;
 	}
 	mutex_unlock(&registry_lock);
 	return ret;
@@ -84,7 +99,7 @@ static int reserve_memory(struct npuq_group *group, const struct npuq_shm_shape 
 	if (!group->pages)
 		return -ENOMEM;
 	for (size_t i = 0; i < group->page_count; i++) {
-		group->pages[i] = alloc_page(GFP_GROUP);
+		group->pages[i] = alloc_page(GFP_GROUP & ~NPUQ_GFP_UNMAPPABLE);
 		if (!group->pages[i] || npuq_should_give_up())
 			return -ENOMEM;
 	}
@@ -100,13 +115,8 @@ static int reserve_memory(struct npuq_group *group, const struct npuq_shm_shape 
 	return 0;
 }
 
-static void release(struct kref *kref)
+static void release_memory(struct npuq_group *group)
 {
-	struct npuq_group *group = container_of(kref, struct npuq_group, kref);
-
-	/* The work can start the timer, but not the reverse. */
-	cancel_work_sync(&group->work);
-	cancel_delayed_work_sync(&group->timer);
 	kvfree(group->view.shm.records);
 	vunmap(group->view.shm.header);
 	/* A page that a driver has pinned outlasts this. */
@@ -119,6 +129,17 @@ static void release(struct kref *kref)
 	mutex_lock(&registry_lock);
 	list_del(&group->node);
 	mutex_unlock(&registry_lock);
+}
+
+static void release(struct kref *kref)
+{
+	struct npuq_group *group = container_of(kref, struct npuq_group, kref);
+
+	/* The work can start the timer, but not the reverse. */
+	cancel_work_sync(&group->work);
+	cancel_delayed_work_sync(&group->timer);
+	if (!group->abandoned)
+		release_memory(group);
 	kvfree(group);
 }
 
@@ -133,7 +154,24 @@ void npuq_group_put(struct npuq_group *group)
 	kref_put(&group->kref, release);
 }
 
-/* Outside the registry's lock, since it takes a while. The name appears last. */
+/* Those who still wait for it will try again, and must find its name and its room free. */
+static void abandon(struct npuq_group *group)
+{
+	bool named;
+
+	mutex_lock(&registry_lock);
+	named = group->named;
+	group->named = false;
+	mutex_unlock(&registry_lock);
+	release_memory(group);
+	group->abandoned = true;
+	complete_all(&group->made);
+	if (named)
+		npuq_group_put(group);
+	npuq_group_put(group);
+}
+
+/* Takes a while, which keeps nobody waiting but those who open the same group. */
 static struct npuq_group *create(const struct npuq_ioc_group_open *request,
 				 const struct npuq_shm_shape *shape)
 {
@@ -145,29 +183,28 @@ static struct npuq_group *create(const struct npuq_ioc_group_open *request,
 	kref_init(&group->kref);
 	group->view.group = group;
 	group->page_count = npuq_shm_size(shape) >> PAGE_SHIFT;
+	group->payer = current_payer();
 	group->uid = current_fsuid();
 	group->gid = current_fsgid();
 	group->mode = request->mode;
 	strscpy(group->name, request->name, sizeof(group->name));
 	INIT_LIST_HEAD(&group->node);
+	init_completion(&group->made);
 	INIT_KFIFO(group->reports);
 	for (size_t bell = 0; bell < NPUQ_BELLS; bell++)
 		init_waitqueue_head(&group->bells[bell]);
 	npuq_members_init(group);
 
-	ret = charge(group) ?: reserve_memory(group, shape);
+	ret = enlist(group) ?: reserve_memory(group, shape);
 	if (ret) {
-		npuq_group_put(group);
+		abandon(group);
 		return ERR_PTR(ret);
 	}
-	npuq_group_get(group);
-	mutex_lock(&registry_lock);
-	group->named = true;
-	mutex_unlock(&registry_lock);
+	complete_all(&group->made);
 	return group;
 }
 
-/* Null if there is none of that name. */
+/* Null if there is none of that name. It may not have its memory yet. */
 static struct npuq_group *get_existing(const struct npuq_ioc_group_open *request)
 {
 	struct npuq_group *group;
@@ -182,6 +219,24 @@ static struct npuq_group *get_existing(const struct npuq_ioc_group_open *request
 	return group;
 }
 
+/* -EAGAIN after losing a race to create it, or waiting for a creator who failed. */
+static struct npuq_group *try_open(const struct npuq_ioc_group_open *request,
+				   const struct npuq_shm_shape *shape)
+{
+	struct npuq_group *group = get_existing(request);
+	int ret;
+
+	if (!group && !(request->flags & NPUQ_OPEN_EXISTING))
+		return create(request, shape);
+	if (IS_ERR_OR_NULL(group))
+		return group ?: ERR_PTR(-ENOENT);
+	ret = wait_for_completion_killable(&group->made);
+	if (!ret && !group->abandoned)
+		return group;
+	npuq_group_put(group);
+	return ERR_PTR(ret ?: -EAGAIN);
+}
+
 struct npuq_group *npuq_group_open(struct npuq_ioc_group_open *request)
 {
 	struct npuq_shm_shape shape;
@@ -191,15 +246,9 @@ struct npuq_group *npuq_group_open(struct npuq_ioc_group_open *request)
 	ret = npuq_shm_check_request(request, PAGE_SIZE, &shape);
 	if (ret)
 		return ERR_PTR(ret);
-	group = get_existing(request);
-	if (group || request->flags & NPUQ_OPEN_EXISTING)
-		return group ?: ERR_PTR(-ENOENT);
-
-	/* Stages that start together must not each take the memory, and run into the limit. */
-	if (mutex_lock_killable(&creation_lock))
-		return ERR_PTR(-EINTR);
-	group = get_existing(request) ?: create(request, &shape);
-	mutex_unlock(&creation_lock);
+	do {
+		group = try_open(request, &shape);
+	} while (group == ERR_PTR(-EAGAIN));
 	return group;
 }
 

@@ -3,6 +3,7 @@
 #ifndef NPUQ_GROUP_H
 #define NPUQ_GROUP_H
 
+#include <linux/completion.h>
 #include <linux/kfifo.h>
 #include <linux/kref.h>
 #include <linux/mutex.h>
@@ -11,15 +12,9 @@
 #include <linux/workqueue.h>
 
 #include "uapi/shm/capture.h"
+#include "view.h"
 
-struct npuq_group;
 struct npuq_member;
-
-/* What the shared code works on, for one member or for the kernel itself. */
-struct npuq_view {
-	struct npuq_shm shm;
-	struct npuq_group *group;
-};
 
 struct npuq_report {
 	u32 member;
@@ -29,14 +24,19 @@ struct npuq_report {
 struct npuq_group {
 	/* One for the name, and one for each member and watch. */
 	struct kref kref;
+	/* Its budgets are under the group's lock. */
 	struct npuq_view view;
 	struct page **pages;
 	size_t page_count;
+	/* Done once it has its memory, or is abandoned for the lack of it. */
+	struct completion made;
+	bool abandoned;
+	kuid_t payer;
 	kuid_t uid;
 	kgid_t gid;
 	umode_t mode;
 
-	/* Under the registry's lock. A group without a name still counts against its owner. */
+	/* Under the registry's lock. A group without a name still counts against its payer. */
 	struct list_head node;
 	char name[NPUQ_GROUP_NAME_SIZE];
 	bool named;
@@ -50,6 +50,8 @@ struct npuq_group {
 	struct work_struct work;
 	struct delayed_work timer;
 
+	/* Under the streams' lock. */
+	unsigned int stream_count;
 	/* Filled under the streams' lock, and emptied under the group's. */
 	DECLARE_KFIFO(reports, struct npuq_report, NPUQ_MAX_RECORDS);
 	atomic64_t reports_dropped;

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-#include <linux/delay.h>
 #include <linux/slab.h>
 
 #include "member.h"
@@ -8,15 +7,6 @@
 #include "uapi/shm/member.h"
 
 #define RETRY_NS (20 * NSEC_PER_MSEC)
-#define LOCK_TRIES 32
-
-bool npuq_shm_pause(struct npuq_shm *shm, u32 tries)
-{
-	if (tries > LOCK_TRIES || fatal_signal_pending(current))
-		return false;
-	usleep_range(100, 200);
-	return true;
-}
 
 /* Returns false if a stopped member's hold on the lock has left some for later. */
 static bool clean_up(struct npuq_group *group)
@@ -44,6 +34,13 @@ static bool clean_up(struct npuq_group *group)
 	return npuq_reports_record(group) && done;
 }
 
+static bool has_members(struct npuq_group *group)
+{
+	/* One slot is the kernel's own. */
+	return bitmap_weight(group->taken, NPUQ_MAX_MEMBERS) >
+	       bitmap_weight(group->gone, NPUQ_MAX_MEMBERS) + 1;
+}
+
 void npuq_members_service(struct npuq_group *group)
 {
 	u64 start, now, next, delay;
@@ -51,12 +48,15 @@ void npuq_members_service(struct npuq_group *group)
 
 	mutex_lock(&group->lock);
 	start = ktime_get_ns();
+	npuq_view_begin(&group->view);
 	done = clean_up(group);
+	npuq_view_begin(&group->view);
 	next = npuq_capture_overdue(&group->view.shm);
 	now = ktime_get_ns();
 	if (!done)
 		next = min(next ?: U64_MAX, now + RETRY_NS);
-	if (next) {
+	/* Whatever its mapping says, a group that everyone has left costs no time. */
+	if (next && has_members(group)) {
 		/* The timer wheel may be an eighth late. And no group gets much of a processor. */
 		delay = max((max(next, now) - now) / 8 * 7,
 			    min((now - start) * 16, (u64)NSEC_PER_SEC));
@@ -85,7 +85,7 @@ void npuq_members_init(struct npuq_group *group)
 	set_bit(0, group->taken);
 }
 
-/* Nothing of the member's may be running. Does not sleep. */
+/* Nothing of the member's may be running. Waits for no lock of the group's. */
 static void end_membership(struct npuq_member *member, bool died)
 {
 	struct npuq_group *group = member->view.group;
@@ -95,6 +95,7 @@ static void end_membership(struct npuq_member *member, bool died)
 		return;
 	trace_npuq_member_leave(group, shm->member, died);
 	npuq_streams_unregister_all(member);
+	kvfree(member->cache);
 	if (died) {
 		npuq_shm_declare_dead(shm, shm->slot);
 		set_bit(shm->slot, group->died);
@@ -138,17 +139,20 @@ static int take_slot(struct npuq_group *group)
 	return slot < NPUQ_MAX_MEMBERS ? slot : -EUSERS;
 }
 
-int npuq_member_join(struct npuq_member *member, struct npuq_group *group)
+/* Takes over @cache. */
+static int join(struct npuq_member *member, struct npuq_group *group, struct npuq_cache *cache)
 {
 	struct npuq_shm *shm = &member->view.shm;
 	char comm[TASK_COMM_LEN] = "npuq driver";
 	int slot;
 
 	BUILD_BUG_ON(sizeof(comm) < NPUQ_COMM_SIZE);
-	member->cache = member->cache ?: kvmalloc(sizeof(*member->cache), GFP_KERNEL_ACCOUNT);
-	slot = member->cache ? take_slot(group) : -ENOMEM;
-	if (slot < 0)
+	slot = take_slot(group);
+	if (slot < 0) {
+		kvfree(cache);
 		return slot;
+	}
+	member->cache = cache;
 	*shm = group->view.shm;
 	npuq_shm_enter(shm, slot);
 	if (member->mm)
@@ -159,6 +163,13 @@ int npuq_member_join(struct npuq_member *member, struct npuq_group *group)
 	/* Pairs with npuq_member_group(). */
 	smp_store_release(&member->view.group, npuq_group_get(group));
 	return 0;
+}
+
+int npuq_member_join(struct npuq_member *member, struct npuq_group *group)
+{
+	struct npuq_cache *cache = kvmalloc(sizeof(*cache), GFP_KERNEL_ACCOUNT);
+
+	return cache ? join(member, group, cache) : -ENOMEM;
 }
 
 struct npuq_group *npuq_member_group(struct npuq_member *member)
@@ -184,12 +195,14 @@ static int follow_address_space(struct npuq_member *member)
 	ret = mmu_notifier_register(&member->notifier, current->mm);
 	if (!ret)
 		member->mm = current->mm;
-	return ret;
+	/* Any signal interrupts that, and nothing has been done yet. */
+	return ret == -EINTR ? -ERESTARTNOINTR : ret;
 }
 
 int npuq_ioctl_group_open(struct npuq_member *member, void *data)
 {
 	struct npuq_ioc_group_open *request = data;
+	struct npuq_cache *cache;
 	struct npuq_group *group;
 	int ret;
 
@@ -198,10 +211,14 @@ int npuq_ioctl_group_open(struct npuq_member *member, void *data)
 	ret = follow_address_space(member);
 	if (ret)
 		return ret;
-	group = npuq_group_open(request);
-	if (IS_ERR(group))
+	/* First, so that a call that fails has created no group. */
+	cache = kvmalloc(sizeof(*cache), GFP_KERNEL_ACCOUNT);
+	group = cache ? npuq_group_open(request) : ERR_PTR(-ENOMEM);
+	if (IS_ERR(group)) {
+		kvfree(cache);
 		return PTR_ERR(group);
-	ret = npuq_member_join(member, group);
+	}
+	ret = join(member, group, cache);
 	request->member = member->view.shm.member;
 	request->map_size = member->view.shm.map_size;
 	npuq_group_put(group);
@@ -225,5 +242,4 @@ void npuq_member_fini(struct npuq_member *member)
 		mmu_notifier_unregister(&member->notifier, member->mm);
 	if (group)
 		npuq_group_put(group);
-	kvfree(member->cache);
 }

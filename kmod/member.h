@@ -14,6 +14,7 @@ struct npuq_member {
 	struct npuq_view view;
 	/* Held while it joins, leaves, or has anything of its slot's in hand. */
 	struct mutex lock;
+	/* Large, so it goes when the membership ends, however long the file stays open. */
 	struct npuq_cache *cache;
 	/* Set once, by whoever ends the membership. */
 	atomic_t ended;
@@ -24,7 +25,6 @@ struct npuq_member {
 
 	/* Under the streams' lock. */
 	struct list_head streams;
-	unsigned int stream_count;
 };
 
 void npuq_member_init(struct npuq_member *member);

@@ -138,6 +138,7 @@ static int run_one(struct npuq_member *member, const struct npuq_ioc_batch *batc
 	/* A message must not leave its queue for memory that cannot be written. */
 	if (replies && npuq_copy_out(element, batch->stride, &mbuf, sizeof(mbuf)))
 		return -EFAULT;
+	npuq_view_begin(&member->view);
 	ret = run(member, batch->queue, &mbuf);
 	return ret || !replies ? ret : npuq_copy_out(element, batch->stride, &mbuf, sizeof(mbuf));
 }

@@ -1,25 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <linux/export.h>
-#include <linux/hashtable.h>
+#include <linux/rbtree.h>
 #include <linux/slab.h>
 
-#include "../uapi/shm/run.h"
 #include "npuq_driver.h"
 #include "report.h"
 #include "trace.h"
+#include "uapi/shm/run.h"
 
-#define MAX_STREAMS_PER_MEMBER 4096
+#define MAX_STREAMS_PER_GROUP 65536
 
 struct stream {
 	u64 key;
 	struct npuq_member *member;
-	struct hlist_node by_key;
+	struct rb_node by_key;
 	struct list_head of_member;
 };
 
 /* Raw, since a driver may report from a hard interrupt even on a real-time kernel. */
 static DEFINE_RAW_SPINLOCK(streams_lock);
-static DEFINE_HASHTABLE(streams, 12);
+/* A tree, since users choose the keys, and it is searched with interrupts off. */
+static struct rb_root streams = RB_ROOT;
 static atomic64_t unmatched;
 
 static u64 stream_key(u32 device, u32 stream)
@@ -27,35 +28,52 @@ static u64 stream_key(u32 device, u32 stream)
 	return (u64)device << 32 | stream;
 }
 
+/* The link to the stream with @key, or the empty one of @parent's where it would go. */
+static struct rb_node **find_link(u64 key, struct rb_node **parent)
+{
+	struct rb_node **link = &streams.rb_node;
+
+	for (*parent = NULL; *link;) {
+		u64 its = rb_entry(*link, struct stream, by_key)->key;
+
+		if (its == key)
+			break;
+		*parent = *link;
+		link = key < its ? &(*link)->rb_left : &(*link)->rb_right;
+	}
+	return link;
+}
+
 static struct stream *find(u64 key)
 {
-	struct stream *stream;
+	struct rb_node *parent;
 
-	hash_for_each_possible(streams, stream, by_key, key)
-		if (stream->key == key)
-			return stream;
-	return NULL;
+	return rb_entry_safe(*find_link(key, &parent), struct stream, by_key);
 }
 
 static int add(struct npuq_member *member, u64 key)
 {
 	struct stream *existing, *stream = kmalloc(sizeof(*stream), GFP_KERNEL_ACCOUNT);
+	struct npuq_group *group = member->view.group;
+	struct rb_node **link, *parent;
 	int ret = 0;
 
 	if (!stream)
 		return -ENOMEM;
 	raw_spin_lock_irq(&streams_lock);
-	existing = find(key);
+	link = find_link(key, &parent);
+	existing = rb_entry_safe(*link, struct stream, by_key);
 	if (existing) {
 		ret = existing->member == member ? 0 : -EBUSY;
-	} else if (member->stream_count == MAX_STREAMS_PER_MEMBER) {
+	} else if (group->stream_count == MAX_STREAMS_PER_GROUP) {
 		ret = -EDQUOT;
 	} else {
 		stream->key = key;
 		stream->member = member;
-		hash_add(streams, &stream->by_key, key);
+		rb_link_node(&stream->by_key, parent, link);
+		rb_insert_color(&stream->by_key, &streams);
 		list_add(&stream->of_member, &member->streams);
-		member->stream_count++;
+		group->stream_count++;
 		stream = NULL;
 	}
 	raw_spin_unlock_irq(&streams_lock);
@@ -72,9 +90,9 @@ static int remove(struct npuq_member *member, const u64 *key)
 	stream = key ? find(*key) :
 		       list_first_entry_or_null(&member->streams, struct stream, of_member);
 	if (stream && stream->member == member) {
-		hash_del(&stream->by_key);
+		rb_erase(&stream->by_key, &streams);
 		list_del(&stream->of_member);
-		member->stream_count--;
+		member->view.group->stream_count--;
 	} else {
 		stream = NULL;
 	}
@@ -88,7 +106,7 @@ static int remove(struct npuq_member *member, const u64 *key)
 void npuq_streams_unregister_all(struct npuq_member *member)
 {
 	while (!remove(member, NULL))
-		;
+		cond_resched();
 }
 
 int npuq_ioctl_stream(struct npuq_member *member, void *data)

@@ -9,7 +9,7 @@
 
 void npuq_shm_recorded(struct npuq_shm *shm, const struct npuq_record *record)
 {
-	trace_npuq_record(container_of(shm, struct npuq_view, shm)->group, record);
+	trace_npuq_record(npuq_view_of(shm)->group, record);
 }
 
 static int copy_in(struct npuq_shm *shm, struct npuq_span to, u64 address)

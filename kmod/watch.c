@@ -15,12 +15,14 @@ struct npuq_watch {
 
 int npuq_shm_wake(struct npuq_shm *shm, u32 event)
 {
-	struct npuq_group *group = container_of(shm, struct npuq_view, shm)->group;
+	struct npuq_group *group = npuq_view_of(shm)->group;
 
 	if (event == NPUQ_EVENT_MEMORY)
 		atomic64_inc(&group->memory_wakes);
 	/* Without a key, so that every kind of poller asks again, which also arms it again. */
 	wake_up_interruptible_all(npuq_bell(group, event));
+	/* A recovery may ring every bell many times, each with any number of pollers. */
+	cond_resched();
 	return 0;
 }
 
@@ -39,8 +41,12 @@ int npuq_ioctl_wake(struct npuq_member *member, void *data)
 
 bool npuq_arm_and_check(struct npuq_group *group, u32 event)
 {
-	npuq_shm_arm(&group->view.shm, event);
-	return npuq_shm_is_ready(&group->view.shm, event);
+	/* No lock is held, so each look has budgets of its own. */
+	struct npuq_view view = { group->view.shm, group };
+
+	npuq_shm_arm(&view.shm, event);
+	/* poll() looks at all its files before it looks for signals. */
+	return !fatal_signal_pending(current) && npuq_shm_is_ready(&view.shm, event);
 }
 
 static __poll_t check(struct npuq_watch *watch)

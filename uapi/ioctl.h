@@ -223,7 +223,7 @@ struct npuq_ioc_record_ack {
 
 #define NPUQ_STREAM_UNREGISTER (1U << 0)
 
-/* Asks for drivers' reports on a stream. -EBUSY: another member has it. -EDQUOT: 4096 already. */
+/* Asks for drivers' reports on a stream. -EBUSY: it is taken. -EDQUOT: the group has 65536. */
 struct npuq_ioc_stream {
 	__u32 device;
 	__u32 stream;

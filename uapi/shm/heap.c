@@ -309,7 +309,7 @@ int npuq_shm_lock(struct npuq_shm *shm)
 	}
 	/* Rebuilding counts the records' pins, so with the module only the kernel takes over. */
 	if (!holder || !shm->records || npuq_shm_is_alive(shm, holder) ||
-	    !npuq_cas(lock, holder, shm->member))
+	    !npuq_shm_afford(shm, NPUQ_TAKEOVERS, 1) || !npuq_cas(lock, holder, shm->member))
 		return -ENOLCK;
 	rebuild(shm);
 	return 0;

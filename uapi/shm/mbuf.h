@@ -125,7 +125,7 @@ static inline void npuq_shm_reset(struct npuq_shm_mbuf *mbuf, __u64 size)
 static inline void npuq_shm_prefetch_for_writing(struct npuq_shm *shm, __u32 index)
 {
 	prefetchw(&shm->mbufs[index]);
-	prefetchw((char *)shm->header + READ_ONCE(shm->places[index]));
+	npuq_prefetchw_data((char *)shm->header + READ_ONCE(shm->places[index]));
 }
 
 static inline __u32 npuq_bin_count(const struct npuq_cache_bin *bin)

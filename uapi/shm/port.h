@@ -25,6 +25,13 @@
 #define npuq_now_coarse() ktime_get_coarse_ns()
 #define npuq_wall_time() ktime_get_real_ns()
 
+/* The kernel does not touch a message's data, and must not fetch from where a program says. */
+static inline void npuq_prefetch_data(const void *data)
+{
+}
+
+#define npuq_prefetchw_data npuq_prefetch_data
+
 static inline __u32 npuq_bound(__u32 index, __u32 count)
 {
 	/* Forbids a second load between the check and the use. */

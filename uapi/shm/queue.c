@@ -56,11 +56,11 @@ int npuq_ring_load(struct npuq_shm *shm, __u32 id, struct npuq_ring *ring)
 		.shm = shm,
 		.queue = queue,
 		.id = id,
-		.depth = READ_ONCE(queue->depth),
+		.depth = npuq_bound(READ_ONCE(queue->depth), NPUQ_MAX_DEPTH + 1),
 		.policy = READ_ONCE(queue->policy),
 		.max_age_ns = READ_ONCE(queue->max_age_ns),
 	};
-	if (!ring->depth || ring->depth > NPUQ_MAX_DEPTH || offset % NPUQ_LINE)
+	if (!ring->depth || offset % NPUQ_LINE)
 		return -EBADF;
 	ring->order = ring_order(ring->depth);
 	ring->mask = (1ULL << ring->order) - 1;

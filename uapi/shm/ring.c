@@ -3,9 +3,12 @@
 #include "chain.h"
 #include "run.h"
 
-/* How many messages one call may drop before it gives up and lets its caller try again. */
-#define MAX_DROPS (2 * NPUQ_MAX_DEPTH)
 #define MAX_SCAN 256
+
+static bool may_try(struct npuq_ring *ring, __u32 try)
+{
+	return !try || (try < NPUQ_RING_TRIES && npuq_shm_afford(ring->shm, NPUQ_RING_STEPS, 1));
+}
 
 static __u64 fills_at(struct npuq_ring *ring, __u64 position)
 {
@@ -16,7 +19,7 @@ __u64 npuq_ring_tail(struct npuq_ring *ring)
 {
 	__u64 position = npuq_observe(&ring->queue->tail);
 
-	for (__u32 try = 0; try < NPUQ_RING_TRIES; try++) {
+	for (__u32 try = 0; may_try(ring, try); try++) {
 		__u64 fills = fills_at(ring, position);
 
 		if (!fills)
@@ -47,7 +50,7 @@ __u64 npuq_ring_head(struct npuq_ring *ring)
 {
 	__u64 position = npuq_observe(&ring->queue->head);
 
-	for (__u32 try = 0; try < NPUQ_RING_TRIES; try++) {
+	for (__u32 try = 0; may_try(ring, try); try++) {
 		__u64 fills = fills_at(ring, position);
 
 		if (!fills || npuq_ring_waiting_at(ring, position))
@@ -96,7 +99,7 @@ void npuq_ring_scan(struct npuq_ring *ring, __u64 position)
 
 bool npuq_ring_push(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 *at)
 {
-	for (__u32 try = 0; try < NPUQ_RING_TRIES && !npuq_should_give_up(); try++) {
+	for (__u32 try = 0; may_try(ring, try) && !npuq_should_give_up(); try++) {
 		__u64 position = npuq_ring_tail(ring), limit = npuq_observe(&ring->queue->limit);
 
 		if (position >= limit && !npuq_ring_has_room(ring, position))
@@ -115,7 +118,7 @@ struct npuq_shm_mbuf *npuq_ring_pop(struct npuq_ring *ring, __u64 *at)
 {
 	__u64 position = npuq_observe(&ring->queue->head);
 
-	for (__u32 try = 0; try < NPUQ_RING_TRIES; try++) {
+	for (__u32 try = 0; may_try(ring, try); try++) {
 		__u64 fills = fills_at(ring, position), scanned = READ_ONCE(ring->queue->scanned),
 		      handle;
 
@@ -160,7 +163,7 @@ static void count_id(struct npuq_ring *ring, __u64 *id)
 {
 	if (!*id)
 		*id = npuq_fetch_add(&ring->queue->last_id, 1) + 1;
-	for (__u32 try = 0; try < NPUQ_RING_TRIES; try++) {
+	for (__u32 try = 0; may_try(ring, try); try++) {
 		__u64 last = READ_ONCE(ring->queue->last_id);
 
 		if (last >= *id || npuq_cas(&ring->queue->last_id, last, *id))
@@ -180,7 +183,7 @@ static void drop(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_s
 static bool push_overwriting(struct npuq_ring *ring, struct npuq_cache *cache,
 			     struct npuq_shm_mbuf *mbuf, __u64 *at)
 {
-	for (__u32 try = 0; try < MAX_DROPS; try++) {
+	for (__u32 try = 0; may_try(ring, try); try++) {
 		struct npuq_shm_mbuf *oldest;
 		__u64 position;
 
@@ -231,7 +234,7 @@ void npuq_ring_drop_aged(struct npuq_ring *ring, struct npuq_cache *cache)
 {
 	__u64 now = npuq_now();
 
-	for (__u32 try = 0; try < MAX_DROPS && !npuq_should_give_up(); try++) {
+	for (__u32 try = 0; may_try(ring, try) && !npuq_should_give_up(); try++) {
 		__u64 position = npuq_ring_head(ring), time;
 		struct npuq_shm_mbuf *oldest = npuq_ring_waiting_at(ring, position);
 
@@ -258,7 +261,7 @@ int npuq_ring_peek(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq
 {
 	if (ring->max_age_ns)
 		npuq_ring_drop_aged(ring, cache);
-	for (__u32 try = 0; try < NPUQ_RING_TRIES && !npuq_should_give_up(); try++) {
+	for (__u32 try = 0; may_try(ring, try) && !npuq_should_give_up(); try++) {
 		__u64 position = npuq_ring_head(ring);
 		struct npuq_shm_mbuf *oldest;
 		int ret = -ESTALE;

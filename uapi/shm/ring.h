@@ -174,8 +174,8 @@ static inline void npuq_ring_prefetch(struct npuq_ring *ring, __u64 position)
 
 	if (unlikely(index >= shm->mbuf_count))
 		return;
-	prefetchw(&shm->mbufs[index]);
-	prefetch((char *)shm->header + READ_ONCE(shm->places[index]));
+	prefetchw(&shm->mbufs[array_index_nospec(index, shm->mbuf_count)]);
+	npuq_prefetch_data((char *)shm->header + READ_ONCE(shm->places[index]));
 }
 
 /* Takes @mbuf if it still waits at @position, the head. The caller notifies the producers next. */

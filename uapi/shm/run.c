@@ -8,6 +8,7 @@ bool npuq_run_load(struct npuq_shm *shm, __u32 index, struct npuq_run_view *view
 
 	if (!area || area % NPUQ_LINE)
 		return false;
+	view->shm = shm;
 	view->run = *run;
 	view->run.op_count = npuq_min(READ_ONCE(run->op_count), NPUQ_MAX_OPEN_OPS);
 	view->area = npuq_shm_at(shm, area, npuq_run_area_size(view->run.op_count));
@@ -39,7 +40,9 @@ static bool run_uses(const struct npuq_run_view *view, __u32 mbuf_index)
 		     open &= open - 1) {
 			__u32 index = first + __ffs64(open);
 
-			if (index < view->run.op_count &&
+			if (index >= view->run.op_count)
+				break;
+			if (!npuq_shm_afford(view->shm, NPUQ_RUN_STEPS, NPUQ_MAX_TENSORS) ||
 			    op_uses(&view->area->ops[index], mbuf_index))
 				return true;
 		}
@@ -65,6 +68,8 @@ struct npuq_shm_op *npuq_run_op_after(const struct npuq_run_view *view, __u64 se
 	struct npuq_shm_op *found = NULL;
 	__u64 lowest = ~0ULL;
 
+	if (!npuq_shm_afford(view->shm, NPUQ_RUN_STEPS, view->run.op_count))
+		return NULL;
 	for (__u32 index = 0; index < view->run.op_count; index++) {
 		struct npuq_shm_op *op = &view->area->ops[index];
 		__u64 its = READ_ONCE(op->serial);

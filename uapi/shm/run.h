@@ -7,6 +7,7 @@
 
 /* A private, checked copy of an entry of the run table. */
 struct npuq_run_view {
+	struct npuq_shm *shm;
 	struct npuq_shm_run run;
 	struct npuq_shm_run_area *area;
 };

@@ -52,7 +52,10 @@
 #define prefetchw(p) __builtin_prefetch(p, 1)
 #define cpu_relax() __asm__ __volatile__("isb" : : : "memory")
 #endif
+#define npuq_prefetch_data(p) prefetch(p)
+#define npuq_prefetchw_data(p) prefetchw(p)
 
+#define array_index_nospec(index, count) (index)
 #define cond_resched() ((void)0)
 #define npuq_should_give_up() false
 #define fls64(x) (64 - __builtin_clzll(x))

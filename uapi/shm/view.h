@@ -45,6 +45,26 @@ int npuq_shm_wake(struct npuq_shm *shm, __u32 event);
 /* Gives the lock's holder time, after @tries that failed. False once it has had enough. */
 bool npuq_shm_pause(struct npuq_shm *shm, __u32 tries);
 
+enum npuq_budget {
+	NPUQ_RING_STEPS,
+	NPUQ_RUN_STEPS,
+	NPUQ_TAKEOVERS,
+	NPUQ_BUDGETS,
+};
+
+/*
+ * Loops that are each bounded still multiply when a scribbled mapping makes every one run to its
+ * end. So the kernel gives each operation budgets, which a sound group does not use up. May sleep.
+ */
+#ifdef __KERNEL__
+bool npuq_shm_afford(struct npuq_shm *shm, enum npuq_budget budget, __u32 steps);
+#else
+static inline bool npuq_shm_afford(struct npuq_shm *shm, enum npuq_budget budget, __u32 steps)
+{
+	return true;
+}
+#endif
+
 /* Repeats a call that finds the lock taken. */
 #define npuq_patiently(shm, call)                                              \
 	({                                                                     \
@@ -160,7 +180,7 @@ static inline void *npuq_shm_at(struct npuq_shm *shm, __u64 offset, __u64 size)
 {
 	if (offset > shm->map_size || size > shm->map_size - offset)
 		return NULL;
-	return (char *)shm->header + offset;
+	return (char *)shm->header + array_index_nospec(offset, shm->map_size - size + 1);
 }
 
 static inline struct npuq_shm_block *npuq_shm_block(struct npuq_shm *shm, __u32 index)
