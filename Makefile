@@ -72,14 +72,17 @@ $(O)/bin/npuq: $(command_objects) $(library)
 
 module_sources := Kbuild $(wildcard kmod/* uapi/*.h uapi/shm/* tests/vm/*.[ch])
 
-# Builds in folder $(1) against kernel $(2), with arguments $(3). Kbuild writes beside its sources,
-# so it is given links to them, and none of the variables that were meant for this makefile.
+# None of the variables that were meant for this makefile.
+kernel_environment = env -u O -u CFLAGS -u CPPFLAGS -u LDFLAGS \
+	MAKEFLAGS='$(filter -j% --jobserver%,$(MAKEFLAGS))'
+
+# Builds in folder $(1) against kernel $(2), with arguments $(3), the modules or else target $(4).
+# Kbuild writes beside its sources, so it is given links to them.
 kbuild = mkdir -p $(1) && find $(1) -type l -delete && \
 	for source in $(module_sources); do \
 		mkdir -p $(1)/$$(dirname $$source) && ln -s $(CURDIR)/$$source $(1)/$$source; \
 	done && \
-	env -u O -u CFLAGS -u CPPFLAGS -u LDFLAGS MAKEFLAGS='$(filter -j% --jobserver%,$(MAKEFLAGS))' \
-		$(MAKE) -s -C $(2) M=$(abspath $(1)) $(3) modules
+	$(kernel_environment) $(MAKE) -s -C $(2) M=$(abspath $(1)) $(3) $(or $(4),modules)
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 

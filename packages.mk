@@ -26,6 +26,11 @@ check-vm_packages := $(test_packages) $(guest_packages)
 check_packages := $(check-native_packages) $(check-vm_packages)
 check-deep_packages := $(check_packages)
 
+kernel_build_packages := $(linux_packages) gcc libc6-dev bc bison flex libelf-dev
+check-debug-kernel_packages := $(check-vm_packages) $(kernel_build_packages)
+check-module-arm64_packages := $(kernel_build_packages) gcc-aarch64-linux-gnu
+check-deep_packages += $(check-debug-kernel_packages) $(check-module-arm64_packages)
+
 demo_packages := $(build_packages) dataset-fashion-mnist zlib1g-dev
 demo-python_packages := $(demo_packages) $(python_packages)
 demo-trace_packages := $(demo_packages)

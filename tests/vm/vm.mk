@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR MIT
 
-# A guest is one of Debian's kernels and a build of the module for it.
+# A guest is a kernel and a build of the module for it. All kernels but "debug" are Debian's.
 KERNELS ?= 6.1 6.12 6.1-no-uring-cmd
 kernel_flavour_6.1 := cloud-amd64
 kernel_flavour_6.12 := 6.12-cloud-amd64
@@ -8,6 +8,17 @@ kernel_of = $(deps)/kernel-$(firstword $(subst -, ,$(1)))
 
 $(deps)/kernel-%/vmlinuz:
 	@tools/scripts/fetch-deps kernel $(@D) $(kernel_flavour_$*)
+
+$(deps)/linux-source:
+	@tools/scripts/fetch-deps linux-source $@
+
+# Builds Linux in folder $(1) with the settings in $(2), and arguments $(3).
+build_kernel = $(kernel_environment) tests/vm/build-kernel $(deps)/linux-source $(1) $(2) $(3)
+
+$(deps)/kernel-debug/vmlinuz: | $(deps)/linux-source
+	@echo "Building the debug kernel, which takes some minutes"
+	+@$(call build_kernel,$(@D)/headers,tests/vm/debug.config,bzImage modules)
+	@cp $(@D)/headers/arch/x86/boot/bzImage $@
 
 $(deps)/busybox:
 	@tools/scripts/fetch-deps busybox $@
@@ -18,9 +29,33 @@ $(O)/module/%/npuq.ko: $(module_sources)
 		CONFIG_DEBUG_INFO_BTF_MODULES= $(kbuild_checks))
 	@touch $@
 
+# x86 forgives a misaligned atomic, and arm64 does not.
+$(O)/module/debug/npuq.ko: kbuild_checks = KCFLAGS=-fsanitize=alignment GCOV_PROFILE=$(COVERAGE)
+
 guest_parts = $(deps)/busybox $(1:%=$(O)/module/%/npuq.ko)
-$(foreach kernel,6.1 6.12 6.1-no-uring-cmd, \
+$(foreach kernel,$(sort 6.1 6.12 6.1-no-uring-cmd debug $(KERNELS)), \
 	$(eval $(O)/module/$(kernel)/npuq.ko: | $(call kernel_of,$(kernel))/vmlinuz))
 
 .PHONY: guest
 guest: all $(call guest_parts,$(KERNELS))
+
+arm64 := ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-
+
+$(deps)/arm64-%/prepared: | $(deps)/linux-source
+	@mkdir -p $(@D) && echo CONFIG_ARM64_$*_PAGES=y | cat tests/vm/arm64.config - >$(@D)/settings
+	+@$(call build_kernel,$(@D),$(@D)/settings,$(arm64) modules_prepare)
+	@touch $@
+
+# Without a kernel to link against, modpost can only say that every symbol is missing.
+$(O)/module/arm64-%/npuq.o: $(module_sources) | $(deps)/arm64-%/prepared
+	+@$(call kbuild,$(@D),$(deps)/arm64-$*,$(arm64) W=1 KCFLAGS=-Werror,npuq.o)
+	@echo "The module compiles for arm64 with $* pages"
+
+.PHONY: check-module-arm64 check-debug-kernel
+check-module-arm64: $(O)/module/arm64-4K/npuq.o $(O)/module/arm64-64K/npuq.o
+
+# After the other guests, whose programs it shares.
+check-debug-kernel: | $(if $(filter check-deep,$(MAKECMDGOALS)),check)
+	@NPUQ_TEST_SECONDS=1800 $(MAKE) check-vm KERNELS=debug
+
+check-deep: check-module-arm64 check-debug-kernel
