@@ -16,6 +16,8 @@
 struct context {
 	struct npuq_client *client;
 	struct npuq_client_mbuf dma;
+	struct page *pinned;
+	u8 *pinned_byte;
 };
 
 struct interrupt {
@@ -91,16 +93,28 @@ static int end_dma(struct context *context)
 	return npuq_client_free(context->client, &context->dma) ?: first;
 }
 
-static int pin(unsigned long address)
+static int pin(struct context *context, unsigned long address)
 {
-	struct page *page;
-	int ret = pin_user_pages_fast(address & PAGE_MASK, 1, FOLL_WRITE | FOLL_LONGTERM, &page);
-
-	if (ret != 1)
+	if (context->pinned)
+		return -EBUSY;
+	if (pin_user_pages_fast(address & PAGE_MASK, 1, FOLL_WRITE | FOLL_LONGTERM,
+				&context->pinned) != 1)
 		return -EFAULT;
-	ret = ((u8 *)page_address(page))[offset_in_page(address)];
-	unpin_user_page(page);
-	return ret;
+	context->pinned_byte = page_address(context->pinned) + offset_in_page(address);
+	return *context->pinned_byte;
+}
+
+static int unpin(struct context *context)
+{
+	u8 byte;
+
+	if (!context->pinned)
+		return -EINVAL;
+	byte = *context->pinned_byte;
+	memset(page_address(context->pinned), 0xdd, PAGE_SIZE);
+	unpin_user_pages_dirty_lock(&context->pinned, 1, true);
+	context->pinned = NULL;
+	return byte;
 }
 
 static int attach(struct context *context, int fd)
@@ -119,7 +133,9 @@ static long test_ioctl(struct file *file, unsigned int command, unsigned long ar
 	if (command == TEST_DRIVER_FAULT || command == TEST_DRIVER_OVERFLOW)
 		return raise_fault((const void __user *)argument, command == TEST_DRIVER_OVERFLOW);
 	if (command == TEST_DRIVER_PIN)
-		return pin(argument);
+		return pin(context, argument);
+	if (command == TEST_DRIVER_UNPIN)
+		return unpin(context);
 	if (command == TEST_DRIVER_ATTACH)
 		return attach(context, argument);
 	if (!context->client)
@@ -148,6 +164,8 @@ static int test_release(struct inode *inode, struct file *file)
 
 	if (context->client)
 		npuq_client_close(context->client);
+	if (context->pinned)
+		unpin_user_page(context->pinned);
 	kfree(context);
 	return 0;
 }

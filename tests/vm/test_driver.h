@@ -29,6 +29,8 @@ struct test_driver_fault {
 #define TEST_DRIVER_END_DMA _IO('T', 0xe4)
 /* Pins the page at the address that is the argument, for the long term. The result is that byte. */
 #define TEST_DRIVER_PIN _IO('T', 0xef)
+/* Overwrites that page as a device would, and unpins it. The result is what the byte had become. */
+#define TEST_DRIVER_UNPIN _IO('T', 0xee)
 /* Flags the task from a hard interrupt, with the error code as its status. */
 #define TEST_DRIVER_OVERFLOW _IOW('T', 0xe8, struct test_driver_fault)
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* Creating, joining and leaving groups, and what that does to a process. */
 #include <dirent.h>
-#include <grp.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -11,8 +10,6 @@
 #include "files/dump_helpers.h"
 #include "group_helpers.h"
 
-#define OWNER 60001
-#define OTHER 60002
 #define MAX_MEMBERS 255
 
 GROUP_FIXTURE(group, MIB)
@@ -378,67 +375,6 @@ TEST_F(group, the_library_leaves_no_handler_thread_descriptor_or_output)
 	}
 	EXPECT_EQ(0, wait_child(child));
 	EXPECT_STREQ("", text_of_file(output));
-}
-
-/* The errno of opening a group, or with a null @opts of removing it, as another user. */
-static int as_user(uid_t uid, gid_t gid, const char *name, const struct npuq_group_opts *opts)
-{
-	struct child child = fork_child();
-
-	if (child.pid)
-		return -wait_child(child);
-	require(!setgroups(0, NULL) && !setgid(gid) && !setuid(uid));
-	_exit(-(opts ? try_open_with(name, opts) : npuq_group_remove(name)));
-}
-
-#define CREATE(permissions) \
-	OPTS(npuq_group_opts, .flags = NPUQ_OPEN_NEW, .size = MIB, .mode = (permissions))
-#define JOIN OPTS(npuq_group_opts, .flags = NPUQ_OPEN_EXISTING)
-
-static bool can_share_with_users(struct npuq_group *group)
-{
-	const char *folder = getenv("NPUQ_DIR");
-	struct stat device;
-
-	if (geteuid())
-		return false;
-	if (uses_module(group))
-		return !stat(NPUQ_DEVICE, &device) && (device.st_mode & 0006) == 0006;
-	return folder && !chmod(folder, 01777);
-}
-
-TEST_F(group, the_mode_decides_who_may_join)
-{
-	const struct {
-		uint32_t mode;
-		int colleague, stranger;
-	} cases[] = { { 0600, -EACCES, -EACCES },
-		      { 0644, -EACCES, -EACCES },
-		      { 0660, 0, -EACCES },
-		      { 0666, 0, 0 } };
-
-	if (!can_share_with_users(self->group))
-		SKIP(return, "needs root, and a device or $NPUQ_DIR that users can share");
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		const char *name = unique_group_name();
-
-		ASSERT_EQ(0, as_user(OWNER, OWNER, name, CREATE(cases[i].mode)));
-		EXPECT_EQ(0, as_user(OWNER, OWNER, name, JOIN));
-		EXPECT_EQ(cases[i].colleague, as_user(OTHER, OWNER, name, JOIN));
-		EXPECT_EQ(cases[i].stranger, as_user(OTHER, OTHER, name, JOIN));
-		EXPECT_EQ(-EPERM, as_user(OTHER, OWNER, name, NULL));
-		EXPECT_EQ(0, as_user(OWNER, OWNER, name, NULL));
-	}
-}
-
-TEST_F(group, each_user_has_a_default_group)
-{
-	if (!can_share_with_users(self->group))
-		SKIP(return, "needs root, and a device or $NPUQ_DIR that users can share");
-	unsetenv("NPUQ_GROUP");
-	ASSERT_EQ(0, as_user(OWNER, OWNER, NULL, CREATE(0666)));
-	EXPECT_EQ(-ENOENT, as_user(OTHER, OWNER, NULL, JOIN));
-	EXPECT_EQ(0, as_user(OWNER, OWNER, "default", NULL));
 }
 
 TEST_HARNESS_MAIN

@@ -4,46 +4,24 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 
 #include <kselftest_harness.h>
 
 #include "group/group_helpers.h"
+#include "guest.h"
 #include "raw.h"
 
-#define PARAMETERS "/sys/module/npuq/parameters/"
-#define TRACING "/sys/kernel/tracing/"
 #define NOBODY 65534
 
 GROUP_FIXTURE(device, MIB)
 
-/* These change the machine's settings, so they run only in a guest. */
-#define ONLY_IN_A_GUEST()                                                     \
-	do {                                                                  \
-		if (!getenv("NPUQ_GUEST"))                                    \
-			SKIP(return, "it would change this host's settings"); \
-	} while (0)
-
-static void write_text(const char *path, const char *text)
+static bool linux_is_at_least(const char *version)
 {
-	int fd = open(path, O_WRONLY | O_CLOEXEC);
+	struct utsname system;
 
-	require(fd >= 0 && write(fd, text, strlen(text)) > 0);
-	close(fd);
-}
-
-static const char *read_text(const char *path)
-{
-	return run_program((const char *const[]){ "cat", path, NULL }).out;
-}
-
-static int create(const char *name, uint64_t size)
-{
-	struct npuq_group *group;
-	int ret = npuq_group_open(name, OPTS(npuq_group_opts, .size = size), &group);
-
-	if (!ret)
-		npuq_group_close(group);
-	return ret;
+	require(!uname(&system));
+	return strverscmp(system.release, version) >= 0;
 }
 
 TEST(the_version_says_what_was_built)
@@ -52,6 +30,8 @@ TEST(the_version_says_what_was_built)
 	struct npuq_ioc_version version = {};
 	struct raw raw;
 
+	if (!linux_is_at_least("5.19"))
+		guest = NULL;
 	raw_open(&raw, NULL, guest);
 	ASSERT_EQ(0, raw_ioctl(&raw, NPUQ_IOCTL_VERSION, &version));
 	EXPECT_EQ(NPUQ_ABI_MAJOR, version.major);
@@ -146,28 +126,33 @@ TEST_F(device, each_user_has_a_limit)
 	struct child child;
 
 	ONLY_IN_A_GUEST();
-	write_text(PARAMETERS "max_bytes_per_user", textf("%zu", 32 * MIB));
-	write_text(PARAMETERS "max_groups_per_user", "2");
+	write_setting(PARAMETERS "max_bytes_per_user", textf("%zu", 32 * MIB));
+	write_setting(PARAMETERS "max_groups_per_user", "2");
 	child = fork_child();
 	if (!child.pid) {
 		struct npuq_group *removed;
 
 		require(!setuid(NOBODY));
-		require(create("large", 32 * MIB) == -EDQUOT &&
+		require(create_and_leave("large", 32 * MIB) == -EDQUOT &&
 			strstr(npuq_last_error(), "--size"));
-		require(!create("one", MIB) && !create("two", MIB) &&
-			create("three", MIB) == -EDQUOT);
+		require(!create_and_leave("one", MIB) && !create_and_leave("two", MIB) &&
+			create_and_leave("three", MIB) == -EDQUOT);
+		tell(child, 0);
+		hear(child);
 		/* A removed group counts for as long as it has a member. */
 		must(npuq_group_open("one", NULL, &removed));
-		require(!npuq_group_remove("one") && create("three", MIB) == -EDQUOT);
+		require(!npuq_group_remove("one") && create_and_leave("three", MIB) == -EDQUOT);
 		npuq_group_close(removed);
-		require(!create("three", MIB) && !npuq_group_remove("two") &&
+		require(!create_and_leave("three", MIB) && !npuq_group_remove("two") &&
 			!npuq_group_remove("three"));
 		_exit(0);
 	}
+	hear(child);
+	EXPECT_EQ(0, create_and_leave(unique_group_name(), MIB));
+	tell(child, 0);
 	EXPECT_EQ(0, wait_child(child));
-	write_text(PARAMETERS "max_bytes_per_user", "0");
-	write_text(PARAMETERS "max_groups_per_user", "64");
+	write_setting(PARAMETERS "max_bytes_per_user", "0");
+	write_setting(PARAMETERS "max_groups_per_user", "64");
 }
 
 TEST_F(device, memory_is_charged_to_the_creators_cgroup)
@@ -175,20 +160,22 @@ TEST_F(device, memory_is_charged_to_the_creators_cgroup)
 	struct child child;
 
 	ONLY_IN_A_GUEST();
-	write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory");
-	ASSERT_EQ(0, mkdir("/sys/fs/cgroup/npuq", 0700));
-	write_text("/sys/fs/cgroup/npuq/memory.max", "64M");
+	if (!linux_is_at_least("5.11"))
+		SKIP(return, "this kernel cannot charge pages that are mapped");
+	make_cgroup();
+	write_setting(CGROUP "memory.max", "64M");
 	child = fork_child();
 	if (!child.pid) {
-		write_text("/sys/fs/cgroup/npuq/cgroup.procs", "0");
-		require(create("charged", 128 * MIB) == -ENOMEM && !create("charged", 32 * MIB));
+		write_setting(CGROUP "cgroup.procs", "0");
+		require(create_and_leave("charged", 128 * MIB) == -ENOMEM &&
+			!create_and_leave("charged", 32 * MIB));
 		_exit(0);
 	}
 	EXPECT_EQ(0, wait_child(child));
-	EXPECT_LT(32 * MIB, strtoull(read_text("/sys/fs/cgroup/npuq/memory.current"), NULL, 10));
+	EXPECT_LT(32 * MIB, bytes_in_cgroup());
 	EXPECT_EQ(0, npuq_group_remove("charged"));
-	EXPECT_GT(8 * MIB, strtoull(read_text("/sys/fs/cgroup/npuq/memory.current"), NULL, 10));
-	rmdir("/sys/fs/cgroup/npuq");
+	EXPECT_GT(8 * MIB, bytes_in_cgroup());
+	rmdir(CGROUP);
 }
 
 TEST_F(device, a_loaded_module_without_its_device_is_an_error)
@@ -213,7 +200,7 @@ TEST_F(device, tracepoints_tell_the_story)
 	uint32_t queue;
 
 	ONLY_IN_A_GUEST();
-	write_text(TRACING "events/npuq/enable", "1");
+	write_setting(TRACING "events/npuq/enable", "1");
 	raw_open(&raw, name, false);
 	queue = must(raw_queue_open(&raw, "q", 0));
 	must(raw_batch(&raw, NPUQ_IOCTL_MBUF_ALLOC, 0, &mbuf, 1));
@@ -222,9 +209,9 @@ TEST_F(device, tracepoints_tell_the_story)
 	must(raw_call(&raw, NPUQ_IOCTL_TRIGGER, &(struct npuq_ioc_trigger){}));
 	name = textf("group=%s", name);
 	must(raw_ioctl(&raw, NPUQ_IOCTL_GROUP_LEAVE, NULL));
-	write_text(TRACING "events/npuq/enable", "0");
+	write_setting(TRACING "events/npuq/enable", "0");
 
-	trace = read_text(TRACING "trace");
+	trace = read_setting(TRACING "trace");
 	EXPECT_NE(NULL, strstr(trace, textf("npuq_member_join: %s member=%u\n", name, raw.member)));
 	EXPECT_NE(NULL, strstr(trace, textf("npuq_enqueue: %s member=%u queue=0 length=77", name,
 					    raw.member)));

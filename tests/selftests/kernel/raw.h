@@ -23,6 +23,9 @@ bool has_uring_cmd(void);
 void raw_open(struct raw *raw, const char *group, bool uses_ring);
 void raw_close(struct raw *raw);
 
+void raw_prepare(struct io_uring_sqe *sqe, int fd, unsigned int command,
+		 struct npuq_uring_cmd payload);
+
 /* Each gives the result, or a negative errno. */
 int raw_ioctl(struct raw *raw, unsigned int command, const void *argument);
 int raw_uring(struct raw *raw, unsigned int command, struct npuq_uring_cmd payload);
