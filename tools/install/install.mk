@@ -52,6 +52,7 @@ install-library: all
 	$(call install_filled,tools/install/npuq.pc.in,$(to_lib)/pkgconfig/npuq.pc)
 
 # Linked anew, because the one in $(O) looks for the library in the build.
+install-command: private libs += $(shell $(PKG_CONFIG) --libs ncursesw)
 install-command: all
 	install -d $(to_bin)
 	$(link) -o $(to_bin)/npuq $(command_objects) -L$(O)/lib -lnpuq $(libs) \
