@@ -9,14 +9,28 @@
 #define LOW_FACTOR 131U
 #define NODES_AHEAD 8
 
+/* Four digits at once, since each step has to wait for the last one's product. */
+static uint32_t add_four(uint32_t sum, const uint8_t *digits, uint32_t base)
+{
+	uint32_t square = base * base;
+
+	return sum * (square * square) +
+	       ((digits[0] * base + digits[1]) * square + digits[2] * base + digits[3]);
+}
+
 uint64_t npuq_name_id(struct npuq_text text)
 {
 	const uint8_t *bytes = (const uint8_t *)text.data;
 	uint32_t high = 0, low = 0;
+	size_t i = 0;
 
 	if (!bytes || !text.length)
 		return NPUQ_NO_NAME;
-	for (size_t i = 0; i < text.length; i++) {
+	for (; i + 4 <= text.length; i += 4) {
+		high = add_four(high, bytes + i, HIGH_FACTOR);
+		low = add_four(low, bytes + i, LOW_FACTOR);
+	}
+	for (; i < text.length; i++) {
 		high = high * HIGH_FACTOR + bytes[i];
 		low = low * LOW_FACTOR + bytes[i];
 	}
