@@ -183,9 +183,10 @@ static int find_owners(const struct npuq_names *names, struct npuq_node_names *r
 int npuq_names_intern_nodes(struct npuq_names *names, const struct npuq_node_text *nodes,
 			    uint32_t count, struct npuq_node_names *rows)
 {
-	int ret = 0;
+	int ret;
 
 	pthread_mutex_lock(&names->lock);
+	ret = npuq_table_reserve(&names->table, count);
 	for (uint32_t index = 0; !ret && index < count; index++) {
 		if (count - index > NODES_AHEAD && nodes[index + NODES_AHEAD].name.data)
 			npuq_table_prefetch(&names->table, nodes[index + NODES_AHEAD].name);

@@ -148,7 +148,7 @@ void npuq_span_end(struct npuq_group *group, struct npuq_timing timing, struct n
 #ifdef __x86_64__
 	/* Read early, the counter could have a message arrive before it was sent. */
 	if (span->kind != NPUQ_SPAN_ENQUEUE)
-		__builtin_ia32_lfence();
+		__asm__ __volatile__("lfence" : : : "memory");
 #endif
 	span->end = npuq_ticks(session);
 	span->begin = timing.session == session ? timing.begin : span->end;

@@ -53,8 +53,12 @@ static inline uint64_t npuq_session(const struct npuq_shm *shm)
 static inline uint64_t npuq_ticks(uint64_t session)
 {
 #ifdef __x86_64__
-	if (likely(session & NPUQ_SESSION_COUNTS_CYCLES))
-		return __builtin_ia32_rdtsc();
+	if (likely(session & NPUQ_SESSION_COUNTS_CYCLES)) {
+		uint32_t low, high;
+
+		__asm__ __volatile__("rdtsc" : "=a"(low), "=d"(high));
+		return (uint64_t)high << 32 | low;
+	}
 #endif
 	return npuq_now();
 }

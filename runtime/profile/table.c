@@ -32,15 +32,19 @@ static uint64_t *slot_for(const struct npuq_table *table, struct npuq_text text,
 	}
 }
 
-static int grow(struct npuq_table *table)
+int npuq_table_reserve(struct npuq_table *table, uint32_t more)
 {
-	size_t old_count = table->slots.size / sizeof(uint64_t),
-	       count = 2 * old_count ?: FIRST_SLOTS;
+	size_t old_count = table->slots.size / sizeof(uint64_t), count = old_count ?: FIRST_SLOTS;
+	size_t wanted = (size_t)npuq_table_count(table) + more;
 	struct npuq_growbuf buffer = {};
 	uint64_t *slots;
 
-	if (npuq_table_count(table) >= MAX_ENTRIES)
+	if (wanted <= old_count / 2)
+		return 0;
+	if (wanted > MAX_ENTRIES)
 		return npuq_fail(-ENOMEM, "a table has at most %u names", MAX_ENTRIES);
+	while (count / 2 < wanted)
+		count *= 2;
 	slots = npuq_growbuf_append(&buffer, count * sizeof(*slots));
 	if (!slots)
 		return -ENOMEM;
@@ -66,7 +70,7 @@ struct npuq_name *npuq_table_add(struct npuq_table *table, struct npuq_text text
 	struct npuq_name *entry, **listed;
 	uint64_t *slot;
 
-	if (count >= (table->mask + 1ULL) / 2 && grow(table))
+	if (npuq_table_reserve(table, 1))
 		return NULL;
 	slot = slot_for(table, text, hash);
 	if (*slot)

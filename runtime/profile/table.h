@@ -22,6 +22,8 @@ struct npuq_table {
  */
 struct npuq_name *npuq_table_add(struct npuq_table *table, struct npuq_text text);
 struct npuq_name *npuq_table_find(const struct npuq_table *table, struct npuq_text text);
+/* Saves growing step by step. */
+int npuq_table_reserve(struct npuq_table *table, uint32_t more);
 /* Starts to fetch what adding @text will read. */
 void npuq_table_prefetch(const struct npuq_table *table, struct npuq_text text);
 void npuq_table_free(struct npuq_table *table);

@@ -12,9 +12,9 @@
 
 #include "bench.h"
 
-#define BURSTS 15
-/* Half of what a default group has room for, so that none is lost however late the tracer is. */
-#define BURST_SPANS 32000
+#define BURSTS 63
+/* So short that most are not preempted, and that none is lost however late the tracer is. */
+#define BURST_SPANS 2000
 #define NAME_SIZE 64
 #define PEER_SCRIPT "tests/bench/trace_lttng.sh"
 
