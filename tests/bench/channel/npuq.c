@@ -161,6 +161,13 @@ static void link_up(enum side side)
 	}
 }
 
+static void carry_until_finished(void)
+{
+	flush();
+	while (!progress->finished)
+		npuq_endpoint_run(endpoint, WARM_UP_NS);
+}
+
 static double run_in_process(const struct job *job, enum side side, uint32_t depth, bool batching)
 {
 	double figure;
@@ -170,8 +177,10 @@ static double run_in_process(const struct job *job, enum side side, uint32_t dep
 	open_channels(carrier_of(job), side);
 	link_up(side);
 	figure = play(job, side, send_on_channel, receive_on_channel);
-	flush();
-	npuq_channel_drain(sender, WARM_UP_NS, NULL);
+	/* The server's last reply may still be on its way. */
+	if (side == CLIENT)
+		progress->finished = true;
+	carry_until_finished();
 	return figure;
 }
 
@@ -204,8 +213,7 @@ static double run_apart(const struct job *job, enum side side)
 	open_queues(side, tuned_depth(job));
 	if (carrying) {
 		open_channels(carrier_of(job), side);
-		while (!progress->finished)
-			npuq_endpoint_run(endpoint, WARM_UP_NS);
+		carry_until_finished();
 		_exit(0);
 	}
 	figure = play(job, side, send_on_queue, receive_on_queue);
