@@ -41,13 +41,13 @@ static int publish_run(struct npuq_run *run, const struct npuq_run_opts *opts)
 		return npuq_fail(-ENFILE, "group '%s' has its limit of %d runs", run->group->name,
 				 NPUQ_MAX_RUNS);
 	run->entry = entry;
-	entry->model = run->model ? npuq_shm_handle(shm, run->model->mbuf) : 0;
-	entry->session = opts->session;
-	entry->deadline_ns = opts->deadline_ns;
-	entry->op_count = run->op_count;
-	entry->device = opts->device;
-	entry->model_id = opts->model_id;
-	entry->exception_level = 0;
+	WRITE_ONCE(entry->model, run->model ? npuq_shm_handle(shm, run->model->mbuf) : 0);
+	WRITE_ONCE(entry->session, opts->session);
+	WRITE_ONCE(entry->deadline_ns, opts->deadline_ns);
+	WRITE_ONCE(entry->op_count, run->op_count);
+	WRITE_ONCE(entry->device, opts->device);
+	WRITE_ONCE(entry->model_id, opts->model_id);
+	WRITE_ONCE(entry->exception_level, 0);
 	npuq_publish(&entry->area, npuq_shm_place(shm, run->area_mbuf));
 
 	/* Whoever keeps the deadlines may be asleep with none to keep. */
@@ -162,7 +162,8 @@ void npuq_run_set_step(struct npuq_run *run, uint64_t step)
 	run->step = step;
 }
 
-static int place_outside(const struct npuq_operand *operand, struct npuq_shm_operand *placed)
+static __always_inline int place_outside(const struct npuq_operand *operand,
+					 struct npuq_shm_operand *placed)
 {
 	if (operand->offset || (operand->pointer && operand->device_address))
 		return npuq_fail(-EINVAL,
@@ -269,24 +270,26 @@ int npuq_op_begin(struct npuq_run *run, const struct npuq_task *task,
 	/* Pairs with npuq_describe_op(), which reads the serial before and after the rest. */
 	smp_wmb();
 	for (unsigned int i = 0; i < count; i++) {
+		struct npuq_shm_operand placed = {};
 		struct npuq_shm_mbuf *mbuf;
 
-		ret = place_operand(run->group, &operands[i], &slot->operands[i], &mbuf);
+		ret = place_operand(run->group, &operands[i], &placed, &mbuf);
 		if (unlikely(ret))
 			return npuq_fail(ret, "operand %u: %s", i, npuq_last_error());
+		npuq_operand_store(&slot->operands[i], placed);
 		if (!mbuf)
 			continue;
 		WRITE_ONCE(mbuf->in_op, NPUQ_OP_MAY_USE);
 		transaction_id =
 			transaction_id ?: *npuq_shm_transaction_id(npuq_shm_of(run->group), mbuf);
 	}
-	slot->begin_time = npuq_now_coarse();
-	slot->step = run->step;
-	slot->transaction_id = transaction_id;
-	slot->stream = task->stream;
-	slot->task = task->task;
-	slot->op_index = op_index;
-	slot->operand_count = count;
+	WRITE_ONCE(slot->begin_time, npuq_now_coarse());
+	WRITE_ONCE(slot->step, run->step);
+	WRITE_ONCE(slot->transaction_id, transaction_id);
+	WRITE_ONCE(slot->stream, task->stream);
+	WRITE_ONCE(slot->task, task->task);
+	WRITE_ONCE(slot->op_index, op_index);
+	WRITE_ONCE(slot->operand_count, count);
 	*op = (struct npuq_op){ run, ++run->last_serial, slot - run->area->ops };
 	if (unlikely(!npuq_engine_is_idle(run)))
 		op->dumped = npuq_engine_begin(run, slot);

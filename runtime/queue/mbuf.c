@@ -204,7 +204,7 @@ int npuq_mbuf_set_length(struct npuq_mbuf *mbuf, size_t length)
 	if (length > found.mbuf->size)
 		return npuq_fail(-EMSGSIZE, "the length %zu is above the mbuf's size, %llu", length,
 				 found.mbuf->size);
-	found.mbuf->length = length;
+	WRITE_ONCE(found.mbuf->length, length);
 	return 0;
 }
 

@@ -84,7 +84,8 @@ static void count_mbufs(struct npuq_shm *shm, struct npuq_status *status, struct
 		if (kind < NPUQ_QUEUED || kind == NPUQ_PRIVATE)
 			continue;
 		/* The library's own bookkeeping may wait in a queue too. */
-		if (npuq_shm_block(shm, READ_ONCE(mbuf->block))->heap == NPUQ_HEAP_SYSTEM)
+		if (READ_ONCE(npuq_shm_block(shm, READ_ONCE(mbuf->block))->heap) ==
+		    NPUQ_HEAP_SYSTEM)
 			continue;
 		status->mbufs_in_use++;
 		status->bytes_in_use += size;

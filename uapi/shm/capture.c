@@ -63,11 +63,11 @@ static enum match match_op(const struct npuq_run_view *run, const struct npuq_sh
 {
 	bool open = npuq_op_is_open(run->area, op);
 
-	if (!fault || op->stream != fault->stream)
+	if (!fault || READ_ONCE(op->stream) != fault->stream)
 		return MATCH_RUN;
-	if (op->op_index == NPUQ_OP_WHOLE_MODEL)
+	if (READ_ONCE(op->op_index) == NPUQ_OP_WHOLE_MODEL)
 		return open ? MATCH_OPEN_MODEL : MATCH_STREAM;
-	if (op->task != fault->task)
+	if (READ_ONCE(op->task) != fault->task)
 		return MATCH_STREAM;
 	return open ? MATCH_OPEN_TASK : MATCH_ENDED_TASK;
 }
@@ -89,7 +89,7 @@ static void find_subject(struct npuq_shm *shm, const struct npuq_fault *fault,
 			continue;
 		for (__u32 i = 0; i < run.run.op_count; i++) {
 			struct npuq_shm_op *op = &run.area->ops[i];
-			__u64 serial = npuq_observe(&op->serial), time = op->begin_time;
+			__u64 serial = npuq_observe(&op->serial), time = READ_ONCE(op->begin_time);
 			enum match match = serial ? match_op(&run, op, fault) : MATCH_RUN;
 			bool later =
 				time > best_time || (time == best_time && serial > best_serial);
@@ -178,6 +178,7 @@ static __u64 capture_overdue_in(struct npuq_shm *shm, __u32 index, const struct 
 	for (__u32 left = run->run.op_count; left; left--) {
 		struct npuq_shm_op *op = npuq_run_op_after(run, serial);
 		struct npuq_run_view again;
+		__u64 due;
 
 		if (!op)
 			break;
@@ -185,8 +186,9 @@ static __u64 capture_overdue_in(struct npuq_shm *shm, __u32 index, const struct 
 		serial = npuq_max(serial, npuq_observe(&op->serial));
 		if (READ_ONCE(op->overdue) == serial)
 			continue;
-		if (op->begin_time + allowed > now)
-			return op->begin_time + allowed;
+		due = READ_ONCE(op->begin_time) + allowed;
+		if (due > now)
+			return due;
 		if (npuq_shm_lock(shm))
 			return now + TICK_NS;
 		/* Only under the lock does the run's memory stay the run's. */

@@ -106,12 +106,12 @@ static void copy_one(struct npuq_shm *shm, struct npuq_shm_mbuf *source, struct 
 	npuq_shm_share(source);
 	block->users++;
 	block->aliased = true;
-	copy->block = source->block;
+	WRITE_ONCE(copy->block, source->block);
 	copy->shared = true;
 	copy->size_class = 0;
-	copy->size = source->size;
-	copy->length = source->length;
-	copy->transaction_id = source->transaction_id;
+	WRITE_ONCE(copy->size, READ_ONCE(source->size));
+	copy->length = READ_ONCE(source->length);
+	copy->transaction_id = READ_ONCE(source->transaction_id);
 	WRITE_ONCE(copy->serial, npuq_shm_next_serial(copy));
 	/* Pairs with npuq_shm_head(). */
 	copy->has_head = smp_load_acquire(&source->has_head);

@@ -40,14 +40,14 @@ void npuq_describe_from_mbuf(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, _
 __u64 npuq_describe_op(const struct npuq_run_view *run, const struct npuq_shm_op *op,
 		       struct npuq_record_op *out)
 {
-	__u64 serial = npuq_observe(&op->serial);
+	__u64 serial = npuq_observe(&op->serial), begin_time = READ_ONCE(op->begin_time);
 	struct npuq_record_op seen = {
-		.age_ns = npuq_max(npuq_now_coarse(), op->begin_time) - op->begin_time,
-		.step = op->step,
-		.transaction_id = op->transaction_id,
-		.stream = op->stream,
-		.task = op->task,
-		.op_index = op->op_index,
+		.age_ns = npuq_max(npuq_now_coarse(), begin_time) - begin_time,
+		.step = READ_ONCE(op->step),
+		.transaction_id = READ_ONCE(op->transaction_id),
+		.stream = READ_ONCE(op->stream),
+		.task = READ_ONCE(op->task),
+		.op_index = READ_ONCE(op->op_index),
 		.open = npuq_op_is_open(run->area, op),
 	};
 
@@ -146,7 +146,7 @@ static bool pin_operand(struct npuq_shm *shm, const struct npuq_subject *subject
 			__u32 index, struct npuq_shm_record *slot)
 {
 	struct npuq_record_tensor *tensor = &slot->record.tensors[index];
-	struct npuq_shm_operand operand = subject->op->operands[index];
+	struct npuq_shm_operand operand = npuq_operand_load(&subject->op->operands[index]);
 	struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, npuq_handle_index(operand.handle));
 	struct npuq_record_dims dims = {};
 	struct npuq_span span;

@@ -122,13 +122,12 @@ static __u32 carve(struct npuq_shm *shm, enum npuq_heap_id heap, __u64 size)
 	else
 		index = header->block_top++;
 	block = npuq_shm_block(shm, index);
-	*block = (struct npuq_shm_block){
-		.offset = fit_after(shm, before, size),
-		.size = size,
-		.next = before->next,
-		.users = 1,
-		.heap = heap,
-	};
+	block->offset = fit_after(shm, before, size);
+	block->size = size;
+	block->next = before->next;
+	block->users = 1;
+	block->aliased = false;
+	WRITE_ONCE(block->heap, heap);
 	bin_remove(shm, before);
 	npuq_shm_block(shm, block->next)->prev = index;
 	set_next(shm, before, index);

@@ -99,7 +99,7 @@ static struct npuq_shm_mbuf *make_mbuf(struct npuq_shm *shm, const struct order 
 			npuq_unused_put(shm, mbuf);
 		return NULL;
 	}
-	mbuf->block = block;
+	WRITE_ONCE(mbuf->block, block);
 	mbuf->size_class = order->size_class;
 	WRITE_ONCE(mbuf->serial, npuq_shm_next_serial(mbuf));
 	npuq_shm_reset(mbuf, 0);
@@ -296,7 +296,7 @@ void npuq_shm_discard(struct npuq_shm *shm, struct npuq_cache *cache, struct npu
 			npuq_publish(&next->state, next_state);
 		/* Keeps that order across a kill. */
 		smp_wmb();
-		mbuf->next = 0;
+		WRITE_ONCE(mbuf->next, 0);
 		if (mbuf->in_op && !npuq_runs_use(shm, slot, mbuf))
 			mbuf->in_op = NPUQ_OP_UNUSED;
 		if (!mbuf->in_op)

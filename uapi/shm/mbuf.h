@@ -116,10 +116,10 @@ static inline __u64 npuq_shm_state(const struct npuq_shm_mbuf *mbuf)
 
 static inline void npuq_shm_reset(struct npuq_shm_mbuf *mbuf, __u64 size)
 {
-	mbuf->size = size;
-	mbuf->length = size;
-	mbuf->transaction_id = 0;
-	mbuf->has_head = false;
+	WRITE_ONCE(mbuf->size, size);
+	WRITE_ONCE(mbuf->length, size);
+	WRITE_ONCE(mbuf->transaction_id, 0);
+	WRITE_ONCE(mbuf->has_head, false);
 }
 
 static inline void npuq_shm_prefetch_for_writing(struct npuq_shm *shm, __u32 index)

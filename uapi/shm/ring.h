@@ -112,7 +112,7 @@ static inline void npuq_ring_give_id(struct npuq_ring *ring, struct npuq_shm_mbu
 	__u64 *id = npuq_shm_transaction_id(ring->shm, mbuf);
 
 	if (!*id)
-		*id = position + 1;
+		WRITE_ONCE(*id, position + 1);
 }
 
 static inline __u64 *npuq_ring_blocked(struct npuq_ring *ring, enum npuq_side side)

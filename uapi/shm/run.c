@@ -9,8 +9,17 @@ bool npuq_run_load(struct npuq_shm *shm, __u32 index, struct npuq_run_view *view
 	if (!area || area % NPUQ_LINE)
 		return false;
 	view->shm = shm;
-	view->run = *run;
-	view->run.op_count = npuq_min(READ_ONCE(run->op_count), NPUQ_MAX_OPEN_OPS);
+	view->run = (struct npuq_shm_run){
+		.owner = READ_ONCE(run->owner),
+		.area = area,
+		.model = READ_ONCE(run->model),
+		.session = READ_ONCE(run->session),
+		.deadline_ns = READ_ONCE(run->deadline_ns),
+		.op_count = npuq_min(READ_ONCE(run->op_count), NPUQ_MAX_OPEN_OPS),
+		.device = READ_ONCE(run->device),
+		.model_id = READ_ONCE(run->model_id),
+		.exception_level = READ_ONCE(run->exception_level),
+	};
 	view->area = npuq_shm_at(shm, area, npuq_run_area_size(view->run.op_count));
 	/* The entry may have changed hands during the copy. */
 	smp_rmb();

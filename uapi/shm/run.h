@@ -47,6 +47,23 @@ static inline __u32 npuq_op_operand_count(const struct npuq_shm_op *op)
 	return npuq_min(READ_ONCE(op->operand_count), NPUQ_MAX_TENSORS);
 }
 
+/* A trigger may read an operand while its slot is reused, and finds out by the serial. */
+static inline struct npuq_shm_operand npuq_operand_load(const struct npuq_shm_operand *from)
+{
+	return (struct npuq_shm_operand){ READ_ONCE(from->handle), READ_ONCE(from->offset),
+					  READ_ONCE(from->size), READ_ONCE(from->role),
+					  READ_ONCE(from->place) };
+}
+
+static inline void npuq_operand_store(struct npuq_shm_operand *to, struct npuq_shm_operand operand)
+{
+	WRITE_ONCE(to->handle, operand.handle);
+	WRITE_ONCE(to->offset, operand.offset);
+	WRITE_ONCE(to->size, operand.size);
+	WRITE_ONCE(to->role, operand.role);
+	WRITE_ONCE(to->place, operand.place);
+}
+
 /* A word that holds the tag, above a 32-bit status, while the task is flagged. */
 struct npuq_overflow_flag {
 	__u64 *word;
