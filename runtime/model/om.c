@@ -7,6 +7,9 @@
 #include "model/om_tensor.h"
 
 #define MAX_PORT_DIGITS 9
+/* Two bytes can ask for a whole node, so what a partition may take once decoded is capped. */
+#define MAX_GROWTH 32
+#define ALLOWANCE (64 << 20)
 
 /* The arena holds the messages and the graph, which points into them. */
 struct loader {
@@ -17,9 +20,12 @@ struct loader {
 static int unpack(struct loader *loader, const ProtobufCMessageDescriptor *type, const char *what,
 		  const uint8_t *data, size_t size, ProtobufCMessage **out)
 {
-	int ret = npuq_protobuf_unpack(&loader->arena, SIZE_MAX, type,
+	int ret = npuq_protobuf_unpack(&loader->arena, ALLOWANCE + MAX_GROWTH * size, type,
 				       (struct npuq_bytes){ data, size }, out);
 
+	if (ret == -E2BIG)
+		return npuq_fail(-EBADMSG, "%s has more entries than a model of %zu bytes can",
+				 what, size);
 	if (ret != -EBADMSG)
 		return ret;
 	return npuq_fail(-EBADMSG, "%s is damaged or encrypted: its %zu bytes are not protobuf",
