@@ -62,10 +62,10 @@ void npuq_op_span_begin(struct npuq_run *run, struct npuq_shm_op *op)
 
 	if (unlikely(!session))
 		return;
-	op->traced_label = run->model ? label_op(run->model, session, op->op_index) : 0;
+	WRITE_ONCE(op->traced_label, run->model ? label_op(run->model, session, op->op_index) : 0);
 	if (unlikely(run->model && !op->traced_label))
 		return;
-	op->traced_begin = npuq_ticks(session);
+	WRITE_ONCE(op->traced_begin, npuq_ticks(session));
 	npuq_publish(&op->traced, session);
 }
 

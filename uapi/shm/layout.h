@@ -12,7 +12,7 @@
 #include "port.h"
 
 #define NPUQ_LAYOUT_MAGIC 0x7175706eU
-#define NPUQ_LAYOUT_VERSION 6
+#define NPUQ_LAYOUT_VERSION 7
 
 #define NPUQ_LINE 64
 #define __npuq_own_line __aligned(NPUQ_LINE)
@@ -358,6 +358,7 @@ struct npuq_shm_header {
 
 struct npuq_shm_record {
 	__u64 status; /* 0 if unused; else the record's id, above the slot that has claimed it */
+	__u32 tensors_pinned; /* for status, which may look while the record is rewritten */
 	__u32 pin_count;
 	__u32 pins[NPUQ_MAX_TENSORS + 1]; /* blocks */
 	struct npuq_record record;

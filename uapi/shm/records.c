@@ -20,11 +20,12 @@ struct npuq_shm_record *npuq_records_reserve(struct npuq_shm *shm)
 
 		if (READ_ONCE(slot->status))
 			continue;
-		memset(slot, 0, sizeof(*slot));
+		WRITE_ONCE(slot->pin_count, 0);
+		memset(&slot->record, 0, sizeof(slot->record));
 		slot->record.time_ns = npuq_wall_time();
 		return slot;
 	}
-	shm->records->dropped++;
+	WRITE_ONCE(shm->records->dropped, shm->records->dropped + 1);
 	return NULL;
 }
 
@@ -38,12 +39,13 @@ struct npuq_span npuq_records_pin(struct npuq_shm *shm, struct npuq_shm_record *
 		return (struct npuq_span){};
 	npuq_shm_block(shm, block)->users++;
 	slot->pins[count] = block;
-	slot->pin_count = count + 1;
+	WRITE_ONCE(slot->pin_count, count + 1);
 	return span;
 }
 
 void npuq_records_commit(struct npuq_shm *shm, struct npuq_shm_record *slot)
 {
+	WRITE_ONCE(slot->tensors_pinned, pin_count(slot) - !!slot->record.model.size);
 	slot->record.id = ++shm->records->last_id;
 	npuq_shm_recorded(shm, &slot->record);
 	npuq_cas(&slot->status, 0, status_of(slot->record.id, 0));
@@ -74,7 +76,7 @@ const struct npuq_record *npuq_records_claim(struct npuq_shm *shm)
 
 		if (!slot)
 			break;
-		id = READ_ONCE(slot->record.id);
+		id = READ_ONCE(slot->status) / NPUQ_MAX_MEMBERS;
 		if (id && npuq_cas(&slot->status, status_of(id, 0), status_of(id, shm->slot)))
 			return &slot->record;
 	}
@@ -136,6 +138,6 @@ void npuq_records_count(struct npuq_shm *shm, struct npuq_ioc_group_status *stat
 		if (!npuq_observe(&slot->status))
 			continue;
 		status->records_pending++;
-		status->tensors_pinned += pin_count(slot) - !!slot->record.model.size;
+		status->tensors_pinned += READ_ONCE(slot->tensors_pinned);
 	}
 }

@@ -5,16 +5,16 @@ void npuq_tracing_describe(const struct npuq_shm_op *op, __u64 session, struct n
 {
 	*span = (struct npuq_shm_span){
 		.kind = NPUQ_SPAN_OPERATOR,
-		.transaction_id = op->transaction_id,
-		.position = op->step,
-		.stream = op->stream,
-		.task = op->task,
+		.transaction_id = READ_ONCE(op->transaction_id),
+		.position = READ_ONCE(op->step),
+		.stream = READ_ONCE(op->stream),
+		.task = READ_ONCE(op->task),
 	};
 	for (__u32 i = npuq_op_operand_count(op); i--;)
-		span->bytes += op->operands[i].size;
+		span->bytes += READ_ONCE(op->operands[i].size);
 	if (session && npuq_observe(&op->traced) == session) {
-		span->begin = op->traced_begin;
-		span->label = op->traced_label;
+		span->begin = READ_ONCE(op->traced_begin);
+		span->label = READ_ONCE(op->traced_label);
 	}
 }
 
