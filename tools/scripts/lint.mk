@@ -14,7 +14,7 @@ flags_for = $(strip \
 	$(if $(filter runtime/% uapi/%,$(1)),$(private_flags)) \
 	$(if $(filter tools/%,$(1)),$(public_flags)) \
 	$(if $(filter tools/python/%,$(1)),$(python_flags)) \
-	$(if $(filter tests/selftests/%,$(1)),$(selftest_flags)) \
+	$(if $(filter tests/selftests/% tests/fuzz/%,$(1)),$(selftest_flags)) \
 	$(if $(filter tests/acl/%,$(1)),$(fake_acl_flags)) \
 	$(if $(filter tests/bench/%,$(1)),$(call bench_flags_for,$(1:tests/bench/%=%))))
 

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* What the fuzz targets share. Each uses what it has parsed, so that a bad result shows. */
+#ifndef NPUQ_FUZZ_H
+#define NPUQ_FUZZ_H
+
+#include "group/group_helpers.h"
+
+int LLVMFuzzerInitialize(int *argc, char ***argv);
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* Both take what a parser gave, which is null if it failed, and free it. */
+void use_dbg(struct npuq_dbg *dbg);
+void use_config(const struct npuq_dump_config *config);
+
+void use_tensor(const struct npuq_tensor *tensor);
+
+/* Output that goes nowhere. */
+FILE *sink(void);
+
+#endif

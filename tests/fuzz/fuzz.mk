@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: GPL-2.0-only OR MIT
+
+fuzz_targets := $(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard tests/fuzz/*_fuzz.c))
+FUZZ ?= $(fuzz_targets)
+FUZZ_SECONDS ?= 60
+fuzzed := $(O)/fuzz
+
+$(O)/obj/tests/fuzz/%.o: tests/fuzz/%.c | $(proto_sources) $(deps)/linux
+	@mkdir -p $(@D)
+	$(compile) $(selftest_flags) -fPIC -c -o $@ $<
+
+# With the library's objects, since a parser that takes bytes is often internal.
+$(O)/%_fuzz: $(O)/obj/tests/fuzz/%_fuzz.o $(O)/obj/tests/fuzz/fuzz.o \
+		$(O)/obj/tests/selftests/helpers.a $(lib_objects)
+	$(link) -fsanitize=fuzzer -o $@ $^ $(libs)
+
+$(O)/lib/keep_seeds.so: $(O)/obj/tests/fuzz/keep_seeds.o $(library)
+	$(link) -shared -o $@ $< $(call use_libnpuq,..)
+
+seed_tests := $(addprefix files/,config config_select dbg_command dbg_format dbg_generate dump_numpy \
+	dump_read dump_write om)
+
+# Without the samples. The tests' verdicts do not matter here.
+$(fuzzed)/seeds: $(O)/lib/keep_seeds.so $(O)/bin/npuq $(seed_tests:%=$(O)/selftests/%_test)
+	@rm -rf $@ && mkdir -p $(addprefix $@/,$(fuzz_targets))
+	@NPUQ_SAMPLES=/nonexistent NPUQ_SEEDS=$(abspath $@) LD_PRELOAD=$(abspath $<) \
+		tests/selftests/run seeds $(O) $(seed_tests) >$@.log
+
+.PHONY: check-fuzz check-limits
+check-fuzz: $(fuzzed)/seeds
+	@$(MAKE) O=$(fuzzed) CC=clang SANITIZE=address,undefined \
+		CFLAGS='-O1 -g -fsanitize=fuzzer-no-link' $(FUZZ:%=$(fuzzed)/%_fuzz)
+	@$(call report,$(call run_script,fuzz,tests/fuzz/run $(fuzzed) $(FUZZ_SECONDS) $(FUZZ)))
+
+check-limits: all
+	@$(call report,$(call run_script,limits,tools/scripts/in-scratch $(O) tests/fuzz/limits.py))
+
+check-deep: check-fuzz check-limits
