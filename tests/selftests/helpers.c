@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -93,4 +94,11 @@ uint64_t next_random(uint64_t *seed)
 	mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9;
 	mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111eb;
 	return mixed ^ mixed >> 31;
+}
+
+bool is_deep(void)
+{
+	const char *deep = getenv("NPUQ_DEEP");
+
+	return deep && !strcmp(deep, "1");
 }

@@ -26,6 +26,14 @@ struct run_result run_program(const char *const *argv);
 
 #define run_npuq(...) run_program((const char *const[]){ "npuq", __VA_ARGS__, NULL })
 
+/* Whether $NPUQ_DEEP asks for more than the quick slice. */
+bool is_deep(void);
+
+/* For what qemu-user does not emulate. */
+#define NEED_REAL_KERNEL()           \
+	if (getenv("NPUQ_EMULATED")) \
+	SKIP(return, "qemu-user differs from the kernel here")
+
 /* The next number of the repeatable sequence that @seed stands in. */
 uint64_t next_random(uint64_t *seed);
 

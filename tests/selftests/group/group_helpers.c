@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <dirent.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -304,12 +305,37 @@ void wait_until_asleep(pid_t task)
 	}
 }
 
+int count_entries(const char *folder)
+{
+	DIR *listing = opendir(folder);
+	int count = 0;
+
+	require(listing);
+	while (readdir(listing))
+		count++;
+	closedir(listing);
+	return count;
+}
+
 void *shared_memory(size_t size)
 {
 	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
 	require(memory != MAP_FAILED);
 	return memory;
+}
+
+int64_t time_allowed(int64_t quick_ns)
+{
+#ifdef __SANITIZE_ADDRESS__
+	bool slow = true;
+#else
+	bool slow = getenv("NPUQ_GUEST");
+#endif
+
+	if (!is_deep())
+		return quick_ns;
+	return slow ? 10 * quick_ns : INT64_MAX;
 }
 
 int64_t now_ns(void)

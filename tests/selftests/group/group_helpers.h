@@ -113,8 +113,18 @@ void stop_child(struct child child);
 void resume_child(struct child child);
 void wait_until_asleep(pid_t task);
 
+/* With "." and "..". */
+int count_entries(const char *folder);
+#define count_descriptors(pid) (count_entries(textf("/proc/%d/fd", pid)) - 2)
+
 /* Zeros that stay shared across fork. */
 void *shared_memory(size_t size);
+
+/*
+ * How long a search that takes @quick_ns in the quick slice may go on. A deep one is unlimited,
+ * unless a guest or a sanitizer would make that hours.
+ */
+int64_t time_allowed(int64_t quick_ns);
 
 int64_t now_ns(void);
 void sleep_ns(int64_t ns);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* Creating, joining and leaving groups, and what that does to a process. */
-#include <dirent.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -24,18 +23,6 @@ static int try_open_with(const char *name, const struct npuq_group_opts *opts)
 	require(!ret == !!group);
 	npuq_group_close(group);
 	return ret;
-}
-
-static int count_entries(const char *folder)
-{
-	DIR *listing = opendir(folder);
-	int count = 0;
-
-	require(listing);
-	while (readdir(listing))
-		count++;
-	closedir(listing);
-	return count;
 }
 
 TEST_F(group, is_created_if_missing_unless_a_flag_says_otherwise)
@@ -358,9 +345,11 @@ TEST_F(group, the_library_leaves_no_handler_thread_descriptor_or_output)
 {
 	struct sigaction before[NSIG] = {}, after = {};
 	const char *output = scratch_path("output");
-	struct child child = fork_child();
+	struct child child;
 	int descriptors;
 
+	NEED_REAL_KERNEL();
+	child = fork_child();
 	if (!child.pid) {
 		require(freopen(output, "w", stdout) && dup2(STDOUT_FILENO, STDERR_FILENO) >= 0);
 		descriptors = count_entries("/proc/self/fd");

@@ -3,7 +3,6 @@
  * Messages of mixed sizes and lifetimes pass through several processes, while members and threads
  * come and go. Memory, descriptors and the largest possible allocation must stay level.
  */
-#include <dirent.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -223,18 +222,6 @@ static uint64_t private_kib(pid_t pid)
 	return kib;
 }
 
-static uint64_t count_descriptors(pid_t pid)
-{
-	DIR *folder = opendir(textf("/proc/%d/fd", pid));
-	uint64_t count = 0;
-
-	require(folder);
-	while (readdir(folder))
-		count++;
-	closedir(folder);
-	return count - 2;
-}
-
 static uint64_t largest_kib(struct npuq_group *group)
 {
 	uint64_t found = 0;
@@ -307,7 +294,7 @@ TEST_F_TIMEOUT(soak, memory_stays_level_and_fragmentation_does_not_creep, 30 * 2
 
 	trend = trend_of("descriptors", descriptors);
 	EXPECT_LE(trend.late, trend.early + 8);
-	/* A short run is all warm-up, and a sanitizer keeps freed memory back. */
+	/* A short run is all warm-up. */
 	if (seconds < SAMPLES)
 		return;
 	trend = trend_of("private KiB", memory);

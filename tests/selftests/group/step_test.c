@@ -3,17 +3,21 @@
 #include <dlfcn.h>
 #include <signal.h>
 #include <sys/ptrace.h>
+#include <sys/user.h>
 
 #include <kselftest_harness.h>
 
 #include "trigger_helpers.h"
 
-#define LONGEST (1000 * MS)
-#define MAX_INSTRUCTIONS 20000
-/* A larger prime, so that its multiples visit each instruction once. */
+#define LONGEST time_allowed(500 * MS)
+#define MAX_POINTS 50000
+/* Long loops would otherwise take nearly all the time. */
+#define MAX_VISITS 8
+#define MAX_CODE_SIZE (64 * MIB)
+/* A larger prime, so that its multiples visit each point once. */
 #define STRIDE 1000003
 #define BOTH (NPUQ_PRODUCER | NPUQ_CONSUMER)
-#define STEPPED(name) TEST_F_TIMEOUT(stepped, name, 120)
+#define STEPPED(name) TEST_F_TIMEOUT(stepped, name, 3600)
 
 GROUP_FIXTURE(stepped, MIB)
 
@@ -26,7 +30,13 @@ struct victim {
 struct scene {
 	enum npuq_queue_use use;
 	void (*act)(struct victim *victim);
+	/* These may be null. The victim runs the first before it acts, and then the test the second. */
+	void (*prepare)(struct victim *victim);
+	void (*disturb)(struct npuq_group *group);
 };
+
+/* How many calls of the scene have returned, where that decides what must remain. It is shared. */
+static volatile uint64_t *progress;
 
 static int stop_signal(struct child child)
 {
@@ -39,9 +49,11 @@ static int stop_signal(struct child child)
 /* Returns with the victim stopped just before it acts. */
 static struct child start_victim(const struct scene *scene)
 {
-	struct child child = fork_child();
 	struct victim victim;
+	struct child child;
 
+	progress = progress ?: shared_memory(sizeof(*progress));
+	child = fork_child();
 	if (child.pid) {
 		stop_signal(child);
 		return child;
@@ -51,10 +63,16 @@ static struct child start_victim(const struct scene *scene)
 	victim.queue = open_queue(victim.group, "rehearsal", .use = scene->use);
 	victim.run = open_conv_net(victim.group, OPTS(npuq_run_opts, .max_open = 1));
 	send_number(victim.group, victim.queue, 7);
+	if (scene->prepare)
+		scene->prepare(&victim);
 	scene->act(&victim);
 	while (stats_of(victim.queue).length)
 		receive_number(victim.queue);
+	close_queue(victim.queue);
 	victim.queue = open_queue(victim.group, "q", .use = scene->use);
+	if (scene->prepare)
+		scene->prepare(&victim);
+	*progress = 0;
 	require(!ptrace(PTRACE_TRACEME, 0, NULL, NULL));
 	kill(getpid(), SIGSTOP);
 	scene->act(&victim);
@@ -87,13 +105,15 @@ struct remains {
 	uint64_t lost;
 	uint64_t queued;
 	uint64_t writer_position;
+	uint64_t triggered;
+	uint64_t died_in_operator;
 };
 
 /* Checks and frees whatever is in the queue and the records, which must leave the group empty. */
-static struct remains clean_up(struct npuq_group *group, uint64_t lost_before)
+static struct remains clean_up(struct npuq_group *group)
 {
 	struct npuq_queue *queue = open_queue(group, "q");
-	struct remains remains = { .lost = status_of(group).mbufs_lost - lost_before,
+	struct remains remains = { .lost = status_of(group).mbufs_lost,
 				   .writer_position = stats_of(queue).writer_position };
 	struct npuq_record *record;
 
@@ -102,8 +122,11 @@ static struct remains clean_up(struct npuq_group *group, uint64_t lost_before)
 	while (!npuq_record_next(group, 0, &record)) {
 		require(has_pattern(npuq_record_bytes(group, record->tensors[0].bytes), TENSOR_SIZE,
 				    INPUT_PATTERN));
+		remains.triggered += record->cause == NPUQ_CAUSE_REQUEST;
+		remains.died_in_operator += record->cause == NPUQ_CAUSE_DEATH;
 		must(npuq_record_acknowledge(group, record));
 	}
+	require(!stats_of(queue).producers.exclusive && !stats_of(queue).producers.members);
 	close_queue(queue);
 	must(npuq_queue_remove(group, "q"));
 	require(is_empty(group));
@@ -118,65 +141,101 @@ static void *next_instruction(struct child child)
 	return (void *)info.instruction_pointer;
 }
 
-/* Runs the victim until it first gets to @instruction, or else to its end. */
-static void run_to(struct child child, void *instruction)
+/* Just before the victim runs an instruction, having run it @earlier_visits times. */
+struct point {
+	void *instruction;
+	unsigned int earlier_visits;
+};
+
+/* False if the victim got to its end instead. */
+static bool run_to_instruction(struct child child, void *instruction)
 {
 	long word = ptrace(PTRACE_PEEKTEXT, child.pid, instruction, NULL);
-
 #ifdef __x86_64__
-	word = (word & ~0xffL) | 0xcc;
+	long trap = (word & ~0xffL) | 0xcc;
 #else
 	/* Undefined, wherever instructions have four bytes. */
-	word |= 0xffffffffL;
+	long trap = word | 0xffffffffL;
 #endif
-	require(!ptrace(PTRACE_POKETEXT, child.pid, instruction, word));
+
+	require(!ptrace(PTRACE_POKETEXT, child.pid, instruction, trap));
 	require(!ptrace(PTRACE_CONT, child.pid, NULL, NULL));
-	stop_signal(child);
+	if (stop_signal(child) == SIGSTOP)
+		return false;
+	require(!ptrace(PTRACE_POKETEXT, child.pid, instruction, word));
+#ifdef __x86_64__
+	require(!ptrace(PTRACE_POKEUSER, child.pid, offsetof(struct user, regs.rip), instruction));
+#endif
+	return true;
 }
 
-/* Lists the library's instructions that the victim runs, each once. */
-static size_t list_instructions(struct child child, void **list)
+static bool run_to(struct child child, struct point point)
 {
+	for (unsigned int visit = 0; visit < point.earlier_visits; visit++)
+		if (!run_to_instruction(child, point.instruction) || !step(child))
+			return false;
+	return run_to_instruction(child, point.instruction);
+}
+
+/* Lists the points in the library that the victim passes, as far as there is time. */
+static size_t list_points(struct child child, struct point *list)
+{
+	uint8_t *visits = calloc(MAX_CODE_SIZE, 1);
+	int64_t started = now_ns();
 	Dl_info library, its;
 	size_t count = 0;
 
-	require(dladdr(npuq_version(), &library));
-	while (step(child)) {
-		size_t at = 0;
+	require(visits && dladdr(npuq_version(), &library));
+	while (now_ns() - started < LONGEST && step(child)) {
+		char *instruction = next_instruction(child);
+		size_t offset = instruction - (char *)library.dli_fbase;
 
-		list[count] = next_instruction(child);
-		while (list[at] != list[count])
-			at++;
-		if (at == count && dladdr(list[at], &its) && its.dli_fbase == library.dli_fbase)
-			require(++count < MAX_INSTRUCTIONS);
+		if (offset >= MAX_CODE_SIZE || visits[offset] == MAX_VISITS ||
+		    !dladdr(instruction, &its) || its.dli_fbase != library.dli_fbase)
+			continue;
+		list[count] = (struct point){ instruction, visits[offset]++ };
+		require(++count < MAX_POINTS);
 	}
+	free(visits);
 	return count;
 }
 
-/* Kills at as many of the scene's instructions as there is time for, spread over all of them. */
-static bool survives_kills(struct npuq_group *group, struct scene scene,
-			   bool (*is_right)(struct remains remains))
+/* In a new group each time, so that the victim takes the same path. */
+static struct child set_scene(const struct scene *scene, struct npuq_group **group)
 {
-	static void *instructions[MAX_INSTRUCTIONS];
-	struct child child = start_victim(&scene);
-	size_t count = list_instructions(child, instructions);
+	struct child child;
+
+	end_test();
+	*group = create_group(MIB);
+	child = start_victim(scene);
+	if (scene->disturb)
+		scene->disturb(*group);
+	return child;
+}
+
+/* Kills at as many of the scene's points as there is time for, spread over all of them. */
+static bool survives_kills(struct scene scene, bool (*is_right)(struct remains remains))
+{
+	static struct point points[MAX_POINTS];
+	struct npuq_group *group;
+	struct child child = set_scene(&scene, &group);
+	size_t count = list_points(child, points), reached = 0, round;
 	int64_t started = now_ns();
 
-	kill_child(child);
-	clean_up(group, 0);
-	for (size_t round = 0; round < count && now_ns() - started < LONGEST; round++) {
-		uint64_t lost = status_of(group).mbufs_lost;
+	for (round = 0; round < count && now_ns() - started < LONGEST; round++) {
 		size_t chosen = round * STRIDE % count;
 
-		child = start_victim(&scene);
-		run_to(child, instructions[chosen]);
+		child = set_scene(&scene, &group);
+		reached += run_to(child, points[chosen]);
 		kill_child(child);
-		if (!is_right(clean_up(group, lost))) {
-			fprintf(stderr, "# at instruction %zu of %zu\n", chosen, count);
+		if (!is_right(clean_up(group))) {
+			fprintf(stderr, "# at point %zu of %zu\n", chosen, count);
 			return false;
 		}
 	}
-	return count;
+	if (is_deep())
+		fprintf(stderr, "# killed at %zu of %zu points\n", reached, count);
+	return count && reached >= round * 9 / 10;
 }
 
 static void send_and_receive(struct victim *victim)
@@ -193,8 +252,7 @@ static bool is_in_one_place(struct remains remains)
 STEPPED(a_kill_on_the_data_path_leaves_the_message_in_one_place)
 {
 	NEED_PTRACE();
-	EXPECT_TRUE(survives_kills(self->group, (struct scene){ BOTH, send_and_receive },
-				   is_in_one_place));
+	EXPECT_TRUE(survives_kills((struct scene){ BOTH, send_and_receive }, is_in_one_place));
 }
 
 static void send_with_position(struct victim *victim)
@@ -210,8 +268,7 @@ static bool position_follows_message(struct remains remains)
 STEPPED(a_kill_never_parts_the_writers_position_from_its_message)
 {
 	NEED_PTRACE();
-	EXPECT_TRUE(survives_kills(self->group,
-				   (struct scene){ NPUQ_EXCLUSIVE_WRITER, send_with_position },
+	EXPECT_TRUE(survives_kills((struct scene){ NPUQ_EXCLUSIVE_WRITER, send_with_position },
 				   position_follows_message));
 }
 
@@ -234,29 +291,94 @@ static bool is_within_four_mbufs(struct remains remains)
 STEPPED(a_kill_under_the_lock_leaks_nothing)
 {
 	NEED_PTRACE();
-	EXPECT_TRUE(survives_kills(self->group, (struct scene){ BOTH, share_a_chain },
-				   is_within_four_mbufs));
+	EXPECT_TRUE(survives_kills((struct scene){ BOTH, share_a_chain }, is_within_four_mbufs));
 }
 
 static void run_an_operator(struct victim *victim)
 {
-	struct running_op running = begin_task(victim->group, victim->run, CONV_TASK);
+	struct running_op running;
 
+	running = begin_task(victim->group, victim->run, CONV_TASK);
+	*progress = 1;
 	npuq_mbuf_free(running.input);
+	*progress = 2;
 	must(npuq_op_end(&running.op));
+	*progress = 3;
 	npuq_mbuf_free(running.output);
 }
 
-static bool is_within_two_mbufs(struct remains remains)
+static bool is_recorded_while_open(struct remains remains)
 {
-	return remains.lost <= 2;
+	if (*progress == 1)
+		return remains.died_in_operator == 1 && !remains.lost;
+	return remains.died_in_operator <= (*progress < 3) && remains.lost <= 2;
 }
 
 STEPPED(a_kill_around_an_operator_leaves_right_bytes_or_no_record)
 {
 	NEED_PTRACE();
-	EXPECT_TRUE(survives_kills(self->group, (struct scene){ 0, run_an_operator },
-				   is_within_two_mbufs));
+	EXPECT_TRUE(survives_kills((struct scene){ 0, run_an_operator }, is_recorded_while_open));
+}
+
+static void fire_a_trigger(struct victim *victim)
+{
+	struct npuq_trigger_tensor tensor = {
+		{ NPUQ_INPUT, patterned_mbuf(victim->group, TENSOR_SIZE, INPUT_PATTERN) }
+	};
+
+	must(npuq_trigger(victim->group, OPTS(npuq_trigger_opts, .run = victim->run,
+					      .tensors = &tensor, .tensor_count = 1)));
+	*progress = 1;
+	npuq_mbuf_free(tensor.operand.mbuf);
+}
+
+/* The rehearsal has left one too. */
+static bool has_the_record_once_fired(struct remains remains)
+{
+	return remains.triggered >= 1 + *progress && remains.triggered <= 2;
+}
+
+STEPPED(a_kill_in_a_trigger_leaves_a_whole_record_or_none)
+{
+	NEED_PTRACE();
+	EXPECT_TRUE(survives_kills((struct scene){ 0, fire_a_trigger }, has_the_record_once_fired));
+}
+
+static void acknowledge(struct victim *victim)
+{
+	struct npuq_record *record;
+
+	must(npuq_record_next(victim->group, 0, &record));
+	*progress = 1;
+	must(npuq_record_acknowledge(victim->group, record));
+}
+
+static bool keeps_the_record_until_acknowledged(struct remains remains)
+{
+	return remains.triggered == 1 || (!remains.triggered && *progress);
+}
+
+STEPPED(a_killed_collector_leaves_the_record_to_the_next)
+{
+	NEED_PTRACE();
+	EXPECT_TRUE(survives_kills((struct scene){ 0, acknowledge, fire_a_trigger },
+				   keeps_the_record_until_acknowledged));
+}
+
+static void join_and_leave(struct victim *victim)
+{
+	struct npuq_group *group = join_group();
+	struct npuq_queue *queue = open_queue(group, "q", .use = NPUQ_EXCLUSIVE_WRITER);
+
+	new_mbuf(group, 8);
+	close_queue(queue);
+	close_group(group);
+}
+
+STEPPED(a_kill_while_joining_or_leaving_leaks_nothing)
+{
+	NEED_PTRACE();
+	EXPECT_TRUE(survives_kills((struct scene){ 0, join_and_leave }, is_in_one_place));
 }
 
 static void do_nothing(struct victim *victim)
@@ -371,14 +493,21 @@ static void take_the_lock(struct victim *victim)
 	npuq_mbuf_free(new_mbuf(victim->group, MIB / 4));
 }
 
-/* Leaves the victim stopped with the allocator's lock, once its mbuf shows. */
-static struct child stop_with_the_lock(struct npuq_group *group)
+/* The victim of take_the_lock() has the lock when its mbuf shows. */
+static void *step_until_allocated(struct npuq_group *group, struct child victim)
 {
-	struct child victim = start_victim(&(struct scene){ .act = take_the_lock });
 	uint64_t before = status_of(group).mbufs_in_use;
 
 	while (status_of(group).mbufs_in_use == before)
 		require(step(victim));
+	return next_instruction(victim);
+}
+
+static struct child stop_with_the_lock(struct npuq_group *group)
+{
+	struct child victim = start_victim(&(struct scene){ .act = take_the_lock });
+
+	step_until_allocated(group, victim);
 	return victim;
 }
 
@@ -397,6 +526,56 @@ STEPPED(a_member_stopped_with_the_lock_holds_up_only_the_allocator)
 	EXPECT_EQ(0, npuq_mbuf_free_batch(&large, 1));
 	kill_child(victim);
 	EXPECT_TRUE(is_empty(self->group));
+}
+
+static void load_up(struct victim *victim)
+{
+	static bool rehearsed;
+
+	if (rehearsed) {
+		send_with_position(victim);
+		begin_task(victim->group, victim->run, CONV_TASK);
+		must(npuq_mbuf_append(new_mbuf(victim->group, 8), new_mbuf(victim->group, 8)));
+	}
+	rehearsed = true;
+}
+
+/* Kills a queue's exclusive writer inside an operator, with a chain and the lock in its hands. */
+static void kill_another(struct npuq_group *group)
+{
+	static struct point with_the_lock;
+	struct child child =
+		start_victim(&(struct scene){ NPUQ_EXCLUSIVE_WRITER, take_the_lock, load_up });
+	uint64_t before = status_of(group).mbufs_in_use;
+
+	if (with_the_lock.instruction)
+		require(run_to(child, with_the_lock));
+	else
+		with_the_lock.instruction = step_until_allocated(group, child);
+	require(status_of(group).mbufs_in_use > before);
+	kill_child(child);
+}
+
+static void recover(struct victim *victim)
+{
+	status_of(victim->group);
+}
+
+/* An interrupted recovery may record an operator, or count an mbuf, once more. */
+static bool is_recovered(struct remains remains)
+{
+	return remains.queued == 1 && remains.writer_position == 500 &&
+	       remains.died_in_operator >= 1 && remains.died_in_operator <= 2 &&
+	       remains.lost >= 2 && remains.lost <= 3;
+}
+
+STEPPED(a_kill_during_recovery_leaves_it_to_the_next)
+{
+	NEED_PTRACE();
+	if (uses_module(self->group))
+		SKIP(return, "the module does the recovery");
+	EXPECT_TRUE(survives_kills((struct scene){ .act = recover, .disturb = kill_another },
+				   is_recovered));
 }
 
 /* Cleaning up after a death inside an operator needs the lock, which is busy for a moment. */

@@ -11,10 +11,9 @@
 #define SIZE MIB
 #define PRODUCERS 3
 #define WORKERS 6
-#define MAX_MESSAGES (1 << 20)
-#define ROUNDS 400
-#define LONGEST (1500 * MS)
-#define STRESS(name) TEST_F_TIMEOUT(stress, name, 120)
+#define MAX_MESSAGES (1 << 26)
+#define ROUNDS (is_deep() ? 10000 : 400)
+#define STRESS(name) TEST_F_TIMEOUT(stress, name, 3600)
 
 GROUP_FIXTURE(stress, SIZE)
 
@@ -112,8 +111,7 @@ static void produce(struct worker *worker)
 				  PATIENCE));
 		ledger->accepted[index][number] = true;
 	}
-	while (!worker->quota && !ledger->finish)
-		sleep_ns(MS);
+	require(worker->quota || ledger->finish);
 }
 
 /* Each consumer must see each producer's messages in order. */
@@ -204,7 +202,11 @@ static void meddle(struct worker *worker)
 
 static bool goes_on(int round, int64_t started)
 {
-	return round < ROUNDS && now_ns() - started < LONGEST;
+	if (round < ROUNDS && now_ns() - started < time_allowed(1500 * MS))
+		return true;
+	if (is_deep())
+		fprintf(stderr, "# %d rounds\n", round);
+	return false;
 }
 
 static struct worker *pick_victim(struct worker *workers, unsigned int count, uint64_t *seed)
@@ -272,6 +274,72 @@ STRESS(threads_that_share_a_handle_get_each_message_once_and_in_order)
 		pthread_join(threads[i], NULL);
 	}
 	EXPECT_EQ(PRODUCERS * QUOTA, count_received());
+	EXPECT_TRUE(is_empty(self->group));
+}
+
+static void keep_peeking(struct worker *worker)
+{
+	while (!ledger->finish)
+		peek(worker);
+}
+
+static void keep_running_operators(struct worker *worker)
+{
+	struct npuq_run *run;
+	struct npuq_op op;
+
+	must(npuq_run_open(worker->group, NULL, OPTS(npuq_run_opts, .max_open = 2), &run));
+	for (uint32_t task = 0; !ledger->finish; task++) {
+		struct npuq_operand operand = { NPUQ_INPUT,
+						patterned_mbuf(worker->group, 200, task) };
+
+		must(npuq_op_begin(run, &(struct npuq_task){ .task = task }, &operand, 1, &op));
+		npuq_mbuf_free(operand.mbuf);
+		must(npuq_op_end(&op));
+	}
+	npuq_run_close(run);
+}
+
+/* However soon the operator ends, whatever is pinned must be that task's. */
+static void keep_triggering(struct worker *worker)
+{
+	struct npuq_record *record;
+
+	while (!ledger->finish) {
+		must(npuq_trigger_member(worker->group, npuq_group_member(worker->group), 0));
+		while (!npuq_record_next(worker->group, 0, &record)) {
+			const void *bytes =
+				npuq_record_bytes(worker->group, record->tensors[0].bytes);
+
+			require(!bytes || has_pattern(bytes, 200, record->op.task));
+			must(npuq_record_acknowledge(worker->group, record));
+		}
+		status_of(worker->group);
+	}
+}
+
+STRESS(threads_pin_only_what_they_asked_for_while_others_reuse_it)
+{
+	struct worker workers[] = { { produce },
+				    { consume },
+				    { keep_peeking },
+				    { keep_running_operators },
+				    { keep_triggering } };
+	struct npuq_queue *queue = open_queue(self->group, "q", .depth = 5);
+	pthread_t threads[ARRAY_SIZE(workers)];
+
+	ledger = shared_memory(sizeof(*ledger));
+	for (size_t i = 0; i < ARRAY_SIZE(workers); i++) {
+		workers[i] = (struct worker){ workers[i].work, i, i, 0, self->group, queue };
+		ASSERT_EQ(0, pthread_create(&threads[i], NULL, work_in_thread, &workers[i]));
+	}
+	sleep_ns((is_deep() ? 5000 : 500) * MS);
+	ledger->finish = true;
+	for (size_t i = 0; i < ARRAY_SIZE(workers); i++)
+		pthread_join(threads[i], NULL);
+	consume(&workers[1]);
+	EXPECT_LT(0, count_received());
+	EXPECT_EQ(0, count_missing());
 	EXPECT_TRUE(is_empty(self->group));
 }
 

@@ -1,0 +1,15 @@
+# SPDX-License-Identifier: GPL-2.0-only OR MIT
+
+# Runs without a sanitizer, which would multiply the instructions and hide the memory in use.
+NPUQ_SOAK_SECONDS ?= 3600
+
+.PHONY: check-kills check-soak
+check-kills: all $(O)/selftests/group/step_test $(O)/selftests/group/stress_test
+	@export NPUQ_DEEP=1 NPUQ_TEST_SECONDS=7200; \
+		$(call report,$(call run_build,kills,$(O),group/step group/stress))
+
+check-soak: all $(O)/selftests/group/soak_test
+	@export NPUQ_SOAK_SECONDS=$(NPUQ_SOAK_SECONDS) NPUQ_TEST_SECONDS=$$((2 * $(NPUQ_SOAK_SECONDS) + 300)); \
+		$(call report,$(call run_build,soak,$(O),group/soak))
+
+check-deep: check-kills check-soak
