@@ -40,6 +40,7 @@ $(foreach name,$(TESTS),$(if $(call tests_matching,$(name)),,$(error No test is 
 endif
 
 native_tests := $(filter-out kernel/%,$(chosen_tests))
+c_tests := $(filter-out python/%,$(native_tests))
 module_tests := $(filter-out files/% python/%,$(chosen_tests))
 host_tests := $(if $(wildcard /dev/npuq),$(module_tests))
 # Without uring_cmd only the kernel's interface differs.
@@ -57,8 +58,11 @@ sanitized-selftests: | $(deps)/linux
 
 guest-selftests: guest $(call programs_in,$(O),$(module_tests))
 
-run_directly = NPUQ_BACKEND=$(1) tests/selftests/run $(1) $(sanitized) $(2) || \
-	echo "$(hash)> broken $(1): the runner failed";
+# Takes a label, a build and tests.
+run_build = tests/selftests/run $(1) $(2) $(3) || echo "$(hash)> broken $(1): the runner failed";
+# Takes a name, and a command that prints TAP.
+run_script = echo '$(hash)> start $(1)'; $(2); echo "$(hash)> exit $$?";
+run_directly = NPUQ_BACKEND=$(1) $(call run_build,$(1),$(sanitized),$(2))
 run_in_guest = tests/vm/run -k $(1) -b $(O) -f tools/scripts/in-scratch -f tools/examples/demo.sh \
 	$(addprefix -f ,$(wildcard $(samples)) $(call programs_in,$(O),$(2))) \
 	tests/selftests/run linux-$(1) $(O) $(2) || printf '\n$(hash)> broken linux-$(1): the guest failed\n';
@@ -75,7 +79,7 @@ report = export NPUQ_SAMPLES='$(samples)'; { $(1) :; } 2>&1 | \
 	mawk -W interactive -f tests/selftests/report.awk
 
 check: sanitized-selftests guest-selftests
-	@$(call report,$(run_native) $(run_host) $(run_vm))
+	@$(call report,$(run_native) $(run_host) $(run_vm) $(if $(filter file,$(origin TESTS)),$(run_model)))
 
 check-native: sanitized-selftests
 	@$(call report,$(run_native))

@@ -383,6 +383,7 @@ TEST_F(engine, a_watcher_looks_only_after_its_layers_and_survives_unmapping)
 	uint8_t other[TENSOR_SIZE] = {};
 	struct npuq_op op;
 
+	NEED_REAL_KERNEL();
 	configure(WATCH("'layer': ['c'], 'watcher_nodes': ['a']"));
 	self->run = open_net(self->group, NULL);
 	run_steps(self->run, 0, 0);

@@ -202,6 +202,7 @@ FIXTURE_VARIANT_ADD(blocked, ring_enter){ SYS_io_uring_enter };
 
 FIXTURE_SETUP(blocked)
 {
+	NEED_REAL_KERNEL();
 	start_without_settings();
 	self->run = open_net(create_group(4 * MIB), NULL);
 	refuse_system_call(variant->system_call);
@@ -271,6 +272,7 @@ TEST_F(spool, a_forked_child_gets_writers_of_its_own)
 {
 	struct child child;
 
+	NEED_REAL_KERNEL();
 	configure(ONLY_B);
 	self->run = open_net(self->group, NULL);
 	dump_steps(self->run, 0, 0, TENSOR_SIZE);
