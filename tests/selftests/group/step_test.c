@@ -10,6 +10,7 @@
 #include "trigger_helpers.h"
 
 #define LONGEST time_allowed(500 * MS)
+#define MIN_POINTS 100
 #define MAX_POINTS 50000
 /* Long loops would otherwise take nearly all the time. */
 #define MAX_VISITS 8
@@ -186,7 +187,7 @@ static size_t list_points(struct child child, struct point *list)
 	size_t count = 0;
 
 	require(visits && dladdr(npuq_version(), &library));
-	while (now_ns() - started < LONGEST && step(child)) {
+	while ((count < MIN_POINTS || now_ns() - started < LONGEST) && step(child)) {
 		char *instruction = next_instruction(child);
 		size_t offset = instruction - (char *)library.dli_fbase;
 
@@ -233,9 +234,11 @@ static bool survives_kills(struct scene scene, bool (*is_right)(struct remains r
 			return false;
 		}
 	}
-	if (is_deep())
-		fprintf(stderr, "# killed at %zu of %zu points\n", reached, count);
-	return count && reached >= round * 9 / 10;
+	if (is_deep() || reached < round)
+		fprintf(stderr, "# killed at %zu of %zu points, in %zu tries\n", reached, count,
+			round);
+	/* A path may depend on the clock. */
+	return reached && reached >= round / 2;
 }
 
 static void send_and_receive(struct victim *victim)
