@@ -25,6 +25,7 @@ private_flags := $(public_flags) -I. -Iruntime -I$(O)/gen
 compile = $(CC) $(CPPFLAGS) $(warnings) $(sanitize) $(CFLAGS) -MMD -MP
 link = $(CC) $(sanitize) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed
 libs = $(shell $(PKG_CONFIG) --libs $(lib_packages)) -lm
+command_libs = $(libs) $(shell $(PKG_CONFIG) --libs ncursesw)
 # $(1) leads from the program's folder to $(O).
 use_libnpuq = -L$(O)/lib -lnpuq -Wl,-rpath,'$$ORIGIN/$(1)/lib'
 
@@ -59,16 +60,17 @@ $(O)/obj/tools/%.o: tools/%.c
 	@mkdir -p $(@D)
 	$(compile) $(public_flags) -c -o $@ $<
 
-$(O)/lib/$(SONAME): $(lib_objects)
+$(O)/lib/$(SONAME): runtime/libnpuq.map $(lib_objects)
 	@mkdir -p $(@D)
-	$(link) -shared -Wl,-soname,$(SONAME),-z,nodelete,-Bsymbolic-functions -o $@ $^ $(libs)
+	$(link) -shared -Wl,-soname,$(SONAME),-z,nodelete,-Bsymbolic-functions,--version-script=$< \
+		-o $@ $(lib_objects) $(libs)
 
 $(library): $(O)/lib/$(SONAME)
 	ln -sf $(SONAME) $@
 
 $(O)/bin/npuq: $(command_objects) $(library)
 	@mkdir -p $(@D)
-	$(link) -o $@ $(command_objects) $(call use_libnpuq,..) $(libs)
+	$(link) -o $@ $(command_objects) $(call use_libnpuq,..) $(command_libs)
 
 module_sources := Kbuild $(wildcard kmod/* uapi/*.h uapi/shm/* tests/vm/*.[ch])
 

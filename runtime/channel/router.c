@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* A router follows the group's routes, and gives its feeds their turns. */
 #include <poll.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -10,8 +9,6 @@
 
 /* Each look at a queue takes cache lines from whoever is at its other end. */
 #define BACK_OFF_NS 500
-#define YIELD_AFTER_NS 3000
-#define RECENT_WAKE_NS 100000
 /* How often to try for feeds that others have, and to see whether a change of routes is done. */
 #define CLAIM_RETRY_NS 200000000
 #define CHANGE_RETRY_NS 1000000
@@ -235,17 +232,9 @@ static int idle(struct npuq_router *router, int64_t timeout_ns, uint64_t start, 
 		return prepare_to_sleep(router) ? -EAGAIN : 0;
 	if (timeout_ns > 0 && waited >= timeout_ns)
 		return -ETIMEDOUT;
-	if (!npuq_spin_pays(router->group, start, waited))
-		return prepare_to_sleep(router) ?
-			       sleep_for(router,
-					 timeout_ns < 0 ? timeout_ns : timeout_ns - waited) :
-			       0;
-	/* With more stages than processors, one that we have woken may be waiting for ours. */
-	if (waited >= YIELD_AFTER_NS &&
-	    start < READ_ONCE(router->group->membership.wake_time) + RECENT_WAKE_NS)
-		sched_yield();
-	npuq_spin_until(start + waited + BACK_OFF_NS);
-	return 0;
+	if (npuq_spin(router->group, start, waited, BACK_OFF_NS) || !prepare_to_sleep(router))
+		return 0;
+	return sleep_for(router, timeout_ns < 0 ? timeout_ns : timeout_ns - waited);
 }
 
 int npuq_router_run(struct npuq_router *router, int64_t timeout_ns)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <poll.h>
+#include <sched.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 #define SPIN_NS 20000
 /* Long enough for a sleeper to get going. With less, two members take turns to sleep for ever. */
 #define SPIN_AFTER_WAKING_NS 100000
+#define YIELD_AFTER_NS 3000
 /* Even a call that must not wait outlasts a preempted holder of the lock. */
 #define LOCK_GRACE_NS 200000000
 
@@ -198,19 +200,24 @@ uint64_t npuq_spin_until(uint64_t time)
 	return now;
 }
 
-bool npuq_spin_pays(struct npuq_group *group, uint64_t start, uint64_t waited)
+bool npuq_spin(struct npuq_group *group, uint64_t start, uint64_t waited, uint32_t back_off_ns)
 {
 	uint64_t wake_time = READ_ONCE(group->membership.wake_time);
+	bool has_woken = start + waited < wake_time + SPIN_AFTER_WAKING_NS;
 
-	return waited < SPIN_NS ||
-	       (wake_time <= start && start + waited < wake_time + SPIN_AFTER_WAKING_NS);
+	if (waited >= SPIN_NS && !(has_woken && wake_time <= start))
+		return false;
+	/* With more stages than processors, the one that we woke may be waiting for ours. */
+	if (has_woken && waited >= YIELD_AFTER_NS)
+		sched_yield();
+	npuq_spin_until(start + waited + back_off_ns);
+	return true;
 }
 
-static bool should_spin(const struct npuq_wait *wait, uint64_t waited)
+static bool may_spin(const struct npuq_wait *wait)
 {
-	if (wait->phase == NPUQ_WAIT_WOKEN || wait->exported->request.event == NPUQ_EVENT_RECORDS)
-		return false;
-	return npuq_spin_pays(wait->group, wait->start, waited);
+	return wait->phase != NPUQ_WAIT_WOKEN &&
+	       wait->exported->request.event != NPUQ_EVENT_RECORDS;
 }
 
 int npuq_wait(struct npuq_wait *wait)
@@ -227,9 +234,8 @@ int npuq_wait(struct npuq_wait *wait)
 		return -ETIMEDOUT;
 	if (wait->phase == NPUQ_WAIT_ARMED)
 		return sleep_on_watch(wait, waited);
-	if (should_spin(wait, waited)) {
+	if (may_spin(wait) && npuq_spin(wait->group, wait->start, waited, wait->back_off_ns)) {
 		wait->phase = NPUQ_WAIT_SPINNING;
-		npuq_spin_until(wait->start + waited + wait->back_off_ns);
 		return 0;
 	}
 	ret = wait->has_watch ? 0 : take_watch(wait);

@@ -69,8 +69,8 @@ struct npuq_wait {
 int npuq_wait(struct npuq_wait *wait);
 /* The same after -ENOLCK, which it returns in the end. */
 int npuq_wait_for_lock(struct npuq_wait *wait);
-/* Whether a wait that began at @start should still spin, and not sleep. */
-bool npuq_spin_pays(struct npuq_group *group, uint64_t start, uint64_t waited);
+/* Spins for @back_off_ns, or returns false if the wait that began at @start should now sleep. */
+bool npuq_spin(struct npuq_group *group, uint64_t start, uint64_t waited, uint32_t back_off_ns);
 /* Returns the time that it is then. */
 uint64_t npuq_spin_until(uint64_t time);
 /* Call once, with the call's result, which it returns. */

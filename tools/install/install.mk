@@ -8,10 +8,6 @@ DATADIR ?= $(PREFIX)/share
 # Where the installed command looks for libnpuq first. Empty leaves that to the system.
 RUNPATH ?= $$ORIGIN/$(shell realpath -ms --relative-to='$(BINDIR)' '$(LIBDIR)')
 
-version_script := runtime/libnpuq.map
-$(O)/lib/$(SONAME): private libs += -Wl,--version-script=$(version_script)
-$(O)/lib/$(SONAME): private .EXTRA_PREREQS := $(version_script)
-
 # These are for recipes, and are quoted for the shell.
 to_bin = '$(DESTDIR)$(BINDIR)'
 to_lib = '$(DESTDIR)$(LIBDIR)'
@@ -52,10 +48,9 @@ install-library: all
 	$(call install_filled,tools/install/npuq.pc.in,$(to_lib)/pkgconfig/npuq.pc)
 
 # Linked anew, because the one in $(O) looks for the library in the build.
-install-command: private libs += $(shell $(PKG_CONFIG) --libs ncursesw)
 install-command: all
 	install -d $(to_bin)
-	$(link) -o $(to_bin)/npuq $(command_objects) -L$(O)/lib -lnpuq $(libs) \
+	$(link) -o $(to_bin)/npuq $(command_objects) -L$(O)/lib -lnpuq $(command_libs) \
 		$(if $(RUNPATH),-Xlinker -rpath='$(RUNPATH)')
 	chmod 755 $(to_bin)/npuq
 	$(install_data) tools/install/completion.bash $(to_data)/bash-completion/completions/npuq
