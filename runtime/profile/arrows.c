@@ -210,7 +210,7 @@ static void choose_shifts(const struct leeway *leeways, struct placing *placings
 		if (leeway.least > 0 || leeway.most < 0)
 			next->shift = leeway.least / 2 + leeway.most / 2;
 		for (uint32_t other = 0; other < count; other++) {
-			leeway = leeways[other * count + (next - placings)];
+			leeway = leeways[(size_t)other * count + (next - placings)];
 			if (leeway.known)
 				narrow(&placings[other].leeway,
 				       (uint64_t)leeway.least + next->shift,

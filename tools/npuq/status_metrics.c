@@ -122,11 +122,10 @@ static void end_sample(const struct metric *metric)
 		printf("} %" PRIu64 "\n", metric->value);
 }
 
-static void print_queue_metric(const struct npuq_status *status, size_t index)
+static void print_queue_metric(const struct npuq_status *status, struct metric metric, size_t index)
 {
 	for (const struct npuq_queue_status *queue = status->queues; queue; queue = queue->next) {
-		struct metric metric = queue_metrics(queue).each[index];
-
+		metric.value = queue_metrics(queue).each[index].value;
 		if (queue == status->queues)
 			print_heading(&metric);
 		start_sample(status, &metric);
@@ -135,14 +134,14 @@ static void print_queue_metric(const struct npuq_status *status, size_t index)
 	}
 }
 
-static void print_member_metric(const struct npuq_status *status, size_t index, uint32_t self)
+static void print_member_metric(const struct npuq_status *status, struct metric metric,
+				size_t index, uint32_t self)
 {
 	bool headed = false;
 
 	for (const struct npuq_member_status *member = status->members; member;
 	     member = member->next) {
-		struct metric metric = member_metrics(member).each[index];
-
+		metric.value = member_metrics(member).each[index].value;
 		if (member->id == self)
 			continue;
 		if (!headed)
@@ -188,10 +187,10 @@ void print_metrics(const struct npuq_status *status, uint32_t self)
 	}
 	metrics = queue_metrics(&(struct npuq_queue_status){});
 	for (size_t index = 0; metrics.each[index].name; index++)
-		print_queue_metric(status, index);
+		print_queue_metric(status, metrics.each[index], index);
 	metrics = member_metrics(&(struct npuq_member_status){});
 	for (size_t index = 0; metrics.each[index].name; index++)
-		print_member_metric(status, index, self);
+		print_member_metric(status, metrics.each[index], index, self);
 	for (const struct npuq_queue_status *queue = status->queues; queue; queue = queue->next) {
 		print_link_metric(status, queue->name, "sender", &queue->sender, &headed);
 		print_link_metric(status, queue->name, "receiver", &queue->receiver, &headed);

@@ -161,7 +161,7 @@ int trace_record(int argc, char **argv)
 		return status;
 	status = report_trace(trace, recorder.out, recorder.json);
 	fflush(stdout);
-	if (was_signalled())
+	if (!recorder.command || was_signalled())
 		return status;
 	reap_command(&recorder, 0);
 	return recorder.child_status ? fail("%s failed", recorder.command[0]) : status;

@@ -151,17 +151,16 @@ static bool screen_shows(const char *pattern)
 
 TEST_F_TIMEOUT(command, top_in_a_terminal, 60)
 {
+	static const char session[] =
+		"echo before; old=$(stty -g); LC_ALL=C.UTF-8 npuq top -i 100ms; echo \"status $?\";"
+		"test \"$old\" = \"$(stty -g)\" && echo restored; read line; trap : INT; npuq top -i 1h; echo \"again $?\"; sleep 60";
 	struct npuq_queue *queue = open_queue(self->group, "\303\251\033[2J\xff", .depth = 1);
 
 	start_traffic();
 	new_mbuf(self->group, 300 * KIB);
 	self->has_terminal = true;
-	ASSERT_EQ(
-		0,
-		tmux("new-session", "-d", "-x", "100", "-y", "30", "sh", "-c",
-		     "echo before; old=$(stty -g); LC_ALL=C.UTF-8 npuq top -i 100ms; echo \"status $?\";"
-		     "test \"$old\" = \"$(stty -g)\" && echo restored; sleep 60")
-			.status);
+	ASSERT_EQ(0,
+		  tmux("new-session", "-d", "-x", "100", "-y", "30", "sh", "-c", session).status);
 	EXPECT_TRUE(screen_shows(
 		"group *  \303\251\\x1b[[]2J\\xff\n* [1-9]* busy\n*   300K  *q quits*"));
 
@@ -178,6 +177,11 @@ TEST_F_TIMEOUT(command, top_in_a_terminal, 60)
 	tmux("resize-window", "-x", "100", "-y", "30");
 	tmux("send-keys", "q");
 	EXPECT_TRUE(screen_shows("*before\n*status 0\nrestored\n*"));
+
+	tmux("send-keys", "Enter");
+	EXPECT_TRUE(screen_shows("*q quits*"));
+	tmux("send-keys", "C-c");
+	EXPECT_TRUE(screen_shows("*again 0\n*"));
 }
 
 TEST_HARNESS_MAIN
