@@ -383,6 +383,13 @@ static const struct npuq_open_op *find_open_at_start(const struct npuq_tracer *t
 	return op;
 }
 
+/* Else the operator's span has been written already, or it began after the stop. */
+static bool is_open_in_trace(const struct npuq_tracer *tracer, uint32_t member,
+			     const struct npuq_shm_span *span)
+{
+	return span->begin || find_open_at_start(tracer, member, span);
+}
+
 static uint32_t label_of_fired(struct npuq_tracer *tracer, const struct npuq_shm_firing *firing)
 {
 	const struct npuq_open_op *op = find_open_at_start(tracer, firing->member, &firing->op);
@@ -408,7 +415,8 @@ static void add_firing(struct npuq_tracer *tracer, const struct npuq_shm_firing 
 			parts[part] =
 				npuq_trace_text(trace, npuq_label_of(trace, &span)->parts[part]);
 	}
-	if (firing->has_op && firing->cause == NPUQ_CAUSE_DEATH) {
+	if (firing->has_op && firing->cause == NPUQ_CAUSE_DEATH &&
+	    is_open_in_trace(tracer, firing->member, &firing->op)) {
 		span.kind = NPUQ_SPAN_OPERATOR;
 		span.outcome = NPUQ_OUTCOME_KILLED;
 		npuq_trace_add_span(trace, &span);
@@ -429,8 +437,7 @@ static void add_unfinished(struct npuq_tracer *tracer, const struct npuq_open_op
 {
 	struct npuq_shm_span span = op->span;
 
-	/* It began just after the stop. */
-	if (!span.begin && !find_open_at_start(tracer, op->member, &span))
+	if (!is_open_in_trace(tracer, op->member, &span))
 		return;
 	span.begin = time_at(tracer, span.begin);
 	span.end = time_at(tracer, UINT64_MAX);

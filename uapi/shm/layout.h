@@ -255,7 +255,7 @@ struct npuq_shm_firing {
 	__u32 pid;
 	char comm[NPUQ_COMM_SIZE];
 	__u64 has_op;
-	struct npuq_shm_span op; /* with no begin or label, unless it began in this session */
+	struct npuq_shm_span op; /* see npuq_tracing_describe() */
 	char op_name[NPUQ_FIRING_NAME_SIZE]; /* if the trigger brought one */
 };
 

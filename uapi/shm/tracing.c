@@ -12,10 +12,10 @@ void npuq_tracing_describe(const struct npuq_shm_op *op, __u64 session, struct n
 	};
 	for (__u32 i = npuq_op_operand_count(op); i--;)
 		span->bytes += READ_ONCE(op->operands[i].size);
-	if (session && npuq_observe(&op->traced) == session) {
+	if (session && npuq_observe(&op->traced) == session)
 		span->begin = READ_ONCE(op->traced_begin);
-		span->label = READ_ONCE(op->traced_label);
-	}
+	/* One that is left from an earlier session names nothing in this. */
+	span->label = READ_ONCE(op->traced_label);
 }
 
 void npuq_tracing_announce(struct npuq_shm *shm, const struct npuq_subject *subject)

@@ -11,7 +11,7 @@ void npuq_tracing_announce(struct npuq_shm *shm, const struct npuq_subject *subj
 /* Switches tracing off if the member in @slot is the tracer. */
 void npuq_tracing_release(struct npuq_shm *shm, __u32 slot);
 
-/* What is known of an operator that has not ended. It has a begin only if that was in @session. */
+/* What is known of an operator. It has a begin only while its span in @session is open. */
 void npuq_tracing_describe(const struct npuq_shm_op *op, __u64 session, struct npuq_shm_span *span);
 
 #endif

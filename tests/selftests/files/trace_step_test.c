@@ -94,6 +94,10 @@ TEST_F_TIMEOUT(stepped, a_kill_in_mid_write_keeps_no_chunk_and_spoils_no_span, 1
 		events = events_of(tracer);
 		EXPECT_STREQ("ok", event_text(event_named(events, "old", 0), "outcome"));
 		EXPECT_EQ(0, count_events(events, NPUQ_UNKNOWN_NAME));
+		if (count_events(events, "trigger: death"))
+			EXPECT_STRNE(NPUQ_UNKNOWN_NAME,
+				     event_text(event_named(events, "trigger: death", 0),
+						"operator"));
 		EXPECT_FALSE(any_lease_has(self->group, UINT64_MAX));
 		while (!npuq_record_next(self->group, 0, &record))
 			must(npuq_record_acknowledge(self->group, record));
