@@ -17,6 +17,7 @@
 #define SAMPLES 60
 #define KEPT_PER_LEVEL 4
 #define MAX_LEVELS 24
+#define RESIDENT "RssAnon:"
 #define SECOND (1000 * MS)
 
 GROUP_FIXTURE(soak, SIZE)
@@ -133,7 +134,8 @@ static void consume(struct worker *worker)
 
 	while ((mbuf = receive(worker->out))) {
 		int level = __builtin_ctzll(next_random(&worker->seed) | 1ULL << (levels - 1));
-		int at = level * KEPT_PER_LEVEL + next_random(&worker->seed) % KEPT_PER_LEVEL;
+		size_t at = (size_t)level * KEPT_PER_LEVEL +
+			    next_random(&worker->seed) % KEPT_PER_LEVEL;
 
 		check_and_free(kept[at]);
 		kept[at] = mbuf;
@@ -211,12 +213,13 @@ static void start(struct worker *worker, uint64_t seed)
 static uint64_t private_kib(pid_t pid)
 {
 	FILE *file = fopen(textf("/proc/%d/status", pid), "re");
-	unsigned long long kib = 0;
+	uint64_t kib = 0;
 	char line[256];
 
 	require(file);
-	while (fgets(line, sizeof(line), file) && sscanf(line, "RssAnon: %llu", &kib) != 1)
-		;
+	while (fgets(line, sizeof(line), file))
+		if (!strncmp(line, RESIDENT, strlen(RESIDENT)))
+			kib = strtoull(line + strlen(RESIDENT), NULL, 10);
 	fclose(file);
 	require(kib);
 	return kib;
@@ -288,8 +291,7 @@ TEST_F_TIMEOUT(soak, memory_stays_level_and_fragmentation_does_not_creep, 30 * 2
 		ASSERT_EQ(0, wait_child(workers[i].child));
 	TH_LOG("%lu messages, %lu MiB allocated, %lu visits", ledger->received, ledger->bytes / MIB,
 	       ledger->visits);
-	EXPECT_LT(0, ledger->sent);
-	EXPECT_EQ(ledger->sent, ledger->received);
+	EXPECT_TRUE(ledger->sent && ledger->sent == ledger->received);
 	EXPECT_TRUE(is_empty(self->group));
 
 	trend = trend_of("descriptors", descriptors);
@@ -312,8 +314,8 @@ TEST_F(soak, caches_do_not_scatter_lasting_mbufs_over_the_whole_group)
 	uint64_t seed = 1;
 
 	for (int i = 0; i < 30000; i++) {
-		size_t at =
-			__builtin_ctzll(next_random(&seed) | 1 << 7) * 32 + next_random(&seed) % 32;
+		size_t at = __builtin_ctzll(next_random(&seed) | 1 << 7) * 32UL +
+			    next_random(&seed) % 32;
 
 		mbuf = new_mbuf(self->group, next_random(&seed) % (128 * KIB));
 		ASSERT_EQ(0, npuq_enqueue(in, mbuf, 0));
