@@ -39,7 +39,9 @@ struct worker {
 
 static uint64_t setting(const char *name, uint64_t otherwise)
 {
-	return getenv(name) ? strtoull(getenv(name), NULL, 10) : otherwise;
+	const char *text = getenv(name);
+
+	return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
 /* Every power of two up to 256 KiB is as likely. One in 500 is too large to be cached. */
@@ -190,8 +192,6 @@ static void visit(struct worker *worker)
 
 static void start(struct worker *worker, uint64_t seed)
 {
-	void (*work)(struct worker * worker) = worker->work;
-
 	worker->child = fork_child();
 	if (worker->child.pid) {
 		hear(worker->child);
@@ -200,11 +200,11 @@ static void start(struct worker *worker, uint64_t seed)
 	worker->seed = seed;
 	worker->group = join_group();
 	worker->in = open_queue(worker->group, "in", .depth = 64,
-				.use = work == produce ? NPUQ_PRODUCER : NPUQ_HANGUP);
+				.use = worker->work == produce ? NPUQ_PRODUCER : NPUQ_HANGUP);
 	worker->out = open_queue(worker->group, "out", .depth = 64,
-				 .use = work == relay ? NPUQ_PRODUCER : NPUQ_HANGUP);
+				 .use = worker->work == relay ? NPUQ_PRODUCER : NPUQ_HANGUP);
 	tell(worker->child, 0);
-	work(worker);
+	worker->work(worker);
 	close_group(worker->group);
 	_exit(0);
 }
