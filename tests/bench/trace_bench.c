@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* What a span adds to a call, beside an LTTng-UST event; and how interning grows. */
 #include <err.h>
+#include <math.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +16,7 @@
 #define BURSTS 63
 /* So short that most are not preempted, and that none is lost however late the tracer is. */
 #define BURST_SPANS 2000
+#define BASELINE_TRIES 64
 #define NAME_SIZE 64
 #define PEER_SCRIPT "tests/bench/trace_lttng.sh"
 
@@ -107,9 +109,19 @@ static double measure_untraced(const struct bench_row *row, const struct bench_c
 	return time_bursts(row->data, -1);
 }
 
+/* The best of many, since a slow spell would flatter the span that it is subtracted from. */
+static double lowest_untraced(const struct work *work)
+{
+	double lowest = INFINITY;
+
+	for (unsigned int try = 0; try < BASELINE_TRIES; try++)
+		lowest = fmin(lowest, time_bursts(work, -1));
+	return lowest;
+}
+
 static double measure_span(const struct bench_row *row, const struct bench_contender *self)
 {
-	double untraced = time_bursts(row->data, -1), traced;
+	double untraced = lowest_untraced(row->data), traced;
 	int sockets[2], status;
 	pid_t tracer;
 
