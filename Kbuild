@@ -19,6 +19,8 @@ ifeq ($(CONFIG_IO_URING)$(call npuq-has,uring_cmd,fs.h)$(NPUQ_NO_URING_CMD),yy)
 ccflags-y += -DHAVE_URING_CMD
 ccflags-$(call npuq-has,io_uring_cmd,io_uring/cmd.h) += -DHAVE_URING_CMD_HEADER
 ccflags-$(call npuq-has,io_uring_sqe_cmd,$(npuq-uring-headers)) += -DHAVE_URING_CMD_SQE
+ccflags-$(call npuq-has,issue_flags,$(npuq-uring-headers)) += -DHAVE_URING_CMD_DONE_FLAGS
+ccflags-$(call npuq-has,io_uring_cmd_issue_blocking,io_uring/cmd.h) += -DHAVE_URING_CMD_COUNTS
 endif
 ccflags-$(call npuq-has,PG_kmemcg,page-flags.h) += -DHAVE_KMEMCG_PAGE_TYPE
 ccflags-$(call npuq-has,vm_flags_set,mm.h) += -DHAVE_VM_FLAGS_SET

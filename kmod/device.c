@@ -120,14 +120,16 @@ static int device_uring_cmd(struct io_uring_cmd *command, unsigned int issue_fla
 {
 	const struct npuq_uring_cmd *payload = npuq_uring_payload(command);
 	const struct operation *operation = find_operation(command->cmd_op);
+	int ret;
 
 	if (!operation || operation->needs & IOCTL)
 		return -ENOTTY;
 	/* The payload may still be in the ring, where the program can change it. */
 	if (READ_ONCE(payload->pad))
 		return -EINVAL;
-	return dispatch(command->file, operation, command->cmd_op,
-			u64_to_user_ptr(READ_ONCE(payload->arg)));
+	ret = dispatch(command->file, operation, command->cmd_op,
+		       u64_to_user_ptr(READ_ONCE(payload->arg)));
+	return npuq_uring_finish(command, ret, issue_flags);
 }
 #endif
 

@@ -21,6 +21,29 @@
 #define npuq_uring_payload(command) ((command)->cmd)
 #endif
 
+#ifdef HAVE_URING_CMD
+/*
+ * What ->uring_cmd() returns for @result. Linux 6.1 takes a count for a failure, and on a worker
+ * never completes the request, which then holds the ring, the file and the module for ever.
+ */
+static inline int npuq_uring_finish(struct io_uring_cmd *command, int result,
+				    unsigned int issue_flags)
+{
+#ifdef HAVE_URING_CMD_COUNTS
+	return result;
+#else
+	if (result <= 0)
+		return result;
+#ifdef HAVE_URING_CMD_DONE_FLAGS
+	io_uring_cmd_done(command, result, 0, issue_flags);
+#else
+	io_uring_cmd_done(command, result, 0);
+#endif
+	return -EIOCBQUEUED;
+#endif
+}
+#endif
+
 /* Before 5.11 a page that is charged to a cgroup is marked in its map count, so cannot be mapped. */
 #ifdef HAVE_KMEMCG_PAGE_TYPE
 #define NPUQ_GFP_UNMAPPABLE __GFP_ACCOUNT
