@@ -30,7 +30,7 @@ $(O)/module/%/npuq.ko: $(module_sources)
 	@touch $@
 
 # x86 forgives a misaligned atomic, and arm64 does not.
-$(O)/module/debug/npuq.ko: kbuild_checks = KCFLAGS=-fsanitize=alignment GCOV_PROFILE=$(COVERAGE)
+$(O)/module/debug/npuq.ko: kbuild_checks = KCFLAGS=-fsanitize=alignment
 
 guest_parts = $(deps)/busybox $(1:%=$(O)/module/%/npuq.ko)
 $(foreach kernel,$(sort 6.1 6.12 6.1-no-uring-cmd debug $(KERNELS)), \

@@ -123,7 +123,8 @@ TEST_F(device, a_death_is_noticed_while_a_child_and_a_ring_hold_the_file)
 
 TEST_F(device, each_user_has_a_limit)
 {
-	struct child child;
+	struct child child, neighbour;
+	const char *name;
 
 	ONLY_IN_A_GUEST();
 	write_setting(PARAMETERS "max_bytes_per_user", textf("%zu", 32 * MIB));
@@ -148,7 +149,11 @@ TEST_F(device, each_user_has_a_limit)
 		_exit(0);
 	}
 	hear(child);
-	EXPECT_EQ(0, create_and_leave(unique_group_name(), MIB));
+	name = unique_group_name();
+	neighbour = fork_child();
+	if (!neighbour.pid)
+		_exit(setuid(NOBODY - 1) || create_and_leave(name, MIB));
+	EXPECT_EQ(0, wait_child(neighbour));
 	tell(child, 0);
 	EXPECT_EQ(0, wait_child(child));
 	write_setting(PARAMETERS "max_bytes_per_user", "0");
