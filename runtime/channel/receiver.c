@@ -17,8 +17,6 @@ enum note {
 	/* The sender's queue, or 0 while the others are being changed. */
 	NOTE_ORIGIN,
 	NOTE_PAIRING,
-	/* The writer's position, less the position in the sender's queue. */
-	NOTE_OFFSET,
 	/* Every message after this one has come here. */
 	NOTE_START,
 };
@@ -31,6 +29,7 @@ enum hold {
 
 struct receiver {
 	struct npuq_channel channel;
+	/* The writer's position, less the position in the sender's queue. */
 	uint64_t offset;
 	/* Free places that the queue is known to have. */
 	uint64_t room;
@@ -62,13 +61,12 @@ static struct receiver *receiver_of(struct npuq_channel *channel)
 	return container_of(channel, struct receiver, channel);
 }
 
+/* The position is kept as the tally, since any other exclusive writer moves the writer's. */
 static int init(struct npuq_channel *channel)
 {
-	const __u64 *notes = npuq_channel_notes(channel);
-
-	if (notes[NOTE_ORIGIN])
+	if (npuq_channel_notes(channel)[NOTE_ORIGIN])
 		channel->stats.position =
-			npuq_ring_marked(&channel->queue->ring) - notes[NOTE_OFFSET];
+			npuq_ring_stopped_tally(&channel->queue->ring, NPUQ_PRODUCERS);
 	return 0;
 }
 
@@ -158,16 +156,19 @@ static void follow(struct receiver *receiver, const struct npuq_hello *hello)
 			report_doubt(channel);
 		npuq_publish(&notes[NOTE_ORIGIN], 0);
 		npuq_publish(&notes[NOTE_PAIRING], npuq_unique_id());
+	} else if (hello->consumed > channel->stats.position) {
+		npuq_channel_log(channel, NPUQ_LOG_WARNING,
+				 "messages %" PRIu64 " to %" PRIu64
+				 " will not come: they have left the sender's queue another way",
+				 channel->stats.position + 1, hello->consumed);
 	}
-	/* Another reader may have taken messages from the sender's queue meanwhile. */
 	if (!known || hello->consumed > channel->stats.position) {
 		npuq_publish(&notes[NOTE_START], hello->consumed);
-		npuq_publish(&notes[NOTE_OFFSET],
-			     npuq_ring_marked(&channel->queue->ring) - hello->consumed);
 		channel->stats.position = hello->consumed;
 	}
+	receiver->offset = npuq_ring_start_tally(&channel->queue->ring, NPUQ_PRODUCERS,
+						 channel->stats.position);
 	npuq_publish(&notes[NOTE_ORIGIN], hello->origin);
-	receiver->offset = notes[NOTE_OFFSET];
 }
 
 void npuq_receiver_welcome(struct npuq_channel *channel, struct npuq_link *link,

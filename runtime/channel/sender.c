@@ -67,6 +67,28 @@ static struct npuq_ring *ring_of(struct sender *sender)
 	return &sender->channel.queue->ring;
 }
 
+static struct npuq_positions after(uint64_t before, uint64_t last)
+{
+	return last > before ? (struct npuq_positions){ before + 1, last } :
+			       (struct npuq_positions){};
+}
+
+/* What another reader took after it was sent may now be on both hosts. */
+static void report_other_reader(struct npuq_channel *channel)
+{
+	struct npuq_channel_stats *stats = &channel->stats;
+	uint64_t sent = npuq_channel_notes(channel)[NOTE_SENT];
+
+	stats->maybe_repeated =
+		after(npuq_ring_stopped_tally(&channel->queue->ring, NPUQ_CONSUMERS),
+		      npuq_min(stats->position, sent));
+	if (stats->maybe_repeated.first)
+		npuq_channel_log(channel, NPUQ_LOG_WARNING,
+				 "in doubt: another reader took messages %" PRIu64 " to %" PRIu64
+				 ", which may have reached the receiver too",
+				 stats->maybe_repeated.first, stats->maybe_repeated.last);
+}
+
 static int init(struct npuq_channel *channel)
 {
 	struct sender *sender = sender_of(channel);
@@ -79,6 +101,8 @@ static int init(struct npuq_channel *channel)
 	if (!notes[NOTE_ORIGIN])
 		npuq_publish(&notes[NOTE_ORIGIN], npuq_unique_id());
 	sender->read = sender->begun = channel->stats.position = npuq_ring_head(ring_of(sender));
+	report_other_reader(channel);
+	npuq_ring_start_tally(ring_of(sender), NPUQ_CONSUMERS, channel->stats.position);
 	return 0;
 }
 
@@ -159,12 +183,6 @@ static int connect_to_receiver(struct sender *sender)
 	return 0;
 }
 
-static struct npuq_positions after(uint64_t before, uint64_t last)
-{
-	return last > before ? (struct npuq_positions){ before + 1, last } :
-			       (struct npuq_positions){};
-}
-
 static void report_doubt(struct npuq_channel *channel)
 {
 	struct npuq_channel_stats *stats = &channel->stats;
@@ -199,11 +217,9 @@ static int take_welcome(struct sender *sender, const struct npuq_reply *reply)
 	if (!reply->window || reply->window > channel->depth || reply->position < position)
 		return npuq_fail(-EBADMSG, "the receiver's welcome is malformed");
 	if (reply->position > npuq_max(position, notes[NOTE_SENT]))
-		return npuq_fail(
-			-ERANGE,
-			"the receiver claims message %" PRIu64
-			", which was never sent: its queue has had another exclusive writer",
-			reply->position);
+		return npuq_fail(-ERANGE,
+				 "the receiver claims message %" PRIu64 ", which was never sent",
+				 reply->position);
 	if (notes[NOTE_PAIRING] != reply->value) {
 		if (notes[NOTE_PAIRING])
 			report_doubt(channel);

@@ -12,7 +12,7 @@
 #include "port.h"
 
 #define NPUQ_LAYOUT_MAGIC 0x7175706eU
-#define NPUQ_LAYOUT_VERSION 7
+#define NPUQ_LAYOUT_VERSION 8
 
 #define NPUQ_LINE 64
 #define __npuq_own_line __aligned(NPUQ_LINE)
@@ -124,6 +124,13 @@ struct npuq_shm_link {
 	char peer[NPUQ_PEER_SIZE];
 };
 
+/* A count that moves with a side's position, but only for the exclusive member that starts it. */
+struct npuq_shm_tally {
+	__u64 running;
+	__u64 base; /* while it runs: the position, less the count */
+	__u64 count; /* otherwise */
+};
+
 struct npuq_shm_side {
 	struct npuq_shm_link link;
 	__u64 last_to_leave; /* its pid, above a bit that says whether it died */
@@ -132,6 +139,7 @@ struct npuq_shm_side {
 	__u64 departures;
 	__u64 deaths;
 	__u64 notes[4]; /* zeros at first; what the exclusive member leaves to the next one */
+	struct npuq_shm_tally tally;
 };
 
 /* The exclusive writer's position, valid once the queue has accepted this many messages. */

@@ -212,6 +212,32 @@ int npuq_ring_attach(struct npuq_ring *ring, enum npuq_side side_id, bool exclus
 	return -EBUSY;
 }
 
+static __u64 position_of(struct npuq_ring *ring, enum npuq_side side)
+{
+	return side == NPUQ_PRODUCERS ? npuq_ring_marked(ring) : npuq_ring_head(ring);
+}
+
+__u64 npuq_ring_start_tally(struct npuq_ring *ring, enum npuq_side side, __u64 count)
+{
+	struct npuq_shm_tally *tally = &ring->queue->sides[side].tally;
+	__u64 base = position_of(ring, side) - count;
+
+	npuq_publish(&tally->base, base);
+	npuq_publish(&tally->running, true);
+	return base;
+}
+
+/* Nobody else can move the position yet, so this may be cut short and repeated. */
+static void stop_tally(struct npuq_ring *ring, enum npuq_side side)
+{
+	struct npuq_shm_tally *tally = &ring->queue->sides[side].tally;
+
+	if (!npuq_observe(&tally->running))
+		return;
+	npuq_publish(&tally->count, position_of(ring, side) - READ_ONCE(tally->base));
+	npuq_publish(&tally->running, false);
+}
+
 void npuq_ring_detach(struct npuq_ring *ring, enum npuq_side side_id, __u32 slot, bool died)
 {
 	struct npuq_shm_side *side = &ring->queue->sides[side_id];
@@ -219,8 +245,10 @@ void npuq_ring_detach(struct npuq_ring *ring, enum npuq_side side_id, __u32 slot
 
 	if (exclusive && side_id == NPUQ_PRODUCERS)
 		npuq_ring_settle_marks(ring);
-	if (exclusive)
+	if (exclusive) {
+		stop_tally(ring, side_id);
 		WRITE_ONCE(side->link.since, 0);
+	}
 	if (npuq_members_has(&side->members, slot)) {
 		WRITE_ONCE(side->last_to_leave,
 			   (__u64)npuq_shm_member(ring->shm, slot)->pid << 1 | died);

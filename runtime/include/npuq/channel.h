@@ -173,7 +173,10 @@ struct npuq_channel_stats {
 	uint64_t refusals;
 	uint64_t link_time_ns;
 
-	/* How often the peer's queue was not the one before, and what the last time left in doubt. */
+	/*
+	 * How often the peer's queue was not the one before, and what the last time left in doubt.
+	 * Until then, maybe_repeated is what was sent and then taken by another reader.
+	 */
 	uint64_t peer_changes;
 	struct npuq_positions maybe_lost;
 	struct npuq_positions maybe_repeated;

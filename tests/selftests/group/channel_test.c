@@ -309,6 +309,97 @@ TEST_F(channel, goes_on_after_others_have_used_both_queues)
 	expect_numbers(self, 100, 100);
 	expect_numbers(self, 4, 5);
 	EXPECT_TRUE(ends_clean(self));
+	EXPECT_TRUE(was_logged("messages 3 to 3 will not come"));
+	EXPECT_FALSE(was_logged("in doubt"));
+}
+
+static void write_exclusively(pair *self, uint64_t number, uint64_t position)
+{
+	struct npuq_mbuf *message = new_mbuf(self->to.group, sizeof(number));
+	struct npuq_queue *writer;
+
+	memcpy(npuq_mbuf_data(message), &number, sizeof(number));
+	must(npuq_queue_open(self->to.group, "q",
+			     OPTS(npuq_queue_opts, .use = NPUQ_EXCLUSIVE_WRITER), &writer));
+	must(npuq_enqueue_at(writer, message, position, 0));
+	npuq_queue_close(writer);
+}
+
+TEST_F(channel, another_exclusive_writer_makes_it_skip_and_repeat_nothing)
+{
+	/* Of every five messages two arrive and three are only sent, before the writer comes. */
+	static const uint64_t positions[] = { 4, 0, 1000, UINT64_MAX };
+
+	for (uint64_t round = 0, before = 0; round < 4; round++, before += 5) {
+		link_up(self);
+		queue_up(self, before + 1, before + 2);
+		expect_numbers(self, before + 1, before + 2);
+		queue_up(self, before + 3, before + 5);
+		run_until(&self->from, NULL, SENDER.started == 5);
+		close_end(&self->from);
+		close_end(&self->to);
+		write_exclusively(self, 100, positions[round]);
+		/* A receiver that never links must pass the position on too. */
+		open_receiver(self);
+		close_end(&self->to);
+		write_exclusively(self, 101, positions[round]);
+
+		link_up(self);
+		expect_numbers(self, 100, 101);
+		expect_numbers(self, before + 3, before + 5);
+		EXPECT_TRUE(ends_clean(self));
+		close_end(&self->from);
+		close_end(&self->to);
+	}
+	EXPECT_FALSE(was_logged("in doubt"));
+}
+
+TEST_F(channel, a_killed_receivers_position_outlasts_another_exclusive_writer)
+{
+	struct child receiver;
+
+	open_receiver(self);
+	close_end(&self->to);
+	receiver = start_channel(&self->to, NPUQ_RECEIVER, variant->transport, self->url,
+				 "/dev/null", (const char *[]){ NULL });
+	open_sender(self);
+	queue_up(self, 1, 2);
+	expect_numbers(self, 1, 2);
+	stop_child(receiver);
+	queue_up(self, 3, 5);
+	until(SENDER.started == 5);
+	kill_child(receiver);
+	write_exclusively(self, 100, 4);
+
+	open_receiver(self);
+	expect_numbers(self, 100, 100);
+	expect_numbers(self, 3, 5);
+	EXPECT_TRUE(ends_clean(self));
+}
+
+TEST_F(channel, says_what_another_reader_took_after_it_was_sent)
+{
+	struct npuq_queue *other;
+
+	link_up(self);
+	queue_up(self, 1, 2);
+	expect_numbers(self, 1, 2);
+	until(!SENDER.queued);
+	queue_up(self, 3, 5);
+	until(RECEIVER.position == 5);
+	close_end(&self->from);
+	queue_up(self, 6, 6);
+	other = open_queue(self->from.group, "q");
+	EXPECT_EQ(3, receive_number(other));
+	EXPECT_EQ(4, receive_number(other));
+	close_queue(other);
+
+	open_sender(self);
+	EXPECT_TRUE(was_logged("another reader took messages 3 to 4"));
+	EXPECT_EQ(3, SENDER.maybe_repeated.first);
+	EXPECT_EQ(4, SENDER.maybe_repeated.last);
+	expect_numbers(self, 3, 6);
+	EXPECT_TRUE(ends_clean(self));
 }
 
 TEST_F(channel, says_what_is_in_doubt_when_the_receivers_group_is_lost)
