@@ -103,11 +103,19 @@ static PyObject *view_block(struct block *block)
 			 (PyObject *)block);
 }
 
-static PyObject *view_first(struct message *message)
+/* Making an object may run a finalizer or another thread, which may close or send the message. */
+static PyObject *view_first(struct message *message, struct block *block)
 {
-	if (!message->array)
-		message->array = view_block(message->block);
-	return Py_XNewRef(message->array);
+	PyObject *array;
+
+	if (message->array)
+		return Py_NewRef(message->array);
+	Py_INCREF(block);
+	array = view_block(block);
+	if (message->block && !message->array)
+		message->array = Py_XNewRef(array);
+	Py_DECREF(block);
+	return array;
 }
 
 static PyObject *get_array(struct message *message, void *unused)
@@ -117,7 +125,7 @@ static PyObject *get_array(struct message *message, void *unused)
 	if (block && npuq_mbuf_chain_count(block->mbuf) > 1)
 		return PyErr_Format(PyExc_ValueError,
 				    "the message is a chain of mbufs; use its arrays");
-	return block ? view_first(message) : NULL;
+	return block ? view_first(message, block) : NULL;
 }
 
 static PyObject *view_part(struct block *first, unsigned int index)
@@ -137,16 +145,17 @@ static PyObject *view_part(struct block *first, unsigned int index)
 
 static PyObject *get_arrays(struct message *message, void *unused)
 {
-	struct block *block = block_of((PyObject *)message);
+	struct block *block = (struct block *)Py_XNewRef(block_of((PyObject *)message));
 	unsigned int count = block ? Py_MAX(npuq_mbuf_chain_count(block->mbuf), 1) : 0;
 	PyObject *arrays = block ? PyList_New(count) : NULL;
 
 	for (unsigned int i = 0; arrays && i < count; i++) {
-		PyObject *array = i ? view_part(block, i) : view_first(message);
+		PyObject *array = i ? view_part(block, i) : view_first(message, block);
 
 		if (!array || PyList_SetItem(arrays, i, array))
 			Py_CLEAR(arrays);
 	}
+	Py_XDECREF(block);
 	return arrays;
 }
 

@@ -3,8 +3,10 @@
 import asyncio
 import ctypes
 import errno
+import gc
 import os
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -259,3 +261,28 @@ def test_a_forked_child_is_refused_the_parents_handles_and_opens_its_own(group, 
             os._exit(0)
     os.waitpid(pid, 0)
     assert (queue.recv(0).array, message.array) == (3, [1])
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="collections no longer start within C")
+def test_a_message_closed_while_its_view_is_made_stays_alive(group):
+    message = group.copy(np.arange(5))
+    thresholds, kept = gc.get_threshold(), []
+
+    def close(phase, info):
+        message.close()
+
+    gc.collect()
+    gc.disable()
+    try:
+        # With no list to reuse, the next one starts a collection.
+        kept.extend([] for _ in range(200))
+        gc.set_threshold(1)
+        gc.callbacks.append(close)
+        gc.enable()
+        arrays = message.arrays
+    finally:
+        gc.callbacks.remove(close)
+        gc.set_threshold(*thresholds)
+    with pytest.raises(OSError):
+        message.array
+    assert arrays[0].tolist() == [0, 1, 2, 3, 4]
