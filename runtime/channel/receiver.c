@@ -269,15 +269,24 @@ static void trace_allocation(struct receiver *receiver, uint64_t id, uint64_t le
 						  .outcome = outcome });
 }
 
+/* What an mbuf takes of the group. */
+static uint64_t footprint(const struct npuq_shm *shm, uint64_t length)
+{
+	uint64_t room = npuq_align(length ?: 1, NPUQ_LINE);
+
+	return room <= shm->max_cached_size ? npuq_class_size(npuq_size_class(room)) : room;
+}
+
 static int allocate(struct receiver *receiver, uint64_t length, struct npuq_mbuf **mbuf)
 {
 	struct npuq_group *group = receiver->channel.endpoint->group;
 	uint64_t limit = npuq_shm_of(group)->shape.size;
+	uint64_t size = receiver->message_size + footprint(npuq_shm_of(group), length);
 	int ret;
 
 	if (npuq_is_traced(npuq_shm_of(group)) && !receiver->hold)
 		receiver->allocation = npuq_span_begin(npuq_shm_of(group));
-	if (receiver->message_size + length > limit) {
+	if (size > limit) {
 		trace_allocation(receiver, 0, length, -EMSGSIZE);
 		return refuse(receiver, NPUQ_REPLY_TOO_LARGE, limit);
 	}
@@ -287,7 +296,7 @@ static int allocate(struct receiver *receiver, uint64_t length, struct npuq_mbuf
 	if (ret)
 		return ret == -EAGAIN ? hold(receiver, HELD_FOR_MEMORY) : ret;
 	receiver->hold = NOT_HELD;
-	receiver->message_size += ALIGN(length, NPUQ_LINE);
+	receiver->message_size = size;
 	return 0;
 }
 

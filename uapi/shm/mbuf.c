@@ -10,20 +10,13 @@
 
 #define ALL_BATCHES ((1ULL << NPUQ_DEPOT_BATCHES) - 1)
 
-static __u64 class_size(__u32 size_class)
-{
-	__u32 shift = size_class > 16 ? (size_class - 9) / 8 : 0;
-
-	return (__u64)(size_class - 8 * shift) * NPUQ_LINE << shift;
-}
-
 void npuq_cache_init(struct npuq_shm *shm, struct npuq_cache *cache, __u32 seed)
 {
 	cache->favourite_batch = seed % NPUQ_DEPOT_BATCHES;
 	for (__u32 size_class = 0; size_class < NPUQ_SIZE_CLASSES; size_class++) {
 		struct npuq_cache_bin *bin = &cache->bins[size_class];
 		/* A batch is a small part of the group. */
-		__u64 batch = shm->shape.size / 16 / class_size(size_class ?: 1);
+		__u64 batch = shm->shape.size / 16 / npuq_class_size(size_class ?: 1);
 
 		bin->taken = 0;
 		bin->added = 0;
@@ -187,7 +180,7 @@ int npuq_shm_alloc(struct npuq_shm *shm, struct npuq_cache *cache, __u64 size, _
 	order.room = npuq_align(size ?: 1, npuq_max(align, NPUQ_LINE));
 	if (cache && order.room <= shm->max_cached_size) {
 		order.size_class = npuq_size_class(order.room);
-		order.room = class_size(order.size_class);
+		order.room = npuq_class_size(order.size_class);
 		mbuf = take_cached(shm, cache, order.room);
 	}
 	if (!mbuf)

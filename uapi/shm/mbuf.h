@@ -70,6 +70,13 @@ static inline __u32 npuq_size_class(__u64 size)
 	return 1 + 8 * shift + (lines >> shift);
 }
 
+static inline __u64 npuq_class_size(__u32 size_class)
+{
+	__u32 shift = size_class > 16 ? (size_class - 9) / 8 : 0;
+
+	return (__u64)(size_class - 8 * shift) * NPUQ_LINE << shift;
+}
+
 static inline __u64 *npuq_shm_transaction_id(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
 {
 	if (unlikely(READ_ONCE(mbuf->has_head)))

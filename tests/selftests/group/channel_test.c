@@ -461,6 +461,19 @@ TEST_F(channel, a_message_that_can_never_fit_stays_with_the_sender)
 	EXPECT_TRUE(is_empty(self->to.group));
 }
 
+TEST_F(channel, a_chain_that_fits_only_before_rounding_is_refused_too)
+{
+	struct npuq_mbuf *chain = new_mbuf(self->from.group, 33 * KIB);
+
+	for (int i = 1; i < 31; i++)
+		must(npuq_mbuf_append(chain, new_mbuf(self->from.group, 33 * KIB)));
+	self->to = new_host(MIB);
+	link_up(self);
+	must(npuq_enqueue(self->from.queue, chain, 0));
+	EXPECT_EQ(-EMSGSIZE, run_until_refused(&self->from, &self->to));
+	EXPECT_EQ(1, SENDER.queued);
+}
+
 TEST_F(channel, a_custom_id_needs_a_queue_that_allows_it)
 {
 	struct npuq_mbuf *mbuf = numbered_mbuf(self->from.group, 1);
