@@ -225,12 +225,17 @@ static bool survives_kills(struct scene scene, bool (*is_right)(struct remains r
 
 	for (round = 0; round < count && now_ns() - started < LONGEST; round++) {
 		size_t chosen = round * STRIDE % count;
+		struct remains remains;
 
 		child = set_scene(&scene, &group);
 		reached += run_to(child, points[chosen]);
 		kill_child(child);
-		if (!is_right(clean_up(group))) {
-			fprintf(stderr, "# at point %zu of %zu\n", chosen, count);
+		remains = clean_up(group);
+		if (!is_right(remains)) {
+			fprintf(stderr,
+				"# at point %zu of %zu: %lu lost, %lu queued, %lu records\n",
+				chosen, count, remains.lost, remains.queued,
+				remains.triggered + remains.died_in_operator);
 			return false;
 		}
 	}
@@ -564,12 +569,12 @@ static void recover(struct victim *victim)
 	status_of(victim->group);
 }
 
-/* An interrupted recovery may record an operator, or count an mbuf, once more. */
+/* An interrupted recovery may record an operator again, or count both parts of the chain again. */
 static bool is_recovered(struct remains remains)
 {
 	return remains.queued == 1 && remains.writer_position == 500 &&
 	       remains.died_in_operator >= 1 && remains.died_in_operator <= 2 &&
-	       remains.lost >= 2 && remains.lost <= 3;
+	       remains.lost >= 2 && remains.lost <= 4;
 }
 
 STEPPED(a_kill_during_recovery_leaves_it_to_the_next)
