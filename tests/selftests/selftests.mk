@@ -40,7 +40,8 @@ $(foreach name,$(TESTS),$(if $(call tests_matching,$(name)),,$(error No test is 
 endif
 
 native_tests := $(filter-out kernel/%,$(chosen_tests))
-c_tests := $(filter-out python/%,$(native_tests))
+# These need no interpreter or compiler that matches the build.
+c_tests := $(filter-out python/% files/install,$(native_tests))
 module_tests := $(filter-out files/% python/%,$(chosen_tests))
 host_tests := $(if $(wildcard /dev/npuq),$(module_tests))
 # Without uring_cmd only the kernel's interface differs.
