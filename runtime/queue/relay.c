@@ -89,12 +89,12 @@ static struct npuq_shm_mbuf *copy_bytes(struct npuq_shm *shm, struct npuq_cache 
 }
 
 static int make_copy(struct npuq_ring *ring, struct npuq_cache *cache,
-		     const struct npuq_front *front, bool is_only, struct npuq_shm_mbuf **copy)
+		     const struct npuq_front *front, struct npuq_shm_mbuf **copy)
 {
 	struct npuq_shm *shm = ring->shm;
 	int ret;
 
-	*copy = is_only ? copy_bytes(shm, cache, front->mbuf) : NULL;
+	*copy = copy_bytes(shm, cache, front->mbuf);
 	if (*copy) {
 		ret = still_waits(ring, front) ? 0 : -ESTALE;
 	} else {
@@ -198,7 +198,7 @@ int npuq_relay_pass(struct npuq_queue *from, const struct npuq_front *front,
 		*stuck = to[i];
 		if (is_full(&to[i]->ring))
 			return -EAGAIN;
-		ret = make_copy(ring, cache, front, count == 1, &copy);
+		ret = make_copy(ring, cache, front, &copy);
 		if (npuq_is_traced(ring->shm) && !ret && !npuq_relay_has_begun(from, front))
 			trace_taking(from, front, copy);
 		ret = ret ?: enqueue_copy(relay, progress, to[i], cache, copy);

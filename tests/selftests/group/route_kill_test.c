@@ -89,10 +89,11 @@ static bool can_attach(void)
 
 /* Steps a router through one message, and kills it after @writes of them. False if it had fewer. */
 static bool kill_after_writes(struct npuq_group *group, const struct npuq_route *route,
-			      struct npuq_queue *const *queues, int writes)
+			      struct npuq_queue *const *queues, int writes, size_t size)
 {
 	struct child child = fork_child();
 	struct npuq_router *router;
+	struct npuq_mbuf *mbuf;
 	uint64_t seen;
 	int status;
 
@@ -109,7 +110,9 @@ static bool kill_after_writes(struct npuq_group *group, const struct npuq_route 
 	hear(child);
 	send_number(group, *queues, 1);
 	require(waitpid(child.pid, &status, 0) == child.pid && WIFSTOPPED(status));
-	send_number(group, *queues, 2);
+	mbuf = new_mbuf(group, size);
+	*(uint64_t *)npuq_mbuf_data(mbuf) = 2;
+	must(npuq_enqueue(*queues, mbuf, PATIENCE));
 	for (seen = route_fingerprint(queues); writes;) {
 		require(!ptrace(PTRACE_SINGLESTEP, child.pid, NULL, NULL));
 		require(waitpid(child.pid, &status, 0) == child.pid && WIFSTOPPED(status));
@@ -128,12 +131,14 @@ static int kill_everywhere(struct npuq_group *group, const char *destinations, b
 {
 	struct npuq_queue *a = open_queue(group, "a"), *b = open_queue(group, "b");
 	struct npuq_queue *c = open_queue(group, "c");
+	/* Small messages are copied, and larger ones go by reference. */
+	size_t size = to_both ? KIB : sizeof(uint64_t);
 	bool more = true;
 	int writes = 0;
 
 	while (more) {
 		more = kill_after_writes(group, ROUTE("a", destinations),
-					 (struct npuq_queue *[]){ a, b, c, NULL }, ++writes);
+					 (struct npuq_queue *[]){ a, b, c, NULL }, ++writes, size);
 		/* The next router must tell without the evidence in the destinations. */
 		require(receive_number(b) == 1);
 		if (stats_of(b).length) {

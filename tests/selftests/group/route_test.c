@@ -96,7 +96,7 @@ TEST_F(route, keeps_chains_and_alignment)
 
 TEST_F(route, fans_out_by_reference)
 {
-	struct npuq_mbuf *mbuf = numbered_mbuf(self->group, 5);
+	struct npuq_mbuf *mbuf = new_mbuf(self->group, 513);
 	void *data = npuq_mbuf_data(mbuf);
 	QUEUE(a);
 	QUEUE(b);
