@@ -29,8 +29,9 @@ $(O)/module/%/npuq.ko: $(module_sources)
 		CONFIG_DEBUG_INFO_BTF_MODULES= $(kbuild_checks))
 	@touch $@
 
-# x86 forgives a misaligned atomic, and arm64 does not.
-$(O)/module/debug/npuq.ko: kbuild_checks = KCFLAGS=-fsanitize=alignment
+# x86 forgives a misaligned atomic, and arm64 does not. Trace events are misaligned by design.
+$(O)/module/debug/npuq.ko: kbuild_checks = KCFLAGS=-fsanitize=alignment \
+	CFLAGS_kmod/device.o=-fno-sanitize=alignment
 
 guest_parts = $(deps)/busybox $(1:%=$(O)/module/%/npuq.ko)
 $(foreach kernel,$(sort 6.1 6.12 6.1-no-uring-cmd debug $(KERNELS)), \
