@@ -321,6 +321,7 @@ TEST_F(group, handles_inherited_across_fork_fail_and_damage_nothing)
 
 static void use_everything(void)
 {
+	int threads = count_entries("/proc/self/task");
 	struct npuq_group *group = join_group();
 	struct npuq_queue *queue = open_queue(group, "q");
 	struct npuq_mbuf *mbuf;
@@ -335,7 +336,7 @@ static void use_everything(void)
 	must(npuq_run_open(group, NULL, OPTS(npuq_run_opts, .deadline_ns = MS), &run));
 	must(npuq_trigger(group, NULL));
 	must(npuq_collect(group, OPTS(npuq_collect_opts, .folder = scratch_folder()), MS, NULL));
-	require(count_entries("/proc/self/task") == 3);
+	require(count_entries("/proc/self/task") == threads);
 	npuq_run_close(run);
 	close_queue(queue);
 	close_group(group);
