@@ -135,6 +135,12 @@ static inline void npuq_shm_prefetch_for_writing(struct npuq_shm *shm, __u32 ind
 	npuq_prefetchw_data((char *)shm->header + READ_ONCE(shm->places[index]));
 }
 
+static inline void npuq_shm_prefetch_head(struct npuq_shm *shm, __u32 index)
+{
+	for (__u32 offset = 0; offset < sizeof(*shm->heads); offset += NPUQ_LINE)
+		prefetchw((char *)&shm->heads[index] + offset);
+}
+
 static inline __u32 npuq_bin_count(const struct npuq_cache_bin *bin)
 {
 	return bin->added - bin->taken;
@@ -148,9 +154,14 @@ static __always_inline __u64 npuq_cache_take(struct npuq_shm *shm, struct npuq_c
 	struct npuq_shm_mbuf *mbuf = &shm->mbufs[index];
 	__u32 serial = npuq_shm_next_serial(mbuf);
 
-	if (likely(npuq_bin_count(bin) > NPUQ_ALLOC_LOOKAHEAD))
-		npuq_shm_prefetch_for_writing(
-			shm, bin->mbufs[(taken + NPUQ_ALLOC_LOOKAHEAD) % NPUQ_CACHE_SIZE]);
+	if (likely(npuq_bin_count(bin) > NPUQ_ALLOC_LOOKAHEAD)) {
+		__u32 later = bin->mbufs[(taken + NPUQ_ALLOC_LOOKAHEAD) % NPUQ_CACHE_SIZE];
+
+		npuq_shm_prefetch_for_writing(shm, later);
+		/* If this one had a head last time, the next ones will likely get one. */
+		if (unlikely(READ_ONCE(mbuf->has_head)))
+			npuq_shm_prefetch_head(shm, later);
+	}
 	bin->taken = taken + 1;
 	if (!npuq_shm_seize(shm, mbuf, npuq_state(NPUQ_CACHED, size_class, 0), serial))
 		return 0;

@@ -178,6 +178,18 @@ static inline void npuq_ring_prefetch(struct npuq_ring *ring, __u64 position)
 	npuq_prefetch_data((char *)shm->header + READ_ONCE(shm->places[index]));
 }
 
+/* If one message has its id in its head, the next ones likely do too. */
+static inline void npuq_ring_prefetch_id(struct npuq_ring *ring, __u64 position)
+{
+	struct npuq_shm *shm = ring->shm;
+	__u32 index;
+
+	if (position >= READ_ONCE(ring->queue->scanned))
+		return;
+	index = READ_ONCE(*npuq_ring_slot(ring, position)) & NPUQ_INDEX_MASK;
+	prefetchw(&shm->heads[npuq_bound(index, shm->mbuf_count)].transaction_id);
+}
+
 /* Takes @mbuf if it still waits at @position, the head. The caller notifies the producers next. */
 static __always_inline bool npuq_ring_seize(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf,
 					    __u64 position, __u32 serial)
@@ -201,6 +213,8 @@ static __always_inline __u64 npuq_ring_pop_at(struct npuq_ring *ring, __u64 posi
 	if (unlikely(npuq_ring_fills(ring, slot, position) != 1))
 		return 0;
 	serial = npuq_shm_next_serial(mbuf);
+	if (unlikely(READ_ONCE(mbuf->has_head)))
+		npuq_ring_prefetch_id(ring, position + NPUQ_DEQUEUE_LOOKAHEAD);
 	return npuq_ring_seize(ring, mbuf, position, serial) ? npuq_handle(index, serial) : 0;
 }
 
