@@ -26,7 +26,7 @@ struct npuq_group_opts {
 	uint32_t flags;
 	/* Who may join, as for a file: it takes both read and write. Default 0600. */
 	uint32_t mode;
-	/* Bytes for mbuf data. Default 256 MiB; the tables take about a fifth more. */
+	/* Bytes for mbuf data. Default 256 MiB; the tables take about a quarter more. */
 	uint64_t size;
 	/* Default: one for every 4 KiB of size, at least 1,024 and at most 1,048,576. */
 	uint32_t max_mbufs;
