@@ -274,6 +274,7 @@ static bool streams(pair *self)
 
 TEST_F(calls, works_where_io_uring_is_blocked)
 {
+	NEED_REAL_KERNEL();
 	forbid(SYS_io_uring_enter);
 	EXPECT_TRUE(streams(self));
 	EXPECT_FALSE(endpoint_stats(self->to.endpoint).io_uring);

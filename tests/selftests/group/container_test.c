@@ -29,6 +29,7 @@ FIXTURE(container)
 
 FIXTURE_SETUP(container)
 {
+	NEED_REAL_KERNEL();
 	setenv("NPUQ_GROUP", unique_group_name(), 1);
 	must(npuq_group_open(NULL, OPTS(npuq_group_opts, .size = MIB, .mode = 0660), &self->group));
 	self->has_module = uses_module(self->group);
