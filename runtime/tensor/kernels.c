@@ -28,6 +28,7 @@
 #define max_doubles(v, most) pick_doubles((v) > (most), v, most)
 #define min_bytes(a, b) ((b) ^ (((a) ^ (b)) & (vbytes)((a) < (b))))
 #define max_bytes(a, b) ((b) ^ (((a) ^ (b)) & (vbytes)((a) > (b))))
+#define max_signed_bytes(a, b) ((b) ^ (((a) ^ (b)) & (vbytes)((vchar)(a) > (vchar)(b))))
 #define add_products(a, b) ((vint)(((vuint)((a) * (b)) & 0xffff) + ((vuint)((a) * (b)) >> 16)))
 
 /* Sparse cannot read vector C. */

@@ -20,6 +20,7 @@
 #define max_doubles _mm256_max_pd
 #define min_bytes(a, b) ((vbytes)_mm256_min_epu8((__m256i)(a), (__m256i)(b)))
 #define max_bytes(a, b) ((vbytes)_mm256_max_epu8((__m256i)(a), (__m256i)(b)))
+#define max_signed_bytes(a, b) ((vbytes)_mm256_max_epi8((__m256i)(a), (__m256i)(b)))
 #define add_products(a, b) ((vint)_mm256_madd_epi16((__m256i)(a), (__m256i)(b)))
 
 #include "tensor/vector_kernels.h"

@@ -18,6 +18,8 @@
 typedef uint8_t vnarrow VECTOR(VECTOR_BYTES / 4);
 typedef uint16_t vhalf VECTOR(VECTOR_BYTES / 2);
 typedef uint8_t vbytes VECTOR(VECTOR_BYTES);
+typedef int8_t vchar VECTOR(VECTOR_BYTES);
+typedef int16_t vshort VECTOR(VECTOR_BYTES);
 typedef uint16_t vwords VECTOR(VECTOR_BYTES);
 typedef int32_t vint VECTOR(VECTOR_BYTES);
 typedef uint32_t vuint VECTOR(VECTOR_BYTES);

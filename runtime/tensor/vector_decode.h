@@ -98,6 +98,70 @@ INLINE vfloat load_floats(enum npuq_encoding encoding, const void *data)
 	}
 }
 
+/*
+ * Four steps together yield a vector of finite E5M2 or E4M3 codes, out of order, which saves
+ * widening them. E4M3 is left 256 times too small.
+ */
+INLINE vfloat load_scaled(enum npuq_encoding encoding, const uint8_t *data, size_t step)
+{
+	vwords raised = ((const vwords *)data)[step / 4] << (step & 2 ? 0 : 8);
+	union {
+		vwords whole;
+		vhalf parts[2];
+	} halves = { raised & 0xff00 };
+
+	if (encoding == NPUQ_E4M3)
+		halves.whole = (vwords)((vshort)raised >> 1) & 0xbf80;
+	else if (!(step & 2))
+		halves.whole = raised;
+	return halves_to_floats(halves.parts[step & 1]);
+}
+
+/* The value of each code of an 8-bit float, as the top half of a float. */
+struct code_table {
+	uint16_t tops[256];
+};
+
+INLINE void fill_table(enum npuq_encoding encoding, struct code_table *table)
+{
+	vnarrow codes = {};
+
+	for (size_t lane = 0; lane < LANES; lane++)
+		codes[lane] = lane;
+	for (size_t i = 0; i < 256; i += LANES, codes += (uint8_t)LANES) {
+		vuint bits = (vuint)load_floats(encoding, &codes);
+
+		*(vhalf *)&table->tops[i] = __builtin_convertvector(bits >> 16, vhalf);
+	}
+}
+
+#ifndef look_up
+/* For every second byte of a vector, from the first or the one after it. */
+INLINE vwords look_up(const uint16_t table[256], const uint8_t *bytes, size_t odd)
+{
+	vwords found = {};
+
+#pragma GCC unroll 16
+	for (size_t i = 0; i < 2 * LANES; i++)
+		found[i] = table[bytes[2 * i + odd]];
+	return found;
+}
+#endif
+
+/* HIF8 costs less to look up than to decode. Four steps together yield a vector, out of order. */
+INLINE vfloat load_unordered(enum npuq_encoding encoding, const struct code_table *table,
+			     const uint8_t *data, size_t step)
+{
+	vuint tops;
+
+	if (encoding != NPUQ_HIF8)
+		return load_floats(encoding, data + step * LANES * npuq_encoding_bytes(encoding));
+	tops = (vuint)look_up(table->tops, data + step / 4 * VECTOR_BYTES, step / 2 % 2);
+	if (step % 2)
+		return (vfloat)(tops & 0xffff0000);
+	return (vfloat)(tops << 16);
+}
+
 /* One step's values. */
 struct doubles {
 	vdouble low, high;

@@ -21,6 +21,12 @@ INLINE void tally_extremes(struct npuq_tally *tally, long double least, long dou
 		tally->max = most;
 }
 
+INLINE void tally_float_extremes(struct npuq_tally *tally, vfloat least, vfloat most)
+{
+	tally_extremes(tally, min_lane(min_doubles(low_doubles(least), high_doubles(least))),
+		       max_lane(max_doubles(low_doubles(most), high_doubles(most))));
+}
+
 INLINE void prefetch_ahead(const uint8_t *data, size_t bytes)
 {
 #pragma GCC unroll 4
@@ -88,25 +94,30 @@ INLINE void add_stride(enum npuq_encoding encoding, const uint8_t *data, struct 
 	}
 }
 
-/* Widening is the costliest part, so a few values are added up as floats first. */
-INLINE void add_fold(enum npuq_encoding encoding, const uint8_t *data, struct tally_lanes *lanes)
+INLINE void add_widened(struct tally_lanes *lanes, vfloat sum, vfloat squares)
 {
-	vfloat sum = load_floats(encoding, data), squares = sum * sum;
+	lanes->sums[0] += low_doubles(sum);
+	lanes->sums[1] += high_doubles(sum);
+	lanes->squares[0] += low_doubles(squares);
+	lanes->squares[1] += high_doubles(squares);
+}
+
+/* Widening is the costliest part, so a few values are added up as floats first. */
+INLINE void add_fold(enum npuq_encoding encoding, const struct code_table *table,
+		     const uint8_t *data, struct tally_lanes *lanes)
+{
+	vfloat sum = load_unordered(encoding, table, data, 0), squares = sum * sum;
 
 	add_extremes(lanes, 0, sum);
 #pragma GCC unroll 8
 	for (size_t step = 1; step < FOLD / LANES; step++) {
-		vfloat v =
-			load_floats(encoding, data + step * LANES * npuq_encoding_bytes(encoding));
+		vfloat v = load_unordered(encoding, table, data, step);
 
 		sum += v;
 		squares += v * v;
 		add_extremes(lanes, step, v);
 	}
-	lanes->sums[0] += low_doubles(sum);
-	lanes->sums[1] += high_doubles(sum);
-	lanes->squares[0] += low_doubles(squares);
-	lanes->squares[1] += high_doubles(squares);
+	add_widened(lanes, sum, squares);
 }
 
 INLINE double sum_of_four(const vdouble v[4])
@@ -125,24 +136,23 @@ INLINE void tally_strides(enum npuq_encoding encoding, const uint8_t *data, size
 		.wide_most = doubles_of(-INFINITY),
 	};
 	size_t bytes = npuq_encoding_bytes(encoding), done = 0;
+	struct code_table table;
 	double sum;
 
+	if (encoding == NPUQ_HIF8 && count >= FOLD)
+		fill_table(encoding, &table);
 	for (; npuq_encoding_is_folded(encoding) && done + FOLD <= count; done += FOLD) {
 		prefetch_ahead(data + done * bytes, FOLD * bytes);
-		add_fold(encoding, data + done * bytes, &lanes);
+		add_fold(encoding, &table, data + done * bytes, &lanes);
 	}
 	for (; done < count; done += STRIDE) {
 		prefetch_ahead(data + done * bytes, STRIDE * bytes);
 		add_stride(encoding, data + done * bytes, &lanes);
 	}
-	if (!is_wide(encoding)) {
-		vfloat least = min_floats(lanes.least[0], lanes.least[1]);
-		vfloat most = max_floats(lanes.most[0], lanes.most[1]);
-
-		lanes.wide_least = min_doubles(low_doubles(least), high_doubles(least));
-		lanes.wide_most = max_doubles(low_doubles(most), high_doubles(most));
-	}
-	if (encoding < NPUQ_I64)
+	if (!is_wide(encoding))
+		tally_float_extremes(tally, min_floats(lanes.least[0], lanes.least[1]),
+				     max_floats(lanes.most[0], lanes.most[1]));
+	else if (encoding < NPUQ_I64)
 		tally_extremes(tally, min_lane(lanes.wide_least), max_lane(lanes.wide_most));
 	sum = sum_of_four(lanes.sums);
 	tally->sum += sum;
@@ -189,6 +199,58 @@ INLINE void tally_bytes(uint8_t flip, const uint8_t *data, struct npuq_tally *ta
 	tally->squares += (double)(square + flip * (flip * (int64_t)BLOCK - 2 * sum));
 }
 
+/* Of codes with a sign and a magnitude, these three include the least value and the greatest. */
+struct extreme_codes {
+	vbytes least, most, most_positive;
+};
+
+INLINE void add_extreme_codes(struct extreme_codes *extremes, vbytes codes)
+{
+	extremes->least = min_bytes(codes, extremes->least);
+	extremes->most = max_bytes(codes, extremes->most);
+	extremes->most_positive = max_signed_bytes(codes, extremes->most_positive);
+}
+
+/* One whole block of E5M2 or E4M3. Returns false, having added nothing, unless all is finite. */
+INLINE bool tally_finite_codes(enum npuq_encoding encoding, const uint8_t *data,
+			       struct npuq_tally *tally)
+{
+	const vbytes first = *(const vbytes *)data;
+	struct extreme_codes extremes = { first, first, first };
+	double scale = encoding == NPUQ_E4M3 ? 256 : 1;
+	struct tally_lanes lanes = { .least = { floats_of(INFINITY) },
+				     .most = { floats_of(-INFINITY) } };
+	vfloat total = {};
+
+	for (const uint8_t *end = data + BLOCK; data < end; data += FOLD) {
+		vfloat sum = load_scaled(encoding, data, 0), squares = sum * sum;
+
+		prefetch_ahead(data, FOLD);
+		add_extreme_codes(&extremes, ((const vbytes *)data)[0]);
+		add_extreme_codes(&extremes, ((const vbytes *)data)[1]);
+#pragma GCC unroll 8
+		for (size_t step = 1; step < FOLD / LANES; step++) {
+			vfloat v = load_scaled(encoding, data, step);
+
+			sum += v;
+			squares += v * v;
+		}
+		add_widened(&lanes, sum, squares);
+	}
+	for (size_t i = 0; i < sizeof(extremes); i += LANES) {
+		vfloat v = load_floats(encoding, (const uint8_t *)&extremes + i);
+
+		add_extremes(&lanes, 0, v);
+		total += v;
+	}
+	if (!isfinite(sum_lanes(low_doubles(total) + high_doubles(total))))
+		return false;
+	tally_float_extremes(tally, lanes.least[0], lanes.most[0]);
+	tally->sum += sum_of_four(lanes.sums) * scale;
+	tally->squares += sum_of_four(lanes.squares) * scale * scale;
+	return true;
+}
+
 /* A double would round these. The compiler vectorises the loop, given a constant @count. */
 INLINE void tally_long_extremes(bool is_signed, const uint8_t *data, size_t count,
 				struct npuq_tally *tally)
@@ -229,6 +291,9 @@ INLINE void tally_block(enum npuq_encoding encoding, const uint8_t *data, size_t
 		tally_bytes(encoding == NPUQ_I8 ? 0x80 : 0, data, tally);
 		return;
 	}
+	if ((encoding == NPUQ_E5M2 || encoding == NPUQ_E4M3) && count == BLOCK &&
+	    tally_finite_codes(encoding, data, tally))
+		return;
 	tally_strides(encoding, data, whole, tally);
 	if (rest)
 		tally_rest(encoding, data + whole * npuq_encoding_bytes(encoding), rest, tally);

@@ -197,6 +197,45 @@ TEST(nan_and_infinity_count_wherever_they_stand)
 	}
 }
 
+/* The first code that counts wrongly when it stands alone in a whole block of @other, or -1. */
+static long first_miscounted_code(enum npuq_dtype dtype, double (*value_of)(unsigned int code),
+				  uint8_t other)
+{
+	static uint8_t codes[16384];
+	const double others = sizeof(codes) - 1, usual = value_of(other);
+
+	for (size_t code = 0; code < 256; code++) {
+		double value = value_of(code), mean = (value + others * usual) / sizeof(codes);
+		double norm = sqrt(value * value + others * usual * usual);
+		struct npuq_stats stats;
+
+		memset(codes, other, sizeof(codes));
+		codes[code * 61] = code;
+		if (npuq_tensor_stats(ROW(dtype, codes, sizeof(codes)), NPUQ_ORDER_DEVICE,
+				      &stats) ||
+		    stats.min != fmin(value, usual) || stats.max != fmax(value, usual) ||
+		    stats.nan_count != (isnan(value) != 0) ||
+		    stats.negative_inf_count != (value == -INFINITY) ||
+		    stats.positive_inf_count != (value == INFINITY))
+			return (long)code;
+		/* Among zeros nothing is rounded. */
+		if (!other && !(same(stats.mean + 0.0, mean + 0.0) && same(stats.l2norm, norm)))
+			return (long)code;
+	}
+	return -1;
+}
+
+TEST(every_code_of_an_8_bit_float_counts_exactly)
+{
+	static const uint8_t others[] = { 0, 0x30, 0xb0 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
+		EXPECT_EQ(-1, first_miscounted_code(NPUQ_DT_FLOAT8_E5M2, e5m2, others[i]));
+		EXPECT_EQ(-1, first_miscounted_code(NPUQ_DT_FLOAT8_E4M3FN, e4m3, others[i]));
+		EXPECT_EQ(-1, first_miscounted_code(NPUQ_DT_HIFLOAT8, hif8, others[i]));
+	}
+}
+
 TEST(extremes_of_64_bit_integers_are_exact)
 {
 	static uint64_t values[LONG_COUNT];
