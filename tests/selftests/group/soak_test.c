@@ -295,7 +295,8 @@ TEST_F_TIMEOUT(soak, memory_stays_level_and_fragmentation_does_not_creep, 30 * 2
 	EXPECT_TRUE(is_empty(self->group));
 
 	trend = trend_of("descriptors", descriptors);
-	EXPECT_LE(trend.late, trend.early + 8);
+	/* A visit that is under way has about 15. */
+	EXPECT_LE(trend.late, trend.early + 32);
 	/* A short run is all warm-up. */
 	if (seconds < SAMPLES)
 		return;
