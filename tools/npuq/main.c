@@ -35,6 +35,13 @@ int main(int argc, char **argv)
 		printf("npuq %s\n", npuq_version());
 		return EXIT_SUCCESS;
 	}
+	/* Before the command, as after it. */
+	if (argc > 2 && (!strcmp(argv[1], "-g") || !strcmp(argv[1], "--group"))) {
+		if (setenv("NPUQ_GROUP", argv[2], true))
+			return fail("cannot choose the group: %m");
+		argc -= 2;
+		argv += 2;
+	}
 	argp_err_exit_status = EXIT_USAGE;
 	npuq_set_log(print_notice);
 	argv[0] = "npuq";

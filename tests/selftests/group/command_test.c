@@ -215,6 +215,15 @@ TEST_F(command, send_checks_every_file_before_it_sends_one)
 	EXPECT_EQ(-ENOENT, npuq_queue_remove(self->group, "typo"));
 }
 
+TEST_F(command, the_group_may_be_named_before_the_command)
+{
+	const char *name = textf("%s", getenv("NPUQ_GROUP"));
+
+	setenv("NPUQ_GROUP", "another", true);
+	EXPECT_HAS(run_npuq("-g", name, "status").out, name);
+	EXPECT_EQ(2, run_npuq("--group", name).status);
+}
+
 TEST_F(command, a_timeout_says_how_far_it_got)
 {
 	const char *file = scratch_file("file", "x", 1);
