@@ -6,6 +6,8 @@
 
 /* Fewer slow the small stream, and many more the large one. */
 #define BUFFERS 1024
+/* Messages that are written whole get no more memory than a group has. */
+#define WHOLE_POOL_SIZE (256 << 20)
 /* A ring holds one less than its size, which is a power of two. */
 #define RING_SIZE (BUFFERS << 1)
 
@@ -42,12 +44,13 @@ static void prepare(const struct job *job)
 {
 	/* An odd number of lines spreads the buffers' starts over the cache, as rte_mempool does. */
 	size_t stride = job->size | RTE_CACHE_LINE_SIZE;
+	size_t count = job->whole ? RTE_MIN((size_t)BUFFERS, WHOLE_POOL_SIZE / job->size) : BUFFERS;
 
 	for (enum side side = CLIENT; side < SIDES; side++) {
-		char *buffers = shared_memory(BUFFERS * stride);
+		char *buffers = shared_memory(count * stride);
 
 		links[side] = (struct link){ create_ring(), create_ring() };
-		for (size_t i = 0; i < BUFFERS; i++)
+		for (size_t i = 0; i < count; i++)
 			put(job, links[side].pool, buffers + i * stride);
 	}
 }

@@ -17,8 +17,11 @@
 
 static struct {
 	pthread_barrier_t barrier;
-	double figures[SIDES];
+	double figure;
+	uint64_t terms[SIDES * CROWD_PAIRS];
 } * shared;
+
+static unsigned int process, process_count;
 
 void *shared_memory(size_t size)
 {
@@ -43,6 +46,28 @@ bool fork_dependent(void)
 void meet(void)
 {
 	pthread_barrier_wait(&shared->barrier);
+}
+
+uint64_t sum_over_round(uint64_t value)
+{
+	uint64_t sum = 0;
+
+	shared->terms[process] = value;
+	meet();
+	for (unsigned int i = 0; i < process_count; i++)
+		sum += shared->terms[i];
+	meet();
+	return sum;
+}
+
+unsigned int own_pair(void)
+{
+	return process / SIDES;
+}
+
+bool in_guest(void)
+{
+	return getenv("NPUQ_GUEST");
 }
 
 static void write_setting(const char *path, const char *text)
@@ -80,8 +105,8 @@ static void isolate(void)
 		err(1, "mount");
 }
 
-/* The sides take the first two processors that the benchmark may use. */
-static void pin(enum side side)
+/* Takes one of the first two processors that the benchmark may use. */
+static void pin(unsigned int which)
 {
 	unsigned int passed = 0;
 	cpu_set_t set;
@@ -91,7 +116,7 @@ static void pin(enum side side)
 	if (CPU_COUNT(&set) < SIDES)
 		errx(1, "the benchmark needs two processors");
 	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-		if (CPU_ISSET(cpu, &set) && passed++ != side)
+		if (CPU_ISSET(cpu, &set) && passed++ != which)
 			CPU_CLR(cpu, &set);
 	if (sched_setaffinity(0, sizeof(set), &set))
 		err(1, "sched_setaffinity");
@@ -109,22 +134,30 @@ static bool run_round(const struct job *job, const struct transport *transport)
 	pthread_barrierattr_t attributes;
 
 	alarm(ROUND_TIMEOUT_S);
-	isolate();
+	if (!in_guest())
+		isolate();
+	process_count = job->pattern == CROWD ? SIDES * CROWD_PAIRS : SIDES;
 	pthread_barrierattr_init(&attributes);
 	pthread_barrierattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-	pthread_barrier_init(&shared->barrier, &attributes, SIDES);
+	pthread_barrier_init(&shared->barrier, &attributes, process_count);
 	if (transport->prepare)
 		transport->prepare(job);
 
-	for (enum side side = CLIENT; side < SIDES; side++) {
+	for (process = 0; process < process_count; process++) {
 		if (fork_dependent()) {
-			pin(side);
-			shared->figures[side] = transport->run(job, side);
+			enum side side = process % SIDES;
+			double figure;
+
+			/* In a crowd, each processor has clients and servers. */
+			pin((side + own_pair()) % SIDES);
+			figure = transport->run(job, side);
+			if (!process)
+				shared->figure = figure;
 			meet();
 			_exit(0);
 		}
 	}
-	for (enum side side = CLIENT; side < SIDES; side++)
+	for (unsigned int i = 0; i < process_count; i++)
 		if (!child_succeeded())
 			return false;
 	return true;
@@ -144,5 +177,5 @@ double measure_round(const struct bench_row *row, const struct bench_contender *
 		errx(1, "%s: %s failed or hung", row->name, contender->name);
 	while (wait(NULL) > 0)
 		;
-	return shared->figures[CLIENT];
+	return shared->figure;
 }

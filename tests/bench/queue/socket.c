@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/* A Unix stream socket, with blocking calls. */
+/* A Unix stream socket, with blocking calls. It cannot carry mixed sizes. */
 #include <sys/socket.h>
 
 #include "play.h"
 
 static int ends[SIDES], own_end;
+static char payload[HUGE_SIZE];
 
 static void prepare(const struct job *job)
 {
@@ -14,18 +15,18 @@ static void prepare(const struct job *job)
 
 INLINE void send_bytes(const struct job *job, uint64_t number)
 {
-	char payload[SMALL_SIZE];
+	ssize_t size = (ssize_t)job->size;
 
 	write_payload(job, payload, number);
-	if (send(own_end, payload, sizeof(payload), 0) != sizeof(payload))
+	if (send(own_end, payload, size, 0) != size)
 		err(1, "send");
 }
 
 INLINE uint64_t receive_bytes(const struct job *job)
 {
-	char payload[SMALL_SIZE];
+	ssize_t size = (ssize_t)job->size;
 
-	if (recv(own_end, payload, sizeof(payload), MSG_WAITALL) != sizeof(payload))
+	if (recv(own_end, payload, size, MSG_WAITALL) != size)
 		err(1, "recv");
 	return read_payload(job, payload);
 }
