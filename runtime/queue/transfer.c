@@ -202,14 +202,17 @@ static __always_inline bool is_plain(struct npuq_queue *queue, enum npuq_side si
 }
 
 static __attribute__((noinline)) int look_and_enqueue(struct npuq_queue *queue,
-						      struct npuq_mbuf *mbuf, int64_t timeout_ns)
+						      struct npuq_mbuf *mbuf, int64_t timeout_ns,
+						      bool paced)
 {
-	if (timeout_ns)
+	if (paced)
 		keep_pace(queue, NPUQ_PRODUCERS, READ_ONCE(queue->ring.queue->tail));
 	return give(queue, mbuf, timeout_ns, NULL);
 }
 
-int npuq_enqueue(struct npuq_queue *queue, struct npuq_mbuf *mbuf, int64_t timeout_ns)
+/* The later messages of a batch that may wait have no timeout, but are still @paced. */
+static __always_inline int enqueue_one(struct npuq_queue *queue, struct npuq_mbuf *mbuf,
+				       int64_t timeout_ns, bool paced)
 {
 	struct npuq_shm_mbuf *owned = npuq_mbuf_owned(queue->group, mbuf);
 	struct npuq_ring *ring = &queue->ring;
@@ -221,12 +224,17 @@ int npuq_enqueue(struct npuq_queue *queue, struct npuq_mbuf *mbuf, int64_t timeo
 	tail = npuq_observe(&ring->queue->tail);
 	limit = npuq_observe(&ring->queue->limit);
 	if (unlikely(tail >= limit))
-		return look_and_enqueue(queue, mbuf, timeout_ns);
+		return look_and_enqueue(queue, mbuf, timeout_ns, paced);
 	npuq_ring_prefetch_slots(ring, tail, limit);
 	if (unlikely(!npuq_ring_push_at(ring, owned, tail)))
 		return give(queue, mbuf, timeout_ns, NULL);
 	npuq_ring_notify(ring, NPUQ_CONSUMERS);
 	return 0;
+}
+
+int npuq_enqueue(struct npuq_queue *queue, struct npuq_mbuf *mbuf, int64_t timeout_ns)
+{
+	return enqueue_one(queue, mbuf, timeout_ns, timeout_ns);
 }
 
 static __always_inline int dequeue_at(struct npuq_queue *queue, int64_t timeout_ns,
@@ -242,9 +250,10 @@ static __always_inline int dequeue_at(struct npuq_queue *queue, int64_t timeout_
 }
 
 static __attribute__((noinline)) int look_and_dequeue(struct npuq_queue *queue, int64_t timeout_ns,
-						      struct npuq_mbuf **out, uint64_t head)
+						      struct npuq_mbuf **out, uint64_t head,
+						      bool paced)
 {
-	if (timeout_ns)
+	if (paced)
 		keep_pace(queue, NPUQ_CONSUMERS, head);
 	if (npuq_ring_is_filled(&queue->ring, head)) {
 		npuq_ring_scan(&queue->ring, head);
@@ -257,7 +266,8 @@ static __attribute__((noinline)) int look_and_dequeue(struct npuq_queue *queue, 
 	return failed(queue, NPUQ_CONSUMERS, -EAGAIN);
 }
 
-int npuq_dequeue(struct npuq_queue *queue, int64_t timeout_ns, struct npuq_mbuf **out)
+static __always_inline int dequeue_one(struct npuq_queue *queue, int64_t timeout_ns,
+				       struct npuq_mbuf **out, bool paced)
 {
 	uint64_t head, scanned;
 
@@ -267,16 +277,21 @@ int npuq_dequeue(struct npuq_queue *queue, int64_t timeout_ns, struct npuq_mbuf 
 	head = npuq_observe(&queue->ring.queue->head);
 	scanned = READ_ONCE(queue->ring.queue->scanned);
 	if (unlikely(head >= scanned))
-		return look_and_dequeue(queue, timeout_ns, out, head);
+		return look_and_dequeue(queue, timeout_ns, out, head, paced);
 	npuq_ring_prefetch_ahead(&queue->ring, head, scanned);
 	return dequeue_at(queue, timeout_ns, out, head);
+}
+
+int npuq_dequeue(struct npuq_queue *queue, int64_t timeout_ns, struct npuq_mbuf **out)
+{
+	return dequeue_one(queue, timeout_ns, out, timeout_ns);
 }
 
 int npuq_enqueue_batch(struct npuq_queue *queue, struct npuq_mbuf *const *mbufs, unsigned int count,
 		       int64_t timeout_ns)
 {
 	for (unsigned int done = 0; done < count; done++) {
-		int ret = npuq_enqueue(queue, mbufs[done], done ? 0 : timeout_ns);
+		int ret = enqueue_one(queue, mbufs[done], done ? 0 : timeout_ns, timeout_ns);
 
 		if (ret)
 			return done ? (int)done : ret;
@@ -288,7 +303,7 @@ int npuq_dequeue_batch(struct npuq_queue *queue, int64_t timeout_ns, struct npuq
 		       unsigned int count)
 {
 	for (unsigned int done = 0; done < count; done++) {
-		int ret = npuq_dequeue(queue, done ? 0 : timeout_ns, &out[done]);
+		int ret = dequeue_one(queue, done ? 0 : timeout_ns, &out[done], timeout_ns);
 
 		if (ret)
 			return done ? (int)done : ret;
