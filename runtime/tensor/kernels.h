@@ -50,7 +50,7 @@ static inline bool npuq_encoding_is_integer(enum npuq_encoding encoding)
 	return encoding >= NPUQ_I8;
 }
 
-/* Whether a tally adds eight values at a time as floats, which have 13 bits or more to spare. */
+/* Whether a tally adds a few values at a time as floats, which have 13 bits or more to spare. */
 static inline bool npuq_encoding_is_folded(enum npuq_encoding encoding)
 {
 	return encoding == NPUQ_F16 ||

@@ -204,11 +204,35 @@ struct extreme_codes {
 	vbytes least, most, most_positive;
 };
 
-INLINE void add_extreme_codes(struct extreme_codes *extremes, vbytes codes)
+struct float_sums {
+	vfloat values, squares;
+};
+
+INLINE struct float_sums add_sums(struct float_sums a, struct float_sums b)
 {
+	return (struct float_sums){ a.values + b.values, a.squares + b.squares };
+}
+
+INLINE struct float_sums sum_codes(enum npuq_encoding encoding, const uint8_t *data,
+				   struct extreme_codes *extremes)
+{
+	vbytes codes = *(const vbytes *)data;
+	vfloat a = load_scaled(encoding, data, 0), b = load_scaled(encoding, data, 1);
+	vfloat c = load_scaled(encoding, data, 2), d = load_scaled(encoding, data, 3);
+
 	extremes->least = min_bytes(codes, extremes->least);
 	extremes->most = max_bytes(codes, extremes->most);
 	extremes->most_positive = max_signed_bytes(codes, extremes->most_positive);
+	return (struct float_sums){ a + b + c + d, a * a + b * b + c * c + d * d };
+}
+
+/* Added in pairs, four of these are rounded no more often than the values of one add_fold(). */
+INLINE struct float_sums sum_fold(enum npuq_encoding encoding, const uint8_t *data,
+				  struct extreme_codes *extremes)
+{
+	prefetch_ahead(data, FOLD);
+	return add_sums(sum_codes(encoding, data, extremes),
+			sum_codes(encoding, data + VECTOR_BYTES, extremes));
 }
 
 /* One whole block of E5M2 or E4M3. Returns false, having added nothing, unless all is finite. */
@@ -222,20 +246,14 @@ INLINE bool tally_finite_codes(enum npuq_encoding encoding, const uint8_t *data,
 				     .most = { floats_of(-INFINITY) } };
 	vfloat total = {};
 
-	for (const uint8_t *end = data + BLOCK; data < end; data += FOLD) {
-		vfloat sum = load_scaled(encoding, data, 0), squares = sum * sum;
+	for (const uint8_t *end = data + BLOCK; data < end; data += 4 * FOLD) {
+		struct float_sums sums =
+			add_sums(add_sums(sum_fold(encoding, data, &extremes),
+					  sum_fold(encoding, data + FOLD, &extremes)),
+				 add_sums(sum_fold(encoding, data + 2 * FOLD, &extremes),
+					  sum_fold(encoding, data + 3 * FOLD, &extremes)));
 
-		prefetch_ahead(data, FOLD);
-		add_extreme_codes(&extremes, ((const vbytes *)data)[0]);
-		add_extreme_codes(&extremes, ((const vbytes *)data)[1]);
-#pragma GCC unroll 8
-		for (size_t step = 1; step < FOLD / LANES; step++) {
-			vfloat v = load_scaled(encoding, data, step);
-
-			sum += v;
-			squares += v * v;
-		}
-		add_widened(&lanes, sum, squares);
+		add_widened(&lanes, sums.values, sums.squares);
 	}
 	for (size_t i = 0; i < sizeof(extremes); i += LANES) {
 		vfloat v = load_floats(encoding, (const uint8_t *)&extremes + i);
