@@ -134,7 +134,7 @@ static _Noreturn void play(uint64_t seed, bool scribbles, struct tally *tally)
 
 static uint64_t rounds_for(bool scribbles)
 {
-	return (is_deep() ? DEEP_ROUNDS : QUICK_ROUNDS) * (scribbles ? 3 : 1);
+	return (is_deep() ? DEEP_ROUNDS : QUICK_ROUNDS) * (scribbles ? 3ULL : 1);
 }
 
 TEST_F_TIMEOUT(random, calls_harm_neither_the_kernel_nor_another_group, SECONDS)

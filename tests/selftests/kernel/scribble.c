@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <assert.h>
 #include "helpers.h"
 #include "queue/group.h"
 #include "scribble.h"
@@ -59,7 +60,7 @@ static __u64 *pick_word(struct npuq_shm *shm, uint64_t *seed)
 		{ &shm->heads[mbuf], sizeof(*shm->heads) },
 		{ &shm->blocks[mbuf], sizeof(*shm->blocks) },
 		{ base + shm->queues[entry].ring % shm->map_size, 64 * sizeof(__u64) },
-		{ base + header->runs[entry % 2].area % shm->map_size, 5 * NPUQ_LINE },
+		{ base + header->runs[entry % 2].area % shm->map_size, 5ULL * NPUQ_LINE },
 		{ base + header->runs[entry % 2].area % shm->map_size, npuq_run_area_size(2) },
 	};
 	size_t part = next_random(seed) % (sizeof(parts) / sizeof(parts[0]));
@@ -118,6 +119,7 @@ void multiply_first_run(struct npuq_group *group)
 	struct npuq_shm_run *runs = shm->header->runs;
 	struct npuq_shm_run_area *area = npuq_shm_at(shm, runs[0].area, 0);
 
+	assert(area);
 	memset(area->open, 0xff, sizeof(area->open));
 	for (uint32_t i = 0; i < runs[0].op_count; i++)
 		area->ops[i] = (struct npuq_shm_op){ .serial = i + 1,
