@@ -147,6 +147,16 @@ __u32 npuq_block_alloc(struct npuq_shm *shm, enum npuq_heap_id heap, __u64 size)
 	return index || heap == NPUQ_HEAP_DATA ? index : carve(shm, NPUQ_HEAP_DATA, size);
 }
 
+__u32 npuq_system_block_alloc(struct npuq_shm *shm, __u64 size)
+{
+	__u32 index = npuq_block_alloc(shm, NPUQ_HEAP_SYSTEM, size);
+
+	if (index)
+		return index;
+	npuq_shm_take_back(shm);
+	return npuq_block_alloc(shm, NPUQ_HEAP_SYSTEM, size);
+}
+
 void npuq_block_put(struct npuq_shm *shm, __u32 index)
 {
 	struct npuq_shm_block *block = npuq_shm_block(shm, index);

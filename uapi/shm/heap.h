@@ -18,6 +18,8 @@ void npuq_shm_unlock(struct npuq_shm *shm);
 
 /* A new block with one user, from @heap or else from the data heap. 0 if there is no room. */
 __u32 npuq_block_alloc(struct npuq_shm *shm, enum npuq_heap_id heap, __u64 size);
+/* The same for a block that no mbuf will have, taking cached mbufs back if it must. */
+__u32 npuq_system_block_alloc(struct npuq_shm *shm, __u64 size);
 void npuq_block_put(struct npuq_shm *shm, __u32 index);
 
 /* An unused mbuf, or null. It stays NPUQ_UNUSED until the caller publishes another state. */

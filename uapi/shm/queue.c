@@ -93,11 +93,7 @@ static int create(struct npuq_shm *shm, const struct npuq_ioc_queue_open *reques
 
 	if (id < 0)
 		return -ENFILE;
-	block = npuq_block_alloc(shm, NPUQ_HEAP_SYSTEM, size);
-	if (!block) {
-		npuq_shm_take_back(shm);
-		block = npuq_block_alloc(shm, NPUQ_HEAP_SYSTEM, size);
-	}
+	block = npuq_system_block_alloc(shm, size);
 	offset = READ_ONCE(npuq_shm_block(shm, block)->offset);
 	slots = npuq_shm_at(shm, offset, size);
 	if (!block || !slots)
