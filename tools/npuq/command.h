@@ -28,11 +28,46 @@ int fail_library(void);
 /* Reads an option's whole number, with an optional K, M, G or T, or exits with a usage error. */
 uint64_t parse_number(struct argp_state *state, const char *text, uint64_t min, uint64_t max);
 
+/* Reads a time such as 250ms, 1.5s or 2m, in nanoseconds, or exits with a usage error. */
+int64_t parse_duration(struct argp_state *state, const char *text);
+
+/* Above the keys that subcommands give their own options. */
+enum {
+	JSON_KEY = 0x300,
+	TIMEOUT_KEY
+};
+
+error_t parse_json_option(int key, char *arg, struct argp_state *state);
+error_t parse_timeout_option(int key, char *arg, struct argp_state *state);
+
+#define OPTION_ARGP(parser, ...) \
+	(&(const struct argp){ (const struct argp_option[]){ { __VA_ARGS__ }, {} }, parser })
+
+/*
+ * Children for argp, each with the subcommand's own words for --help. Inside a function they cannot
+ * be static. The inputs are a bool, and nanoseconds in an int64_t, by default NPUQ_FOREVER.
+ */
+#define JSON_ARGP(help) OPTION_ARGP(parse_json_option, "json", JSON_KEY, NULL, 0, help)
+#define TIMEOUT_ARGP(help) \
+	OPTION_ARGP(parse_timeout_option, "timeout", TIMEOUT_KEY, "TIME", 0, help)
+
+struct argument {
+	/* The usage error; null if the argument may be left out. */
+	const char *if_missing;
+	const char *text;
+};
+
+/* The argp child for a subcommand's one argument. Its input is a struct argument. */
+extern const struct argp argument_argp;
+
+int64_t monotonic_ns(void);
+
 /* Prints @json to stdout and releases it. Returns the exit status. */
 int print_json(json_t *json);
 
 /* A JSON string for any bytes: those that are not UTF-8 go through npuq_printable(). */
 json_t *json_text(const char *text, size_t length);
+json_t *json_c_string(const char *text);
 
 /* A JSON number, or from 2^63 on, where Jansson's end, a string of its digits. */
 json_t *json_count(uint64_t number);

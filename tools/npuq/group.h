@@ -8,7 +8,6 @@
 /* Keys of options without a short form. */
 enum {
 	OPTION_JSON = 0x100,
-	OPTION_TIMEOUT,
 	OPTION_OWN,
 };
 
@@ -38,8 +37,5 @@ int close_group(struct npuq_group *group, struct npuq_queue *queue, int status);
 /* Until close_group(), SIGINT and SIGTERM end the group's waits with -EINTR or -ECANCELED. */
 void cancel_on_signal(struct npuq_group *group);
 bool was_signalled(void);
-
-/* Reads a time such as 250ms, 1.5s or 2m, in nanoseconds, or exits with a usage error. */
-int64_t parse_duration(struct argp_state *state, const char *text);
 
 #endif

@@ -1,11 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-#include <ctype.h>
 #include <signal.h>
-#include <string.h>
 
 #include "group.h"
-
-#define LONGEST_DURATION_NS 4e18
 
 enum {
 	OPTION_SIZE = 0x200,
@@ -19,24 +15,6 @@ enum {
 
 static struct npuq_group *_Atomic cancellable;
 static volatile sig_atomic_t signalled;
-
-int64_t parse_duration(struct argp_state *state, const char *text)
-{
-	static const struct {
-		const char *name;
-		double ns;
-	} units[] = { { "ns", 1 }, { "us", 1e3 }, { "ms", 1e6 },  { "s", 1e9 },
-		      { "", 1e9 }, { "m", 60e9 }, { "h", 3600e9 } };
-	char *unit;
-	double number = strtod(text, &unit);
-
-	for (size_t i = 0; i < sizeof(units) / sizeof(*units); i++)
-		if (isdigit((unsigned char)*text) && !strcasecmp(unit, units[i].name) &&
-		    number * units[i].ns < LONGEST_DURATION_NS)
-			return (int64_t)(number * units[i].ns);
-	argp_error(state, "'%s' is not a time such as 250ms, 1.5s or 2m", text);
-	return 0;
-}
 
 static error_t parse_group_name(int key, char *arg, struct argp_state *state)
 {

@@ -30,6 +30,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	switch (key) {
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = &options->queue;
+		state->child_inputs[1] = &options->timeout_ns;
 		return 0;
 	case 'o':
 		options->folder = arg;
@@ -39,9 +40,6 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return 0;
 	case 'r':
 		options->raw = true;
-		return 0;
-	case OPTION_TIMEOUT:
-		options->timeout_ns = parse_duration(state, arg);
 		return 0;
 	case ARGP_KEY_END:
 		if (!options->folder)
@@ -173,20 +171,18 @@ int run_recv(int argc, char **argv)
 	static const struct argp_option known[] = {
 		{ "out", 'o', "DIR", 0, "The folder for the files, created if it is missing" },
 		{ "count", 'n', "N", 0, "Stop after N messages; default: at a signal" },
-		{ "timeout", OPTION_TIMEOUT, "TIME", 0,
-		  "Fail after waiting this long for a message" },
 		{ "raw", 'r', NULL, 0, "Write a tensor as its bare bytes, not as a .npy file" },
 		{},
 	};
-	static const struct argp_child children[] = { { &queue_argp }, {} };
-	static const struct argp argp = {
+	const struct argp_child children[] = {
+		{ &queue_argp }, { TIMEOUT_ARGP("Fail after waiting this long for a message") }, {}
+	};
+	const struct argp argp = {
 		known, parse_option, "QUEUE --out DIR",
 		"Write each message to a file; the names sort in the order of arrival. A message with a tensor description becomes a .npy file. The queue and its group are created if they are missing.",
 		children
 	};
-	struct options options = { .queue.queue.use = NPUQ_CONSUMER,
-				   .count = UINT64_MAX,
-				   .timeout_ns = NPUQ_FOREVER };
+	struct options options = { .queue.queue.use = NPUQ_CONSUMER, .count = UINT64_MAX };
 	uint64_t last = 0, received = 0;
 	struct npuq_group *group;
 	struct npuq_queue *queue;

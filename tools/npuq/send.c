@@ -22,9 +22,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	switch (key) {
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = &options->queue;
-		return 0;
-	case OPTION_TIMEOUT:
-		options->timeout_ns = parse_duration(state, arg);
+		state->child_inputs[1] = &options->timeout_ns;
 		return 0;
 	case 'r':
 		options->raw = true;
@@ -171,17 +169,18 @@ static int send_file(const char *path, const struct options *options, struct npu
 int run_send(int argc, char **argv)
 {
 	static const struct argp_option known[] = {
-		{ "timeout", OPTION_TIMEOUT, "TIME", 0, "Fail after waiting this long for room" },
 		{ "raw", 'r', NULL, 0, "Send a .npy file whole, like any other" },
 		{},
 	};
-	static const struct argp_child children[] = { { &queue_argp }, {} };
-	static const struct argp argp = {
+	const struct argp_child children[] = {
+		{ &queue_argp }, { TIMEOUT_ARGP("Fail after waiting this long for room") }, {}
+	};
+	const struct argp argp = {
 		known, parse_option, "QUEUE FILE...",
 		"Send each FILE as one message, creating the queue and its group if they are missing. A .npy file goes as its array, with its type and shape as the tensor description.",
 		children
 	};
-	struct options options = { .queue.queue.use = NPUQ_PRODUCER, .timeout_ns = NPUQ_FOREVER };
+	struct options options = { .queue.queue.use = NPUQ_PRODUCER };
 	struct npuq_group *group;
 	struct npuq_queue *queue;
 	int status, sent = 0;

@@ -15,17 +15,21 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
 	struct options *options = state->input;
 
-	if (key == ARGP_KEY_INIT)
+	switch (key) {
+	case ARGP_KEY_INIT:
 		state->child_inputs[0] = &options->group_name;
-	else if (key == OPTION_JSON)
-		options->json = true;
-	else if (key == OPTION_OWN)
+		state->child_inputs[1] = &options->json;
+		return 0;
+	case OPTION_OWN:
 		options->prometheus = true;
-	else if (key == ARGP_KEY_END && options->json && options->prometheus)
-		argp_error(state, "choose --json or --prometheus");
-	else
+		return 0;
+	case ARGP_KEY_END:
+		if (options->json && options->prometheus)
+			argp_error(state, "choose --json or --prometheus");
+		return 0;
+	default:
 		return ARGP_ERR_UNKNOWN;
-	return 0;
+	}
 }
 
 void print_reasons(FILE *to, const struct npuq_status *status, bool stuck)
@@ -124,12 +128,13 @@ static void print_status(const struct npuq_status *status, uint32_t self)
 int run_status(int argc, char **argv)
 {
 	static const struct argp_option known[] = {
-		{ "json", OPTION_JSON, NULL, 0, "Print JSON" },
 		{ "prometheus", OPTION_OWN, NULL, 0, "Print metrics in Prometheus's text format" },
 		{},
 	};
-	static const struct argp_child children[] = { { &group_name_argp }, {} };
-	static const struct argp argp = {
+	const struct argp_child children[] = { { &group_name_argp },
+					       { JSON_ARGP("Print JSON") },
+					       {} };
+	const struct argp argp = {
 		known, parse_option, NULL,
 		"Show a group's queues and members, who holds what, and why a queue is stuck.",
 		children

@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-#include <string.h>
-
 #include "status.h"
 
 struct field {
@@ -31,7 +29,7 @@ static json_t *link_json(const struct npuq_link_status *link)
 {
 	if (!link->url[0])
 		return json_null();
-	return json_pack("{so ss so}", "url", json_words(link->url), "state",
+	return json_pack("{so ss so}", "url", json_c_string(link->url), "state",
 			 link_state_name(link->state), "age_ns", json_count(link->age_ns));
 }
 
@@ -53,15 +51,14 @@ static json_t *queue_json(const struct npuq_queue_status *queue)
 		{},
 	};
 
-	return with_numbers(json_pack("{so sb sb so so sb ss? so so}", "name",
-				      json_text(queue->name, strlen(queue->name)), "overwrite",
-				      stats->policy & NPUQ_QUEUE_OVERWRITE, "custom_ids",
-				      stats->policy & NPUQ_QUEUE_CUSTOM_IDS, "producers",
-				      side_json(&stats->producers), "consumers",
-				      side_json(&stats->consumers), "stuck", queue->stuck, "why",
-				      queue->why, "sender", link_json(&queue->sender), "receiver",
-				      link_json(&queue->receiver)),
-			    fields);
+	return with_numbers(
+		json_pack("{so sb sb so so sb ss? so so}", "name", json_c_string(queue->name),
+			  "overwrite", stats->policy & NPUQ_QUEUE_OVERWRITE, "custom_ids",
+			  stats->policy & NPUQ_QUEUE_CUSTOM_IDS, "producers",
+			  side_json(&stats->producers), "consumers", side_json(&stats->consumers),
+			  "stuck", queue->stuck, "why", queue->why, "sender",
+			  link_json(&queue->sender), "receiver", link_json(&queue->receiver)),
+		fields);
 }
 
 static json_t *member_json(const struct npuq_member_status *member)
@@ -76,8 +73,7 @@ static json_t *member_json(const struct npuq_member_status *member)
 		{},
 	};
 
-	return with_numbers(json_pack("{so sb ss}", "command",
-				      json_text(member->comm, strlen(member->comm)), "alive",
+	return with_numbers(json_pack("{so sb ss}", "command", json_c_string(member->comm), "alive",
 				      member->alive, "activity", member->activity),
 			    fields);
 }

@@ -4,7 +4,6 @@
 #include <math.h>
 #include <poll.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include <curses.h>
@@ -39,6 +38,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	switch (key) {
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = &top->group_name;
+		state->child_inputs[1] = &top->json;
 		return 0;
 	case 'i':
 		interval_ns = parse_duration(state, arg);
@@ -49,9 +49,6 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case 'n':
 		top->count = parse_number(state, arg, 1, UINT64_MAX);
 		return 0;
-	case OPTION_JSON:
-		top->json = true;
-		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
 	}
@@ -59,10 +56,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 
 static double now(void)
 {
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+	return (double)monotonic_ns() / 1e9;
 }
 
 static int sample(struct top *top)
@@ -214,11 +208,12 @@ int run_top(int argc, char **argv)
 	static const struct argp_option known[] = {
 		{ "interval", 'i', "TIME", 0, "Time between frames; default 1s" },
 		{ "count", 'n', "N", 0, "Print N frames as plain text, and exit" },
-		{ "json", OPTION_JSON, NULL, 0, "Print a line of JSON for each frame" },
 		{},
 	};
-	static const struct argp_child children[] = { { &group_name_argp }, {} };
-	static const struct argp argp = {
+	const struct argp_child children[] = { { &group_name_argp },
+					       { JSON_ARGP("Print a line of JSON for each frame") },
+					       {} };
+	const struct argp argp = {
 		known, parse_option, NULL,
 		"Watch a group: rates, depths, memory by holder, links, pending records, and why a queue is stuck.",
 		children

@@ -19,9 +19,6 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case 'o':
 		options->out = arg;
 		return 0;
-	case OPTION_JSON:
-		options->json = true;
-		return 0;
 	case ARGP_KEY_ARGS:
 		options->paths = (const char *const *)state->argv + state->next;
 		options->count = state->argc - state->next;
@@ -32,6 +29,13 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	default:
 		return ARGP_ERR_UNKNOWN;
 	}
+}
+
+static error_t parse_report_option(int key, char *arg, struct argp_state *state)
+{
+	if (key == ARGP_KEY_INIT)
+		state->child_inputs[0] = &((struct options *)state->input)->json;
+	return parse_option(key, arg, state);
 }
 
 static int load_and_report(const struct options *options)
@@ -45,13 +49,10 @@ static int load_and_report(const struct options *options)
 
 static int trace_show(int argc, char **argv)
 {
-	static const struct argp_option known[] = {
-		{ "json", OPTION_JSON, NULL, 0, "Print JSON" },
-		{},
-	};
-	static const struct argp argp = {
-		known, parse_option, "TRACE...",
-		"Print the time of each operator, queue and channel, with percentiles."
+	const struct argp_child children[] = { { JSON_ARGP("Print JSON") }, {} };
+	const struct argp argp = {
+		NULL, parse_report_option, "TRACE...",
+		"Print the time of each operator, queue and channel, with percentiles.", children
 	};
 	struct options options = {};
 
@@ -63,12 +64,12 @@ static int trace_merge(int argc, char **argv)
 {
 	static const struct argp_option known[] = {
 		{ "out", 'o', "FILE", 0, "Where the trace goes; default merged.json" },
-		{ "json", OPTION_JSON, NULL, 0, "Print the figures as JSON" },
 		{},
 	};
-	static const struct argp argp = {
-		known, parse_option, "TRACE...",
-		"Put traces from several hosts on one timeline, with arrows between them."
+	const struct argp_child children[] = { { JSON_ARGP("Print the figures as JSON") }, {} };
+	const struct argp argp = {
+		known, parse_report_option, "TRACE...",
+		"Put traces from several hosts on one timeline, with arrows between them.", children
 	};
 	struct options options = { .out = "merged.json" };
 

@@ -34,6 +34,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = &recorder->group_name;
 		state->child_inputs[1] = &recorder->group;
+		state->child_inputs[2] = &recorder->json;
 		return 0;
 	case 'o':
 		recorder->out = arg;
@@ -43,9 +44,6 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return 0;
 	case OPTION_OWN:
 		recorder->tracer.max_spans = parse_number(state, arg, 1, 1U << 30);
-		return 0;
-	case OPTION_JSON:
-		recorder->json = true;
 		return 0;
 	case ARGP_KEY_ARGS:
 		recorder->command = state->argv + state->next;
@@ -131,13 +129,13 @@ int trace_record(int argc, char **argv)
 		{ "out", 'o', "FILE", 0, "Where the trace goes; default trace.json" },
 		{ "duration", 'd', "TIME", 0, "Stop after this long" },
 		{ "max-spans", OPTION_OWN, "N", 0, "Stop once it has this many; default 1M" },
-		{ "json", OPTION_JSON, NULL, 0, "Print the figures as JSON" },
 		{},
 	};
-	static const struct argp_child children[] = { { &group_name_argp },
-						      { &group_settings_argp },
-						      {} };
-	static const struct argp argp = {
+	const struct argp_child children[] = { { &group_name_argp },
+					       { &group_settings_argp },
+					       { JSON_ARGP("Print the figures as JSON") },
+					       {} };
+	const struct argp argp = {
 		known, parse_option, "[-- COMMAND...]",
 		"Record what a group's members do, until a signal or the end of COMMAND. With COMMAND, a missing group is created.",
 		children
