@@ -14,6 +14,7 @@
 
 #define DEFAULT_ROUNDS 5
 #define MAX_ROUNDS 200
+#define MAX_TRIES 10
 
 static struct {
 	const char *rows;
@@ -26,6 +27,8 @@ struct series {
 	const struct bench_contender *contender;
 	double figures[MAX_ROUNDS];
 };
+
+static const char *(*machine_state)(void);
 
 static error_t parse_option(int key, char *value, struct argp_state *state)
 {
@@ -161,10 +164,64 @@ static void print_row(const struct bench_row *row, const struct series *series, 
 		       is_worse(row, worst_ratio, row->target) ? "MISSED" : "met");
 }
 
+void bench_sort_rounds_by(const char *(*state)(void))
+{
+	machine_state = state;
+}
+
+static void measure_all(const struct bench_row *row, struct series *series, unsigned int count,
+			unsigned int round)
+{
+	/* Every other round runs backwards, so that going first favours no one. */
+	for (unsigned int turn = 0; turn < count; turn++) {
+		struct series *next = &series[round % 2 ? count - 1 - turn : turn];
+
+		next->figures[round] = next->contender->measure(row, next->contender);
+	}
+}
+
+/* Returns the state that the machine was in. */
+static const char *run_round(const struct bench_row *row, struct series *series, unsigned int count,
+			     unsigned int round)
+{
+	for (unsigned int try = 0; try < MAX_TRIES; try++) {
+		const char *state = machine_state ? machine_state() : "";
+
+		measure_all(row, series, count, round);
+		if (!machine_state || !strcmp(state, machine_state()))
+			return state;
+	}
+	return "changing";
+}
+
+/* Prints the rounds in the same state as round @first, and strikes them off @states. */
+static void print_alike(const struct bench_row *row, const struct series *series,
+			unsigned int count, const char **states, unsigned int first)
+{
+	struct series alike[BENCH_MAX_CONTENDERS];
+	const char *state = states[first];
+	unsigned int rounds = 0;
+
+	for (unsigned int round = first; round < MAX_ROUNDS; round++) {
+		if (!states[round] || strcmp(states[round], state) != 0)
+			continue;
+		for (unsigned int i = 0; i < count; i++) {
+			alike[i].contender = series[i].contender;
+			alike[i].figures[rounds] = series[i].figures[round];
+		}
+		states[round] = NULL;
+		rounds++;
+	}
+	printf("%s: %s (%s%smedian of %u)\n", row->name, row->title, state, *state ? ", " : "",
+	       rounds);
+	print_row(row, alike, count, rounds);
+}
+
 void bench_run(const struct bench_row *row)
 {
 	unsigned int rounds = chosen.rounds ?: row->rounds ?: DEFAULT_ROUNDS, count = 0;
 	struct series series[BENCH_MAX_CONTENDERS];
+	const char *states[MAX_ROUNDS] = {};
 
 	if (rounds > MAX_ROUNDS)
 		errx(1, "%s: more than %d rounds", row->name, MAX_ROUNDS);
@@ -174,16 +231,11 @@ void bench_run(const struct bench_row *row)
 	if (!count || !bench_wants_row(row->name))
 		return;
 
-	printf("%s: %s (median of %u)\n", row->name, row->title, rounds);
-	for (unsigned int round = 0; round < rounds; round++) {
-		/* Every other round runs backwards, so that going first favours no one. */
-		for (unsigned int turn = 0; turn < count; turn++) {
-			struct series *next = &series[round % 2 ? count - 1 - turn : turn];
-
-			next->figures[round] = next->contender->measure(row, next->contender);
-		}
-	}
-	print_row(row, series, count, rounds);
+	for (unsigned int round = 0; round < rounds; round++)
+		states[round] = run_round(row, series, count, round);
+	for (unsigned int round = 0; round < rounds; round++)
+		if (states[round])
+			print_alike(row, series, count, states, round);
 }
 
 double bench_program_figure(const char *const *argv)

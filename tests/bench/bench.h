@@ -53,6 +53,12 @@ void bench_init(int argc, char **argv);
 /* Whether --rows wants @name. bench_run() asks too; this is for skipping a costly set-up. */
 bool bench_wants_row(const char *name);
 
+/*
+ * For work whose speed depends on a state of the machine that comes and goes. From now on, rounds
+ * are reported by the name that @state gives it, and one during which it changes is done again.
+ */
+void bench_sort_rounds_by(const char *(*state)(void));
+
 /* Measures and prints @row. */
 void bench_run(const struct bench_row *row);
 

@@ -3,6 +3,8 @@
 #include "queue/round.h"
 
 #define ROUNDS 7
+/* A bare ring's one-way time is about 60 ns within a shared cache, and 300 across two. */
+#define NEAR_NS 150
 
 #define RIVAL(name)                                     \
 	{                                               \
@@ -90,14 +92,14 @@ static const struct bench_row rows[] = {
 		.title = "a stream of 1 MiB messages, written and read",
 		.unit = "GB/s",
 		.data = &(const struct job){ STREAM, LARGE_SIZE, .whole = true },
-		.contenders = { RIVAL(npuq), RIVAL(dpdk), ASIDE(socket) },
+		.contenders = { RIVAL(npuq), RIVAL(dpdk), ASIDE(dpdk_32m), ASIDE(socket) },
 	},
 	{
 		.name = "whole-10m",
 		.title = "a stream of 10 MiB messages, written and read",
 		.unit = "GB/s",
 		.data = &(const struct job){ STREAM, HUGE_SIZE, .whole = true },
-		.contenders = { RIVAL(npuq), RIVAL(dpdk), ASIDE(socket) },
+		.contenders = { RIVAL(npuq), RIVAL(dpdk), ASIDE(dpdk_32m), ASIDE(socket) },
 	},
 	{
 		.name = "mixed",
@@ -161,9 +163,43 @@ static const struct bench_row guest_rows[] = {
 		.unit = "M/s",
 		.target = 2,
 		.data = &(const struct job){ STREAM, SMALL_SIZE },
-		.contenders = { RIVAL(uring_batch), RIVAL(socket), ASIDE(ioctl_batch) },
+		.contenders = { RIVAL(uring_batch), RIVAL(socket), ASIDE(ioctl_batch),
+				ASIDE(uring) },
+	},
+	{
+		.name = "whole-4k",
+		.title = "4 KiB messages, written and read",
+		.unit = "GB/s",
+		.data = &(const struct job){ STREAM, 4096, .whole = true },
+		.contenders = { RIVAL(npuq), RIVAL(socket), ASIDE(ioctl), ASIDE(uring) },
+	},
+	{
+		.name = "whole-1m",
+		.title = "1 MiB messages, written and read",
+		.unit = "GB/s",
+		.data = &(const struct job){ STREAM, LARGE_SIZE, .whole = true },
+		.contenders = { RIVAL(npuq), RIVAL(socket), ASIDE(ioctl), ASIDE(uring) },
+	},
+	{
+		.name = "whole-10m",
+		.title = "10 MiB messages, written and read",
+		.unit = "GB/s",
+		.data = &(const struct job){ STREAM, HUGE_SIZE, .whole = true },
+		.contenders = { RIVAL(npuq), RIVAL(socket), ASIDE(ioctl), ASIDE(uring) },
 	},
 };
+
+/* A host may move a virtual machine's processors at any time. */
+static const char *distance(void)
+{
+	const struct bench_row echo = {
+		.name = "distance",
+		.data = &(const struct job){ ECHO, SMALL_SIZE, .spin = true },
+		.contenders = { RIVAL(ring) },
+	};
+
+	return measure_round(&echo, echo.contenders) < NEAR_NS ? "near" : "far";
+}
 
 int main(int argc, char **argv)
 {
@@ -173,6 +209,7 @@ int main(int argc, char **argv)
 			bench_run(&guest_rows[i]);
 		return 0;
 	}
+	bench_sort_rounds_by(distance);
 	for (size_t i = 0; i < sizeof(rows) / sizeof(rows[0]); i++)
 		bench_run(&rows[i]);
 	return 0;

@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "play.h"
 
@@ -18,6 +19,7 @@ static struct link {
 } outgoing, incoming;
 
 static int device;
+static struct pollfd freed;
 static char *memory;
 static struct io_uring ring;
 static bool uses_ring;
@@ -53,7 +55,15 @@ static int submit(unsigned int command, const struct npuq_ioc_batch *batch)
 	return result;
 }
 
-/* Waits while @link, which may be null, is full or empty. Returns how many mbufs were done. */
+static void wait_for_memory(void)
+{
+	uint64_t events;
+
+	if (poll(&freed, 1, -1) < 0 || read(freed.fd, &events, sizeof(events)) < 0)
+		err(1, "cannot wait for memory");
+}
+
+/* Waits while the group is full, or @link is full or empty. Returns how many mbufs were done. */
 static unsigned int call(unsigned int command, struct link *link, struct npuq_ioc_mbuf *mbufs,
 			 unsigned int count)
 {
@@ -67,6 +77,8 @@ static unsigned int call(unsigned int command, struct link *link, struct npuq_io
 			return done;
 		if (link && (errno == ENODATA || errno == ENOSPC))
 			poll(&link->watch, 1, -1);
+		else if (errno == ENOBUFS)
+			wait_for_memory();
 		else if (errno != ENOLCK)
 			err(1, "command %#x", command);
 	}
@@ -110,15 +122,20 @@ INLINE uint64_t receive_mbuf(const struct job *job)
 	return read_payload(job, memory + mbufs[next++].data);
 }
 
+static struct pollfd open_watch(uint32_t event)
+{
+	return (struct pollfd){ must_ioctl(NPUQ_IOCTL_WATCH, &(struct npuq_ioc_watch){ event }),
+				POLLIN };
+}
+
 static struct link open_link(enum side sender, bool sending)
 {
 	struct npuq_ioc_queue_open request = { .name = { (char)('0' + sender) } };
-	struct npuq_ioc_watch watch = {};
+	uint32_t event;
 
 	must_ioctl(NPUQ_IOCTL_QUEUE_OPEN, &request);
-	watch.event =
-		sending ? NPUQ_EVENT_WRITABLE(request.queue) : NPUQ_EVENT_READABLE(request.queue);
-	return (struct link){ request.queue, { must_ioctl(NPUQ_IOCTL_WATCH, &watch), POLLIN } };
+	event = sending ? NPUQ_EVENT_WRITABLE(request.queue) : NPUQ_EVENT_READABLE(request.queue);
+	return (struct link){ request.queue, open_watch(event) };
 }
 
 static double run(const struct job *job, enum side side, unsigned int batch)
@@ -132,6 +149,7 @@ static double run(const struct job *job, enum side side, unsigned int batch)
 	memory = mmap(NULL, group.map_size, PROT_READ | PROT_WRITE, MAP_SHARED, device, 0);
 	if (memory == MAP_FAILED)
 		err(1, "mmap");
+	freed = open_watch(NPUQ_EVENT_MEMORY);
 	outgoing = open_link(side, true);
 	incoming = open_link(!side, false);
 	meet();
@@ -153,14 +171,26 @@ static double run_ioctl_batches(const struct job *job, enum side side)
 	return run(job, side, BATCH);
 }
 
-static double run_uring_batches(const struct job *job, enum side side)
+static void use_ring(void)
 {
 	if (io_uring_queue_init(1, &ring, 0))
 		errx(1, "cannot set up an io_uring");
 	uses_ring = true;
+}
+
+static double run_uring(const struct job *job, enum side side)
+{
+	use_ring();
+	return run(job, side, 1);
+}
+
+static double run_uring_batches(const struct job *job, enum side side)
+{
+	use_ring();
 	return run(job, side, BATCH);
 }
 
 const struct transport ioctl_transport = { .run = run_ioctls };
 const struct transport ioctl_batch_transport = { .run = run_ioctl_batches };
+const struct transport uring_transport = { .run = run_uring };
 const struct transport uring_batch_transport = { .run = run_uring_batches };

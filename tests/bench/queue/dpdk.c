@@ -8,6 +8,8 @@
 #define BUFFERS 1024
 /* Messages that are written whole get no more memory than a group has. */
 #define WHOLE_POOL_SIZE (256 << 20)
+/* Or about what npuq goes through before it uses a buffer again. */
+#define SMALL_POOL_SIZE (32 << 20)
 /* A ring holds one less than its size, which is a power of two. */
 #define RING_SIZE (BUFFERS << 1)
 
@@ -40,11 +42,11 @@ INLINE void *take(const struct job *job, struct rte_ring *ring)
 	return buffer;
 }
 
-static void prepare(const struct job *job)
+static void prepare_pools(const struct job *job, size_t pool_size)
 {
 	/* An odd number of lines spreads the buffers' starts over the cache, as rte_mempool does. */
 	size_t stride = job->size | RTE_CACHE_LINE_SIZE;
-	size_t count = job->whole ? RTE_MIN((size_t)BUFFERS, WHOLE_POOL_SIZE / job->size) : BUFFERS;
+	size_t count = job->whole ? RTE_MIN((size_t)BUFFERS, pool_size / job->size) : BUFFERS;
 
 	for (enum side side = CLIENT; side < SIDES; side++) {
 		char *buffers = shared_memory(count * stride);
@@ -53,6 +55,16 @@ static void prepare(const struct job *job)
 		for (size_t i = 0; i < count; i++)
 			put(job, links[side].pool, buffers + i * stride);
 	}
+}
+
+static void prepare(const struct job *job)
+{
+	prepare_pools(job, WHOLE_POOL_SIZE);
+}
+
+static void prepare_small(const struct job *job)
+{
+	prepare_pools(job, SMALL_POOL_SIZE);
 }
 
 INLINE void send_buffer(const struct job *job, uint64_t number)
@@ -80,3 +92,4 @@ static double run(const struct job *job, enum side side)
 }
 
 const struct transport dpdk_transport = { prepare, run };
+const struct transport dpdk_32m_transport = { prepare_small, run };

@@ -59,7 +59,7 @@ struct transport {
 extern const struct transport npuq_transport, dpdk_transport, ucx_transport, iceoryx_transport,
 	zeromq_transport, ring_transport, socket_transport, npuq_batch_transport,
 	npuq_flow_transport, npuq_spread_transport, ioctl_transport, ioctl_batch_transport,
-	uring_batch_transport;
+	uring_transport, uring_batch_transport, dpdk_32m_transport;
 
 /* The measure() of a contender whose data is a transport, in a row whose data is a job. */
 double measure_round(const struct bench_row *row, const struct bench_contender *contender);
