@@ -93,7 +93,10 @@ struct npuq_shm_block {
 #define NPUQ_DEPOT_BATCHES 32
 #define NPUQ_BATCH 128
 
-/* Batches of mbufs that were cached when they were listed. They are hints, and may be lost. */
+/*
+ * Batches of mbufs that were cached when they were listed. They are hints, and may be lost. A short
+ * one ends in 0.
+ */
 struct npuq_shm_depot {
 	__u64 filled __npuq_apart;
 	__u32 batches[NPUQ_DEPOT_BATCHES][NPUQ_BATCH] __npuq_apart;

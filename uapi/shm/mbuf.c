@@ -10,19 +10,47 @@
 
 #define ALL_BATCHES ((1ULL << NPUQ_DEPOT_BATCHES) - 1)
 
+/* Enough to be worth a trip to the depot. */
+#define MIN_BATCH 4
+#define MIN_BATCH_BYTES (16U << 10)
+/* About how many other mbufs a thread frees before it passes on those of one class. */
+#define SPILL_INTERVAL (4 * NPUQ_BATCH)
+
+static __u32 limit_batch(struct npuq_shm *shm, __u32 size_class, __u64 batch)
+{
+	__u64 size = npuq_class_size(size_class ?: 1);
+	/* A batch is a small part of the group. */
+	__u64 most = npuq_min(shm->shape.size / 16 / size, NPUQ_BATCH);
+
+	batch = npuq_max(batch, npuq_max(MIN_BATCH, MIN_BATCH_BYTES / size));
+	return npuq_min(batch, most ?: 1);
+}
+
 void npuq_cache_init(struct npuq_shm *shm, struct npuq_cache *cache, __u32 seed)
 {
 	cache->favourite_batch = seed % NPUQ_DEPOT_BATCHES;
+	cache->spilled = 0;
 	for (__u32 size_class = 0; size_class < NPUQ_SIZE_CLASSES; size_class++) {
 		struct npuq_cache_bin *bin = &cache->bins[size_class];
-		/* A batch is a small part of the group. */
-		__u64 batch = shm->shape.size / 16 / npuq_class_size(size_class ?: 1);
 
 		bin->taken = 0;
 		bin->added = 0;
+		bin->last_spill = 0;
 		bin->owes_wake_up = false;
-		bin->batch = npuq_max(npuq_min(batch, NPUQ_BATCH), 1);
+		bin->batch = limit_batch(shm, size_class, 0);
 	}
+}
+
+/* Full batches of many classes would take the data through more memory than a processor caches. */
+static void adapt_batch(struct npuq_shm *shm, struct npuq_cache *cache, __u32 size_class)
+{
+	struct npuq_cache_bin *bin = &cache->bins[size_class];
+	bool seldom = cache->spilled - bin->last_spill > SPILL_INTERVAL;
+	__u32 step = bin->batch / MIN_BATCH;
+
+	cache->spilled += bin->batch;
+	bin->last_spill = cache->spilled;
+	bin->batch = limit_batch(shm, size_class, seldom ? bin->batch - step : bin->batch + step);
 }
 
 /* A set bit of @bits. Threads start from different ones, so that they seldom collide. */
@@ -41,9 +69,13 @@ static void refill(struct npuq_shm *shm, struct npuq_cache *cache, __u32 size_cl
 	if (!filled)
 		return;
 	batch = pick_batch(cache, filled);
-	for (__u32 i = 0; i < bin->batch; i++)
-		bin->mbufs[added++ % NPUQ_CACHE_SIZE] =
-			npuq_bound(READ_ONCE(depot->batches[batch][i]), shm->mbuf_count);
+	for (__u32 i = 0; i < NPUQ_BATCH; i++) {
+		__u32 index = npuq_bound(READ_ONCE(depot->batches[batch][i]), shm->mbuf_count);
+
+		if (!index)
+			break;
+		bin->mbufs[added++ % NPUQ_CACHE_SIZE] = index;
+	}
 	if (!(npuq_fetch_and(&depot->filled, ~(1ULL << batch)) & 1ULL << batch))
 		return;
 	for (__u32 i = bin->added; i != added && i - bin->taken < NPUQ_ALLOC_LOOKAHEAD; i++)
@@ -64,6 +96,8 @@ void npuq_cache_spill(struct npuq_shm *shm, struct npuq_cache *cache, __u32 size
 		for (__u32 i = 0; i < bin->batch; i++)
 			WRITE_ONCE(depot->batches[batch][i],
 				   bin->mbufs[(first + i) % NPUQ_CACHE_SIZE]);
+		if (bin->batch < NPUQ_BATCH)
+			WRITE_ONCE(depot->batches[batch][bin->batch], 0);
 		npuq_fetch_or(&depot->filled, 1ULL << batch);
 	} else if (!npuq_shm_lock(shm)) {
 		for (__u32 i = first; i != bin->taken; i++)
@@ -71,6 +105,7 @@ void npuq_cache_spill(struct npuq_shm *shm, struct npuq_cache *cache, __u32 size
 					  npuq_state(NPUQ_CACHED, size_class, 0));
 		npuq_shm_unlock(shm);
 	}
+	adapt_batch(shm, cache, size_class);
 }
 
 /* What an allocation asks of the heap. */

@@ -12,11 +12,14 @@
 #define NPUQ_CACHE_SIZE (2 * NPUQ_BATCH)
 /* How many mbufs ahead the lines are fetched from the processor that last had them. */
 #define NPUQ_ALLOC_LOOKAHEAD 8
+/* Mbufs up to this size are fetched whole. The processor's own prefetcher serves larger ones. */
+#define NPUQ_MAX_FETCHED_SIZE 4096
 
 struct npuq_cache_bin {
 	__u32 taken;
 	__u32 added;
-	__u32 batch;
+	__u32 batch; /* how many it passes on, once it lists twice as many */
+	__u32 last_spill; /* the cache's count of spilled mbufs then */
 	bool owes_wake_up; /* a call in npuq_cache_take() would slow every allocation */
 	__u32 mbufs[NPUQ_CACHE_SIZE]; /* each within bounds */
 };
@@ -25,6 +28,7 @@ struct npuq_cache_bin {
 struct npuq_cache {
 	struct npuq_cache_bin bins[NPUQ_SIZE_CLASSES];
 	__u32 favourite_batch;
+	__u32 spilled;
 };
 
 enum npuq_effort {
@@ -135,6 +139,15 @@ static inline void npuq_shm_prefetch_for_writing(struct npuq_shm *shm, __u32 ind
 	npuq_prefetchw_data((char *)shm->header + READ_ONCE(shm->places[index]));
 }
 
+/* Enqueue's compare-and-swap waits for every store to the data, and these misses overlap better. */
+static inline void npuq_shm_prefetch_whole(struct npuq_shm *shm, __u32 index, __u64 size)
+{
+	const char *data = (char *)shm->header + READ_ONCE(shm->places[index]);
+
+	for (__u64 offset = NPUQ_LINE; offset < size; offset += NPUQ_LINE)
+		npuq_prefetchw_data(data + offset);
+}
+
 static inline void npuq_shm_prefetch_head(struct npuq_shm *shm, __u32 index)
 {
 	for (__u32 offset = 0; offset < sizeof(*shm->heads); offset += NPUQ_LINE)
@@ -162,6 +175,8 @@ static __always_inline __u64 npuq_cache_take(struct npuq_shm *shm, struct npuq_c
 		if (unlikely(READ_ONCE(mbuf->has_head)))
 			npuq_shm_prefetch_head(shm, later);
 	}
+	if (unlikely(size > NPUQ_LINE) && size <= NPUQ_MAX_FETCHED_SIZE)
+		npuq_shm_prefetch_whole(shm, index, size);
 	bin->taken = taken + 1;
 	if (!npuq_shm_seize(shm, mbuf, npuq_state(NPUQ_CACHED, size_class, 0), serial))
 		return 0;
