@@ -1,18 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "common/error.h"
+#include "common/thread_memory.h"
 
 #define SENTENCE_SIZE 1024
 
-/* On the heap, since a library loaded by dlopen() gets only a little static thread-local memory. */
-static pthread_key_t buffer_key;
-static bool has_buffer_key;
 static _Thread_local const char *last_sentence __attribute__((tls_model("initial-exec"))) =
 	"no error";
 static _Atomic(npuq_log_fn) log_callback;
@@ -36,38 +32,14 @@ static __printf(2, 0) void format_sentence(char *out, const char *format, va_lis
 	npuq_printable(out, SENTENCE_SIZE, raw, strlen(raw));
 }
 
-static void free_buffer(void *buffer)
+static void forget_sentence(void *buffer)
 {
 	last_sentence = "the thread is ending";
-	free(buffer);
-}
-
-static void create_buffer_key(void)
-{
-	has_buffer_key = !pthread_key_create(&buffer_key, free_buffer);
-}
-
-static char *this_threads_buffer(void)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	char *buffer;
-
-	pthread_once(&once, create_buffer_key);
-	if (!has_buffer_key)
-		return NULL;
-	buffer = pthread_getspecific(buffer_key);
-	if (buffer)
-		return buffer;
-	buffer = malloc(SENTENCE_SIZE);
-	if (!pthread_setspecific(buffer_key, buffer))
-		return buffer;
-	free(buffer);
-	return NULL;
 }
 
 void npuq_set_error(int error, const char *format, ...)
 {
-	char *sentence_buffer = this_threads_buffer();
+	char *sentence_buffer = npuq_thread_memory(SENTENCE_SIZE, forget_sentence);
 	va_list args;
 
 	if (!sentence_buffer) {
