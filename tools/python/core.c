@@ -132,8 +132,8 @@ PyMODINIT_FUNC PyInit__core(void)
 
 	if (!module)
 		return NULL;
-	if (import_numpy() || PyType_Ready(&block_type) || PyModule_AddType(module, &handle_type) ||
-	    PyModule_AddType(module, &message_type) ||
+	if (import_numpy() || follow_forks() || PyType_Ready(&block_type) ||
+	    PyModule_AddType(module, &handle_type) || PyModule_AddType(module, &message_type) ||
 	    PyModule_AddFunctions(module, flow_functions) ||
 	    PyModule_AddFunctions(module, queue_functions) ||
 	    PyModule_AddFunctions(module, run_functions) ||

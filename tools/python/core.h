@@ -49,6 +49,20 @@ struct handle *as_handle(PyObject *object, const struct handle_kind *kind);
 /* @handle if @ret, from the library, is 0. Otherwise drops it, and raises unless that is done. */
 PyObject *handle_or_error(struct handle *handle, int ret);
 
+/* Memory of a group's that arrays point into, and a forked child needs a copy of. Zeros at first. */
+struct loan {
+	struct loan *next;
+	struct loan *previous;
+	char *data;
+	size_t size;
+};
+
+/* Either may be repeated. */
+void begin_loan(struct loan *loan, char *data, size_t size);
+void end_loan(struct loan *loan);
+/* 0, or -1 with an exception. */
+int follow_forks(void);
+
 /* An mbuf, and the buffer behind its arrays. */
 struct block {
 	PyObject ob_base;
@@ -58,6 +72,7 @@ struct block {
 	/* The block that owns the chain, if this is a later part. */
 	struct block *first;
 	unsigned int open_ops;
+	struct loan loan;
 };
 
 struct message {

@@ -11,12 +11,14 @@ static struct block *new_block(struct handle *group, struct npuq_mbuf *mbuf, str
 		block->group = (struct handle *)Py_NewRef(group);
 		block->first = (struct block *)Py_XNewRef(first);
 		block->open_ops = 0;
+		block->loan = (struct loan){};
 	}
 	return block;
 }
 
 static void free_block(struct block *block)
 {
+	end_loan(&block->loan);
 	/* In a forked child the mbuf is the parent's, and freeing it would draw a warning. */
 	if (block->mbuf && !block->first && npuq_mbuf_data(block->mbuf))
 		npuq_mbuf_free(block->mbuf);
@@ -29,11 +31,13 @@ static int get_buffer(struct block *block, Py_buffer *view, int flags)
 {
 	void *data = npuq_mbuf_data(block->mbuf);
 
-	if (data)
-		return PyBuffer_FillInfo(view, (PyObject *)block, data,
-					 npuq_mbuf_length(block->mbuf), false, flags);
-	view->obj = raise_error(-EBADF);
-	return -1;
+	if (!data) {
+		view->obj = raise_error(-EBADF);
+		return -1;
+	}
+	begin_loan(&block->loan, data, npuq_mbuf_length(block->mbuf));
+	return PyBuffer_FillInfo(view, (PyObject *)block, data, npuq_mbuf_length(block->mbuf),
+				 false, flags);
 }
 
 PyTypeObject block_type = {

@@ -4,6 +4,7 @@ import asyncio
 import ctypes
 import errno
 import gc
+import multiprocessing
 import os
 import signal
 import sys
@@ -261,6 +262,48 @@ def test_a_forked_child_is_refused_the_parents_handles_and_opens_its_own(group, 
             os._exit(0)
     os.waitpid(pid, 0)
     assert (queue.recv(0).array, message.array) == (3, [1])
+
+
+def in_forked_child(function):
+    child = multiprocessing.get_context("fork").Process(target=function)
+    child.start()
+    return child
+
+
+def succeeded(child):
+    child.join()
+    return child.exitcode == 0
+
+
+def test_a_forked_child_has_its_own_copy_of_each_inherited_array(group):
+    # Several to a page, none at all, and many pages.
+    sizes = [3, 100, 100, 0, 5000, 300000, 1]
+    arrays = [group.copy(np.full(size, i, np.uint8)).array[::-1] for i, size in enumerate(sizes)]
+    changed = multiprocessing.get_context("fork").Event()
+
+    def check(offset):
+        assert [set(array) for array in arrays] == [
+            {i + offset} if size else set() for i, size in enumerate(sizes)]
+
+    def add(offset):
+        for array in arrays:
+            array += offset
+
+    def work():
+        assert changed.wait(20)
+        with npuq.Group() as own:
+            check(0)
+            add(10)
+            own.queue("q").send(arrays[0])
+            assert succeeded(in_forked_child(lambda: check(10)))
+            arrays.clear()
+
+    child = in_forked_child(work)
+    add(100)
+    changed.set()
+    assert succeeded(child)
+    check(100)
+    assert group.queue("q").recv(0).array.tolist() == [10, 10, 10]
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="collections no longer start within C")
