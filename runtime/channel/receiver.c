@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* The receiving end. A message and its position go into the queue in one step. */
 #include <inttypes.h>
+#include <stdlib.h>
 
+#include "channel/aside.h"
 #include "channel/channel.h"
 #include "queue/mbuf.h"
 
@@ -11,6 +13,8 @@
 #define BYTES_PER_ACK (512 << 10)
 /* After a body this large another is likely, and little of it should land in the inbox. */
 #define LARGE_BODY (32 << 10)
+/* How long half a chain waits in the group for memory, and then between tries to put it back. */
+#define ASIDE_NS (50 * NPUQ_MS)
 #define FRAME_FLAGS (NPUQ_FRAME_MBUF | NPUQ_FRAME_MORE | NPUQ_FRAME_ID | NPUQ_FRAME_HEAD)
 
 enum note {
@@ -42,6 +46,10 @@ struct receiver {
 	uint64_t announced_at;
 	struct npuq_mbuf *message;
 	uint64_t message_size;
+	uint32_t message_mbufs;
+	/* Has the message instead, after a long wait for memory; and when to move it either way. */
+	struct npuq_aside *aside;
+	uint64_t move_at;
 	/* Its latest mbuf: where the rest of the body goes, and whether another follows. */
 	uint8_t *body;
 	uint64_t body_left;
@@ -100,6 +108,7 @@ static void forget_message(struct receiver *receiver)
 	receiver->announced = false;
 	receiver->message = NULL;
 	receiver->message_size = 0;
+	receiver->message_mbufs = 0;
 	receiver->body_left = 0;
 }
 
@@ -108,6 +117,8 @@ static void abandon_message(struct receiver *receiver)
 	receiver->channel.stats.interrupted += receiver->announced;
 	if (!receiver->channel.loop->inherited)
 		npuq_mbuf_free(receiver->message);
+	free(receiver->aside);
+	receiver->aside = NULL;
 	forget_message(receiver);
 	receiver->hold = NOT_HELD;
 }
@@ -277,26 +288,60 @@ static uint64_t footprint(const struct npuq_shm *shm, uint64_t length)
 	return room <= shm->max_cached_size ? npuq_class_size(npuq_size_class(room)) : room;
 }
 
+static int wait_for_memory(struct receiver *receiver)
+{
+	struct npuq_loop *loop = receiver->channel.loop;
+
+	if (receiver->hold != HELD_FOR_MEMORY)
+		receiver->move_at = loop->now + ASIDE_NS;
+	if (receiver->message && npuq_loop_is_due(loop, receiver->move_at)) {
+		receiver->aside =
+			npuq_set_aside(receiver->channel.endpoint->group, receiver->message);
+		if (receiver->aside)
+			receiver->message = NULL;
+		loop->moved |= !!receiver->aside;
+	}
+	return hold(receiver, HELD_FOR_MEMORY);
+}
+
+/* By the clock, since each failure frees memory, and so would end a wait for that. */
+static int restore_message(struct receiver *receiver, uint64_t length, struct npuq_mbuf **mbuf)
+{
+	struct npuq_loop *loop = receiver->channel.loop;
+
+	while (npuq_loop_is_due(loop, receiver->move_at)) {
+		if (!npuq_aside_restore(receiver->aside, length, &receiver->message, mbuf)) {
+			free(receiver->aside);
+			receiver->aside = NULL;
+			return 0;
+		}
+		receiver->move_at = loop->now + ASIDE_NS;
+	}
+	return -EAGAIN;
+}
+
 static int allocate(struct receiver *receiver, uint64_t length, struct npuq_mbuf **mbuf)
 {
 	struct npuq_group *group = receiver->channel.endpoint->group;
-	uint64_t limit = npuq_shm_of(group)->shape.size;
+	const struct npuq_shm_shape *shape = &npuq_shm_of(group)->shape;
 	uint64_t size = receiver->message_size + footprint(npuq_shm_of(group), length);
 	int ret;
 
 	if (npuq_is_traced(npuq_shm_of(group)) && !receiver->hold)
 		receiver->allocation = npuq_span_begin(npuq_shm_of(group));
-	if (size > limit) {
+	if (size > shape->size || receiver->message_mbufs == shape->max_mbufs) {
 		trace_allocation(receiver, 0, length, -EMSGSIZE);
-		return refuse(receiver, NPUQ_REPLY_TOO_LARGE, limit);
+		return refuse(receiver, NPUQ_REPLY_TOO_LARGE, size > shape->size ? shape->size : 0);
 	}
 	if (!has_room(receiver))
 		return hold(receiver, HELD_FOR_ROOM);
-	ret = npuq_mbuf_alloc(group, length, 0, mbuf);
+	ret = unlikely(receiver->aside) ? restore_message(receiver, length, mbuf) :
+					  npuq_mbuf_alloc(group, length, 0, mbuf);
 	if (ret)
-		return ret == -EAGAIN ? hold(receiver, HELD_FOR_MEMORY) : ret;
+		return ret == -EAGAIN ? wait_for_memory(receiver) : ret;
 	receiver->hold = NOT_HELD;
 	receiver->message_size = size;
+	receiver->message_mbufs++;
 	return 0;
 }
 
@@ -324,6 +369,8 @@ static int begin_frame(struct receiver *receiver)
 	if (flags & ~FRAME_FLAGS || !(flags & NPUQ_FRAME_MBUF) ||
 	    (flags & NPUQ_FRAME_ID && flags & NPUQ_FRAME_HEAD))
 		return npuq_fail(-EBADMSG, "the sender sent a frame with the flags %#x", flags);
+	if (receiver->message_mbufs == NPUQ_MAX_CHAIN)
+		return npuq_fail(-EBADMSG, "a chain has at most %d mbufs", NPUQ_MAX_CHAIN);
 	if (!frame_start_size(link, word))
 		return -EAGAIN;
 	if (!receiver->announced) {
@@ -455,7 +502,7 @@ static int receive(struct receiver *receiver)
 	enum hold was = receiver->hold;
 	int ret;
 
-	if (was && channel->loop->settling)
+	if (was && !receiver->aside && channel->loop->settling)
 		npuq_endpoint_arm(channel->endpoint, was == HELD_FOR_ROOM ?
 							     &channel->queue_watch :
 							     &channel->endpoint->memory_watch);

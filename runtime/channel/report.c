@@ -50,6 +50,11 @@ int npuq_explain_refusal(const struct npuq_reply *reply, const struct npuq_hello
 				 ", and the receiver expects %" PRIu64,
 				 hello->sender_rank, reply->value);
 	case NPUQ_REPLY_TOO_LARGE:
+		if (!reply->value)
+			return npuq_fail(-EMSGSIZE,
+					 "message %" PRIu64
+					 " is a chain of more mbufs than the receiver's group has",
+					 reply->position + 1);
 		return npuq_fail(-EMSGSIZE,
 				 "message %" PRIu64
 				 " can never fit in the receiver's group, whose size is %" PRIu64,
