@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "channel.h"
@@ -50,6 +49,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	switch (key) {
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = &options->queue;
+		state->child_inputs[1] = &options->json;
 		return 0;
 	case 'k':
 		options->endpoint.key_file = arg;
@@ -80,9 +80,6 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return 0;
 	case OPTION_REPORT:
 		options->report_ns = parse_duration(state, arg);
-		return 0;
-	case OPTION_JSON:
-		options->json = true;
 		return 0;
 	case ARGP_KEY_ARGS:
 		if (!options->queue.queue_name)
@@ -141,14 +138,6 @@ static void report(const struct options *options, struct npuq_endpoint *endpoint
 	fflush(stdout);
 }
 
-static int64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-	return now.tv_sec * SECOND + now.tv_nsec;
-}
-
 static void stop(int signal)
 {
 	stopping = true;
@@ -157,7 +146,7 @@ static void stop(int signal)
 static int carry(const struct options *options, struct npuq_endpoint *endpoint,
 		 struct npuq_channel **channels)
 {
-	int64_t report_at = now_ns() + options->report_ns, sleep_ns = LONGEST_SLEEP_NS;
+	int64_t report_at = monotonic_ns() + options->report_ns, sleep_ns = LONGEST_SLEEP_NS;
 
 	if (options->report_ns && options->report_ns < sleep_ns)
 		sleep_ns = options->report_ns;
@@ -166,9 +155,9 @@ static int carry(const struct options *options, struct npuq_endpoint *endpoint,
 
 		if (ret && ret != -ETIMEDOUT && ret != -EINTR)
 			return fail_library();
-		if (options->report_ns && now_ns() >= report_at) {
+		if (options->report_ns && monotonic_ns() >= report_at) {
 			report(options, endpoint, channels);
-			report_at = now_ns() + options->report_ns;
+			report_at = monotonic_ns() + options->report_ns;
 		}
 	}
 	return EXIT_SUCCESS;
@@ -177,13 +166,16 @@ static int carry(const struct options *options, struct npuq_endpoint *endpoint,
 /* What is left stays in the sender's queue, which is no failure; the report counts it. */
 static void wind_down(const struct options *options, struct npuq_channel **channels)
 {
-	int64_t deadline = now_ns() + options->drain_ns;
+	int64_t deadline = monotonic_ns() + options->drain_ns;
 
 	for (unsigned int i = 0; i < options->count; i++) {
-		int64_t left_ns = deadline - now_ns();
+		struct npuq_channel_stats stats = { sizeof(stats) };
+		int64_t left_ns = deadline - monotonic_ns();
 
 		npuq_channel_drain(channels[i], left_ns > 0 ? left_ns : 0, NULL);
-		npuq_channel_stop(channels[i]);
+		npuq_channel_stats(channels[i], &stats);
+		if (stats.state != NPUQ_LINK_REFUSED)
+			npuq_channel_stop(channels[i]);
 	}
 }
 
@@ -228,10 +220,13 @@ static int run_end(enum npuq_channel_role role, const char *summary, int argc, c
 		  "After a signal, the time for messages to get through; default 1s" },
 		{ "report", OPTION_REPORT, "TIME", 0,
 		  "Print statistics this often, or with 0 only at the end; default 30s" },
-		{ "json", OPTION_JSON, NULL, 0, "Print them as JSON, one line for each channel" },
 		{},
 	};
-	static const struct argp_child children[] = { { &queue_argp }, {} };
+	const struct argp_child children[] = {
+		{ &queue_argp },
+		{ JSON_ARGP("Print statistics as JSON, one line for each channel") },
+		{},
+	};
 	const struct argp argp = { known, parse_option, "QUEUE... URL", summary, children };
 	/* A second signal ends the process. */
 	const struct sigaction action = { .sa_handler = stop,

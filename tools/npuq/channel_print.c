@@ -88,9 +88,8 @@ void print_channel(struct npuq_endpoint *endpoint, struct npuq_channel *channel,
 		       (double)stats.latency_mean_ns / 1e3);
 		return;
 	}
-	line = json_pack("{so so ss}", "queue", json_text(queue, strlen(queue)), "url",
-			 json_text(url, strlen(url)), "role",
-			 role == NPUQ_SENDER ? "sender" : "receiver");
+	line = json_pack("{so so ss}", "queue", json_c_string(queue), "url", json_c_string(url),
+			 "role", role == NPUQ_SENDER ? "sender" : "receiver");
 	add_stats(line, &stats);
 	json_object_set_new(line, "endpoint", json_endpoint(endpoint));
 	json_dumpf(line, stdout, 0);

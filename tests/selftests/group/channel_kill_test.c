@@ -77,6 +77,7 @@ TEST_F(command, a_refused_sender_fails_and_says_why)
 				     self->sender_log, (const char *[]){ "--tag=3", NULL });
 	EXPECT_EQ(1, wait_child(self->sender));
 	EXPECT_NE(NULL, strstr(text_of(self->sender_log), "wrong tag"));
+	EXPECT_NE(NULL, strstr(text_of(self->sender_log), ": refused; 0 messages delivered"));
 	EXPECT_EQ(0, terminate(self->receiver));
 }
 
