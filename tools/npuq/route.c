@@ -242,6 +242,61 @@ static int run_bind(int argc, char **argv)
 	return change(&options, bind_and_advise);
 }
 
+/* Whether one of the @count names is among the @others. */
+static bool overlap(const char *const *names, uint32_t count, const char *const *others,
+		    uint32_t other_count)
+{
+	for (uint32_t i = 0; i < count; i++)
+		for (uint32_t j = 0; j < other_count; j++)
+			if (!strcmp(names[i], others[j]))
+				return true;
+	return false;
+}
+
+static bool would_unbind(const struct npuq_route_status *list, struct npuq_route named)
+{
+	for (; list; list = list->next)
+		if (overlap(named.sources, named.source_count, list->route->sources,
+			    list->route->source_count) &&
+		    (!named.destination_count ||
+		     overlap(named.destinations, named.destination_count, list->route->destinations,
+			     list->route->destination_count)))
+			return true;
+	return false;
+}
+
+static void warn_of_no_route(const char *direction, const char *name)
+{
+	char shown[4 * NPUQ_QUEUE_NAME_SIZE];
+
+	fprintf(stderr, "npuq: warning: there was no such route %s queue '%s'\n", direction,
+		npuq_printable(shown, sizeof(shown), name, strlen(name)));
+}
+
+/* Unbinding twice is no error, but a mistyped name must not pass for a route that is gone. */
+static int unbind_and_warn(struct npuq_group *group, const struct npuq_route *route)
+{
+	struct npuq_route_status *before = NULL;
+	int ret = npuq_route_query(group, NULL, NULL, &before) ?: npuq_route_unbind(group, route);
+	struct npuq_route one = *route;
+	bool any = false;
+
+	one.source_count = 1;
+	for (uint32_t i = 0; !ret && i < route->source_count; i++, one.sources++) {
+		if (would_unbind(before, one))
+			any = true;
+		else
+			warn_of_no_route("from", *one.sources);
+	}
+	one = *route;
+	one.destination_count = 1;
+	for (uint32_t i = 0; any && i < route->destination_count; i++, one.destinations++)
+		if (!would_unbind(before, one))
+			warn_of_no_route("to", *one.destinations);
+	npuq_route_status_free(before);
+	return ret;
+}
+
 static int run_unbind(int argc, char **argv)
 {
 	static const struct argp_child children[] = { { &queues_argp }, {} };
@@ -253,7 +308,7 @@ static int run_unbind(int argc, char **argv)
 	struct route_options options = { .group = { sizeof(options.group), NPUQ_OPEN_EXISTING } };
 
 	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	return change(&options, npuq_route_unbind);
+	return change(&options, unbind_and_warn);
 }
 
 struct query_options {
@@ -277,15 +332,13 @@ static error_t parse_query(int key, char *arg, struct argp_state *state)
 	switch (key) {
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = &options->group_name;
+		state->child_inputs[1] = &options->json;
 		return 0;
 	case OPTION_FROM:
 		options->source = arg;
 		return 0;
 	case OPTION_TO:
 		options->destination = arg;
-		return 0;
-	case OPTION_JSON:
-		options->json = true;
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -297,7 +350,7 @@ static json_t *names_json(const char *const *names, uint32_t count)
 	json_t *array = json_array();
 
 	for (uint32_t i = 0; i < count; i++)
-		json_array_append_new(array, json_text(names[i], strlen(names[i])));
+		json_array_append_new(array, json_c_string(names[i]));
 	return array;
 }
 
@@ -373,11 +426,13 @@ static int run_query(int argc, char **argv)
 	static const struct argp_option own[] = {
 		{ "from", OPTION_FROM, "SRC", 0, "Only routes from this queue" },
 		{ "to", OPTION_TO, "DST", 0, "Only routes to this queue" },
-		{ "json", OPTION_JSON, NULL, 0, "Print JSON" },
 		{},
 	};
-	static const struct argp argp = { own, parse_query, NULL, "Show routes and their state.",
-					  name_child };
+	const struct argp_child children[] = { { &group_name_argp },
+					       { JSON_ARGP("Print JSON") },
+					       {} };
+	const struct argp argp = { own, parse_query, NULL, "Show routes and their state.",
+				   children };
 	struct query_options options = {};
 	struct npuq_route_status *list;
 	struct npuq_group *group;

@@ -62,6 +62,20 @@ TEST_F(command, binds_queries_and_unbinds_on_a_running_router)
 	EXPECT_STREQ("a>b", route_names(self->group, NULL, NULL));
 }
 
+TEST_F(command, unbind_warns_of_names_that_match_no_route)
+{
+	struct run_result result;
+
+	run_npuq("route", "bind", "a", "b", "c");
+	result = run_npuq("route", "unbind", "typo");
+	EXPECT_EQ(0, result.status);
+	EXPECT_STREQ("npuq: warning: there was no such route from queue 'typo'\n", result.err);
+	EXPECT_STREQ("npuq: warning: there was no such route to queue 'typo'\n",
+		     run_npuq("route", "unbind", "a", "b", "typo").err);
+	EXPECT_STREQ("a>c", route_names(self->group, NULL, NULL));
+	EXPECT_STREQ("", run_npuq("route", "unbind", "a").err);
+}
+
 TEST_F(command, prints_json_and_keeps_names_as_text)
 {
 	json_t *got,
