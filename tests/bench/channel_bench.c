@@ -15,6 +15,7 @@ static double measure(const struct bench_row *row, const struct bench_contender 
 
 /* clang-format off */
 #define RIVAL(name) { #name, measure, &name##_transport }
+#define NPUQ(arrangement) { "npuq", measure, &arrangement##_transport }
 #define ASIDE(name) { #name, measure, &name##_transport, .aside = true }
 
 #define SMALL(carrier) .unit = "M/s", \
@@ -26,8 +27,13 @@ static double measure(const struct bench_row *row, const struct bench_contender 
 
 static const struct bench_row rows[] = {
 	{ "small", "64-byte stream, plaintext", SMALL(TCP), .target = 2,
-	  .contenders = { RIVAL(npuq), RIVAL(zeromq), RIVAL(perftest),
-			  ASIDE(default), ASIDE(single), ASIDE(apart) } },
+	  .contenders = { RIVAL(npuq), RIVAL(zeromq), RIVAL(perftest) } },
+	{ "single", "64-byte stream, one send a message", SMALL(TCP), .target = 2,
+	  .contenders = { NPUQ(single), RIVAL(zeromq) } },
+	{ "default", "64-byte stream, queues of the default depth", SMALL(TCP), .target = 2,
+	  .contenders = { NPUQ(default), RIVAL(zeromq) } },
+	{ "apart", "64-byte stream, channels in processes of their own", SMALL(TCP), .target = 2,
+	  .contenders = { NPUQ(apart), RIVAL(zeromq) } },
 	{ "large", "1 MiB stream, plaintext", LARGE(TCP), .target = 2,
 	  .contenders = { RIVAL(npuq), RIVAL(zeromq), ASIDE(default), ASIDE(apart) } },
 	{ "limit", "1 MiB stream, plaintext, beside bare transports", LARGE(TCP), .target = 0.95,
