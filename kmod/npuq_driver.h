@@ -4,6 +4,7 @@
 #define NPUQ_DRIVER_H
 
 #include <linux/types.h>
+#include <linux/uidgid.h>
 
 #include "../uapi/ioctl.h"
 
@@ -18,19 +19,20 @@ struct npuq_exception {
 };
 
 /*
- * Has a record made for the member that registered the device and stream. Report before telling
- * the program that the task has failed, while it still has the operator open. Any context but NMI;
- * it neither sleeps nor allocates. -ESRCH if nobody registered, and -ENOSPC if too many reports
- * are waiting: both are counted.
+ * Has a record made for the member that registered the device and stream as @owner, which is what
+ * current_fsuid() was when the driver gave out the stream. Report before telling the program that
+ * the task has failed, while it still has the operator open. Any context but NMI; it neither sleeps
+ * nor allocates. -ESRCH if @owner has not registered it, and -ENOSPC if too many reports are
+ * waiting: both are counted.
  */
-int npuq_report_exception(const struct npuq_exception *exception);
+int npuq_report_exception(kuid_t owner, const struct npuq_exception *exception);
 
 /*
  * Flags a task that overflowed and went on. If its program has overflow dumps on, it dumps the
  * operator at its end, with @status. Report before telling the program that the task is done. Any
- * context but NMI. -ESRCH, which is counted, if nobody registered the stream.
+ * context but NMI. -ESRCH, which is counted, if @owner has not registered the stream.
  */
-int npuq_report_overflow(u32 device, u32 stream, u32 task, u32 status);
+int npuq_report_overflow(kuid_t owner, u32 device, u32 stream, u32 task, u32 status);
 
 /*
  * A driver's own membership of a group. It outlives the program, and so do the mbufs that it holds.

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <linux/cred.h>
 #include <linux/export.h>
 #include <linux/rbtree.h>
 #include <linux/slab.h>
@@ -10,8 +11,15 @@
 
 #define MAX_STREAMS_PER_GROUP 65536
 
+/* Anyone may register any numbers, so each user has numbers of their own. */
+struct stream_key {
+	kuid_t owner;
+	u32 device;
+	u32 stream;
+};
+
 struct stream {
-	u64 key;
+	struct stream_key key;
 	struct npuq_member *member;
 	struct rb_node by_key;
 	struct list_head of_member;
@@ -23,35 +31,30 @@ static DEFINE_RAW_SPINLOCK(streams_lock);
 static struct rb_root streams = RB_ROOT;
 static atomic64_t unmatched;
 
-static u64 stream_key(u32 device, u32 stream)
-{
-	return (u64)device << 32 | stream;
-}
-
 /* The link to the stream with @key, or the empty one of @parent's where it would go. */
-static struct rb_node **find_link(u64 key, struct rb_node **parent)
+static struct rb_node **find_link(const struct stream_key *key, struct rb_node **parent)
 {
 	struct rb_node **link = &streams.rb_node;
 
 	for (*parent = NULL; *link;) {
-		u64 its = rb_entry(*link, struct stream, by_key)->key;
+		int order = memcmp(key, &rb_entry(*link, struct stream, by_key)->key, sizeof(*key));
 
-		if (its == key)
+		if (!order)
 			break;
 		*parent = *link;
-		link = key < its ? &(*link)->rb_left : &(*link)->rb_right;
+		link = order < 0 ? &(*link)->rb_left : &(*link)->rb_right;
 	}
 	return link;
 }
 
-static struct stream *find(u64 key)
+static struct stream *find(const struct stream_key *key)
 {
 	struct rb_node *parent;
 
 	return rb_entry_safe(*find_link(key, &parent), struct stream, by_key);
 }
 
-static int add(struct npuq_member *member, u64 key)
+static int add(struct npuq_member *member, const struct stream_key *key)
 {
 	struct stream *existing, *stream = kmalloc(sizeof(*stream), GFP_KERNEL_ACCOUNT);
 	struct npuq_group *group = member->view.group;
@@ -68,7 +71,7 @@ static int add(struct npuq_member *member, u64 key)
 	} else if (group->stream_count == MAX_STREAMS_PER_GROUP) {
 		ret = -EDQUOT;
 	} else {
-		stream->key = key;
+		stream->key = *key;
 		stream->member = member;
 		rb_link_node(&stream->by_key, parent, link);
 		rb_insert_color(&stream->by_key, &streams);
@@ -82,12 +85,12 @@ static int add(struct npuq_member *member, u64 key)
 }
 
 /* Removes the member's stream with this key, or with a null @key any of them. */
-static int remove(struct npuq_member *member, const u64 *key)
+static int remove(struct npuq_member *member, const struct stream_key *key)
 {
 	struct stream *stream;
 
 	raw_spin_lock_irq(&streams_lock);
-	stream = key ? find(*key) :
+	stream = key ? find(key) :
 		       list_first_entry_or_null(&member->streams, struct stream, of_member);
 	if (stream && stream->member == member) {
 		rb_erase(&stream->by_key, &streams);
@@ -112,11 +115,11 @@ void npuq_streams_unregister_all(struct npuq_member *member)
 int npuq_ioctl_stream(struct npuq_member *member, void *data)
 {
 	struct npuq_ioc_stream *request = data;
-	u64 key = stream_key(request->device, request->stream);
+	struct stream_key key = { current_fsuid(), request->device, request->stream };
 
 	if (request->flags & ~NPUQ_STREAM_UNREGISTER || request->pad)
 		return -EINVAL;
-	return request->flags ? remove(member, &key) : add(member, key);
+	return request->flags ? remove(member, &key) : add(member, &key);
 }
 
 static int hand_over(struct npuq_member *member, struct npuq_report *report)
@@ -132,8 +135,9 @@ static int hand_over(struct npuq_member *member, struct npuq_report *report)
 	return 0;
 }
 
-int npuq_report_exception(const struct npuq_exception *exception)
+int npuq_report_exception(kuid_t owner, const struct npuq_exception *exception)
 {
+	struct stream_key key = { owner, exception->device, exception->stream };
 	struct npuq_report report = {
 		.fault.time_ns = ktime_get_real_ns(),
 		.fault.device = exception->device,
@@ -149,23 +153,24 @@ int npuq_report_exception(const struct npuq_exception *exception)
 	if (report.fault.data_size)
 		memcpy(report.fault.data, exception->data, report.fault.data_size);
 	raw_spin_lock_irqsave(&streams_lock, flags);
-	stream = find(stream_key(exception->device, exception->stream));
+	stream = find(&key);
 	ret = stream ? hand_over(stream->member, &report) : -ESRCH;
 	raw_spin_unlock_irqrestore(&streams_lock, flags);
 	if (ret == -ESRCH)
 		atomic64_inc(&unmatched);
-	trace_npuq_report(&report.fault, ret);
+	trace_npuq_report(owner, &report.fault, ret);
 	return ret;
 }
 EXPORT_SYMBOL_GPL(npuq_report_exception);
 
-int npuq_report_overflow(u32 device, u32 stream, u32 task, u32 status)
+int npuq_report_overflow(kuid_t owner, u32 device, u32 stream, u32 task, u32 status)
 {
+	struct stream_key key = { owner, device, stream };
 	struct stream *found;
 	unsigned long flags;
 
 	raw_spin_lock_irqsave(&streams_lock, flags);
-	found = find(stream_key(device, stream));
+	found = find(&key);
 	if (found)
 		npuq_shm_flag_overflow(&found->member->view.shm, device, stream, task, status);
 	raw_spin_unlock_irqrestore(&streams_lock, flags);

@@ -53,20 +53,23 @@ DEFINE_EVENT(npuq_message, npuq_dequeue,
 	TP_ARGS(member, queue, mbuf));
 
 TRACE_EVENT(npuq_report,
-	TP_PROTO(const struct npuq_fault *fault, int result),
-	TP_ARGS(fault, result),
-	TP_STRUCT__entry(__field(u32, device)
+	TP_PROTO(kuid_t owner, const struct npuq_fault *fault, int result),
+	TP_ARGS(owner, fault, result),
+	TP_STRUCT__entry(__field(uid_t, owner)
+			 __field(u32, device)
 			 __field(u32, stream)
 			 __field(u32, task)
 			 __field(u32, error_code)
 			 __field(int, result)),
-	TP_fast_assign(__entry->device = fault->device;
+	TP_fast_assign(__entry->owner = from_kuid(&init_user_ns, owner);
+		       __entry->device = fault->device;
 		       __entry->stream = fault->stream;
 		       __entry->task = fault->task;
 		       __entry->error_code = fault->error_code;
 		       __entry->result = result;),
-	TP_printk("device=%u stream=%u task=%u error_code=%u result=%d", __entry->device,
-		  __entry->stream, __entry->task, __entry->error_code, __entry->result));
+	TP_printk("device=%u stream=%u task=%u error_code=%u result=%d owner=%u",
+		  __entry->device, __entry->stream, __entry->task, __entry->error_code,
+		  __entry->result, __entry->owner));
 
 TRACE_EVENT(npuq_record,
 	TP_PROTO(const struct npuq_group *group, const struct npuq_record *record),

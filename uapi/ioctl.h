@@ -223,7 +223,10 @@ struct npuq_ioc_record_ack {
 
 #define NPUQ_STREAM_UNREGISTER (1U << 0)
 
-/* Asks for drivers' reports on a stream. -EBUSY: it is taken. -EDQUOT: the group has 65536. */
+/*
+ * Asks for drivers' reports on a stream that belongs to the calling user.
+ * -EBUSY: that user has given it to another member. -EDQUOT: the group has 65536.
+ */
 struct npuq_ioc_stream {
 	__u32 device;
 	__u32 stream;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <linux/cred.h>
 #include <linux/fs.h>
 #include <linux/irq_work.h>
 #include <linux/miscdevice.h>
@@ -22,6 +23,7 @@ struct context {
 
 struct interrupt {
 	struct irq_work work;
+	kuid_t owner;
 	struct test_driver_fault fault;
 	bool overflow;
 	int result;
@@ -42,17 +44,17 @@ static void handle_interrupt(struct irq_work *work)
 
 	WARN_ON(!(preempt_count() & HARDIRQ_MASK));
 	if (interrupt->overflow) {
-		interrupt->result = npuq_report_overflow(fault->device, fault->stream, fault->task,
+		interrupt->result = npuq_report_overflow(interrupt->owner, fault->device, fault->stream, fault->task,
 							 fault->error_code);
 		return;
 	}
 	for (u32 i = 0; i < min_t(u32, fault->times, MAX_TIMES); i++)
-		interrupt->result = npuq_report_exception(&exception);
+		interrupt->result = npuq_report_exception(interrupt->owner, &exception);
 }
 
 static int raise_fault(const void __user *argument, bool overflow)
 {
-	struct interrupt interrupt = { .overflow = overflow };
+	struct interrupt interrupt = { .owner = current_fsuid(), .overflow = overflow };
 
 	if (copy_from_user(&interrupt.fault, argument, sizeof(interrupt.fault)))
 		return -EFAULT;

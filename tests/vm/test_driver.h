@@ -8,7 +8,7 @@
 
 #define TEST_DRIVER_DEVICE "/dev/npuq_test"
 
-/* Reports this many times from one hard interrupt. The result is the last report's. */
+/* Reports on the caller's stream, @times from one hard interrupt. The result is the last one's. */
 struct test_driver_fault {
 	__u32 device;
 	__u32 stream;

@@ -14,6 +14,7 @@
 #define RELU_TASK 41
 #define AI_CORE_FAULT 507015
 #define SIZE 64
+#define STRANGER 60002
 
 FIXTURE(driver)
 {
@@ -175,6 +176,34 @@ TEST_F(driver, a_stream_has_one_owner_and_unmatched_reports_are_counted)
 	EXPECT_EQ(-ESRCH, fault(self->fd, STREAM, CONV_TASK, 2));
 	EXPECT_EQ(before + 2, status_of(self->group).reports_unmatched);
 	EXPECT_EQ(0, status_of(self->group).records_pending);
+}
+
+TEST_F(driver, another_user_neither_gets_a_streams_reports_nor_blocks_them)
+{
+	const char *name = unique_group_name();
+	struct test_driver_fault overflow = { DEVICE, STREAM + 1 };
+	struct child child = fork_child();
+
+	if (!child.pid) {
+		struct npuq_group *group;
+
+		require(!setuid(STRANGER));
+		must(npuq_group_open(name, OPTS(npuq_group_opts, .size = MIB), &group));
+		must(npuq_stream_register(group, DEVICE, STREAM + 1));
+		tell(child, 0);
+		hear(child);
+		require(!status_of(group).records_pending);
+		must(fault(self->fd, STREAM + 1, CONV_TASK, 1));
+		_exit(status_of(group).records_pending);
+	}
+	hear(child);
+	EXPECT_EQ(-ESRCH, fault(self->fd, STREAM + 1, CONV_TASK, 1));
+	EXPECT_EQ(ESRCH, ioctl(self->fd, TEST_DRIVER_OVERFLOW, &overflow) ? errno : 0);
+	EXPECT_EQ(0, npuq_stream_register(self->group, DEVICE, STREAM + 1));
+	EXPECT_EQ(0, fault(self->fd, STREAM + 1, CONV_TASK, 1));
+	tell(child, 0);
+	EXPECT_EQ(1, wait_child(child));
+	EXPECT_EQ(1, status_of(self->group).records_pending);
 }
 
 TEST_F(driver, a_storm_keeps_the_first_reports_and_counts_the_rest)
