@@ -15,7 +15,7 @@ $(deps)/linux-source:
 # Builds Linux in folder $(1) with the settings in $(2), and arguments $(3).
 build_kernel = $(kernel_environment) tests/vm/build-kernel $(deps)/linux-source $(1) $(2) $(3)
 
-$(deps)/kernel-debug/vmlinuz: | $(deps)/linux-source
+$(deps)/kernel-debug/vmlinuz: tests/vm/debug.config | $(deps)/linux-source
 	@echo "Building the debug kernel, which takes some minutes"
 	+@$(call build_kernel,$(@D)/headers,tests/vm/debug.config,bzImage modules)
 	@cp $(@D)/headers/arch/x86/boot/bzImage $@
@@ -28,6 +28,8 @@ $(O)/module/%/npuq.ko: $(module_sources)
 		$(if $(filter %-no-uring-cmd,$*),NPUQ_NO_URING_CMD=1) \
 		CONFIG_DEBUG_INFO_BTF_MODULES= $(kbuild_checks))
 	@touch $@
+
+$(O)/module/debug/npuq.ko: $(deps)/kernel-debug/vmlinuz
 
 # x86 forgives a misaligned atomic, and arm64 does not. Trace events are misaligned by design.
 $(O)/module/debug/npuq.ko: kbuild_checks = KCFLAGS=-fsanitize=alignment \
@@ -42,7 +44,7 @@ guest: all $(call guest_parts,$(KERNELS))
 
 arm64 := ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-
 
-$(deps)/arm64-%/prepared: | $(deps)/linux-source
+$(deps)/arm64-%/prepared: tests/vm/arm64.config | $(deps)/linux-source
 	@mkdir -p $(@D) && echo CONFIG_ARM64_$*_PAGES=y | cat tests/vm/arm64.config - >$(@D)/settings
 	+@$(call build_kernel,$(@D),$(@D)/settings,$(arm64) modules_prepare)
 	@touch $@
