@@ -13,7 +13,7 @@
 struct npuq_client {
 	struct npuq_member member;
 	/* For checking the program's handles. */
-	struct npuq_shm program;
+	struct npuq_view program;
 };
 
 static struct npuq_client *join_beside(struct npuq_member *program)
@@ -28,7 +28,7 @@ static struct npuq_client *join_beside(struct npuq_member *program)
 	if (!client)
 		return ERR_PTR(-ENOMEM);
 	npuq_member_init(&client->member);
-	client->program = program->view.shm;
+	client->program = (struct npuq_view){ program->view.shm, group };
 	ret = npuq_member_join(&client->member, group);
 	if (!ret)
 		return client;
@@ -109,7 +109,7 @@ static int copy_programs(struct npuq_member *member, u32 queue, struct npuq_ioc_
 	u64 state = npuq_shm_state(npuq_shm_mbuf(shm, npuq_handle_index(request->handle)));
 	int ret;
 
-	ret = npuq_shm_resolve(&client->program, request->handle, NPUQ_BORROW, &source) ?:
+	ret = npuq_shm_resolve(&client->program.shm, request->handle, NPUQ_BORROW, &source) ?:
 		      npuq_patiently(shm, npuq_chain_copy(shm, source, state, &copy));
 	if (ret)
 		return ret;
