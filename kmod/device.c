@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <linux/miscdevice.h>
 #include <linux/module.h>
+#include <linux/proc_fs.h>
 #include <linux/slab.h>
 
 #include "device.h"
@@ -12,6 +13,8 @@
 
 #define CREATE_TRACE_POINTS
 #include "trace.h"
+
+#define GROUP_LIST "driver/npuq"
 
 enum needs {
 	/* The caller is the process that joined a group with this file. */
@@ -189,14 +192,22 @@ static struct miscdevice device = {
 
 static int __init npuq_init(void)
 {
-	return misc_register(&device);
+	int ret;
+
+	/* Groups outlive their processes, so root needs another way to find them. */
+	if (!proc_create_single(GROUP_LIST, 0400, NULL, npuq_groups_show))
+		return -ENOMEM;
+	ret = misc_register(&device);
+	if (ret)
+		remove_proc_entry(GROUP_LIST, NULL);
+	return ret;
 }
 module_init(npuq_init);
 
 static void __exit npuq_exit(void)
 {
 	misc_deregister(&device);
-	npuq_groups_remove_all();
+	remove_proc_entry(GROUP_LIST, NULL);
 }
 module_exit(npuq_exit);
 

@@ -5,8 +5,8 @@
 
 #include <linux/mm.h>
 
-#if !defined(CONFIG_64BIT) || !defined(CONFIG_MMU_NOTIFIER)
-#error "npuq needs a 64-bit kernel with CONFIG_MMU_NOTIFIER"
+#if !defined(CONFIG_64BIT) || !defined(CONFIG_MMU_NOTIFIER) || !defined(CONFIG_PROC_FS)
+#error "npuq needs a 64-bit kernel with CONFIG_MMU_NOTIFIER and CONFIG_PROC_FS"
 #endif
 
 #if defined(HAVE_URING_CMD_HEADER)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <linux/cred.h>
-#include <linux/moduleparam.h>
+#include <linux/module.h>
 #include <linux/slab.h>
 #include <linux/user_namespace.h>
 #include <linux/vmalloc.h>
@@ -85,9 +85,17 @@ static int enlist(struct npuq_group *new)
 	} else {
 		list_add(&npuq_group_get(new)->node, &groups);
 		new->named = true;
+		__module_get(THIS_MODULE);
 	}
 	mutex_unlock(&registry_lock);
 	return ret;
+}
+
+/* Lets go of what a name holds. The caller's open file still holds the module. */
+static void put_name(struct npuq_group *group)
+{
+	npuq_group_put(group);
+	module_put(THIS_MODULE);
 }
 
 static int reserve_memory(struct npuq_group *group, const struct npuq_shm_shape *shape)
@@ -167,7 +175,7 @@ static void abandon(struct npuq_group *group)
 	group->abandoned = true;
 	complete_all(&group->made);
 	if (named)
-		npuq_group_put(group);
+		put_name(group);
 	npuq_group_put(group);
 }
 
@@ -270,17 +278,24 @@ int npuq_ioctl_group_remove(struct npuq_member *member, void *data)
 		group->named = false;
 	mutex_unlock(&registry_lock);
 	if (!ret)
-		npuq_group_put(group);
+		put_name(group);
 	return ret;
 }
 
-/* With the device gone, only their names still hold them. */
-void npuq_groups_remove_all(void)
+int npuq_groups_show(struct seq_file *file, void *unused)
 {
-	struct npuq_group *group, *next;
+	struct user_namespace *ns = seq_user_ns(file);
+	struct npuq_group *group;
 
-	list_for_each_entry_safe(group, next, &groups, node)
-		npuq_group_put(group);
+	mutex_lock(&registry_lock);
+	list_for_each_entry(group, &groups, node)
+		if (group->named)
+			seq_printf(file, "%s %u %u %04o %zu\n", group->name,
+				   from_kuid_munged(ns, group->uid),
+				   from_kgid_munged(ns, group->gid), group->mode,
+				   group->page_count << PAGE_SHIFT);
+	mutex_unlock(&registry_lock);
+	return 0;
 }
 
 int npuq_ioctl_group_status(struct npuq_member *member, void *data)

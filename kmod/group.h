@@ -7,6 +7,7 @@
 #include <linux/kfifo.h>
 #include <linux/kref.h>
 #include <linux/mutex.h>
+#include <linux/seq_file.h>
 #include <linux/uidgid.h>
 #include <linux/wait.h>
 #include <linux/workqueue.h>
@@ -39,6 +40,7 @@ struct npuq_group {
 	/* Under the registry's lock. A group without a name still counts against its payer. */
 	struct list_head node;
 	char name[NPUQ_GROUP_NAME_SIZE];
+	/* A name holds the module, so that unloading discards no message or record. */
 	bool named;
 
 	/* Held to take or vacate a slot, and while cleaning up. */
@@ -67,7 +69,8 @@ struct npuq_group *npuq_group_get(struct npuq_group *group);
 void npuq_group_put(struct npuq_group *group);
 
 int npuq_group_mmap(struct npuq_group *group, struct vm_area_struct *vma);
-void npuq_groups_remove_all(void);
+/* A line for each group: its name, owner, group, mode and bytes of memory. */
+int npuq_groups_show(struct seq_file *file, void *unused);
 
 int npuq_ioctl_group_remove(struct npuq_member *member, void *data);
 int npuq_ioctl_group_status(struct npuq_member *member, void *data);

@@ -44,8 +44,9 @@ static void handle_interrupt(struct irq_work *work)
 
 	WARN_ON(!(preempt_count() & HARDIRQ_MASK));
 	if (interrupt->overflow) {
-		interrupt->result = npuq_report_overflow(interrupt->owner, fault->device, fault->stream, fault->task,
-							 fault->error_code);
+		interrupt->result =
+			npuq_report_overflow(interrupt->owner, fault->device, fault->stream,
+					     fault->task, fault->error_code);
 		return;
 	}
 	for (u32 i = 0; i < min_t(u32, fault->times, MAX_TIMES); i++)

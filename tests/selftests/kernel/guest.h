@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #define PARAMETERS "/sys/module/npuq/parameters/"
+#define GROUP_LIST "/proc/driver/npuq"
 #define TRACING "/sys/kernel/tracing/"
 #define CGROUP "/sys/fs/cgroup/npuq/"
 

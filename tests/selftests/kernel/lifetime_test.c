@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 
@@ -187,10 +188,50 @@ static void leave_work_behind(void)
 	require(!ioctl(driver, TEST_DRIVER_FAULT, &(struct test_driver_fault){ .times = 8 }));
 }
 
-TEST_F_TIMEOUT(lifetime, the_module_unloads_with_work_pending_but_not_under_a_watch, 120)
+TEST_F(lifetime, root_alone_can_list_the_groups)
+{
+	const char *name = getenv("NPUQ_GROUP");
+	struct stat list;
+	struct raw raw;
+
+	ONLY_IN_A_GUEST();
+	require(name);
+	raw_open(&raw, name, false);
+	EXPECT_NE(NULL,
+		  strstr(read_setting(GROUP_LIST), textf("%s 0 0 0600 %lu\n", name, raw.map_size)));
+	ASSERT_EQ(0, npuq_group_remove(name));
+	EXPECT_EQ(NULL, strstr(read_setting(GROUP_LIST), name));
+	ASSERT_EQ(0, stat(GROUP_LIST, &list));
+	EXPECT_EQ(S_IFREG | 0400, list.st_mode);
+	raw_close(&raw);
+}
+
+/* Earlier tests may have left some. */
+static void remove_groups_but(const char *kept)
+{
+	const char *list = read_setting(GROUP_LIST);
+	char name[NPUQ_GROUP_NAME_SIZE];
+
+	require(kept);
+	for (; sscanf(list, "%63s", name) == 1; list = strchr(list, '\n') + 1)
+		if (strcmp(name, kept))
+			must(npuq_group_remove(name));
+}
+
+/* An earlier test's ring may be a little slow to let go. */
+static void wait_for_module_references(long count)
 {
 	int64_t deadline = now_ns() + PATIENCE;
-	struct npuq_group *group;
+
+	while (strtol(read_setting("/sys/module/npuq/refcnt"), NULL, 10) > count) {
+		require(now_ns() < deadline);
+		sleep_ns(10 * MS);
+	}
+}
+
+TEST_F_TIMEOUT(lifetime, the_module_unloads_with_work_pending_but_not_under_a_group_or_watch, 120)
+{
+	const char *name = getenv("NPUQ_GROUP");
 	struct child child;
 	struct raw raw;
 	int watch;
@@ -203,23 +244,26 @@ TEST_F_TIMEOUT(lifetime, the_module_unloads_with_work_pending_but_not_under_a_wa
 	}
 	ASSERT_EQ(0, wait_child(child));
 	ASSERT_EQ(0, unload("npuq_test_driver"));
-	raw_open(&raw, getenv("NPUQ_GROUP"), false);
-	watch = must(raw_watch(&raw, NPUQ_EVENT_RECORDS, 0));
 	close_group(self->group);
+	remove_groups_but(name);
+	wait_for_module_references(1);
+	ASSERT_EQ(-EWOULDBLOCK, unload("npuq"));
+
+	raw_open(&raw, name, false);
+	watch = must(raw_watch(&raw, NPUQ_EVENT_RECORDS, 0));
 	raw_close(&raw);
+	ASSERT_EQ(0, npuq_group_remove(name));
 	EXPECT_EQ(-EWOULDBLOCK, unload("npuq"));
 	close(watch);
-	/* An earlier test's ring may be a little slow to let go. */
-	while (unload("npuq") && now_ns() < deadline)
-		sleep_ns(MS);
+	wait_for_module_references(0);
+	ASSERT_EQ(0, unload("npuq"));
 	EXPECT_EQ(-1, access(NPUQ_DEVICE, F_OK));
 
 	/* A timer that had survived would fire into nothing now. */
 	sleep_ns(1100 * MS);
 	load("npuq");
 	load("npuq_test_driver");
-	EXPECT_EQ(-ENOENT, npuq_group_open(NULL, OPTS(npuq_group_opts, .flags = NPUQ_OPEN_EXISTING),
-					   &group));
+	EXPECT_STREQ("", read_setting(GROUP_LIST));
 }
 
 TEST_HARNESS_MAIN
