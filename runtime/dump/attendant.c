@@ -9,7 +9,6 @@
 
 #include "common/parallel.h"
 #include "dump/attendant.h"
-#include "dump/engine.h"
 #include "dump/live.h"
 #include "dump/spool.h"
 

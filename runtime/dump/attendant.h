@@ -6,8 +6,15 @@
 #ifndef NPUQ_DUMP_ATTENDANT_H
 #define NPUQ_DUMP_ATTENDANT_H
 
-#include "dump/config.h"
+#include "dump/manager.h"
 #include "queue/group.h"
+
+/* Changes whenever the process's settings or the group's do, since both only grow. */
+static inline uint64_t npuq_settings_stamp(struct npuq_group *group)
+{
+	return atomic_load_explicit(&npuq_dump_generation, memory_order_relaxed) +
+	       READ_ONCE(npuq_shm_of(group)->header->settings);
+}
 
 /*
  * What is in force for @session in @group. Unless it is null, @level_is_live says whether the

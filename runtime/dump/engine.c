@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "dump/attendant.h"
 #include "dump/data_dump.h"
 #include "dump/engine.h"
 #include "dump/ledger.h"

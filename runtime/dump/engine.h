@@ -3,15 +3,8 @@
 #ifndef NPUQ_DUMP_ENGINE_H
 #define NPUQ_DUMP_ENGINE_H
 
-#include "dump/manager.h"
+#include "dump/attendant.h"
 #include "exception/run.h"
-
-/* Changes whenever the process's settings or the group's do, since both only grow. */
-static inline uint64_t npuq_settings_stamp(struct npuq_group *group)
-{
-	return atomic_load_explicit(&npuq_dump_generation, memory_order_relaxed) +
-	       READ_ONCE(npuq_shm_of(group)->header->settings);
-}
 
 /* The one test that an operator pays for while nothing is dumped. */
 static inline bool npuq_engine_is_idle(struct npuq_run *run)

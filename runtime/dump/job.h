@@ -1,14 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
-/* One operator's dump, copied so that it needs nothing of its caller's, and how it is written. */
+/* One operator's dump, copied so that it needs nothing of its caller's. */
 #ifndef NPUQ_DUMP_JOB_H
 #define NPUQ_DUMP_JOB_H
 
-#include <liburing.h>
-
 #include "dump/config.h"
 #include "dump/pool.h"
-
-#define NPUQ_JOB_BATCH 16
 
 struct npuq_job {
 	struct npuq_block block;
@@ -27,11 +23,5 @@ size_t npuq_job_size(const char *folder, const struct npuq_dump *dump);
 
 /* Copies all but the tensors' bytes, and points each tensor that is not missing at its room. */
 void npuq_job_init(struct npuq_job *job, const char *folder, const struct npuq_dump *dump);
-
-/*
- * Writes up to NPUQ_JOB_BATCH jobs and counts each in its ledger. @ring may be null. Returns false
- * if the ring has failed and must not be used again.
- */
-bool npuq_jobs_write(struct io_uring *ring, struct npuq_job *const *jobs, size_t count);
 
 #endif

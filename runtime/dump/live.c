@@ -54,11 +54,7 @@ static int replace(struct npuq_shm *shm, const struct parcel *parcel)
 	if (npuq_shm_lock(shm))
 		return -ENOLCK;
 	if (parcel) {
-		block = npuq_block_alloc(shm, NPUQ_HEAP_SYSTEM, parcel->size);
-		if (!block) {
-			npuq_shm_take_back(shm);
-			block = npuq_block_alloc(shm, NPUQ_HEAP_SYSTEM, parcel->size);
-		}
+		block = npuq_system_block_alloc(shm, parcel->size);
 		if (block)
 			to = npuq_shm_at(shm, npuq_shm_block(shm, block)->offset, parcel->size);
 		if (!to) {

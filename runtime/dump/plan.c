@@ -5,6 +5,7 @@
 
 #include "dump/names.h"
 #include "dump/plan.h"
+#include "dump/spool.h"
 #include "dump/watcher.h"
 
 #define MAX_WARNINGS 8
@@ -87,4 +88,15 @@ int npuq_plan_create(struct npuq_config *config, const struct npuq_run *run,
 	else
 		*out = plan;
 	return ret;
+}
+
+/* Readers put dumps in order by their times. */
+void npuq_plan_submit(struct npuq_plan *plan, struct npuq_job *job)
+{
+	uint64_t now = npuq_wall_time() / 1000, last = plan->last_time_us;
+
+	do {
+		job->dump.time_us = npuq_max(now, last + 1);
+	} while (!atomic_compare_exchange_weak(&plan->last_time_us, &last, job->dump.time_us));
+	npuq_spool_submit(job);
 }

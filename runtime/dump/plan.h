@@ -3,7 +3,7 @@
 #ifndef NPUQ_DUMP_PLAN_H
 #define NPUQ_DUMP_PLAN_H
 
-#include "dump/config.h"
+#include "dump/job.h"
 #include "exception/run.h"
 
 struct npuq_plan {
@@ -26,6 +26,9 @@ int npuq_plan_create(struct npuq_config *config, const struct npuq_run *run,
 		     const struct npuq_run_opts *opts, struct npuq_plan **out);
 /* @plan may be null. */
 void npuq_plan_put(struct npuq_plan *plan);
+
+/* Hands @job to the writer, with a time that is later than that of the plan's other dumps. */
+void npuq_plan_submit(struct npuq_plan *plan, struct npuq_job *job);
 
 static inline const struct npuq_dump_choice *npuq_plan_choice(const struct npuq_plan *plan,
 							      uint32_t op_index)

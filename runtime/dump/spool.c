@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "common/parallel.h"
+#include "dump/job_write.h"
 #include "dump/ledger.h"
 #include "dump/spool.h"
 #include "uapi/shm/port.h"

@@ -3,8 +3,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include <npuq/values.h>
+
+#include "common/error.h"
 #include "dump/csv.h"
-#include "dump/reader.h"
 #include "dump/writer.h"
 
 /* Not one that dump_stats can choose: it is always there. */
