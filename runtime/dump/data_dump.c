@@ -2,7 +2,7 @@
 /*
  * Inputs are copied at begin, before the operator can touch them, unless an earlier operator is
  * still open and may be producing them. Then they wait for the end, as outputs do, except those that
- * the operator overwrites.
+ * the operator overwrites. What is copied at the end may have been overwritten by a later operator.
  */
 #include <linux/limits.h>
 #include <stdlib.h>
@@ -16,9 +16,10 @@ static uint64_t bit_of(const struct npuq_shm_op *op, const struct npuq_shm_opera
 }
 
 /* A graph's Data node has no task and no name in the debug info, so it goes by its consumer. */
-static void dump_data_node(struct npuq_snapshot *snapshot, const struct npuq_dump_tensor *input,
-			   const struct npuq_shm_operand *operand, enum npuq_dump_mark mark)
+static void dump_data_node(struct npuq_snapshot *snapshot, const struct npuq_shm_op *op,
+			   const struct npuq_dump_tensor *input, enum npuq_dump_mark mark)
 {
+	const struct npuq_shm_operand *operand = npuq_operand_of(op, input);
 	struct npuq_dump dump = snapshot->incident.dump;
 	struct npuq_dump_tensor output = *input;
 	struct npuq_job *job;
@@ -35,6 +36,7 @@ static void dump_data_node(struct npuq_snapshot *snapshot, const struct npuq_dum
 	if (!job)
 		return;
 	npuq_tensor_fill(snapshot->run, job->tensors, operand);
+	npuq_tensor_mark_if_overtaken(snapshot->run, op, job->tensors, operand);
 	npuq_plan_submit(snapshot->plan, job);
 }
 
@@ -52,7 +54,7 @@ static void dump_data_nodes(struct npuq_snapshot *snapshot, const struct npuq_sh
 		if (known->inputs[i].address_type == NPUQ_ADDRESS_MODEL_IO &&
 		    input->mark != NPUQ_DUMP_MISSING && bit_of(op, operand) & operands &&
 		    !npuq_is_dropped(dropped, i))
-			dump_data_node(snapshot, input, operand, mark);
+			dump_data_node(snapshot, op, input, mark);
 	}
 }
 
@@ -83,6 +85,7 @@ static void copy(struct npuq_data_dump *dump, struct npuq_run *run, struct npuq_
 			continue;
 		tensor->mark = mark;
 		npuq_tensor_fill(run, tensor, operand);
+		npuq_tensor_mark_if_overtaken(run, op, tensor, operand);
 	}
 }
 
@@ -98,7 +101,7 @@ static uint64_t inputs_of(const struct npuq_shm_op *op)
 void npuq_data_dump_begin(struct npuq_data_dump *dump, struct npuq_run *run, struct npuq_plan *plan,
 			  const struct npuq_shm_op *op)
 {
-	bool ready = npuq_op_inputs_are_ready(run), wanted = plan->config->public.inputs;
+	bool ready = npuq_op_inputs_are_ready(run, op), wanted = plan->config->public.inputs;
 	uint64_t early = ready && wanted ? inputs_of(op) : npuq_op_overwritten_inputs(run, op);
 
 	*dump = (struct npuq_data_dump){};

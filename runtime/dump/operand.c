@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include "dump/operand.h"
 #include "dump/pool.h"
+#include "uapi/shm/mbuf.h"
 
 const void *npuq_operand_data(struct npuq_run *run, const struct npuq_shm_operand *operand)
 {
@@ -89,14 +90,65 @@ uint64_t npuq_op_overwritten_inputs(struct npuq_run *run, const struct npuq_shm_
 	return inputs;
 }
 
-bool npuq_op_inputs_are_ready(const struct npuq_run *run)
+static bool is_whole_model(const struct npuq_shm_op *op)
+{
+	return READ_ONCE(op->op_index) == NPUQ_OP_WHOLE_MODEL;
+}
+
+/* @later may have ended, and its mbufs with it. */
+static bool writes(struct npuq_run *run, const struct npuq_shm_op *later,
+		   const struct npuq_shm_operand *operand)
+{
+	for (uint32_t i = 0; i < npuq_op_operand_count(later); i++) {
+		const struct npuq_shm_operand written = npuq_operand_load(&later->operands[i]);
+		struct npuq_shm_mbuf *mbuf;
+
+		if (written.role == NPUQ_INPUT || !overlap(run, &written, operand))
+			continue;
+		if (written.place != NPUQ_IN_MBUF || written.handle == operand->handle ||
+		    !npuq_shm_resolve(npuq_shm_of(run->group), written.handle, NPUQ_BORROW, &mbuf))
+			return true;
+	}
+	return false;
+}
+
+void npuq_tensor_mark_if_overtaken(struct npuq_run *run, const struct npuq_shm_op *op,
+				   struct npuq_dump_tensor *tensor,
+				   const struct npuq_shm_operand *operand)
+{
+	uint32_t slot = op - run->area->ops;
+	uint64_t left;
+
+	/* It has no serial while it begins. */
+	if (tensor->mark != NPUQ_DUMP_INTACT || !op->serial)
+		return;
+	/* The copy comes first, so that an operator which began meanwhile is seen. */
+	smp_rmb();
+	left = npuq_observe(&run->last_serial) - op->serial;
+	for (uint32_t tried = 1; left && tried < run->op_count; tried++) {
+		const struct npuq_shm_op *later = &run->area->ops[(slot + tried) % run->op_count];
+
+		if (npuq_observe(&later->serial) <= op->serial)
+			continue;
+		left--;
+		/* The operators inside a model are what make its outputs. */
+		if (is_whole_model(op) && !is_whole_model(later) && operand->role != NPUQ_INPUT)
+			continue;
+		if (writes(run, later, operand)) {
+			tensor->mark = NPUQ_DUMP_MAY_HAVE_CHANGED;
+			return;
+		}
+	}
+}
+
+bool npuq_op_inputs_are_ready(const struct npuq_run *run, const struct npuq_shm_op *op)
 {
 	for (uint32_t first = 0; first < run->op_count; first += 64) {
 		for (uint64_t open = npuq_observe(&run->area->open[first / 64]); open;
 		     open &= open - 1) {
 			uint32_t slot = npuq_bound(first + __ffs64(open), run->op_count);
 
-			if (run->area->ops[slot].op_index != NPUQ_OP_WHOLE_MODEL)
+			if (is_whole_model(op) || !is_whole_model(&run->area->ops[slot]))
 				return false;
 		}
 	}

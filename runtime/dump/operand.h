@@ -24,10 +24,18 @@ bool npuq_operand_read(struct npuq_run *run, const struct npuq_shm_operand *oper
 void npuq_tensor_fill(struct npuq_run *run, struct npuq_dump_tensor *tensor,
 		      const struct npuq_shm_operand *operand);
 
+/*
+ * Marks @tensor, just filled from @operand of @op, if an operator that began after @op writes those
+ * bytes: the device may have gone on to it before the program ended @op.
+ */
+void npuq_tensor_mark_if_overtaken(struct npuq_run *run, const struct npuq_shm_op *op,
+				   struct npuq_dump_tensor *tensor,
+				   const struct npuq_shm_operand *operand);
+
 /* Bit N is set if operand N is an input that shares bytes with an output or a workspace. */
 uint64_t npuq_op_overwritten_inputs(struct npuq_run *run, const struct npuq_shm_op *op);
 
-/* Whether no operator that might still be producing the next one's inputs is open. */
-bool npuq_op_inputs_are_ready(const struct npuq_run *run);
+/* Whether nothing that might still be producing the inputs of @op, which is beginning, is open. */
+bool npuq_op_inputs_are_ready(const struct npuq_run *run, const struct npuq_shm_op *op);
 
 #endif

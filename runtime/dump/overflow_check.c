@@ -43,7 +43,7 @@ int npuq_op_flag_overflow(const struct npuq_op *op, uint32_t status)
 struct npuq_saved_inputs *npuq_overflow_begin(struct npuq_run *run, const struct npuq_shm_op *op)
 {
 	uint64_t overwritten = npuq_op_overwritten_inputs(run, op);
-	bool ready = npuq_op_inputs_are_ready(run);
+	bool ready = npuq_op_inputs_are_ready(run, op);
 	struct npuq_saved_inputs *saved;
 	size_t size = sizeof(*saved);
 	uint32_t stale;
@@ -148,10 +148,12 @@ static void dump_operator(struct npuq_snapshot *snapshot, const struct npuq_shm_
 		const struct npuq_shm_operand *operand = npuq_operand_of(op, tensor);
 
 		if (tensor->mark != NPUQ_DUMP_MISSING &&
-		    overwritten >> (operand - op->operands) & 1)
+		    overwritten >> (operand - op->operands) & 1) {
 			fill_from_saved(tensor, saved, operand - op->operands);
-		else
+		} else {
 			npuq_tensor_fill(snapshot->run, tensor, operand);
+			npuq_tensor_mark_if_overtaken(snapshot->run, op, tensor, operand);
+		}
 	}
 	npuq_plan_submit(snapshot->plan, job);
 }

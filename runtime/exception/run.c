@@ -290,12 +290,13 @@ int npuq_op_begin(struct npuq_run *run, const struct npuq_task *task,
 	WRITE_ONCE(slot->task, task->task);
 	WRITE_ONCE(slot->op_index, op_index);
 	WRITE_ONCE(slot->operand_count, count);
-	*op = (struct npuq_op){ run, ++run->last_serial, slot - run->area->ops };
+	*op = (struct npuq_op){ run, run->last_serial + 1, slot - run->area->ops };
 	if (unlikely(!npuq_engine_is_idle(run)))
 		op->dumped = npuq_engine_begin(run, slot);
 	if (npuq_is_traced(npuq_shm_of(run->group)))
 		npuq_op_span_begin(run, slot);
 	npuq_publish(&slot->serial, op->serial);
+	npuq_publish(&run->last_serial, op->serial);
 	npuq_fetch_or(&run->area->open[op->slot / 64], 1ULL << op->slot % 64);
 	return 0;
 }

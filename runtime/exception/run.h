@@ -11,7 +11,8 @@ struct npuq_run {
 	struct npuq_model *model;
 	struct npuq_shm_run_area *area;
 	uint64_t step;
-	uint64_t last_serial;
+	/* A thread that ends an operator reads it too. */
+	__u64 last_serial;
 	/* While the settings have this stamp, nothing is dumped. */
 	uint64_t idle_stamp;
 	struct npuq_engine *engine;

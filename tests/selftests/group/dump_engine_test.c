@@ -100,6 +100,78 @@ TEST_F(engine, an_operator_queued_behind_its_producer_has_the_finished_input)
 	EXPECT_EQ(NPUQ_DUMP_MAY_HAVE_CHANGED, dump_at(STEP_0 "Op.c.*")->tensors[0].mark);
 }
 
+TEST_F(engine, what_a_later_operator_writes_before_the_end_is_not_vouched_for)
+{
+	uint8_t first[TENSOR_SIZE] = {}, second[TENSOR_SIZE] = {}, third[TENSOR_SIZE] = {};
+
+	configure(ALL_MODE);
+	self->run = open_net(self->group, NULL);
+	for (int backwards = 0; backwards < 2; backwards++) {
+		const char *folder = textf("out/*/0/net/0/%d/", backwards);
+		const struct npuq_dump *dump;
+		struct npuq_op ops[3];
+
+		npuq_run_set_step(self->run, backwards);
+		ops[0] = begin_on(self->run, 0, first, second, TENSOR_SIZE);
+		ops[1] = begin_on(self->run, 1, second, third, TENSOR_SIZE);
+		ops[2] = begin_on(self->run, 2, third, second, TENSOR_SIZE);
+		for (int i = 0; i < 3; i++)
+			ASSERT_EQ(0, npuq_op_end(&ops[backwards ? 2 - i : i]));
+		dump = dump_at(textf("%sOp.a.*", folder));
+		EXPECT_EQ(NPUQ_DUMP_INTACT, dump->tensors[0].mark);
+		EXPECT_EQ(NPUQ_DUMP_MAY_HAVE_CHANGED, dump->tensors[1].mark);
+		dump = dump_at(textf("%sOp.b.*", folder));
+		EXPECT_EQ(NPUQ_DUMP_MAY_HAVE_CHANGED, dump->tensors[0].mark);
+		EXPECT_EQ(NPUQ_DUMP_INTACT, dump->tensors[1].mark);
+		dump = dump_at(textf("%sOp.c.*", folder));
+		EXPECT_EQ(NPUQ_DUMP_INTACT, dump->tensors[0].mark);
+		EXPECT_EQ(NPUQ_DUMP_INTACT, dump->tensors[1].mark);
+	}
+}
+
+TEST_F(engine, an_overflow_that_a_later_operator_may_have_written_is_marked)
+{
+	uint16_t finite[VALUES] = {}, values[VALUES] = {};
+	struct npuq_op first, second;
+
+	configure(OVERFLOW);
+	self->run = open_net(self->group, NULL);
+	first = begin_on(self->run, 0, finite, values, TENSOR_SIZE);
+	second = begin_on(self->run, 1, finite, values, TENSOR_SIZE);
+	values[0] = 0x7c00;
+	ASSERT_EQ(0, npuq_op_end(&first));
+	ASSERT_EQ(0, npuq_op_end(&second));
+	EXPECT_EQ(NPUQ_DUMP_MAY_HAVE_CHANGED, dump_at(STEP_0 "Op.a.*")->tensors[1].mark);
+	EXPECT_EQ(NPUQ_DUMP_INTACT, dump_at(STEP_0 "Op.b.*")->tensors[1].mark);
+}
+
+static struct npuq_op begin_model(struct npuq_run *run, uint64_t step, struct npuq_mbuf *input,
+				  struct npuq_mbuf *output)
+{
+	const struct npuq_operand operands[] = { { NPUQ_INPUT, input }, { NPUQ_OUTPUT, output } };
+	struct npuq_op op;
+
+	npuq_run_set_step(run, step);
+	must(npuq_op_begin(run, &(struct npuq_task){ .whole_model = true }, operands, 2, &op));
+	return op;
+}
+
+TEST_F(engine, a_model_queued_behind_its_producer_has_the_finished_input)
+{
+	struct npuq_mbuf *input = patterned_mbuf(self->group, TENSOR_SIZE, 1);
+	struct npuq_mbuf *between = patterned_mbuf(self->group, TENSOR_SIZE, 2);
+	struct npuq_op first, second;
+
+	configure(ALL_MODE);
+	self->run = open_net(self->group, NULL);
+	first = begin_model(self->run, 0, input, between);
+	second = begin_model(self->run, 1, between, input);
+	fill_pattern(npuq_mbuf_data(between), TENSOR_SIZE, 3);
+	ASSERT_EQ(0, npuq_op_end(&first));
+	ASSERT_EQ(0, npuq_op_end(&second));
+	EXPECT_TENSOR(dump_at("out/*/0/net/0/1/Model.*"), 0, 3);
+}
+
 TEST_F(engine, with_outputs_only_the_models_input_is_a_data_node)
 {
 	configure(EVERYTHING);
