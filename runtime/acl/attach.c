@@ -14,6 +14,17 @@ static struct npuq_acl_hook hook;
 static struct npuq_acl_opts chosen;
 static bool has_slot;
 
+/* A thread of the parent's may have been recording a fault. */
+static void reset_lock(void)
+{
+	pthread_mutex_init(&lock, NULL);
+}
+
+static __attribute__((constructor)) void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, reset_lock);
+}
+
 /* Unregistering does not wait for running calls, so this one may come after the detach. */
 static void on_fault(struct aclrtExceptionInfo *info)
 {

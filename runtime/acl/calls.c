@@ -31,7 +31,10 @@ static const struct {
 	{ "aclrtMemcpy", CALL(copy) },
 };
 
-/* A plug-in's libraries are loaded with RTLD_LOCAL, out of the default search's sight. */
+/*
+ * A plug-in's libraries are loaded with RTLD_LOCAL, out of the default search's sight. The calls must
+ * outlast the plug-in; what the default search finds, the loader keeps by itself.
+ */
 static void *find_symbol(const char *name)
 {
 	static const char *const libraries[] = { "libascendcl.so", "libacl_rt.so",
@@ -39,7 +42,7 @@ static void *find_symbol(const char *name)
 	void *symbol = dlsym(RTLD_DEFAULT, name);
 
 	for (size_t i = 0; !symbol && i < ARRAY_SIZE(libraries); i++) {
-		void *library = dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD);
+		void *library = dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 
 		if (library) {
 			symbol = dlsym(library, name);

@@ -38,7 +38,7 @@ struct npuq_acl_calls {
 	int (*copy)(void *to, size_t room, const void *from, size_t size, int kind);
 };
 
-/* Fails with -ENOSYS, naming a call that is missing. Loads no library. */
+/* Fails with -ENOSYS, naming a call that is missing. Loads no library, but keeps AscendCL loaded. */
 int npuq_acl_find_calls(struct npuq_acl_calls *calls);
 
 #endif

@@ -10,14 +10,15 @@
 
 GROUP_FIXTURE(release, MIB)
 
+static void *library;
+
 static struct fake_device *load(const char *release)
 {
-	void *library =
-		dlopen(textf("%s/../acl-%s/libascendcl.so",
-			     dirname((char *)textf("%s", program_invocation_name)), release),
-		       RTLD_NOW | RTLD_LOCAL);
 	struct fake_device *device;
 
+	library = dlopen(textf("%s/../acl-%s/libascendcl.so",
+			       dirname((char *)textf("%s", program_invocation_name)), release),
+			 RTLD_NOW | RTLD_LOCAL);
 	require(library);
 	device = dlsym(library, "fake_device");
 	device->lookup_status = 1;
@@ -46,6 +47,16 @@ TEST_F(release, one_that_was_loaded_privately_is_found)
 	device->execute();
 	npuq_acl_detach();
 	EXPECT_EQ(FAULT_CODE, collect_dump(self->group).record.error_code);
+}
+
+TEST_F(release, the_hook_can_detach_after_a_plug_in_has_gone)
+{
+	struct fake_device *device = load("new");
+
+	ASSERT_EQ(0, npuq_acl_attach(NULL, NULL));
+	ASSERT_EQ(0, dlclose(library));
+	npuq_acl_detach();
+	EXPECT_TRUE(!device->registered);
 }
 
 TEST_F(release, the_only_slot_is_not_taken_unasked)

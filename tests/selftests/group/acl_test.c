@@ -458,6 +458,24 @@ TEST_F(acl, the_record_outlives_a_forked_worker_that_attached_for_itself)
 	EXPECT_SAYS(collect_dump(self->group).summary, "original names: stem/conv");
 }
 
+static struct child worker;
+
+static void fork_worker(void)
+{
+	fake_device.before_copy = NULL;
+	worker = fork_child();
+	if (!worker.pid)
+		_exit(-npuq_acl_attach(NULL, NULL));
+}
+
+TEST_F(acl, a_worker_forked_while_a_fault_is_recorded_can_attach)
+{
+	ASSERT_EQ(0, npuq_acl_attach(self->model, NULL));
+	fake_device.before_copy = fork_worker;
+	EXPECT_STREQ("conv+bias", fault(self->group).op_name);
+	EXPECT_EQ(0, wait_child(worker));
+}
+
 TEST_F(acl, with_an_exception_level_the_application_writes_the_dump_before_it_exits)
 {
 	const char *settings = textf("%s/acl.json", scratch_folder());
