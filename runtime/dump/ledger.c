@@ -118,16 +118,17 @@ static void mark_unsaved(struct npuq_ledger *ledger)
 	unsaved = ledger;
 }
 
-void npuq_ledger_count_loss(struct npuq_ledger *ledger, enum npuq_loss why, uint64_t step,
+bool npuq_ledger_count_loss(struct npuq_ledger *ledger, enum npuq_loss why, uint64_t step,
 			    int error)
 {
 	static const char *const reasons[] = {
 		[NPUQ_LOST_BEHIND] = "the writer is behind",
 		[NPUQ_LOST_OVER_BUDGET] = "npuq_budget is used up",
 	};
-	bool first;
+	bool first, all_were_saved;
 
 	pthread_mutex_lock(&lock);
+	all_were_saved = !unsaved;
 	first = !ledger->lost[why]++;
 	ledger->first_step = ledger->tag ? MIN(ledger->first_step, step) : step;
 	ledger->last_step = MAX(ledger->last_step, step);
@@ -145,6 +146,7 @@ void npuq_ledger_count_loss(struct npuq_ledger *ledger, enum npuq_loss why, uint
 	if (first)
 		npuq_log(NPUQ_LOG_WARNING, "dumps are being lost, from step %" PRIu64 ": %s", step,
 			 why == NPUQ_LOST_FAILED ? npuq_last_error() : reasons[why]);
+	return all_were_saved;
 }
 
 bool npuq_ledgers_unsaved(void)

@@ -12,8 +12,11 @@ void npuq_ledger_refund(struct npuq_ledger *ledger, uint64_t bytes);
 void npuq_ledger_count_wait(void);
 void npuq_ledger_count_written(struct npuq_ledger *ledger);
 
-/* For NPUQ_LOST_FAILED, @error and the thread's last error say why. */
-void npuq_ledger_count_loss(struct npuq_ledger *ledger, enum npuq_loss why, uint64_t step,
+/*
+ * For NPUQ_LOST_FAILED, @error and the thread's last error say why. Returns true if no ledger was
+ * unsaved before, so that nobody may be about to save this one.
+ */
+bool npuq_ledger_count_loss(struct npuq_ledger *ledger, enum npuq_loss why, uint64_t step,
 			    int error);
 
 bool npuq_ledgers_unsaved(void);

@@ -211,10 +211,7 @@ static int start_writers(void)
 
 static void lose(struct npuq_config *config, enum npuq_loss why, uint64_t step, int error)
 {
-	bool was_noticed = npuq_ledgers_unsaved();
-
-	npuq_ledger_count_loss(config->ledger, why, step, error);
-	if (was_noticed)
+	if (!npuq_ledger_count_loss(config->ledger, why, step, error))
 		return;
 	lock();
 	start_writers();
