@@ -28,7 +28,8 @@ struct npuq_dump_counters {
 /*
  * Returns once the dump of every operator that has ended is on disk. Fails with the error of the
  * first dump that could not be written since the previous flush. @counters may be null, and is
- * filled in either way. npuq_group_close() and exit() wait for the writer too, but do not sync.
+ * filled in either way. npuq_group_close() and exit() wait for the writer too, but do not sync. A
+ * process that is killed loses the dumps that were still waiting.
  */
 NPUQ_API int npuq_dump_flush(struct npuq_dump_counters *counters);
 

@@ -52,7 +52,7 @@ struct npuq_run_opts {
 NPUQ_API int npuq_run_open(struct npuq_group *group, struct npuq_model *model,
 			   const struct npuq_run_opts *opts, struct npuq_run **out);
 
-/* Ends the operators that are still open. @run may be null. */
+/* Ends the operators that are still open, without dumping them. @run may be null. */
 NPUQ_API void npuq_run_close(struct npuq_run *run);
 
 /* The step of the operators that begin from now on. It starts as 0. */

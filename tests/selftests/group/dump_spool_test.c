@@ -8,6 +8,7 @@
 #include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include <kselftest_harness.h>
@@ -173,6 +174,14 @@ TEST_F(spool, open_operators_that_hold_all_the_memory_do_not_wait_for_each_other
 	EXPECT_STREQ("0:a 0:b 0:c", dumps_in("out"));
 }
 
+static void install_filter(struct sock_filter *filter, unsigned short length)
+{
+	struct sock_fprog program = { length, filter };
+
+	require(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	require(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program));
+}
+
 static void refuse_system_call(int number)
 {
 	struct sock_filter filter[] = {
@@ -181,10 +190,47 @@ static void refuse_system_call(int number)
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
-	struct sock_fprog program = { ARRAY_SIZE(filter), filter };
 
-	require(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-	require(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program));
+	install_filter(filter, ARRAY_SIZE(filter));
+}
+
+/* A write stops short at @size, and the process is killed as it goes on from there. */
+static void die_once_a_file_reaches(rlim_t size)
+{
+	struct sock_filter filter[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_pwritev, 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[3])),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, size, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	require(!setrlimit(RLIMIT_CORE, &(struct rlimit){}));
+	require(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){ size, size }));
+	install_filter(filter, ARRAY_SIZE(filter));
+}
+
+TEST_F(spool, a_process_killed_in_the_middle_of_a_file_leaves_only_whole_dumps)
+{
+	struct child child;
+
+	NEED_REAL_KERNEL();
+	child = fork_child();
+	if (!child.pid) {
+		struct npuq_run *run = open_net(join_group(), NULL);
+
+		configure(ONLY_B);
+		die_once_a_file_reaches(8 * KIB);
+		dump_steps(run, 0, 2, 4 * KIB);
+		flush_counters();
+		dump_steps(run, 3, 3, 16 * KIB);
+		_exit(npuq_dump_flush(NULL));
+	}
+	EXPECT_EQ(128 + SIGSYS, wait_child(child));
+	EXPECT_NE(NULL, only_file("out/*/0/net/0/3"));
+	EXPECT_EQ(NULL, only_file("out/*/0/net/0/3/*"));
+	EXPECT_EQ(3, count_right_dumps());
 }
 
 FIXTURE(blocked)
