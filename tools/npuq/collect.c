@@ -33,6 +33,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	switch (key) {
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = &options->group_name;
+		state->child_inputs[1] = &options->json;
 		return 0;
 	case 'o':
 		options->collect.folder = arg;
@@ -43,27 +44,19 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case 'l':
 		options->collect.level = parse_level(state, arg);
 		return 0;
-	case OPTION_JSON:
-		options->json = true;
-		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
 	}
-}
-
-static json_t *json_c_text(const char *text)
-{
-	return json_text(text, strlen(text));
 }
 
 static void print_line_of_json(const struct npuq_collected *collected)
 {
 	const struct npuq_record *record = collected->record;
 	json_t *json = json_pack(
-		"{so ss sI sI so so sI sI sI sI so ss}", "path", json_c_text(collected->path),
+		"{so ss sI sI so so sI sI sI sI so ss}", "path", json_c_string(collected->path),
 		"cause", npuq_cause_name(record->cause), "pid", (json_int_t)record->pid, "member",
-		(json_int_t)record->member, "op_name", json_c_text(collected->op_name), "op_type",
-		json_c_text(collected->op_type), "device", (json_int_t)record->device, "stream",
+		(json_int_t)record->member, "op_name", json_c_string(collected->op_name), "op_type",
+		json_c_string(collected->op_type), "device", (json_int_t)record->device, "stream",
 		(json_int_t)record->op.stream, "task", (json_int_t)record->op.task, "error_code",
 		(json_int_t)record->error_code, "transaction_id",
 		json_count(record->op.transaction_id), "summary", collected->summary);
@@ -102,11 +95,12 @@ int run_collect(int argc, char **argv)
 		  "brief, norm or detail; default: as the dump settings say, or norm" },
 		{ "once", OPTION_OWN, NULL, 0,
 		  "Write what is pending and exit, instead of waiting for more" },
-		{ "json", OPTION_JSON, NULL, 0, "Print a line of JSON for each dump" },
 		{},
 	};
-	static const struct argp_child children[] = { { &group_name_argp }, {} };
-	static const struct argp argp = {
+	const struct argp_child children[] = { { &group_name_argp },
+					       { JSON_ARGP("Print a line of JSON for each dump") },
+					       {} };
+	const struct argp argp = {
 		known, parse_option, NULL,
 		"Write a group's exception records as dumps. A record stays pending until its dump is on disk.",
 		children

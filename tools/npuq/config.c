@@ -1,48 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* npuq config, and its commands for a running group. */
 #include <errno.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #include "config.h"
 
 struct options {
 	const char *group_name;
-	const char *file;
-	bool takes_file;
 	bool json;
+	struct argument file;
 };
 
-static error_t parse_option(int key, char *arg, struct argp_state *state)
+static error_t parse_show_option(int key, char *arg, struct argp_state *state)
 {
 	struct options *options = state->input;
 
-	switch (key) {
-	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &options->group_name;
-		return 0;
-	case OPTION_JSON:
-		options->json = true;
-		return 0;
-	case ARGP_KEY_ARG:
-		if (options->file || !options->takes_file)
-			return ARGP_ERR_UNKNOWN;
-		options->file = arg;
-		return 0;
-	case ARGP_KEY_NO_ARGS:
-		if (options->takes_file)
-			argp_error(state, "give a FILE");
-		return 0;
-	default:
+	if (key != ARGP_KEY_INIT)
 		return ARGP_ERR_UNKNOWN;
-	}
+	state->child_inputs[0] = &options->group_name;
+	state->child_inputs[1] = &options->json;
+	return 0;
 }
 
-static const struct argp_child children[] = { { &group_name_argp }, {} };
-static const struct argp_option json_option[] = {
-	{ "json", OPTION_JSON, NULL, 0, "Print JSON" },
-	{},
-};
+static error_t parse_apply_option(int key, char *arg, struct argp_state *state)
+{
+	if (key == ARGP_KEY_INIT)
+		state->child_inputs[2] = &((struct options *)state->input)->file;
+	return parse_show_option(key, arg, state);
+}
 
 static int show(struct npuq_group *group, bool json)
 {
@@ -81,22 +66,25 @@ static void warn_of_other_users(struct npuq_group *group, const char *path)
 
 static int run_apply(int argc, char **argv)
 {
-	static const struct argp argp = {
-		json_option, parse_option, "FILE",
+	const struct argp_child children[] = {
+		{ &group_name_argp }, { JSON_ARGP("Print JSON") }, { &argument_argp }, {}
+	};
+	const struct argp argp = {
+		NULL, parse_apply_option, "FILE",
 		"Have a running group's processes follow an acl.json, instead of their own dump settings.",
 		children
 	};
-	struct options options = { .takes_file = true };
+	struct options options = { .file.if_missing = FILE_IS_MISSING };
 	const struct npuq_dump_config *config;
 	struct npuq_group *group = NULL;
 	int status;
 
 	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	if (npuq_dump_config_load(options.file, &config))
+	if (npuq_dump_config_load(options.file.text, &config))
 		return fail_library();
 	status = open_existing_group(options.group_name, &group);
 	if (!status && npuq_dump_apply(group, config))
-		status = fail("%s: %s", options.file, npuq_last_error());
+		status = fail("%s: %s", options.file.text, npuq_last_error());
 	if (!status) {
 		warn_of_notes(config);
 		warn_of_other_users(group, config->path);
@@ -108,9 +96,11 @@ static int run_apply(int argc, char **argv)
 
 static int run_show(int argc, char **argv)
 {
-	static const struct argp argp = { json_option, parse_option, NULL,
-					  "Say what dump settings are applied to a group.",
-					  children };
+	const struct argp_child children[] = { { &group_name_argp },
+					       { JSON_ARGP("Print JSON") },
+					       {} };
+	const struct argp argp = { NULL, parse_show_option, NULL,
+				   "Say what dump settings are applied to a group.", children };
 	struct options options = {};
 	struct npuq_group *group;
 
@@ -122,14 +112,15 @@ static int run_show(int argc, char **argv)
 
 static int run_clear(int argc, char **argv)
 {
-	static const struct argp argp = { NULL, parse_option, NULL,
+	static const struct argp_child children[] = { { &group_name_argp }, {} };
+	static const struct argp argp = { NULL, NULL, NULL,
 					  "Give a group's processes their own dump settings back.",
 					  children };
-	struct options options = {};
+	const char *group_name = NULL;
 	struct npuq_group *group;
 
-	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	if (open_existing_group(options.group_name, &group))
+	argp_parse(&argp, argc, argv, 0, NULL, &group_name);
+	if (open_existing_group(group_name, &group))
 		return EXIT_FAILURE;
 	return close_group(group, NULL,
 			   npuq_dump_apply(group, NULL) ? fail_library() : EXIT_SUCCESS);

@@ -6,7 +6,7 @@
 #include "config.h"
 
 struct check {
-	const char *file;
+	struct argument file;
 	const char *model;
 	bool json;
 };
@@ -16,19 +16,12 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	struct check *check = state->input;
 
 	switch (key) {
-	case OPTION_JSON:
-		check->json = true;
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &check->file;
+		state->child_inputs[1] = &check->json;
 		return 0;
 	case OPTION_OWN:
 		check->model = arg;
-		return 0;
-	case ARGP_KEY_ARG:
-		if (check->file)
-			return ARGP_ERR_UNKNOWN;
-		check->file = arg;
-		return 0;
-	case ARGP_KEY_NO_ARGS:
-		argp_error(state, "give a FILE");
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -163,24 +156,25 @@ int run_config_check(int argc, char **argv)
 	static const struct argp_option known[] = {
 		{ "dbg", OPTION_OWN, "MODEL", 0,
 		  "Also list the operators that it selects in this .dbg or .om, and the names that match nothing" },
-		{ "json", OPTION_JSON, NULL, 0, "Print JSON" },
 		{},
 	};
-	static const struct argp argp = {
-		known,
-		parse_option,
-		"FILE",
+	const struct argp_child children[] = { { &argument_argp },
+					       { JSON_ARGP("Print JSON") },
+					       {} };
+	const struct argp argp = {
+		known, parse_option, "FILE",
 		"Say what an acl.json would do in this folder and environment, or why it is refused. Nothing is created.",
+		children
 	};
 	const struct npuq_dump_config *config, *preview;
-	struct check check = {};
+	struct check check = { { FILE_IS_MISSING } };
 	int status;
 
 	argp_parse(&argp, argc, argv, 0, NULL, &check);
-	if (npuq_dump_config_load(check.file, &config))
+	if (npuq_dump_config_load(check.file.text, &config))
 		return fail_library();
 	if (npuq_dump_config_preview(config, &preview)) {
-		status = fail("%s: %s", check.file, npuq_last_error());
+		status = fail("%s: %s", check.file.text, npuq_last_error());
 	} else {
 		status = report(&check, preview);
 		npuq_dump_config_free(preview);

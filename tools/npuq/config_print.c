@@ -47,7 +47,7 @@ json_t *lines_json(const char *const *lines)
 	json_t *array = json_array();
 
 	for (; *lines; lines++)
-		json_array_append_new(array, json_text(*lines, strlen(*lines)));
+		json_array_append_new(array, json_c_string(*lines));
 	return array;
 }
 
@@ -79,8 +79,7 @@ json_t *config_json(const struct npuq_dump_config *config)
 						 npuq_exception_level_name(config->exception_level),
 						 "exception_path",
 						 config->exception_path ?
-							 json_text(config->exception_path,
-								   strlen(config->exception_path)) :
+							 json_c_string(config->exception_path) :
 							 json_null()));
 	json_object_set_new(json, "notes", lines_json(config->notes));
 	json_object_set_new(json, "vendor_only", lines_json(config->vendor_only));

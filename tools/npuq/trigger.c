@@ -17,6 +17,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	switch (key) {
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = &options->group_name;
+		state->child_inputs[1] = &options->json;
 		return 0;
 	case ARGP_KEY_ARG:
 		if (options->pid)
@@ -28,9 +29,6 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return 0;
 	case 'e':
 		options->error_code = parse_number(state, arg, 0, UINT32_MAX);
-		return 0;
-	case OPTION_JSON:
-		options->json = true;
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -76,11 +74,12 @@ int run_trigger(int argc, char **argv)
 	static const struct argp_option known[] = {
 		{ "member", 'm', "ID", 0, "Choose by member id, as when containers share a pid" },
 		{ "error-code", 'e', "N", 0, "The error code for the records; default 0" },
-		{ "json", OPTION_JSON, NULL, 0, "Print JSON" },
 		{},
 	};
-	static const struct argp_child children[] = { { &group_name_argp }, {} };
-	static const struct argp argp = {
+	const struct argp_child children[] = { { &group_name_argp },
+					       { JSON_ARGP("Print JSON") },
+					       {} };
+	const struct argp argp = {
 		known, parse_option, "[PID]",
 		"Record the operators that a live process has open, or that any has, without stopping it.",
 		children
