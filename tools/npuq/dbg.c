@@ -7,7 +7,7 @@
 #include "dbg.h"
 
 struct build_options {
-	const char *model;
+	struct argument model;
 	const char *output;
 };
 
@@ -16,16 +16,14 @@ static error_t parse_build_option(int key, char *arg, struct argp_state *state)
 	struct build_options *options = state->input;
 
 	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &options->model;
+		return 0;
 	case 'o':
 		options->output = arg;
 		return 0;
-	case ARGP_KEY_ARG:
-		if (options->model)
-			return ARGP_ERR_UNKNOWN;
-		options->model = arg;
-		return 0;
 	case ARGP_KEY_END:
-		if (!options->model || !options->output)
+		if (!options->model.text || !options->output)
 			argp_error(state, "give a MODEL, and -o FILE for the result");
 		else if (!strcmp(options->output, "-"))
 			argp_error(state, "the result goes to a file; 'npuq dbg show' prints it");
@@ -44,7 +42,7 @@ static int check_output(const struct build_options *options)
 		return EXIT_SUCCESS;
 	if (!S_ISREG(output.st_mode))
 		return fail("%s: not a regular file", options->output);
-	if (!stat(options->model, &model) && model.st_dev == output.st_dev &&
+	if (!stat(options->model.text, &model) && model.st_dev == output.st_dev &&
 	    model.st_ino == output.st_ino)
 		return fail("%s: the output would replace the model", options->output);
 	return EXIT_SUCCESS;
@@ -56,11 +54,13 @@ static int run_build(int argc, char **argv)
 		{ "output", 'o', "FILE", 0, "The .dbg file to write or replace" },
 		{},
 	};
+	static const struct argp_child children[] = { { &argument_argp }, {} };
 	static const struct argp argp = {
 		known,
 		parse_build_option,
 		"MODEL -o FILE",
 		"Write debug info for MODEL, a compiled .om or a JSON description.",
+		children,
 	};
 	struct build_options options = {};
 	struct npuq_bytes bytes;
@@ -70,7 +70,7 @@ static int run_build(int argc, char **argv)
 	argp_parse(&argp, argc, argv, 0, NULL, &options);
 	if (check_output(&options))
 		return EXIT_FAILURE;
-	if (npuq_dbg_load(options.model, &dbg))
+	if (npuq_dbg_load(options.model.text, &dbg))
 		return fail_library();
 	bytes = npuq_dbg_bytes(dbg);
 	ret = npuq_file_save(options.output, NPUQ_FILE_REPLACE, bytes.data, bytes.size);

@@ -4,7 +4,7 @@
 #include "dbg.h"
 
 struct show_options {
-	const char *path;
+	struct argument path;
 	const char *name;
 	bool by_task, by_stream;
 	uint32_t task, stream;
@@ -18,8 +18,7 @@ struct ranked_op {
 };
 
 enum {
-	OPTION_JSON = 0x100,
-	OPTION_TOP,
+	OPTION_TOP = 0x100,
 };
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)
@@ -27,6 +26,10 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	struct show_options *options = state->input;
 
 	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &options->path;
+		state->child_inputs[1] = &options->json;
+		return 0;
 	case 't':
 		options->by_task = true;
 		options->task = parse_number(state, arg, 0, UINT32_MAX);
@@ -43,17 +46,6 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return 0;
 	case OPTION_TOP:
 		options->top = parse_number(state, arg, 1, UINT32_MAX);
-		return 0;
-	case OPTION_JSON:
-		options->json = true;
-		return 0;
-	case ARGP_KEY_ARG:
-		if (options->path)
-			return ARGP_ERR_UNKNOWN;
-		options->path = arg;
-		return 0;
-	case ARGP_KEY_NO_ARGS:
-		argp_error(state, "give a FILE");
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -123,7 +115,7 @@ static int print_chosen(const struct npuq_dbg *dbg, const struct show_options *o
 	int ret;
 
 	if (filtered && !list.count)
-		return fail("%s: no operator matches%s", options->path,
+		return fail("%s: no operator matches%s", options->path.text,
 			    options->name ? "" :
 					    "; a device's ids are not the file's, so try --name");
 	if (options->json)
@@ -162,21 +154,26 @@ int run_dbg_show(int argc, char **argv)
 		{ "stream", 's', "ID", 0, "Only this stream, by the file's id" },
 		{ "top", OPTION_TOP, "N", 0, "Only the N operators that need most memory" },
 		{ "long", 'l', NULL, 0, "Show every tensor, as --name and --task do" },
-		{ "json", OPTION_JSON, NULL, 0, "Print JSON that 'npuq dbg build' takes" },
 		{},
 	};
-	static const struct argp argp = {
+	const struct argp_child children[] = {
+		{ &argument_argp },
+		{ JSON_ARGP("Print JSON that 'npuq dbg build' takes") },
+		{},
+	};
+	const struct argp argp = {
 		known,
 		parse_option,
 		"FILE",
 		"List the operators in FILE: a .dbg, a compiled .om or a JSON description.",
+		children,
 	};
-	struct show_options options = {};
+	struct show_options options = { .path.if_missing = "give a FILE" };
 	struct npuq_dbg *dbg;
 	int status;
 
 	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	if (npuq_dbg_load(options.path, &dbg))
+	if (npuq_dbg_load(options.path.text, &dbg))
 		return fail_library();
 	status = show(dbg, &options);
 	npuq_dbg_close(dbg);
