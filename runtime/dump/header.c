@@ -48,13 +48,15 @@ static NpuqPb__Dims *encode_shape(struct tensor_messages *messages,
 static NpuqPb__Mark *encode_mark(struct tensor_messages *messages,
 				 const struct npuq_dump_tensor *from)
 {
+	bool groups_unknown = from->tensor.groups == NPUQ_GROUPS_UNKNOWN;
 	NpuqPb__Mark *mark = &messages->mark;
 
-	if (from->mark == NPUQ_DUMP_INTACT && !from->of_model)
+	if (from->mark == NPUQ_DUMP_INTACT && !from->of_model && !groups_unknown)
 		return NULL;
 	npuq_pb__mark__init(mark);
 	mark->kind = from->mark;
 	mark->of_model = from->of_model;
+	mark->groups_unknown = groups_unknown;
 	if (from->mark == NPUQ_DUMP_MISSING) {
 		mark->size = from->tensor.size;
 		mark->shape = encode_dims(&messages->missing_shape, from->tensor.shape);
@@ -90,8 +92,8 @@ static NpuqPb__Origin *encode_origin(NpuqPb__Origin *origin, const struct npuq_d
 		ENCODE_BLOCK(message, messages, from);                                           \
 		(message)->dtype = npuq_dtype_to_dump((from)->tensor.dtype);                     \
 		(message)->format = NPUQ_FORMAT_PRIMARY((from)->tensor.format);                  \
-		(message)->groups =                                                              \
-			(from)->tensor.groups ?: NPUQ_FORMAT_GROUPS((from)->tensor.format);      \
+		if ((from)->tensor.groups != NPUQ_GROUPS_UNKNOWN)                                \
+			(message)->groups = npuq_tensor_groups(&(from)->tensor);                 \
 		(message)->shape = encode_shape(messages, from);                                 \
 		(message)->original_shape =                                                      \
 			encode_dims(&(messages)->original_shape, (from)->tensor.original_shape); \

@@ -3,7 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "dump/reader.h"
+#include "dump/tree.h"
+#include "tensor/types.h"
 
 /* CANN rounds a tensor's size up to 32 bytes, and adds 32. */
 #define MAX_FILLER 64
@@ -27,6 +28,9 @@ int npuq_dump_tensor_describe(struct npuq_arena *arena, struct npuq_dump_tensor 
 		tensor->dtype = from->dtype;
 		tensor->format = NPUQ_FORMAT_PRIMARY(from->format);
 		tensor->groups = NPUQ_FORMAT_GROUPS(from->format);
+		/* Generating a .dbg drops the count, so that none there does not mean no groups. */
+		if (!tensor->groups && npuq_format_has_groups(from->format))
+			tensor->groups = NPUQ_GROUPS_UNKNOWN;
 		ret = copy_dims(arena, &tensor->shape, from->shape);
 	}
 	if (!ret && !tensor->original_shape.rank)
@@ -138,15 +142,17 @@ static void apply_hint(struct npuq_tensor *tensor, const struct npuq_dump_hint *
 }
 
 /* A shape meant for all tensors also serves those that it brings out of a device's layout. */
-static void try_as_original(struct npuq_tensor *tensor, struct npuq_dims shape)
+static bool try_as_original(struct npuq_tensor *tensor, struct npuq_dims shape)
 {
 	struct npuq_tensor tried = *tensor;
 	struct npuq_view view;
 
 	tried.original_shape = shape;
-	if (!tensor->original_shape.rank && !npuq_tensor_view(&tried, NPUQ_ORDER_ORIGINAL, &view) &&
-	    view.converted)
-		*tensor = tried;
+	if (tensor->original_shape.rank || npuq_tensor_view(&tried, NPUQ_ORDER_ORIGINAL, &view) ||
+	    !view.converted)
+		return false;
+	*tensor = tried;
+	return true;
 }
 
 /* A wrong type or shape would otherwise show part of the bytes as the whole tensor. */
@@ -168,20 +174,22 @@ static int check_fit(const struct npuq_tensor *tensor)
 }
 
 static int apply_hints(struct npuq_reader *reader, struct npuq_dump_tensor *each, const char *path,
-		       const struct npuq_dump_tree_opts *opts)
+		       struct npuq_dump_tree *tree)
 {
+	const struct npuq_dump_tree_opts *opts = &tree->opts;
 	struct npuq_tensor hinted;
 	bool general = false, targeted = false;
 	int ret;
 
 	for (size_t i = 0; i < opts->hint_count; i++)
-		if (!opts->hints[i].targeted)
-			try_as_original(&each->tensor, opts->hints[i].shape);
+		if (!opts->hints[i].targeted &&
+		    try_as_original(&each->tensor, opts->hints[i].shape))
+			tree->hints_matched[i] = true;
 	hinted = each->tensor;
 	for (size_t i = 0; i < opts->hint_count; i++) {
 		if (!opts->hints[i].targeted && is_untyped_tensor(each)) {
 			apply_hint(&hinted, &opts->hints[i]);
-			general = true;
+			tree->hints_matched[i] = general = true;
 		}
 	}
 	for (size_t i = 0; i < opts->hint_count; i++) {
@@ -189,7 +197,7 @@ static int apply_hints(struct npuq_reader *reader, struct npuq_dump_tensor *each
 
 		if (hint->targeted && hint->role == each->role && hint->index == each->index) {
 			apply_hint(&hinted, hint);
-			targeted = true;
+			tree->hints_matched[i] = targeted = true;
 		}
 	}
 	if (!general && !targeted)
@@ -231,15 +239,21 @@ static void lend_original_format(struct npuq_reader *reader)
 			input->tensor.original_format = output->tensor.original_format;
 }
 
-int npuq_reader_complete(struct npuq_reader *reader, const char *path,
-			 const struct npuq_name_fields *name,
-			 const struct npuq_dump_tree_opts *opts)
+int npuq_tree_complete(struct npuq_dump_tree *tree, const struct npuq_tree_file *file,
+		       struct npuq_reader *reader)
 {
-	int ret = opts->dbg ? apply_dbg(reader, path, name, opts->dbg) : 0;
+	const struct npuq_dump_tree_opts *opts = &tree->opts;
+	const struct npuq_name_fields *name = &file->fields;
+	const char *path = file->entry.path;
+	int ret;
 
+	/* No description can change figures that are already taken. */
+	if (reader->dump.recorded)
+		return 0;
+	ret = opts->dbg ? apply_dbg(reader, path, name, opts->dbg) : 0;
 	for (size_t i = 0; opts->hint_count && !name->npy && !ret && i < reader->dump.tensor_count;
 	     i++)
-		ret = apply_hints(reader, &reader->tensors[i], path, opts);
+		ret = apply_hints(reader, &reader->tensors[i], path, tree);
 	if (ret)
 		return npuq_fail_in(ret, path);
 	lend_original_format(reader);

@@ -29,8 +29,12 @@ static void decode_origin(struct npuq_dump_tensor *to, const NpuqPb__Origin *ori
 /* A mark of a later release is taken as a reason for doubt. */
 static void decode_mark(struct npuq_dump_tensor *to, const NpuqPb__Mark *mark)
 {
-	to->of_model = mark && mark->of_model;
-	if (!mark || mark->kind == NPUQ_DUMP_INTACT)
+	if (!mark)
+		return;
+	to->of_model = mark->of_model;
+	if (mark->groups_unknown)
+		to->tensor.groups = NPUQ_GROUPS_UNKNOWN;
+	if (mark->kind == NPUQ_DUMP_INTACT)
 		return;
 	to->mark = mark->kind == NPUQ_DUMP_MISSING ? NPUQ_DUMP_MISSING : NPUQ_DUMP_MAY_HAVE_CHANGED;
 	if (to->mark == NPUQ_DUMP_MISSING) {

@@ -156,7 +156,7 @@ static int read_npy(struct npuq_reader *reader, const struct npuq_name_fields *n
 	if (ret)
 		return ret;
 	reader->dump.container = "npy";
-	reader->npy_copy = npy->copy;
+	reader->heap = npy->copy;
 	only = npuq_reader_add(reader, name->role);
 	only->index = name->index;
 	only->tensor = npy->tensor;
@@ -172,6 +172,10 @@ static int read_container(struct npuq_reader *reader, const struct npuq_name_fie
 		return read_npy(reader, name);
 	if (name->npy)
 		return npuq_damaged("not a .npy file");
+	if (npuq_is_statistics(file))
+		return npuq_read_statistics(reader);
+	if (npuq_ends_with(name->slice, NPUQ_CSV_SUFFIX))
+		return npuq_damaged("not a table of statistics in UTF-8");
 	if (file.size <= sizeof(length))
 		return npuq_damaged("too short for a dump: %zu bytes", file.size);
 	memcpy(&length, file.data, sizeof(length));
@@ -263,7 +267,7 @@ void npuq_dump_close(struct npuq_dump *dump)
 	reader = container_of(dump, struct npuq_reader, dump);
 	if (reader->mapped)
 		npuq_file_unmap(&reader->file);
-	free(reader->npy_copy);
+	free(reader->heap);
 	arena = reader->arena;
 	npuq_arena_free(&arena);
 }

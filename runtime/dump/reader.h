@@ -9,6 +9,8 @@
 #include "common/error.h"
 #include "dump/names.h"
 
+#define NPUQ_CSV_SUFFIX ".csv"
+
 struct npuq_reader {
 	struct npuq_dump dump;
 	/* The dump's own, but not const. */
@@ -19,7 +21,8 @@ struct npuq_reader {
 	bool mapped;
 	/* The bytes after the last payload. */
 	size_t surplus;
-	void *npy_copy;
+	/* What is too large or too strictly aligned for the arena, or null. */
+	void *heap;
 };
 
 #define npuq_damaged(...) npuq_fail(-EBADMSG, __VA_ARGS__)
@@ -39,16 +42,14 @@ int npuq_read_protobuf(struct npuq_reader *reader, struct npuq_bytes bytes, bool
 		       const struct npuq_name_fields *name);
 int npuq_read_nano(struct npuq_reader *reader, struct npuq_bytes header);
 
+bool npuq_is_statistics(struct npuq_bytes file);
+int npuq_read_statistics(struct npuq_reader *reader);
+
 bool npuq_is_same_tensor(const struct npuq_tensor *tensor, const struct npuq_dbg_tensor *known);
 
 /* Fills in what @to lacks from a tensor of a .dbg file. */
 int npuq_dump_tensor_describe(struct npuq_arena *arena, struct npuq_dump_tensor *to,
 			      const struct npuq_dbg_tensor *from);
-
-/* Applies a tree's debug info and hints, and what the dump's tensors tell of each other. */
-int npuq_reader_complete(struct npuq_reader *reader, const char *path,
-			 const struct npuq_name_fields *name,
-			 const struct npuq_dump_tree_opts *opts);
 
 /* Puts "<role> <index>: " before the current error. */
 int npuq_fail_in_tensor(int error, const struct npuq_dump_tensor *tensor);

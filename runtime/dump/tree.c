@@ -29,7 +29,12 @@ int npuq_dump_tree_open(const char *path, const struct npuq_dump_tree_opts *opts
 	if (!tree)
 		return npuq_fail_nomem();
 	pthread_mutex_init(&tree->lock, NULL);
-	ret = npuq_copy_opts(&tree->opts, sizeof(tree->opts), opts) ?: npuq_tree_list(tree, path);
+	ret = npuq_copy_opts(&tree->opts, sizeof(tree->opts), opts);
+	if (!ret) {
+		tree->hints_matched = npuq_arena_alloc(&tree->arena, tree->opts.hint_count,
+						       sizeof(*tree->hints_matched));
+		ret = tree->hints_matched ? npuq_tree_list(tree, path) : npuq_fail_nomem();
+	}
 	if (ret) {
 		npuq_dump_tree_close(tree);
 		return ret;
@@ -64,6 +69,11 @@ size_t npuq_dump_tree_problems(const struct npuq_dump_tree *tree)
 	return tree->problems;
 }
 
+bool npuq_dump_tree_hint_matched(const struct npuq_dump_tree *tree, size_t index)
+{
+	return tree->hints_matched[index];
+}
+
 void npuq_tree_report(struct npuq_dump_tree *tree, struct npuq_tree_file *file)
 {
 	pthread_mutex_lock(&tree->lock);
@@ -82,7 +92,7 @@ struct npuq_dump *npuq_tree_read(struct npuq_dump_tree *tree, struct npuq_tree_f
 	struct npuq_reader *reader;
 
 	if (!npuq_reader_open(file->entry.path, &file->fields, &reader)) {
-		if (!npuq_reader_complete(reader, file->entry.path, &file->fields, &tree->opts))
+		if (!npuq_tree_complete(tree, file, reader))
 			return &reader->dump;
 		npuq_dump_close(&reader->dump);
 	}

@@ -26,6 +26,8 @@ struct npuq_dump_tree {
 	/* Guards the callbacks, and each file's @failed. */
 	pthread_mutex_t lock;
 	_Atomic(size_t) problems;
+	/* By hint: whether a tensor that it speaks of has been read. */
+	_Atomic(bool) *hints_matched;
 };
 
 /* Adds @path, a folder or a file, to @tree's files in no order. */
@@ -33,6 +35,10 @@ int npuq_tree_list(struct npuq_dump_tree *tree, const char *path);
 
 /* Tells of the current error, which concerns @file if that is not null. */
 void npuq_tree_report(struct npuq_dump_tree *tree, struct npuq_tree_file *file);
+
+/* Applies the tree's debug info and hints, and what the dump's tensors tell of each other. */
+int npuq_tree_complete(struct npuq_dump_tree *tree, const struct npuq_tree_file *file,
+		       struct npuq_reader *reader);
 
 /* Reads and completes a dump, or reports why not and returns null. */
 struct npuq_dump *npuq_tree_read(struct npuq_dump_tree *tree, struct npuq_tree_file *file);

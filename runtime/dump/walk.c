@@ -22,7 +22,7 @@ struct walk {
 	/* Where the part below the root starts. */
 	size_t root_length;
 	bool root_holds_devices;
-	size_t statistics_files;
+	bool has_statistics;
 };
 
 /* The folders below the root, less those at either end that have been taken. */
@@ -122,21 +122,35 @@ static int read_place(struct walk *walk, size_t length, struct npuq_dump_entry *
 	return place->model ? 0 : npuq_fail_nomem();
 }
 
+/* Unlike a report that was saved among the dumps, it is named as a dump is. */
+static bool is_statistics_file(const char *name)
+{
+	struct npuq_name_fields fields;
+	char copy[PATH_MAX];
+
+	if (!npuq_ends_with(name, NPUQ_CSV_SUFFIX))
+		return false;
+	snprintf(copy, sizeof(copy), "%s", name);
+	npuq_dump_parse_name(copy, &fields);
+	return fields.has_ids;
+}
+
 /* What CANN or npuq leave beside dumps. */
 static bool is_companion(struct walk *walk, const char *name)
 {
-	static const char *const suffixes[] = { ".json", ".o", ".core", ".dbg", ".html" };
+	static const char *const suffixes[] = { ".json", ".o",	  ".core",
+						".dbg",	 ".html", NPUQ_CSV_SUFFIX };
 
+	if (is_statistics_file(name)) {
+		walk->has_statistics = true;
+		return !walk->tree->opts.with_statistics;
+	}
 	if (walk->tree->single_file)
 		return false;
 	/* A report on what is left would otherwise pass for one on the whole run. */
 	if (!fnmatch("dropped.*.*.json", name, 0))
 		npuq_log(NPUQ_LOG_WARNING, "%s: some of this run's dumps were never written",
 			 walk->path);
-	if (npuq_ends_with(name, ".csv")) {
-		walk->statistics_files += strcmp(name, NPUQ_MAPPING_NAME) != 0;
-		return true;
-	}
 	if (npuq_ends_with(name, NPUQ_NPY_SUFFIX))
 		return !walk->tree->opts.with_npy;
 	if (npuq_ends_with(name, ".bin"))
@@ -254,6 +268,13 @@ static int list_folder(struct walk *walk, size_t length)
 	return ret;
 }
 
+static int list_root(struct walk *walk, size_t length)
+{
+	walk->root_length = length + 1;
+	walk->root_holds_devices = holds_devices(basename(walk->path), walk->path + length);
+	return list_folder(walk, length);
+}
+
 static int list_single_file(struct walk *walk)
 {
 	const struct npuq_dump_entry place = { .device = -1, .model = "", .step = -1 };
@@ -284,13 +305,11 @@ int npuq_tree_list(struct npuq_dump_tree *tree, const char *path)
 	while (length && path[length - 1] == '/')
 		length--;
 	memcpy(walk.path, path, length);
-	if (!S_ISDIR(status.st_mode))
-		return list_single_file(&walk);
-	walk.root_length = length + 1;
-	walk.root_holds_devices = holds_devices(basename(walk.path), walk.path + length);
-	ret = list_folder(&walk, length);
+	ret = S_ISDIR(status.st_mode) ? list_root(&walk, length) : list_single_file(&walk);
 	if (!ret && !tree->count)
 		return npuq_fail(-ENOENT, "%s: there are no dumps of tensors in it%s", path,
-				 walk.statistics_files ? ", only CSV files" : "");
+				 walk.has_statistics ?
+					 ", only their statistics, as dump_data \"stats\" gives" :
+					 "");
 	return ret;
 }

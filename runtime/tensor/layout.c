@@ -2,13 +2,16 @@
 /* The device's layouts, each told as the axes of the original tensor. */
 #include <assert.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/util.h"
 #include "tensor/plan.h"
+#include "tensor/types.h"
 
 /* FRACTAL_NZ under other numbers, which name the block size. */
 #define FIRST_NZ_VARIANT 50
 #define LAST_NZ_VARIANT 54
+#define MAX_GROUPS NPUQ_FORMAT_GROUPS(UINT32_MAX)
 
 enum letter {
 	N,
@@ -158,8 +161,6 @@ static bool fit_plain(const char *order, struct npuq_dims shape, struct npuq_axi
 static bool fit_device_shape(const struct npuq_tensor *tensor, struct npuq_axis *axes,
 			     struct npuq_grouping *grouping)
 {
-	uint32_t groups = tensor->groups ?: NPUQ_FORMAT_GROUPS(tensor->format) ?: 1;
-
 	switch (NPUQ_FORMAT_PRIMARY(tensor->format)) {
 	case NPUQ_FORMAT_NC1HWC0:
 	case NPUQ_FORMAT_NC1HWC0_C04:
@@ -169,7 +170,8 @@ static bool fit_device_shape(const struct npuq_tensor *tensor, struct npuq_axis 
 		return fit_diagonal_blocks(tensor->shape, axes);
 	case NPUQ_FORMAT_FRACTAL_Z:
 	case NPUQ_FORMAT_FRACTAL_Z_3D:
-		return fit_fractal_z(tensor->shape, groups, axes, grouping);
+		return fit_fractal_z(tensor->shape, npuq_tensor_groups(tensor) ?: 1, axes,
+				     grouping);
 	default:
 		return fit_plain(npuq_format_letters(tensor->format), tensor->shape, axes);
 	}
@@ -227,6 +229,43 @@ static bool fit_letters(const struct npuq_tensor *tensor, struct npuq_plan *plan
 		if (try_format(tensor, guesses[i], lower_rank, plan))
 			return true;
 	return false;
+}
+
+static bool divides_a_dimension(uint32_t groups, struct npuq_dims shape)
+{
+	for (size_t i = 0; i < shape.rank; i++)
+		if (shape.dims[i] % groups == 0)
+			return true;
+	return false;
+}
+
+/* Groups of few channels fill the same blocks as no groups do, but in other places. */
+static bool fit_unknown_groups(const struct npuq_tensor *tensor, struct npuq_plan *plan)
+{
+	struct npuq_tensor tried = *tensor;
+	uint32_t found = 0;
+	int64_t longest = 0;
+
+	if (tensor->original_shape.rank > LETTERS)
+		return false;
+	for (size_t i = 0; i < tensor->original_shape.rank; i++)
+		longest = MAX(longest, tensor->original_shape.dims[i]);
+	for (tried.groups = 1; tried.groups <= MIN(longest, MAX_GROUPS); tried.groups++) {
+		struct npuq_plan attempt;
+
+		if (!divides_a_dimension(tried.groups, tensor->original_shape))
+			continue;
+		attempt = *plan;
+		if (!fit_letters(&tried, &attempt))
+			continue;
+		if (found) {
+			plan->view.caveat = "the group count is not recorded, and several fit";
+			return false;
+		}
+		found = tried.groups;
+	}
+	tried.groups = found;
+	return found && fit_letters(&tried, plan);
 }
 
 static uint64_t product(const int64_t *dims, size_t rank)
@@ -306,6 +345,15 @@ static uint64_t original_elements(struct npuq_dims shape, uint64_t limit)
 	return elements <= limit ? elements : 0;
 }
 
+static bool fit_blocks(const struct npuq_tensor *tensor, enum family family, struct npuq_plan *plan)
+{
+	if (family == MATRIX_TILES)
+		return fit_matrices(tensor, plan->view.format != NPUQ_FORMAT_FRACTAL_ZZ, plan);
+	if (tensor->groups == NPUQ_GROUPS_UNKNOWN && npuq_format_has_groups(tensor->format))
+		return fit_unknown_groups(tensor, plan);
+	return fit_letters(tensor, plan);
+}
+
 void npuq_plan_restore_layout(const struct npuq_tensor *tensor, struct npuq_plan *plan)
 {
 	enum npuq_format format = plan->view.format;
@@ -321,11 +369,8 @@ void npuq_plan_restore_layout(const struct npuq_tensor *tensor, struct npuq_plan
 		plan->view.caveat = "npuq cannot convert this layout";
 		return;
 	} else {
-		fits = elements &&
-		       (family == LETTER_BLOCKS ?
-				fit_letters(tensor, plan) :
-				fit_matrices(tensor, format != NPUQ_FORMAT_FRACTAL_ZZ, plan));
-		if (!fits)
+		fits = elements && fit_blocks(tensor, family, plan);
+		if (!fits && !plan->view.caveat)
 			plan->view.caveat = tensor->original_shape.rank ?
 						    "the original shape does not fit the device's" :
 						    "the original shape is not recorded";

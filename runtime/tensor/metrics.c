@@ -7,6 +7,7 @@
 #include "common/error.h"
 #include "common/parallel.h"
 #include "tensor/plan.h"
+#include "tensor/types.h"
 
 /* The values decoded at once. Both sides' doubles stay in the first-level cache. */
 #define PIECE 1024
@@ -298,13 +299,15 @@ static bool same_shape(struct npuq_dims a, struct npuq_dims b)
 
 /* Makes @plan again with @other's view as the original, if that is known and @tensor fits it. */
 static bool follow(const struct npuq_tensor *tensor, struct npuq_plan *plan,
-		   const struct npuq_plan *other)
+		   const struct npuq_tensor *guide, const struct npuq_plan *other)
 {
 	struct npuq_tensor guided = *tensor;
 	struct npuq_plan attempt;
 
 	if (other->view.caveat || !other->view.shape.rank)
 		return false;
+	if (guided.groups == NPUQ_GROUPS_UNKNOWN && npuq_format_has_groups(guide->format))
+		guided.groups = npuq_tensor_groups(guide);
 	guided.original_shape = other->view.shape;
 	if (npuq_format_letters(other->view.format))
 		guided.original_format = other->view.format;
@@ -354,8 +357,8 @@ static int plan_both(const struct npuq_tensor *tensor, const struct npuq_tensor 
 	if (ret)
 		return npuq_fail_in(ret, "the reference");
 	if (order == NPUQ_ORDER_ORIGINAL && !in_one_order(a, b) &&
-	    !follow(tensor, &plans[0], &plans[1]))
-		follow(reference, &plans[1], &plans[0]);
+	    !follow(tensor, &plans[0], reference, &plans[1]))
+		follow(reference, &plans[1], tensor, &plans[0]);
 
 	/* Bytes without a type are read, and exported, as INT8. */
 	if (plans[0].dtype == NPUQ_DT_INT8 && plans[1].dtype == NPUQ_DT_INT8)

@@ -4,16 +4,14 @@
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "dump.h"
 
-#define PROGRESS_INTERVAL_MS 100
+#define PROGRESS_INTERVAL_NS 100000000
 
 enum {
 	RAW = 0x200,
-	JSON,
 	DBG,
 	DTYPE,
 	SHAPE
@@ -21,7 +19,6 @@ enum {
 
 static const struct argp_option options[] = {
 	{ "raw", RAW, NULL, 0, "Keep the device's layout, padding included" },
-	{ "json", JSON, NULL, 0, "Report in JSON" },
 	{ "dbg", DBG, "FILE", 0, "Take the original shapes that dumps lack from a .dbg or .om" },
 	{ "dtype", DTYPE, "[TENSOR=]TYPE", 0,
 	  "The type of untyped tensors, or of one tensor, as in input.0=float16" },
@@ -40,6 +37,7 @@ static const char *add_hint(struct argp_state *state, const char *text, struct n
 
 	if (source->hint_count == MAX_HINTS)
 		argp_error(state, "at most %d types and shapes may be given", MAX_HINTS);
+	source->hint_texts[source->hint_count] = text;
 	*out = hint = &source->hints[source->hint_count++];
 	*hint = (struct npuq_dump_hint){ .targeted = equals, .dtype = NPUQ_DT_UNDEFINED };
 	if (!equals)
@@ -82,11 +80,11 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	const char *value;
 
 	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &source->json;
+		return 0;
 	case RAW:
 		source->order = NPUQ_ORDER_DEVICE;
-		return 0;
-	case JSON:
-		source->json = true;
 		return 0;
 	case DBG:
 		source->dbg_path = text;
@@ -114,8 +112,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	}
 }
 
-const struct argp_child dump_source_argp[] = { { &(const struct argp){ options, parse_option } },
-					       {} };
+static const struct argp_child children[] = { { JSON_ARGP("Report in JSON") }, {} };
+static const struct argp source_argp = { options, parse_option, .children = children };
+const struct argp_child dump_source_argp[] = { { &source_argp }, {} };
 
 static _Atomic(bool) progress_shown;
 
@@ -129,15 +128,12 @@ void end_progress(void)
 /* The line leaves the cursor at its start, so that a warning writes over it. */
 static void show_progress(void *context, size_t done, size_t total)
 {
-	static int64_t due_ms;
-	struct timespec clock;
-	int64_t now_ms;
+	static int64_t due;
+	int64_t now = monotonic_ns();
 
-	clock_gettime(CLOCK_MONOTONIC_COARSE, &clock);
-	now_ms = clock.tv_sec * 1000 + clock.tv_nsec / 1000000;
-	if (now_ms < due_ms)
+	if (now < due)
 		return;
-	due_ms = now_ms + PROGRESS_INTERVAL_MS;
+	due = now + PROGRESS_INTERVAL_NS;
 	fprintf(stderr, "%zu of %zu dumps\033[K\r", done, total);
 	progress_shown = true;
 }
@@ -180,13 +176,14 @@ static int list_trees(struct dump_source *source, const struct npuq_dump_tree_op
 	return first.status | second.status;
 }
 
-int open_source(struct dump_source *source, bool with_npy)
+int open_source(struct dump_source *source)
 {
 	struct npuq_dump_tree_opts opts = {
 		.size = sizeof(opts),
 		.hints = source->hints,
 		.hint_count = source->hint_count,
-		.with_npy = with_npy,
+		.with_npy = source->with_npy,
+		.with_statistics = source->with_statistics,
 		.problem = show_problem,
 		.progress = isatty(STDERR_FILENO) ? show_progress : NULL,
 	};
@@ -197,11 +194,34 @@ int open_source(struct dump_source *source, bool with_npy)
 	return list_trees(source, &opts);
 }
 
-void close_source(struct dump_source *source)
+/* One that is meant for whatever lacks a description may rightly find nothing, and only warns. */
+static int check_hint(const struct dump_source *source, size_t index)
 {
+	const struct npuq_dump_hint *hint = &source->hints[index];
+	const char *option = hint->shape.rank ? "--shape" : "--dtype";
+
+	for (size_t i = 0; i < source->paths_wanted; i++)
+		if (!source->trees[i] || npuq_dump_tree_hint_matched(source->trees[i], index))
+			return EXIT_SUCCESS;
+	if (hint->targeted)
+		return fail("%s %s: no dump of tensors has an %s %u", option,
+			    source->hint_texts[index], npuq_dump_role_name(hint->role),
+			    hint->index);
+	fail("%s %s changed nothing: no tensor lacks %s", option, source->hint_texts[index],
+	     hint->shape.rank ? "a shape that this fits" : "a type");
+	return EXIT_SUCCESS;
+}
+
+int close_source(struct dump_source *source)
+{
+	int status = EXIT_SUCCESS;
+
+	for (size_t i = 0; i < source->hint_count; i++)
+		status |= check_hint(source, i);
 	npuq_dump_tree_close(source->trees[0]);
 	npuq_dump_tree_close(source->trees[1]);
 	npuq_dbg_close(source->dbg);
+	return status;
 }
 
 int run_dump(int argc, char **argv)

@@ -12,14 +12,17 @@
 
 /* What dump_source_argp collects: the paths, and how to read what is there. */
 struct dump_source {
-	/* The subcommand sets how many paths it takes. */
+	/* The subcommand sets how many paths it takes, and what besides dumps. */
 	size_t paths_wanted;
+	bool with_npy, with_statistics;
 	const char *paths[2];
 	enum npuq_order order;
 	bool json;
 	const char *dbg_path;
 	struct npuq_dump_hint hints[MAX_HINTS];
 	int64_t hint_dims[MAX_HINTS][MAX_HINT_RANK];
+	/* Each as it was typed. */
+	const char *hint_texts[MAX_HINTS];
 	size_t hint_count;
 	/* Set by open_source(). */
 	struct npuq_dbg *dbg;
@@ -29,9 +32,12 @@ struct dump_source {
 /* A list of one child, whose input is a struct dump_source. */
 extern const struct argp_child dump_source_argp[];
 
-/* Opens a tree for each path. Returns the exit status; close_source() follows either way. */
-int open_source(struct dump_source *source, bool with_npy);
-void close_source(struct dump_source *source);
+/*
+ * The first opens a tree for each path. The second follows either way, once the dumps are read, and
+ * tells of each hint that matched nothing. Both return the exit status.
+ */
+int open_source(struct dump_source *source);
+int close_source(struct dump_source *source);
 
 /* Takes the progress line off the terminal. */
 void end_progress(void);
@@ -70,12 +76,11 @@ struct summary {
 	/* False if it is missing, empty, or holds no numbers. */
 	bool has_stats;
 	struct npuq_stats stats;
+	/* The figures that a statistics file left out. */
+	enum npuq_stats_columns lacking;
 };
 
 int summarise(const struct npuq_dump_tensor *each, enum npuq_order order, struct summary *summary);
-
-/* json_text() for a terminated string. */
-json_t *json_words(const char *text);
 
 /* A number, or "nan", "inf" or "-inf". */
 json_t *json_figure(double value);

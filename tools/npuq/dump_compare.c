@@ -212,12 +212,11 @@ int dump_compare(int argc, char **argv)
 		"Exits with 1 if a tensor diverges, nothing pairs, or a file cannot be read.",
 		dump_source_argp
 	};
-	struct compare compare = { .source.paths_wanted = 2,
+	struct compare compare = { .source = { .paths_wanted = 2, .with_npy = true },
 				   .thresholds = NPUQ_DEFAULT_THRESHOLDS };
 	int status;
 
 	argp_parse(&argp, argc, argv, 0, NULL, &compare);
-	status = open_source(&compare.source, true) ?: compare_trees(&compare);
-	close_source(&compare.source);
-	return status;
+	status = open_source(&compare.source) ?: compare_trees(&compare);
+	return close_source(&compare.source) | status;
 }

@@ -58,7 +58,6 @@ int dump_export(int argc, char **argv)
 	int status;
 
 	argp_parse(&argp, argc, argv, 0, NULL, &args);
-	status = open_source(&args.source, false) ?: export_tree(&args);
-	close_source(&args.source);
-	return status;
+	status = open_source(&args.source) ?: export_tree(&args);
+	return close_source(&args.source) | status;
 }

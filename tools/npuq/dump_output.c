@@ -152,11 +152,6 @@ json_t *json_figure(double value)
 	return json_string(isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
 }
 
-json_t *json_words(const char *text)
-{
-	return json_text(text, strlen(text));
-}
-
 static json_t *json_known(int64_t number)
 {
 	return number < 0 ? json_null() : json_integer(number);
@@ -164,12 +159,12 @@ static json_t *json_known(int64_t number)
 
 json_t *describe_file(const struct npuq_dump_entry *entry, const struct npuq_dump *dump)
 {
-	return json_pack("{so so so so so so sI sI so}", "file", json_words(entry->path), "op_type",
-			 json_words(dump->op_type), "op_name", json_words(dump->op_name), "device",
-			 json_known(entry->device), "model", json_words(entry->model), "step",
-			 json_known(entry->step), "task_id", (json_int_t)dump->task_id, "stream_id",
-			 (json_int_t)dump->stream_id, "time_us",
-			 json_known((int64_t)dump->time_us));
+	return json_pack("{so so so so so so sI sI so}", "file", json_c_string(entry->path),
+			 "op_type", json_c_string(dump->op_type), "op_name",
+			 json_c_string(dump->op_name), "device", json_known(entry->device), "model",
+			 json_c_string(entry->model), "step", json_known(entry->step), "task_id",
+			 (json_int_t)dump->task_id, "stream_id", (json_int_t)dump->stream_id,
+			 "time_us", json_known((int64_t)dump->time_us));
 }
 
 static json_t *json_shape(struct npuq_dims shape)
@@ -187,14 +182,21 @@ static json_t *json_extreme(const struct npuq_stats *stats, long double value)
 						      json_figure((double)value);
 }
 
-static json_t *json_stats(const struct npuq_stats *stats)
+static json_t *json_stats(const struct summary *summary)
 {
-	return json_pack("{sI so so so so sI sI sI}", "count", (json_int_t)stats->count, "min",
-			 json_extreme(stats, stats->min), "max", json_extreme(stats, stats->max),
-			 "mean", json_figure(stats->mean), "l2norm", json_figure(stats->l2norm),
-			 "nan", (json_int_t)stats->nan_count, "negative_inf",
-			 (json_int_t)stats->negative_inf_count, "positive_inf",
-			 (json_int_t)stats->positive_inf_count);
+	const struct npuq_stats *stats = &summary->stats;
+
+#define FIGURE(column, json) (summary->lacking & NPUQ_STATS_##column ? json_null() : (json))
+	return json_pack("{so so so so so so so so}", "count", json_count(stats->count), "min",
+			 FIGURE(MIN, json_extreme(stats, stats->min)), "max",
+			 FIGURE(MAX, json_extreme(stats, stats->max)), "mean",
+			 FIGURE(AVG, json_figure(stats->mean)), "l2norm",
+			 FIGURE(L2NORM, json_figure(stats->l2norm)), "nan",
+			 FIGURE(NAN, json_count(stats->nan_count)), "negative_inf",
+			 FIGURE(NEGATIVE_INF, json_count(stats->negative_inf_count)),
+			 "positive_inf",
+			 FIGURE(POSITIVE_INF, json_count(stats->positive_inf_count)));
+#undef FIGURE
 }
 
 json_t *describe_tensor(const struct npuq_dump_tensor *each, const struct summary *summary)
@@ -209,7 +211,7 @@ json_t *describe_tensor(const struct npuq_dump_tensor *each, const struct summar
 			 knows_format ? npuq_format_name(tensor->original_format) : NULL,
 			 "original_shape", json_shape(tensor->original_shape), "size",
 			 json_known((int64_t)tensor->size), "mark", mark_name(each->mark), "stats",
-			 summary->has_stats ? json_stats(&summary->stats) : json_null());
+			 summary->has_stats ? json_stats(summary) : json_null());
 }
 
 void print_json_line(FILE *to, json_t *json)

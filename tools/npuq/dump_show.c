@@ -261,7 +261,7 @@ static int add_json_tensor(json_t *tensors, const struct show *show, const struc
 	json_t *json = describe_tensor(each, &details.summary);
 
 	json_object_update_new(json, json_pack("{so sI so so sI sI}", "original_name",
-					       json_words(each->original_name), "original_index",
+					       json_c_string(each->original_name), "original_index",
 					       (json_int_t)(int32_t)each->original_index, "address",
 					       json_sprintf("0x%" PRIx64, each->address), "offset",
 					       json_sprintf("0x%" PRIx64, each->offset),
@@ -285,13 +285,13 @@ static int print_as_json(FILE *to, void *context, size_t index, const struct npu
 	int ret = 0;
 
 	for (size_t i = 0; i < dump->attr_count; i++)
-		json_array_append_new(attrs,
-				      json_pack("{so so}", "name", json_words(dump->attrs[i].name),
-						"value", json_words(dump->attrs[i].value)));
+		json_array_append_new(attrs, json_pack("{so so}", "name",
+						       json_c_string(dump->attrs[i].name), "value",
+						       json_c_string(dump->attrs[i].value)));
 	for (size_t i = 0; i < dump->tensor_count; i++)
 		ret = add_json_tensor(tensors, show, dump, &dump->tensors[i]) ?: ret;
 	json_object_update_new(json, json_pack("{ss so so so}", "container", dump->container,
-					       "dfx_message", json_words(dump->dfx_message),
+					       "dfx_message", json_c_string(dump->dfx_message),
 					       "attrs", attrs, "tensors", tensors));
 	print_json_line(to, json);
 	return ret;
@@ -321,7 +321,7 @@ int dump_show(int argc, char **argv)
 	int status;
 
 	argp_parse(&argp, argc, argv, 0, NULL, source);
-	status = open_source(source, false);
+	status = open_source(source);
 	if (!status && source->json) {
 		fputs("{\"dumps\": [\n", stdout);
 		status = print_in_order(source->trees[0], print_as_json, &show, ",\n", stdout);
@@ -329,6 +329,5 @@ int dump_show(int argc, char **argv)
 	} else if (!status) {
 		status = print_in_order(source->trees[0], print_text, &show, "\n", stdout);
 	}
-	close_source(source);
-	return status;
+	return close_source(source) | status;
 }

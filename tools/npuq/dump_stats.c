@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <inttypes.h>
+#include <math.h>
 #include <pthread.h>
 #include <string.h>
 
 #include "dump.h"
 
 #define ROW_FORMAT "%-9s %-9s %-16s %12s %12s %12s %8s %8s  "
+#define INFINITY_COLUMNS (NPUQ_STATS_NEGATIVE_INF | NPUQ_STATS_POSITIVE_INF)
+#define COUNT_COLUMNS (NPUQ_STATS_NAN | INFINITY_COLUMNS)
 
 enum {
 	CSV = 0x100,
@@ -27,6 +30,8 @@ struct stats {
 	struct first_nonfinite first;
 	/* Whether a tensor was missing or untyped. */
 	_Atomic(bool) unexamined;
+	/* Whether a statistics file lacked a count of NaN or of infinities. */
+	_Atomic(bool) uncounted;
 };
 
 static const struct npuq_dump_entry *entry_at(const struct stats *stats, size_t index)
@@ -39,25 +44,64 @@ static uint64_t count_infinities(const struct npuq_stats *stats)
 	return stats->negative_inf_count + stats->positive_inf_count;
 }
 
+/* A statistics file without the counts may still show it in the other figures. */
+static bool has_nonfinite(const struct summary *summary)
+{
+	const struct npuq_stats *stats = &summary->stats;
+
+	return stats->nan_count || count_infinities(stats) ||
+	       ((summary->lacking & COUNT_COLUMNS) &&
+		!(isfinite(stats->min) && isfinite(stats->max) && isfinite(stats->mean)));
+}
+
+/* A tensor's figures as text, with "-" for each that is not known. */
+struct cells {
+	char min[32], max[32], mean[32], nans[32], infinities[32];
+};
+
+static struct cells cells_of(const struct summary *summary)
+{
+	const struct npuq_stats *stats = &summary->stats;
+	struct cells cells = { "-", "-", "-", "-", "-" };
+	int digits = stats->integer ? 20 : 6;
+
+	if (!summary->has_stats)
+		return cells;
+	if (!(summary->lacking & NPUQ_STATS_MIN))
+		snprintf(cells.min, sizeof(cells.min), "%.*Lg", digits, stats->min);
+	if (!(summary->lacking & NPUQ_STATS_MAX))
+		snprintf(cells.max, sizeof(cells.max), "%.*Lg", digits, stats->max);
+	if (!(summary->lacking & NPUQ_STATS_AVG))
+		snprintf(cells.mean, sizeof(cells.mean), "%g", stats->mean);
+	if (!(summary->lacking & NPUQ_STATS_NAN))
+		snprintf(cells.nans, sizeof(cells.nans), "%" PRIu64, stats->nan_count);
+	if (!(summary->lacking & INFINITY_COLUMNS))
+		snprintf(cells.infinities, sizeof(cells.infinities), "%" PRIu64,
+			 count_infinities(stats));
+	return cells;
+}
+
 static void consider_as_first(struct stats *stats, size_t index, const struct npuq_dump *dump,
 			      const struct npuq_dump_tensor *each, const struct summary *summary)
 {
 	const struct npuq_dump_entry *entry = entry_at(stats, index);
 	struct first_nonfinite *first = &stats->first;
 	const char *mark = mark_name(each->mark);
+	char counts[64] = "not counted";
 
-	if (!summary->stats.nan_count && !count_infinities(&summary->stats))
+	if (!has_nonfinite(summary))
 		return;
+	if (!(summary->lacking & COUNT_COLUMNS))
+		snprintf(counts, sizeof(counts), "%" PRIu64 " NaN, %" PRIu64 " infinite",
+			 summary->stats.nan_count, count_infinities(&summary->stats));
 	pthread_mutex_lock(&first->lock);
 	if (index < first->index) {
 		first->index = index;
 		free(first->sentence);
-		if (asprintf(&first->sentence,
-			     "%s%s%s, %s %u%s%s: %" PRIu64 " NaN, %" PRIu64 " infinite, in %s",
-			     dump->op_type, *dump->op_type ? " " : "", dump->op_name,
+		if (asprintf(&first->sentence, "%s%s%s, %s %u%s%s: %s, in %s", dump->op_type,
+			     *dump->op_type ? " " : "", dump->op_name,
 			     npuq_dump_role_name(each->role), each->index, mark ? ", which " : "",
-			     mark ?: "", summary->stats.nan_count,
-			     count_infinities(&summary->stats), entry->relative_path) < 0)
+			     mark ?: "", counts, entry->relative_path) < 0)
 			first->sentence = NULL;
 		json_decref(first->json);
 		first->json = describe_file(entry, dump);
@@ -69,28 +113,22 @@ static void consider_as_first(struct stats *stats, size_t index, const struct np
 static void print_row(FILE *to, const struct npuq_dump *dump, const struct npuq_dump_tensor *each,
 		      const struct summary *summary)
 {
-	const struct npuq_stats *stats = &summary->stats;
-	char name[24], cells[5][32] = { "-", "-", "-", "-", "-" };
-	int digits = stats->integer ? 20 : 6;
+	struct cells cells = cells_of(summary);
+	char name[24];
 
 	snprintf(name, sizeof(name), "%s.%u", npuq_dump_role_name(each->role), each->index);
-	if (summary->has_stats) {
-		snprintf(cells[0], sizeof(*cells), "%.*Lg", digits, stats->min);
-		snprintf(cells[1], sizeof(*cells), "%.*Lg", digits, stats->max);
-		snprintf(cells[2], sizeof(*cells), "%g", stats->mean);
-		snprintf(cells[3], sizeof(*cells), "%" PRIu64, stats->nan_count);
-		snprintf(cells[4], sizeof(*cells), "%" PRIu64, count_infinities(stats));
-	}
 	fprintf(to, ROW_FORMAT, name, npuq_dtype_name(each->tensor.dtype) ?: "?",
 		summary->view.shape.rank || summary->view.elements == 1 ?
 			shape_text(summary->view.shape).text :
 			"-",
-		cells[0], cells[1], cells[2], cells[3], cells[4]);
+		cells.min, cells.max, cells.mean, cells.nans, cells.infinities);
 	print_safely(to, dump->op_name);
 	if (each->mark)
 		fprintf(to, " (%s)", mark_name(each->mark));
 	if (summary->view.caveat)
 		fputs(" (padding included)", to);
+	if (dump->recorded)
+		fputs(" (as recorded)", to);
 	putc('\n', to);
 }
 
@@ -116,6 +154,22 @@ static void print_folder_if_new(FILE *to, const struct stats *stats, size_t inde
 				 ".");
 }
 
+/* The reader marks it missing for want of its bytes, which were never meant to be there. */
+static void take_recorded(const struct npuq_recorded_stats *recorded, struct npuq_dump_tensor *each,
+			  struct summary *summary)
+{
+	each->mark = NPUQ_DUMP_INTACT;
+	*summary = (struct summary){
+		.view = { each->tensor.format, each->tensor.shape, recorded->stats.count,
+			  .numeric = recorded->columns },
+		.has_stats = recorded->columns && recorded->stats.count,
+	};
+	if (summary->has_stats) {
+		summary->stats = recorded->stats;
+		summary->lacking = ~recorded->columns;
+	}
+}
+
 static int print_dump(FILE *to, void *context, size_t index, const struct npuq_dump *dump)
 {
 	struct stats *stats = context;
@@ -131,18 +185,23 @@ static int print_dump(FILE *to, void *context, size_t index, const struct npuq_d
 		print_folder_if_new(to, stats, index);
 	}
 	for (size_t i = 0; i < dump->tensor_count && !overflow; i++) {
-		const struct npuq_dump_tensor *each = &dump->tensors[i];
+		struct npuq_dump_tensor each = dump->tensors[i];
 
-		if (each->role > NPUQ_DUMP_OUTPUT)
+		if (each.role > NPUQ_DUMP_OUTPUT)
 			break;
-		ret = summarise(each, stats->source.order, &summary) ?: ret;
+		if (dump->recorded)
+			take_recorded(&dump->recorded[i], &each, &summary);
+		else
+			ret = summarise(&each, stats->source.order, &summary) ?: ret;
 		if (!summary.view.numeric)
 			stats->unexamined = true;
-		consider_as_first(stats, index, dump, each, &summary);
+		if (summary.lacking & COUNT_COLUMNS)
+			stats->uncounted = true;
+		consider_as_first(stats, index, dump, &each, &summary);
 		if (json)
-			json_array_append_new(tensors, describe_tensor(each, &summary));
+			json_array_append_new(tensors, describe_tensor(&each, &summary));
 		else
-			print_row(to, dump, each, &summary);
+			print_row(to, dump, &each, &summary);
 	}
 	if (json)
 		print_json_line(to, json);
@@ -170,10 +229,11 @@ static int print_report(struct stats *stats)
 	fflush(stdout);
 	status = print_in_order(tree, print_dump, stats, "", stdout);
 	if (first->index == SIZE_MAX) {
-		printf("\nNo NaN or infinity%s.\n",
+		printf("\nNo NaN or infinity%s%s.\n",
 		       status || stats->unexamined ?
 			       " in the tensors that could be read as numbers" :
-			       "");
+			       "",
+		       stats->uncounted ? ", though some statistics files do not count them" : "");
 		return status;
 	}
 	fputs("\nFirst NaN or infinity: ", stdout);
@@ -234,7 +294,7 @@ int dump_stats(int argc, char **argv)
 	static const struct argp argp = {
 		options, parse_option, "PATH",
 		"List each tensor's statistics in the order of execution, and name the first "
-		"operator with NaN or infinity.",
+		"operator with NaN or infinity. Statistics files are read too, except with --csv.",
 		dump_source_argp
 	};
 	struct stats stats = {
@@ -246,7 +306,8 @@ int dump_stats(int argc, char **argv)
 
 	pthread_mutex_init(&stats.first.lock, NULL);
 	argp_parse(&argp, argc, argv, 0, NULL, &stats);
-	status = open_source(&stats.source, false);
+	stats.source.with_statistics = !stats.csv;
+	status = open_source(&stats.source);
 	if (!status) {
 		if (stats.csv)
 			status = print_to_file(stats.csv, print_csv, &stats);
@@ -255,6 +316,5 @@ int dump_stats(int argc, char **argv)
 	}
 	free(stats.first.sentence);
 	json_decref(stats.first.json);
-	close_source(&stats.source);
-	return status;
+	return close_source(&stats.source) | status;
 }

@@ -7,6 +7,7 @@
 
 #include <npuq/file.h>
 #include <npuq/tensor.h>
+#include <npuq/values.h>
 
 /* In the order that payloads take in a file. */
 enum npuq_dump_role {
@@ -55,6 +56,25 @@ struct npuq_dump_attr {
 	const char *value;
 };
 
+/* In the order of the words that dump_stats takes. */
+enum npuq_stats_columns {
+	NPUQ_STATS_MAX = 1 << 0,
+	NPUQ_STATS_MIN = 1 << 1,
+	NPUQ_STATS_AVG = 1 << 2,
+	NPUQ_STATS_NAN = 1 << 3,
+	NPUQ_STATS_NEGATIVE_INF = 1 << 4,
+	NPUQ_STATS_POSITIVE_INF = 1 << 5,
+	NPUQ_STATS_L2NORM = 1 << 6,
+	NPUQ_STATS_DEFAULT = NPUQ_STATS_L2NORM - 1,
+};
+
+/* What a statistics file says of one tensor, padding included. */
+struct npuq_recorded_stats {
+	/* The figures that it gives; the others are 0. With any of them comes the count. */
+	enum npuq_stats_columns columns;
+	struct npuq_stats stats;
+};
+
 /* Text is UTF-8. The writer takes null for empty text; the reader never gives null. */
 struct npuq_dump {
 	const char *op_name;
@@ -70,8 +90,10 @@ struct npuq_dump {
 	size_t attr_count;
 	/* Lines for a person to read, each ending in a newline. */
 	const char *dfx_message;
-	/* Set by the reader: "version 2", "legacy", "nano" or "npy". */
+	/* Set by the reader: "version 2", "legacy", "nano", "npy" or "statistics". */
 	const char *container;
+	/* Set by the reader: one for each tensor of a statistics file, and otherwise null. */
+	const struct npuq_recorded_stats *recorded;
 };
 
 /* How a file is named. T is the local time, YYYYMMDDhhmmssmmm. */
@@ -99,25 +121,14 @@ NPUQ_API int npuq_dump_write(const char *folder, enum npuq_dump_naming naming,
 			     const struct npuq_dump *dump, enum npuq_file_flags flags, char **path);
 
 /*
- * Reads any container, or a .npy file as one tensor. Large payloads are mapped, so the file must
- * not shrink until npuq_dump_close(). A short, damaged or foreign file fails with -EBADMSG.
+ * Reads any container, a .npy file as one tensor, or a statistics file as tensors that are all
+ * missing. Large payloads are mapped, so the file must not shrink until npuq_dump_close(). A short,
+ * damaged or foreign file fails with -EBADMSG.
  */
 NPUQ_API int npuq_dump_open(const char *path, struct npuq_dump **out);
 
 /* Frees what the reader gave, and all that it points at. @dump may be null. */
 NPUQ_API void npuq_dump_close(struct npuq_dump *dump);
-
-/* In the order of the words that dump_stats takes. */
-enum npuq_stats_columns {
-	NPUQ_STATS_MAX = 1 << 0,
-	NPUQ_STATS_MIN = 1 << 1,
-	NPUQ_STATS_AVG = 1 << 2,
-	NPUQ_STATS_NAN = 1 << 3,
-	NPUQ_STATS_NEGATIVE_INF = 1 << 4,
-	NPUQ_STATS_POSITIVE_INF = 1 << 5,
-	NPUQ_STATS_L2NORM = 1 << 6,
-	NPUQ_STATS_DEFAULT = NPUQ_STATS_L2NORM - 1,
-};
 
 /*
  * The two parts of CANN's statistics CSV. There is a row for each input and output, taken in the

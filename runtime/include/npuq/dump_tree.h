@@ -32,6 +32,8 @@ struct npuq_dump_tree_opts {
 	void (*problem)(void *context, const char *message);
 	void (*progress)(void *context, size_t done, size_t total);
 	void *context;
+	/* Take operators' statistics files too. */
+	bool with_statistics;
 };
 
 /* A file, and what its path tells. */
@@ -68,6 +70,9 @@ NPUQ_API const struct npuq_dump_entry *npuq_dump_tree_entry(const struct npuq_du
 
 /* How many problems there have been with the tree's files so far. */
 NPUQ_API size_t npuq_dump_tree_problems(const struct npuq_dump_tree *tree);
+
+/* Whether a tensor that hint number @index speaks of has been read so far. */
+NPUQ_API bool npuq_dump_tree_hint_matched(const struct npuq_dump_tree *tree, size_t index);
 
 /*
  * Reads each dump and hands it to @visit, on all cores and in no set order; the threads end before

@@ -97,11 +97,14 @@ struct npuq_dims {
 	size_t rank;
 };
 
+/* As from a .dbg file. Such a filter is converted only if its shapes allow just one count. */
+#define NPUQ_GROUPS_UNKNOWN UINT32_MAX
+
 /* A tensor's bytes as the device holds them, and what they mean. */
 struct npuq_tensor {
 	enum npuq_dtype dtype;
 	enum npuq_format format;
-	/* The group count of a grouped FRACTAL_Z, otherwise 0. */
+	/* The group count of a grouped FRACTAL_Z, or NPUQ_GROUPS_UNKNOWN; otherwise 0. */
 	uint32_t groups;
 	struct npuq_dims shape;
 	/* What the model's author wrote. Rank 0 and NPUQ_FORMAT_RESERVED each mean unknown. */

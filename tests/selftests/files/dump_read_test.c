@@ -191,6 +191,101 @@ TEST(the_statistics_file_has_the_chosen_columns)
 	EXPECT_HAS(text_of_file(path), "Output,0,8,DT_FLOAT,ND,2,2,-4,5\n");
 }
 
+static void save_statistics(const char *op_name, uint64_t tick, struct npuq_dump_tensor tensor,
+			    enum npuq_stats_columns columns)
+{
+	const struct npuq_dump dump = { op_name, "Op", 1, 2, DUMP_TIME + tick, &tensor, 1 };
+
+	if (npuq_dump_write_stats(scratch_path("run"), &dump, columns, 0, NULL))
+		abort();
+}
+
+TEST(stats_finds_the_first_nan_in_statistics_files)
+{
+	const char *hashed = textf("%0300d", 7);
+	struct run_result run;
+
+	save_statistics("zeta", 0, OUTPUT(3, -4), NPUQ_STATS_DEFAULT);
+	save_statistics(hashed, 1, INPUT(1, NAN, NAN, -INFINITY), NPUQ_STATS_DEFAULT);
+	save_statistics("alpha", 2, OUTPUT(NAN), NPUQ_STATS_DEFAULT);
+	save_bytes("run/report.csv", "a,b\n", 4);
+	run = run_npuq("dump", "stats", scratch_path("run"));
+	EXPECT_EQ(0, run.status);
+	EXPECT_STREQ("", run.err);
+	EXPECT_HAS(run.out, "-4            3         -0.5        0        0  zeta (as recorded)\n");
+	EXPECT_HAS(run.out, textf("infinity: Op %s, input 0: 2 NaN, 1 infinite", hashed));
+}
+
+TEST(a_figure_that_a_statistics_file_lacks_is_not_made_up)
+{
+	const char *run = scratch_path("run");
+
+	save_statistics("a", 0, OUTPUT(3, NAN), NPUQ_STATS_MAX);
+	EXPECT_HAS(run_npuq("dump", "stats", run).out, "some statistics files do not count them");
+	EXPECT_HAS(run_npuq("dump", "stats", run, "--json").out,
+		   "\"count\": 2, \"min\": null, \"max\": 3.0, \"mean\": null, \"l2norm\": null, "
+		   "\"nan\": null");
+	save_statistics("b", 1, OUTPUT(3, NAN), NPUQ_STATS_AVG);
+	EXPECT_HAS(run_npuq("dump", "stats", run).out, "Op b, output 0: not counted");
+}
+
+TEST(what_needs_tensors_says_that_there_are_only_statistics)
+{
+	const char *run = scratch_path("run");
+
+	save_statistics("a", 0, OUTPUT(1), NPUQ_STATS_DEFAULT);
+	EXPECT_EQ(1, run_npuq("dump", "compare", run, run).status);
+	EXPECT_HAS(run_npuq("dump", "show", run).err, "only their statistics");
+	EXPECT_HAS(run_npuq("dump", "stats", run, "--csv", "-").err, "only their statistics");
+	EXPECT_HAS(run_npuq("dump", "show", textf("%s/Op.a.1.2.%ld.csv", run, DUMP_TIME)).err,
+		   "only their statistics");
+}
+
+#define HEADING "Input/Output,Index,Data Size,Data Type,Format,Shape,Count,Max Value\n"
+
+static struct run_result stats_of_table(const char *text)
+{
+	return run_npuq("dump", "stats",
+			save_bytes("Op.a.1.2.1700000000000000.csv", text, strlen(text)));
+}
+
+TEST(a_statistics_file_reads_the_same_after_a_spreadsheet)
+{
+	const char *clean = stats_of_table(HEADING "Input,0,16,DT_INT64,ND,1x2,2,9007199254740993\n"
+						   "Output,0,4,UNKNOW,UNKNOW,-,NA\n")
+				    .out;
+
+	EXPECT_HAS(clean, "9007199254740993");
+	EXPECT_HAS(clean, "output.0  UNDEFINED");
+	EXPECT_STREQ(clean,
+		     stats_of_table(
+			     "\xef\xbb\xbf\"input/output\"; Index;Data Size;Data Type;Format;"
+			     "Shape;Count;MAX VALUE\r\n\r\n"
+			     "input;0;16;DT_INT64;ND;\"1x2\";2; 9007199254740993 \r\n"
+			     "Output;0;4;UNKNOW;UNKNOW;-;NA")
+			     .out);
+}
+
+TEST(a_damaged_statistics_file_is_refused_with_its_line)
+{
+	static const char *const cases[][2] = {
+		{ HEADING "Input,0,8,DT_FLOAT,ND,2,2", "line 2: its cells are not the 8" },
+		{ HEADING "Input,0,8,DT_FLOAT,ND,2,2,big", "'big' cannot stand under 'Max Value'" },
+		{ HEADING "Input,0,8,DT_FLOAT,ND,2,-2,1", "'-2' cannot stand under 'Count'" },
+		{ HEADING "Input,0,8,DT_FLOAT,ND,2y,2,1", "'2y' cannot stand under 'Shape'" },
+		{ HEADING "Output,0,8,-,-,-,,\nInput,0,8,-,-,-,,", "line 3: the rows are out of" },
+		{ "Input/Output,Index\n", "line 1: there is no column 'Count'" },
+		{ "some,other,table\n", "not a table of statistics" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct run_result run = stats_of_table(cases[i][0]);
+
+		EXPECT_EQ(1, run.status);
+		EXPECT_HAS(run.err, cases[i][1]);
+	}
+}
+
 TEST(bad_files_are_named_and_the_rest_is_read)
 {
 	static const char terabytes[] = "\x0e\0\0\0\0\0\0\0\x0a\x03"
@@ -328,6 +423,21 @@ TEST(dtype_and_shape_serve_a_brief_dump)
 	EXPECT_EQ(2, run_npuq("dump", "show", path, "--shape", "2xx3y").status);
 }
 
+TEST(a_hint_that_matches_nothing_is_told)
+{
+	const char *one = SAVE_OP("d", "a", INPUT(1)), *two = SAVE_OP("d", "b", INPUT(1), INPUT(2));
+	struct run_result run = run_npuq("dump", "stats", one, "--dtype", "input.1=int32");
+
+	EXPECT_EQ(1, run.status);
+	EXPECT_HAS(run.err, "--dtype input.1=int32: no dump of tensors has an input 1");
+	run = run_npuq("dump", "stats", scratch_path("d"), "--dtype", "input.1=int32");
+	EXPECT_TRUE(!run.status && !*run.err);
+	EXPECT_STREQ("", run_npuq("dump", "compare", one, two, "--shape", "input.1=1x1").err);
+	run = run_npuq("dump", "show", one, "--dtype", "int32");
+	EXPECT_EQ(0, run.status);
+	EXPECT_HAS(run.err, "--dtype int32 changed nothing");
+}
+
 TEST(a_shape_brings_a_tensor_out_of_the_devices_layout)
 {
 	const char *path = SAVE_OP("d", "conv", image(NPUQ_DUMP_INPUT, false));
@@ -385,6 +495,55 @@ TEST(a_dbg_supplies_original_shapes_only_for_the_same_tensor)
 	known.shape = NPUQ_INTS(1, 1, 2, 1, 16);
 	EXPECT_HAS(run_npuq("dump", "show", path, "--dbg", save_dbg(&known)).err,
 		   "input 0 is not as the .dbg file describes it");
+}
+
+/* One block of 16 kernels by 16 channels, which holds 0, 1, 2 and so on. */
+static struct npuq_dump_tensor filter(uint32_t groups, const int64_t original[4])
+{
+	static const int64_t block[] = { 1, 1, 16, 16 };
+	static float places[16 * 16];
+
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+		places[i] = (float)i;
+	return (struct npuq_dump_tensor){ NPUQ_DUMP_INPUT, .tensor = { NPUQ_DT_FLOAT,
+								       NPUQ_FORMAT_FRACTAL_Z,
+								       groups,
+								       { block, 4 },
+								       { original, 4 },
+								       NPUQ_FORMAT_NCHW,
+								       places,
+								       sizeof(places) } };
+}
+
+static const int64_t depthwise[] = { 16, 1, 1, 1 };
+
+TEST(a_filter_known_only_from_a_dbg_is_not_taken_for_ungrouped)
+{
+	struct npuq_dbg_tensor known = { NPUQ_DT_FLOAT, NPUQ_FORMAT_FRACTAL_Z,
+					 NPUQ_INTS(1, 1, 16, 16), 1024,
+					 .original.shape = { depthwise, 4 } };
+	struct npuq_dump_tensor bare = filter(0, depthwise);
+	const char *path;
+
+	bare.tensor =
+		(struct npuq_tensor){ NPUQ_DT_UNDEFINED, .data = bare.tensor.data, .size = 1024 };
+	path = SAVE_OP("d", "conv", bare);
+	EXPECT_HAS(run_npuq("dump", "show", path, "--dbg", save_dbg(&known)).out,
+		   "the group count is not recorded, and several fit");
+	known.original.shape = NPUQ_INTS(16, 9, 1, 1);
+	EXPECT_HAS(run_npuq("dump", "show", path, "--dbg", save_dbg(&known)).out,
+		   "originally NCHW 16x9x1x1");
+}
+
+TEST(a_dump_keeps_a_group_count_unknown_and_borrows_its_references)
+{
+	const char *unknown = SAVE_OP("a", "conv", filter(NPUQ_GROUPS_UNKNOWN, depthwise));
+	const char *known = SAVE_OP("b", "conv", filter(16, depthwise));
+
+	EXPECT_HAS(run_npuq("dump", "show", unknown).out, "the group count is not recorded");
+	EXPECT_HAS(run_npuq("dump", "show", known).out, "values 0 17 34");
+	EXPECT_HAS(run_npuq("dump", "compare", unknown, known).out, "Identical: 1,");
+	EXPECT_HAS(run_npuq("dump", "compare", known, unknown).out, "Identical: 1,");
 }
 
 TEST(a_brief_dump_is_not_matched_to_a_dbg_by_its_ids)

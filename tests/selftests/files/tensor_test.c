@@ -329,6 +329,24 @@ TEST(any_range_of_a_converted_tensor_can_be_read)
 	EXPECT_EQ(-ERANGE, npuq_tensor_read(&tensor, NPUQ_ORDER_ORIGINAL, 1, TOTAL, got));
 }
 
+TEST(shapes_that_allow_one_group_count_prove_it)
+{
+	/* Only 32 groups of one kernel each make two matrices of one block. */
+	static const int64_t device[] = { 2, 1, 16, 16 }, original[] = { 32, 1, 1, 1 };
+	float places[2 * 16 * 16], kernels[32];
+	const struct npuq_tensor filter = {
+		NPUQ_DT_FLOAT, NPUQ_FORMAT_FRACTAL_Z, NPUQ_GROUPS_UNKNOWN,
+		{ device, 4 }, { original, 4 },	      NPUQ_FORMAT_RESERVED,
+		places,	       sizeof(places)
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+		places[i] = (float)i;
+	ASSERT_EQ(0, npuq_tensor_read(&filter, NPUQ_ORDER_ORIGINAL, 0, 32, kernels));
+	for (int i = 0; i < 32; i++)
+		EXPECT_EQ(i / 16 * 256 + i % 16 * 17, (int)kernels[i]);
+}
+
 TEST(metrics_match_canns_on_its_example)
 {
 	static const float a[] = { 1, 2, 3, 4, 0.5F }, b[] = { 1, 2.5F, 2, 4, 0 };
