@@ -121,6 +121,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			break;
 		work(&hosts[role]);
 	}
+	inputs_accepted += role == NPUQ_RECEIVER && stats_of(hosts[role].queue).length;
 	finish(&hosts[role], peer);
 	/* A sender that has lost its link may have begun another. */
 	while (polls_readable(listener, 0))

@@ -34,6 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	require(pwrite(fd, data, size, 0) == (ssize_t)size && !ftruncate(fd, size));
 	if (npuq_dump_open(path, &dump))
 		return 0;
+	inputs_accepted++;
 	fprintf(sink(), "%s%s", dump->op_name, dump->dfx_message);
 	for (size_t i = 0; i < dump->attr_count; i++)
 		fprintf(sink(), "%s%s", dump->attrs[i].name, dump->attrs[i].value);

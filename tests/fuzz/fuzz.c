@@ -5,6 +5,8 @@
 #include "files/dbg_helpers.h"
 #include "fuzz.h"
 
+size_t inputs_accepted;
+
 FILE *sink(void)
 {
 	static FILE *file;
@@ -23,6 +25,7 @@ void use_dbg(struct npuq_dbg *dbg)
 
 	if (!dbg)
 		return;
+	inputs_accepted++;
 	for (uint32_t index = 0; index < npuq_dbg_op_count(dbg); index++) {
 		must(npuq_dbg_op_read(dbg, index, &op));
 		require(npuq_dbg_find_task(dbg, op->stream_id, op->task_id) <= index);
@@ -47,6 +50,7 @@ void use_config(const struct npuq_dump_config *config)
 
 	if (!config)
 		return;
+	inputs_accepted++;
 	dbg = dbg ?: random_dbg(1, 8);
 	for (const char *const *note = config->notes; *note; note++)
 		fputs(*note, sink());

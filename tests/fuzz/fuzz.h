@@ -8,6 +8,9 @@
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+/* Rises with each input that gets past its parser. */
+extern size_t inputs_accepted;
+
 /* Both take what a parser gave, which is null if it failed, and free it. */
 void use_dbg(struct npuq_dbg *dbg);
 void use_config(const struct npuq_dump_config *config);

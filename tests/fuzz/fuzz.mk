@@ -14,6 +14,18 @@ $(O)/%_fuzz: $(O)/obj/tests/fuzz/%_fuzz.o $(O)/obj/tests/fuzz/fuzz.o \
 		$(O)/obj/tests/selftests/helpers.a $(lib_objects)
 	$(link) -fsanitize=fuzzer -o $@ $^ $(libs)
 
+# The quick slice in "check" has every target in one program, each under a name of its own.
+$(O)/obj/tests/fuzz/%_slice.o: tests/fuzz/%_fuzz.c | $(proto_sources) $(deps)/linux
+	@mkdir -p $(@D)
+	$(compile) $(selftest_flags) -DLLVMFuzzerInitialize=prepare_$* -DLLVMFuzzerTestOneInput=fuzz_$* \
+		-c -o $@ $<
+
+$(O)/selftests/files/fuzz_test: $(O)/obj/tests/selftests/files/fuzz_test.o \
+		$(fuzz_targets:%=$(O)/obj/tests/fuzz/%_slice.o) $(O)/obj/tests/fuzz/fuzz.o \
+		$(O)/obj/tests/selftests/helpers.a $(lib_objects)
+	@mkdir -p $(@D)
+	$(link) -o $@ $^ $(libs)
+
 $(O)/lib/keep_seeds.so: $(O)/obj/tests/fuzz/keep_seeds.o $(library)
 	$(link) -shared -o $@ $< $(call use_libnpuq,..)
 

@@ -10,6 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct npuq_npy npy = {};
 
 	if (npuq_is_npy(file) && !npuq_npy_parse(file, &npy)) {
+		inputs_accepted++;
 		use_tensor(&npy.tensor);
 		free(npy.copy);
 	}
