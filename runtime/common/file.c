@@ -9,12 +9,16 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
+
+#include <linux/magic.h>
 
 #include "common/error.h"
 #include "common/file.h"
 
 #define OWN_FDS "/proc/thread-self/fd"
+#define LONG_WRITE (256 << 10)
 
 struct npuq_file {
 	int folder;
@@ -152,10 +156,25 @@ free_file:
 	return ret;
 }
 
+/*
+ * ext4 would otherwise book the blocks one at a time, which is a quarter of the work. Others gain
+ * nothing, or stop compressing. Nor does a file that replaces another get it: ext4 writes that out
+ * early, to survive a power cut, only while its blocks are still to be placed.
+ */
+static void allocate_ahead(const struct npuq_file *file, size_t size)
+{
+	struct statfs system;
+
+	if (size >= LONG_WRITE && !(file->flags & NPUQ_FILE_REPLACE) &&
+	    !fstatfs(file->fd, &system) && system.f_type == EXT4_SUPER_MAGIC)
+		fallocate(file->fd, FALLOC_FL_KEEP_SIZE, lseek(file->fd, 0, SEEK_CUR), (off_t)size);
+}
+
 int npuq_file_write(struct npuq_file *file, const void *data, size_t size)
 {
 	const char *next = data;
 
+	allocate_ahead(file, size);
 	while (size && !file->error) {
 		ssize_t written = write(file->fd, next, size);
 

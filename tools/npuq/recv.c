@@ -13,6 +13,7 @@
 
 #define NUMBER_DIGITS 12
 #define PATH_SIZE (PATH_MAX + 32)
+#define FILES_PER_TURN 64
 
 struct options {
 	struct queue_options queue;
@@ -50,19 +51,48 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	}
 }
 
-/* Numbers go on from the files that are there, so that a second run sorts after the first. */
-static int find_last_number(const char *folder, uint64_t *last)
+/*
+ * Recvs that share a folder take turns, or a file taken back would leave a gap in the numbers for a
+ * later message to fill. Without the lock only that order suffers.
+ */
+struct folder {
+	const char *path;
+	uint64_t last_number;
+	/* The descriptor that has the lock, or -1. */
+	int lock;
+	/* Files written under it. */
+	unsigned int turn_length;
+};
+
+static void end_turn(struct folder *folder)
 {
-	DIR *listing = opendir(folder);
+	if (folder->lock >= 0)
+		close(folder->lock);
+	folder->lock = -1;
+	folder->turn_length = 0;
+}
+
+static void begin_turn(struct folder *folder)
+{
+	folder->lock = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (folder->lock >= 0 && flock(folder->lock, LOCK_EX))
+		end_turn(folder);
+}
+
+/* Numbers go on from the files that are there, so that a second run sorts after the first. */
+static int find_last_number(struct folder *folder)
+{
+	DIR *listing = opendir(folder->path);
 	struct dirent *entry;
 
 	if (!listing)
-		return fail("%s: %m", folder);
+		return fail("%s: %m", folder->path);
 	while ((entry = readdir(listing))) {
 		uint64_t number = strtoull(entry->d_name, NULL, 10);
 
-		if (strspn(entry->d_name, "0123456789") == NUMBER_DIGITS && number > *last)
-			*last = number;
+		if (strspn(entry->d_name, "0123456789") == NUMBER_DIGITS &&
+		    number > folder->last_number)
+			folder->last_number = number;
 	}
 	closedir(listing);
 	return EXIT_SUCCESS;
@@ -83,33 +113,38 @@ static size_t npy_header(struct npuq_mbuf *message, char header[NPUQ_NPY_HEADER_
 	return length < 0 ? 0 : length;
 }
 
-/* Another recv may be taking numbers in the same folder, for files of either kind. */
-static void name_next(const char *folder, bool npy, uint64_t *last, char path[PATH_SIZE])
+static const char *name_file(const struct folder *folder, bool npy, char path[PATH_SIZE])
 {
-	int stem;
+	snprintf(path, PATH_SIZE, "%.*s/%0*" PRIu64 ".%s", PATH_MAX, folder->path, NUMBER_DIGITS,
+		 folder->last_number, npy ? "npy" : "bin");
+	return path;
+}
 
-	do {
-		stem = snprintf(path, PATH_SIZE, "%.*s/%0*" PRIu64, PATH_MAX, folder, NUMBER_DIGITS,
-				++*last);
-		memcpy(path + stem, npy ? ".bin" : ".npy", sizeof(".npy"));
-	} while (!access(path, F_OK));
-	memcpy(path + stem, npy ? ".npy" : ".bin", sizeof(".npy"));
+/* Between turns another recv may have taken numbers, for files of either kind. */
+static void take_number(struct folder *folder)
+{
+	char path[PATH_SIZE];
+
+	do
+		folder->last_number++;
+	while (!folder->turn_length && (!access(name_file(folder, false, path), F_OK) ||
+					!access(name_file(folder, true, path), F_OK)));
 }
 
 /* A chain is written as one file. */
-static int save(struct npuq_mbuf *message, const struct options *options, uint64_t *last,
-		char path[PATH_SIZE])
+static int save(struct npuq_mbuf *message, bool raw, struct folder *folder, char path[PATH_SIZE])
 {
 	char header[NPUQ_NPY_HEADER_SIZE];
-	size_t header_length = options->raw ? 0 : npy_header(message, header);
+	size_t header_length = raw ? 0 : npy_header(message, header);
 	unsigned int count = npuq_mbuf_chain_count(message);
 	struct npuq_file *file;
 	struct npuq_mbuf *part;
 	int ret;
 
 	do {
-		name_next(options->folder, header_length, last, path);
-		ret = npuq_file_create(path, NPUQ_FILE_PRIVATE, &file);
+		take_number(folder);
+		ret = npuq_file_create(name_file(folder, header_length, path), NPUQ_FILE_PRIVATE,
+				       &file);
 		if (ret)
 			break;
 		if (header_length)
@@ -117,21 +152,9 @@ static int save(struct npuq_mbuf *message, const struct options *options, uint64
 		for (unsigned int i = 0; i < count && !npuq_mbuf_chain_get(message, i, &part); i++)
 			npuq_file_write(file, npuq_mbuf_data(part), npuq_mbuf_length(part));
 		ret = npuq_file_commit(file);
+		folder->turn_length = ret || folder->lock < 0 ? 0 : folder->turn_length + 1;
 	} while (ret == -EEXIST);
 	return ret;
-}
-
-/*
- * Recvs that share a folder take turns, or a file taken back would leave a gap in the numbers for a
- * later message to fill. Without the lock only that order suffers.
- */
-static int lock_folder(const char *folder)
-{
-	int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-	if (fd >= 0)
-		flock(fd, LOCK_EX);
-	return fd;
 }
 
 /*
@@ -139,29 +162,38 @@ static int lock_folder(const char *folder)
  * If another consumer takes it meanwhile, the file goes again. A queue that drops could win that
  * race every time, so there the message is taken first.
  */
-static int receive(const struct options *options, struct npuq_queue *queue, uint64_t *last)
+static int next_message(const struct options *options, struct npuq_queue *queue, int64_t timeout_ns,
+			struct npuq_mbuf **message, uint64_t *position)
+{
+	return options->drops ? npuq_dequeue(queue, timeout_ns, message) :
+				npuq_queue_peek(queue, timeout_ns, message, position);
+}
+
+static int receive(const struct options *options, struct npuq_queue *queue, struct folder *folder)
 {
 	struct npuq_mbuf *message;
 	char path[PATH_SIZE];
-	uint64_t position;
-	int ret, lock;
+	uint64_t position = 0;
+	int ret;
 
 	do {
-		ret = options->drops ?
-			      npuq_dequeue(queue, options->timeout_ns, &message) :
-			      npuq_queue_peek(queue, options->timeout_ns, &message, &position);
-		if (ret)
-			break;
-		lock = lock_folder(options->folder);
-		ret = save(message, options, last, path);
+		/* A turn goes on only while messages are waiting. */
+		if (!folder->turn_length || folder->turn_length == FILES_PER_TURN ||
+		    next_message(options, queue, 0, &message, &position)) {
+			end_turn(folder);
+			ret = next_message(options, queue, options->timeout_ns, &message,
+					   &position);
+			if (ret)
+				break;
+			begin_turn(folder);
+		}
+		ret = save(message, options->raw, folder, path);
 		npuq_mbuf_free(message);
 		if (!ret && !options->drops) {
 			ret = npuq_queue_consume(queue, position);
 			if (ret && !unlink(path))
-				--*last;
+				folder->last_number--;
 		}
-		if (lock >= 0)
-			close(lock);
 	} while (ret == -EALREADY);
 	return ret;
 }
@@ -183,24 +215,27 @@ int run_recv(int argc, char **argv)
 		children
 	};
 	struct options options = { .queue.queue.use = NPUQ_CONSUMER, .count = UINT64_MAX };
-	uint64_t last = 0, received = 0;
+	struct folder folder = { .lock = -1 };
+	uint64_t received = 0;
 	struct npuq_group *group;
 	struct npuq_queue *queue;
 	struct npuq_queue_stats stats = { sizeof(stats) };
 	int ret;
 
 	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	if (npuq_make_folders(options.folder))
+	folder.path = options.folder;
+	if (npuq_make_folders(folder.path))
 		return fail_library();
-	if (find_last_number(options.folder, &last) || open_queue(&options.queue, &group, &queue))
+	if (find_last_number(&folder) || open_queue(&options.queue, &group, &queue))
 		return EXIT_FAILURE;
 	cancel_on_signal(group);
 	ret = npuq_queue_stats(queue, &stats);
 	options.drops = stats.policy & NPUQ_QUEUE_OVERWRITE || stats.max_age_ns;
 	while (!ret && !was_signalled() && received < options.count) {
-		ret = receive(&options, queue, &last);
+		ret = receive(&options, queue, &folder);
 		received += !ret;
 	}
+	end_turn(&folder);
 	if (ret && ret != -EINTR && ret != -ECANCELED)
 		return close_group(group, queue,
 				   fail("%s (%" PRIu64 " received)", npuq_last_error(), received));

@@ -1,11 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* npuq send. */
-#include <fcntl.h>
+#include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "group.h"
+
+/* A queue this deep keeps its consumers busy for longer than the nap. */
+#define DEEP_QUEUE 128
+#define NAP_US 500
 
 struct options {
 	struct queue_options queue;
@@ -13,6 +18,12 @@ struct options {
 	char **files;
 	int file_count;
 	bool raw;
+	bool naps;
+};
+
+struct largest_file {
+	const char *path;
+	uint64_t size;
 };
 
 static error_t parse_option(int key, char *arg, struct argp_state *state)
@@ -43,7 +54,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 }
 
 /* Before anything is sent, so that a mistyped name does not leave half the files in the queue. */
-static int check_files(const struct options *options, uint64_t group_size)
+static int check_files(const struct options *options, struct largest_file *largest)
 {
 	struct stat file;
 
@@ -54,23 +65,25 @@ static int check_files(const struct options *options, uint64_t group_size)
 			return fail("%s: %m", path);
 		if (!S_ISREG(file.st_mode))
 			return fail("%s: not a regular file", path);
-		if ((uint64_t)file.st_size > group_size)
-			return fail("%s: its %jd bytes can never fit in a group of %ju; see --size",
-				    path, (intmax_t)file.st_size, (uintmax_t)group_size);
+		if ((uint64_t)file.st_size > largest->size)
+			*largest = (struct largest_file){ path, file.st_size };
 	}
 	return EXIT_SUCCESS;
 }
 
-static int check_sizes(const struct options *options, struct npuq_group *group)
+static int check_size(struct largest_file largest, struct npuq_group *group)
 {
 	struct npuq_status *status;
-	int exit_status;
+	uint64_t room;
 
 	if (npuq_group_status(group, &status))
 		return fail_library();
-	exit_status = check_files(options, status->size);
+	room = status->size;
 	npuq_status_free(status);
-	return exit_status;
+	if (largest.size <= room)
+		return EXIT_SUCCESS;
+	return fail("%s: its %" PRIu64 " bytes can never fit in a group of %" PRIu64 "; see --size",
+		    largest.path, largest.size, room);
 }
 
 static bool is_named_npy(const char *path)
@@ -148,6 +161,19 @@ static int read_message(FILE *file, const char *path, const struct options *opti
 				   (intmax_t)status.st_size);
 }
 
+/* Waiting at once for each place in a full queue would have the consumer wake us for every file. */
+static int enqueue(const struct options *options, struct npuq_queue *queue, struct npuq_mbuf *mbuf)
+{
+	if (options->naps) {
+		int ret = npuq_enqueue(queue, mbuf, 0);
+
+		if (ret != -EAGAIN)
+			return ret;
+		usleep(NAP_US);
+	}
+	return npuq_enqueue(queue, mbuf, options->timeout_ns);
+}
+
 static int send_file(const char *path, const struct options *options, struct npuq_group *group,
 		     struct npuq_queue *queue)
 {
@@ -159,7 +185,7 @@ static int send_file(const char *path, const struct options *options, struct npu
 		return fail("%s: %m", path);
 	status = read_message(file, path, options, group, &mbuf);
 	fclose(file);
-	if (!status && npuq_enqueue(queue, mbuf, options->timeout_ns))
+	if (!status && enqueue(options, queue, mbuf))
 		status = fail("%s: %s", path, npuq_last_error());
 	if (status)
 		npuq_mbuf_free(mbuf);
@@ -183,13 +209,16 @@ int run_send(int argc, char **argv)
 	struct options options = { .queue.queue.use = NPUQ_PRODUCER };
 	struct npuq_group *group;
 	struct npuq_queue *queue;
+	struct npuq_queue_stats stats = { sizeof(stats) };
+	struct largest_file largest = {};
 	int status, sent = 0;
 
 	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	if (check_files(&options, UINT64_MAX) || open_queue(&options.queue, &group, &queue))
+	if (check_files(&options, &largest) || open_queue(&options.queue, &group, &queue))
 		return EXIT_FAILURE;
 	cancel_on_signal(group);
-	status = check_sizes(&options, group);
+	status = npuq_queue_stats(queue, &stats) ? fail_library() : check_size(largest, group);
+	options.naps = options.timeout_ns && stats.depth >= DEEP_QUEUE;
 	while (!status && !was_signalled() && sent < options.file_count) {
 		status = send_file(options.files[sent], &options, group, queue);
 		sent += !status;

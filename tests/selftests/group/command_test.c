@@ -4,6 +4,7 @@
 #include <glob.h>
 #include <jansson.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 
 #include <kselftest_harness.h>
@@ -305,6 +306,40 @@ TEST_F_TIMEOUT(command, recvs_at_once_write_each_message_once_and_in_order, 120)
 		}
 		globfree(&files);
 	}
+}
+
+TEST_F(command, recv_passes_over_numbers_that_were_taken_while_it_waited)
+{
+	struct npuq_queue *queue = open_queue(self->group, "q");
+	struct child child = start_npuq("recv", "q", "-n", "2", "-o", scratch_path("out"));
+	int folder;
+
+	send_text(self->group, queue, "first");
+	EVENTUALLY(!stats_of(queue).length);
+	/* An idle recv does not keep the folder to itself. */
+	folder = open(scratch_path("out"), O_RDONLY | O_CLOEXEC);
+	EVENTUALLY(!flock(folder, LOCK_EX | LOCK_NB));
+	must(npuq_file_save(received(2), 0, "", 0));
+	must(npuq_file_save(scratch_path("out/000000000003.npy"), 0, "", 0));
+	close(folder);
+	send_text(self->group, queue, "second");
+	EXPECT_EQ(0, wait_child(child));
+	EXPECT_STREQ("second", text_of_file(received(4)));
+	EXPECT_EQ(4, count_paths(scratch_path("out/*")));
+}
+
+TEST_F(command, send_waits_for_room_in_a_deep_queue)
+{
+	struct npuq_queue *queue = open_queue(self->group, "q");
+	struct child child;
+
+	for (uint32_t left = stats_of(queue).depth; left; left--)
+		send_text(self->group, queue, "old");
+	child = start_npuq("send", "q", scratch_file("file", "x", 1));
+	EVENTUALLY(stats_of(queue).producers.blocked);
+	EXPECT_EXIT(0, "recv", "q", "-n", "257", "-o", scratch_path("out"));
+	EXPECT_EQ(0, wait_child(child));
+	EXPECT_STREQ("x", text_of_file(received(257)));
 }
 
 TEST_F(command, status_shows_who_holds_what)
