@@ -77,10 +77,10 @@ static int milliseconds_left(const struct top *top)
 	return (int)fmin(ceil(fmax(top->time + top->interval - now(), 0) * 1000), INT32_MAX);
 }
 
-static void print_line(WINDOW *page, const char *line)
+/* Only by how a line starts, since the rest may be any name. */
+static void print_line(WINDOW *page, const char *line, bool starts_section)
 {
-	bool is_heading =
-		strstr(line, "  QUEUE") || strstr(line, "  CHANNEL") || strstr(line, "  COMMAND");
+	bool is_heading = starts_section && strncmp(line, "queue ", strlen("queue ")) != 0;
 
 	wattrset(page, !strncmp(line, "STUCK", strlen("STUCK")) ? A_BOLD :
 		       is_heading				? A_REVERSE :
@@ -95,21 +95,29 @@ static void print_line(WINDOW *page, const char *line)
 static void lay_out(struct top *top)
 {
 	char *text = NULL, *rest;
-	size_t size = 0, lines = 1;
+	size_t size = 0, lines = 1, columns = 0;
 	FILE *to = open_memstream(&text, &size);
+	bool after_blank = false;
 
 	if (!to)
 		return;
 	print_frame(to, top->status, top->before, top->elapsed, npuq_group_member(top->group));
 	fclose(to);
-	for (size_t at = 0; text && at < size; at++)
+	for (size_t at = 0; text && at < size; at++) {
 		lines += text[at] == '\n';
+		/* A byte that the locale cannot show is spelt as M-^A is. */
+		columns += text[at] & 0x80 ? 4 : 1;
+	}
 	if (top->page)
 		delwin(top->page);
-	top->page = newpad((int)fmin(LINES + (double)lines + 4.0 * (double)size / COLS, INT16_MAX),
-			   COLS);
-	for (rest = text; top->page && rest && *rest;)
-		print_line(top->page, strsep(&rest, "\n"));
+	lines += LINES + columns / (COLS - 1 ?: 1);
+	top->page = newpad((int)fmin((double)lines, INT16_MAX), COLS);
+	for (rest = text; top->page && rest && *rest;) {
+		const char *line = strsep(&rest, "\n");
+
+		print_line(top->page, line, after_blank);
+		after_blank = !*line;
+	}
 	top->page_height = top->page ? getcury(top->page) : 0;
 	free(text);
 }

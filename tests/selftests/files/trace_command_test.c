@@ -184,4 +184,18 @@ TEST_F_TIMEOUT(command, top_in_a_terminal, 60)
 	EXPECT_TRUE(screen_shows("*again 0\n*"));
 }
 
+TEST_F(command, top_takes_no_name_for_a_heading)
+{
+	const char *screen;
+
+	open_queue(self->group, "CHANNEL_1");
+	self->has_terminal = true;
+	ASSERT_EQ(0, tmux("new-session", "-d", "-x", "100", "npuq", "top", "-i", "1h").status);
+	ASSERT_TRUE(screen_shows("*CHANNEL_1*q quits*"));
+	screen = tmux("capture-pane", "-p", "-e").out;
+	/* Reverse video begins at each heading, and ends before the row below it. */
+	EXPECT_EQ(0, fnmatch("*\033[[]7m*QUEUE*\033[[]0m*CHANNEL_1*\033[[]7m*COMMAND*", screen, 0))
+	TH_LOG("%s", screen);
+}
+
 TEST_HARNESS_MAIN
