@@ -103,8 +103,11 @@ static void print_label(const char *label, const char *value)
 		size_t length = strcspn(value, "\\");
 
 		for (const char *at = npuq_printable(shown, sizeof(shown), value, length); *at;
-		     at++)
-			printf(*at == '\\' || *at == '"' ? "\\%c" : "%c", *at);
+		     at++) {
+			if (*at == '\\' || *at == '"')
+				putchar('\\');
+			putchar(*at);
+		}
 		value += length;
 		if (*value == '\\') {
 			fputs("\\\\x5c", stdout);
