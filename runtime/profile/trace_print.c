@@ -25,8 +25,8 @@ struct row {
 	uint32_t id;
 	uint32_t depth;
 	const struct npuq_shm_span *open[MAX_NESTING];
+	/* A heap, with the lane that is free soonest on top. */
 	struct npuq_growbuf lanes;
-	uint32_t last_lane;
 };
 
 struct printer {
@@ -147,30 +147,41 @@ static bool fits_in_row(struct row *row, const struct npuq_shm_span *span)
 	return true;
 }
 
-/* Returns the tid in the file. Spans mostly end in turn, so the search starts after the last find. */
+/* Puts @lane in the heap, whose place @at is vacant. */
+static void place_lane(struct row *row, size_t at, struct lane lane)
+{
+	struct lane *heap = (struct lane *)row->lanes.data;
+	size_t count = row->lanes.size / sizeof(lane);
+
+	for (size_t child; (child = 2 * at + 1) < count; at = child) {
+		child += child + 1 < count && heap[child + 1].busy_until < heap[child].busy_until;
+		heap[at] = heap[child];
+	}
+	for (; at && heap[(at - 1) / 2].busy_until > lane.busy_until; at = (at - 1) / 2)
+		heap[at] = heap[(at - 1) / 2];
+	heap[at] = lane;
+}
+
+/* Returns the tid in the file. */
 static uint32_t choose_lane(struct printer *printer, const struct npuq_shm_span *span)
 {
 	struct row *row = &printer->rows[span->thread];
-	size_t count = row->lanes.size / sizeof(struct lane);
-	struct lane *lane;
+	const struct lane *soonest = (const struct lane *)row->lanes.data;
+	size_t count = row->lanes.size / sizeof(*soonest);
+	struct lane lane = { span->end };
 
 	if (npuq_span_is_instant(span) || fits_in_row(row, span))
 		return row->id;
-	for (size_t tried = 0; tried < count; tried++) {
-		row->last_lane = (row->last_lane + 1) % count;
-		lane = (struct lane *)row->lanes.data + row->last_lane;
-		if (lane->busy_until <= span->begin) {
-			lane->busy_until = span->end;
-			return lane->id;
-		}
+	if (count && soonest->busy_until <= span->begin) {
+		lane.id = soonest->id;
+		place_lane(row, 0, lane);
+	} else if (npuq_growbuf_append(&row->lanes, sizeof(lane))) {
+		lane.id = print_lane(printer, span->thread, count + 1);
+		place_lane(row, count, lane);
+	} else {
+		printer->failed = true;
 	}
-	lane = npuq_growbuf_append(&row->lanes, sizeof(*lane));
-	printer->failed |= !lane;
-	if (!lane)
-		return row->id;
-	*lane = (struct lane){ span->end, print_lane(printer, span->thread, count + 1) };
-	row->last_lane = count;
-	return lane->id;
+	return lane.id;
 }
 
 static void print_time(FILE *to, const char *key, uint64_t ns)

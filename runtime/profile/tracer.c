@@ -126,9 +126,12 @@ static uint32_t take_label(struct npuq_tracer *tracer, const struct npuq_shm_spa
 		parts[part].data = (const char *)(record + 1) + size;
 		parts[part].length = record->text_lengths[part];
 		size += parts[part].length;
-		if (size > left * sizeof(*record) || offset >= MAX_LABELS)
+		if (size > left * sizeof(*record))
 			return left;
 	}
+	/* Its spans are kept, without their names. */
+	if (offset >= MAX_LABELS)
+		return DIV_ROUND_UP(size, sizeof(*record));
 	if (needed > tracer->labels.size) {
 		size_t more = needed - tracer->labels.size;
 		void *added = npuq_growbuf_append(&tracer->labels, more);

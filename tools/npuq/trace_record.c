@@ -91,16 +91,14 @@ static void reap_command(struct recorder *recorder, int flags)
 /* However it ends, what it has is worth keeping. */
 static void record(struct recorder *recorder, struct npuq_tracer *tracer)
 {
-	int64_t left = recorder->duration_ns;
+	int64_t start = monotonic_ns(), left = recorder->duration_ns;
 	int ret;
 
 	do {
-		int64_t slice = left < SLICE_NS ? left : SLICE_NS;
-
-		ret = npuq_tracer_run(tracer, slice);
-		left -= slice;
+		ret = npuq_tracer_run(tracer, left < SLICE_NS ? left : SLICE_NS);
+		left = recorder->duration_ns - (monotonic_ns() - start);
 		reap_command(recorder, WNOHANG);
-	} while (!ret && left && (recorder->child || !recorder->command));
+	} while (!ret && left > 0 && (recorder->child || !recorder->command));
 	if (ret == -ENOSPC)
 		fprintf(stderr, "npuq: warning: stopped early: %s; see --max-spans\n",
 			npuq_last_error());

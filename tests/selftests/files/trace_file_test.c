@@ -108,6 +108,33 @@ TEST(percentiles_are_by_nearest_rank_of_the_spans_that_succeeded)
 		       "100  5.05 ms  50.5 us  50.0 us  90.0 us  99.0 us   100 us  Add, T, in m"));
 }
 
+TEST(spans_that_overlap_take_no_more_rows_than_are_busy_at_once)
+{
+	const char *events = "", *merged = textf("%s/merged.json", scratch_folder());
+	int busy[1100] = {}, most = 0;
+	int64_t last = 0;
+	uint64_t seed = 1;
+	json_t *read;
+
+	for (int ts = 0; ts < 1000; ts += 5) {
+		int dur = 1 + (int)(next_random(&seed) % 100);
+
+		events = textf("%s%s", events, channel_span("transfer", 1, ts, dur));
+		for (int at = ts; at < ts + dur; at++)
+			most = ++busy[at] > most ? busy[at] : most;
+	}
+	ASSERT_EQ(0,
+		  run_npuq("trace", "merge", "-o", merged, save(document(SECOND, events))).status);
+	read = read_trace(merged);
+	for (size_t i = 0; i < 200; i++) {
+		int64_t tid = event_number(event_named(read, "channel-transfer q", i), "tid");
+
+		last = tid > last ? tid : last;
+	}
+	/* After the thread's own row, they are numbered from 2^22. */
+	EXPECT_EQ(most, 2 + last - (1 << 22));
+}
+
 TEST(merging_corrects_clocks_that_contradict_the_messages)
 {
 	const char *a = save(document(100 * SECOND, channel_span("transfer", 1, 0, 102)));

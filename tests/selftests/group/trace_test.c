@@ -427,6 +427,16 @@ TEST_F_TIMEOUT(trace, kills_at_random_leave_all_the_room, 120)
 		  count_trace(tracer).spans);
 }
 
+TEST_F(trace, spans_are_kept_when_it_has_no_room_for_their_names)
+{
+	struct npuq_queue *queue = open_queue(self->group, "q");
+	struct npuq_tracer *tracer = start_tracer(self->group);
+
+	npuq_shm_of(self->group)->header->tracing.last_label += 1U << 24;
+	pass_numbers(self->group, queue, 5);
+	EXPECT_EQ(10, count_trace(tracer).spans);
+}
+
 TEST_F(trace, scribbled_chunks_still_give_a_file)
 {
 	struct npuq_shm *shm = npuq_shm_of(self->group);
