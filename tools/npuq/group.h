@@ -5,11 +5,8 @@
 
 #include "command.h"
 
-/* Keys of options without a short form. */
-enum {
-	OPTION_JSON = 0x100,
-	OPTION_OWN,
-};
+/* The first key for a subcommand's options that have no short form. */
+#define OPTION_OWN 0x100
 
 /* Each is an argp child, whose input is named beside it. */
 extern const struct argp group_name_argp; /* const char *, null for the default */
