@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/* What dumping costs an operator: while it is off, for one tensor, and kept up. */
+/* What dumping costs: while it is off, for one tensor, kept up, and from a trigger to the disk. */
 #include <err.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -19,6 +19,7 @@
 #define LISTED_LAYERS 100000
 #define BRACKETS 2000000
 #define STALLS 31
+#define MOST_TRIGGERS 15
 /* About what a dump's header takes. */
 #define HEADER_SIZE 64
 
@@ -262,6 +263,14 @@ static double dump_steadily(const struct bench_row *row, const struct bench_cont
 	return (double)(work->files * work->size) / 1e6 / seconds;
 }
 
+static void write_file(const char *path, const void *bytes, size_t size, bool sync)
+{
+	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
+
+	if (fd < 0 || write(fd, bytes, size) != (ssize_t)size || (sync && fsync(fd)) || close(fd))
+		err(1, "%s", path);
+}
+
 /* One open, write and close for each file, under its final name, and one sync at the end. */
 static double write_plainly(const struct bench_row *row, const struct bench_contender *self)
 {
@@ -274,21 +283,76 @@ static double write_plainly(const struct bench_row *row, const struct bench_cont
 	for (unsigned int i = 0; i < work->files; i++) {
 		char path[128];
 		int length = snprintf(path, sizeof(path), "out/20250101000000/0/net/0/%u", i / OPS);
-		int fd;
 
 		if (i % OPS == 0)
 			must(npuq_make_folders(path));
 		snprintf(path + length, sizeof(path) - length,
 			 "/Conv2D.block%1$u_conv.%1$u.0.%2$016u", i % OPS, i);
-		fd = open(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
-		if (fd < 0 || write(fd, npuq_mbuf_data(bytes), size) != (ssize_t)size || close(fd))
-			err(1, "%s", path);
+		write_file(path, npuq_mbuf_data(bytes), size, false);
 	}
 	sync_disk();
 	seconds = bench_seconds_since(start);
 	npuq_mbuf_free(bytes);
 	clean_up(work->files);
 	return (double)(work->files * work->size) / 1e6 / seconds;
+}
+
+/* From a program's own trigger inside an operator until its dump is synced and acknowledged. */
+static double trigger_and_collect(const struct bench_row *row, const struct bench_contender *self)
+{
+	const struct npuq_collect_opts collect = { sizeof(collect), "out" };
+	const struct work *work = row->data;
+	const struct npuq_operand input = { NPUQ_INPUT, new_tensor(work->size) };
+	double times[MOST_TRIGGERS];
+	struct npuq_run *run;
+
+	must(npuq_run_open(group, model, NULL, &run));
+	for (uint32_t task = 0; task < work->files; task++) {
+		struct npuq_op op;
+		const struct npuq_trigger_opts trigger = { sizeof(trigger), .op = &op };
+		uint64_t start;
+
+		mark(npuq_mbuf_data(input.mbuf), work->size, task);
+		must(npuq_op_begin(run, &(struct npuq_task){ .task = task }, &input, 1, &op));
+		start = bench_now_ns();
+		must(npuq_trigger(group, &trigger));
+		must(npuq_collect(group, &collect, 0, NULL));
+		times[task] = bench_seconds_since(start) * 1e3;
+		must(npuq_op_end(&op));
+	}
+	npuq_run_close(run);
+	npuq_mbuf_free(input.mbuf);
+	check_dumps(work->size);
+	clean_up(work->files);
+	return bench_median(times, work->files);
+}
+
+/* One open, write, fsync and close for each file. Only a sync of the folder promises its name too. */
+static double write_and_sync(const struct bench_row *row, const struct bench_contender *self)
+{
+	const struct work *work = row->data;
+	struct npuq_mbuf *bytes = new_tensor(work->size);
+	double times[MOST_TRIGGERS];
+	int folder;
+
+	must(npuq_make_folders("out"));
+	folder = open("out", O_DIRECTORY);
+	if (folder < 0)
+		err(1, "out");
+	for (unsigned int i = 0; i < work->files; i++) {
+		uint64_t start = bench_now_ns();
+		char path[32];
+
+		snprintf(path, sizeof(path), "out/%u", i);
+		write_file(path, npuq_mbuf_data(bytes), work->size, true);
+		if (self->data && fsync(folder))
+			err(1, "out");
+		times[i] = bench_seconds_since(start) * 1e3;
+	}
+	close(folder);
+	npuq_mbuf_free(bytes);
+	clean_up(work->files);
+	return bench_median(times, work->files);
 }
 
 static void run_bracket_row(const char *name, const char *title, bool listed)
@@ -314,6 +378,15 @@ static void run_steady_row(const char *name, const char *title, struct work work
 		.contenders = { { "npuq", dump_steadily }, { "write", write_plainly } } });
 }
 
+static void run_trigger_row(const char *name, const char *title, struct work work)
+{
+	bench_run(&(struct bench_row){
+		name, title, "ms", .lower_is_better = true, .rounds = 7, .data = &work,
+		.contenders = { { "npuq", trigger_and_collect },
+				{ "fsync", write_and_sync },
+				{ "fsync-folder", write_and_sync, name } } });
+}
+
 int main(int argc, char **argv)
 {
 	char name[32];
@@ -334,6 +407,10 @@ int main(int argc, char **argv)
 	run_steady_row("steady-4k", "Dumping 2,000 tensors of 4 KiB, until they are on disk",
 		       (struct work){ 4 * KIB, 2000 });
 	run_steady_row("steady-16m", "The same for 40 of 16 MiB", (struct work){ 16 * MIB, 40 });
+	run_trigger_row("trigger-4k", "A trigger on a tensor of 4 KiB, until its dump is on disk",
+			(struct work){ 4 * KIB, MOST_TRIGGERS });
+	run_trigger_row("trigger-1m", "The same for 1 MiB", (struct work){ MIB, MOST_TRIGGERS });
+	run_trigger_row("trigger-10m", "The same for 10 MiB", (struct work){ 10 * MIB, 5 });
 
 	npuq_model_close(model);
 	npuq_group_close(group);
