@@ -68,6 +68,7 @@ static void copy(struct npuq_data_dump *dump, struct npuq_run *run, struct npuq_
 	dump->copied |= operands;
 	if (!dump->reserved) {
 		dump->reserved = reserve;
+		npuq_spool_prefetch();
 		if (npuq_snapshot_open(&snapshot, run, plan, op))
 			return;
 		if (!plan->config->public.inputs && plan->has_steps)

@@ -30,13 +30,14 @@ static const int64_t *pack_dims(struct packer *packer, struct npuq_dims shape)
 	return pack(packer, shape.dims, shape.rank * sizeof(int64_t), sizeof(int64_t));
 }
 
-static size_t lay_out(struct npuq_job *job, const char *folder, const struct npuq_dump *dump)
+static size_t lay_out(struct npuq_job *job, struct npuq_job_place place,
+		      const struct npuq_dump *dump)
 {
 	struct packer packer = { (char *)job,
 				 sizeof(*job) + dump->tensor_count * sizeof(*job->tensors) };
 	struct npuq_dump copy = *dump;
 
-	folder = pack_text(&packer, folder);
+	place.folder = pack_text(&packer, place.folder);
 	copy.op_name = pack_text(&packer, dump->op_name);
 	copy.op_type = pack_text(&packer, dump->op_type);
 	copy.dfx_message = pack_text(&packer, dump->dfx_message);
@@ -53,19 +54,19 @@ static size_t lay_out(struct npuq_job *job, const char *folder, const struct npu
 			job->tensors[i] = each;
 	}
 	if (job) {
-		job->folder = folder;
+		job->place = place;
 		job->dump = copy;
 		job->dump.tensors = job->tensors;
 	}
 	return packer.used > PTRDIFF_MAX ? SIZE_MAX : ALIGN(packer.used, NPUQ_POOL_ALIGN);
 }
 
-size_t npuq_job_size(const char *folder, const struct npuq_dump *dump)
+size_t npuq_job_size(struct npuq_job_place place, const struct npuq_dump *dump)
 {
-	return lay_out(NULL, folder, dump);
+	return lay_out(NULL, place, dump);
 }
 
-void npuq_job_init(struct npuq_job *job, const char *folder, const struct npuq_dump *dump)
+void npuq_job_init(struct npuq_job *job, struct npuq_job_place place, const struct npuq_dump *dump)
 {
-	lay_out(job, folder, dump);
+	lay_out(job, place, dump);
 }

@@ -6,22 +6,28 @@
 #include "dump/config.h"
 #include "dump/pool.h"
 
+/* Where a dump goes: in @folder, or in its step's folder below that. */
+struct npuq_job_place {
+	const char *folder;
+	uint64_t step;
+	bool has_steps;
+};
+
 struct npuq_job {
 	struct npuq_block block;
 	STAILQ_ENTRY(npuq_job) in_queue;
 	uint64_t ticket;
 	struct npuq_config *config;
-	const char *folder;
-	uint64_t step;
+	struct npuq_job_place place;
 	/* Its tensors are those below, in the order of their roles. */
 	struct npuq_dump dump;
 	struct npuq_dump_tensor tensors[];
 };
 
 /* The size of the block that a copy of @dump takes, or SIZE_MAX. */
-size_t npuq_job_size(const char *folder, const struct npuq_dump *dump);
+size_t npuq_job_size(struct npuq_job_place place, const struct npuq_dump *dump);
 
 /* Copies all but the tensors' bytes, and points each tensor that is not missing at its room. */
-void npuq_job_init(struct npuq_job *job, const char *folder, const struct npuq_dump *dump);
+void npuq_job_init(struct npuq_job *job, struct npuq_job_place place, const struct npuq_dump *dump);
 
 #endif

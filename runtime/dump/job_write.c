@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/uio.h>
 
@@ -15,12 +17,24 @@
 /* A job on its way into a file. */
 struct output {
 	struct npuq_job *job;
+	char *folder;
 	struct npuq_file *file;
 	uint8_t *header;
 	struct iovec *parts;
 	size_t part_count;
 	uint64_t size, written;
 };
+
+static int name_folder(struct output *output)
+{
+	const struct npuq_job_place *place = &output->job->place;
+
+	if (!place->has_steps)
+		output->folder = strdup(place->folder);
+	else if (asprintf(&output->folder, "%s/%" PRIu64, place->folder, place->step) < 0)
+		output->folder = NULL;
+	return output->folder ? 0 : npuq_fail_nomem();
+}
 
 static int start_output(struct output *output)
 {
@@ -45,7 +59,7 @@ static int start_output(struct output *output)
 			(struct iovec){ (void *)tensor->data, tensor->size };
 		output->size += tensor->size;
 	}
-	return npuq_dump_create(job->folder, 0, &output->file);
+	return npuq_dump_create(output->folder, 0, &output->file);
 }
 
 /* Writes whatever the ring has not, and so also learns why the ring stopped short. */
@@ -63,8 +77,7 @@ static int write_rest(struct output *output)
 		written = TEMP_FAILURE_RETRY(pwritev(npuq_file_fd(output->file), part,
 						     MIN(end - part, IOV_MAX), output->written));
 		if (written < 0)
-			return npuq_fail_errno("cannot write a dump in %s: %m",
-					       output->job->folder);
+			return npuq_fail_errno("cannot write a dump in %s: %m", output->folder);
 		output->written += written;
 		skip = written;
 	}
@@ -74,7 +87,8 @@ static int write_rest(struct output *output)
 static void count(const struct npuq_job *job, int error)
 {
 	if (error)
-		npuq_ledger_count_loss(job->config->ledger, NPUQ_LOST_FAILED, job->step, error);
+		npuq_ledger_count_loss(job->config->ledger, NPUQ_LOST_FAILED, job->place.step,
+				       error);
 	else
 		npuq_ledger_count_written(job->config->ledger);
 }
@@ -87,11 +101,12 @@ static void end_output(struct output *output, int error)
 	if (error)
 		npuq_file_discard(output->file);
 	else
-		error = npuq_dump_commit(output->file, job->folder, NPUQ_DUMP_NAME_DATA, &job->dump,
-					 0, NULL);
+		error = npuq_dump_commit(output->file, output->folder, NPUQ_DUMP_NAME_DATA,
+					 &job->dump, 0, NULL);
 	count(job, error);
 	free(output->parts);
 	free(output->header);
+	free(output->folder);
 }
 
 /* Returns false if the ring did not take them all. Nothing is in flight afterwards. */
@@ -127,14 +142,15 @@ bool npuq_jobs_write(struct io_uring *ring, struct npuq_job *const *jobs, size_t
 	for (size_t i = 0; i < job_count; i++) {
 		enum npuq_stats_columns columns = jobs[i]->config->public.statistics;
 		struct output output = { jobs[i] };
-		int ret;
+		int ret = name_folder(&output);
 
-		if (columns) {
-			count(jobs[i], npuq_dump_write_stats(jobs[i]->folder, &jobs[i]->dump,
-							     columns, 0, NULL));
+		if (!ret && columns) {
+			count(jobs[i], npuq_dump_write_stats(output.folder, &jobs[i]->dump, columns,
+							     0, NULL));
+			free(output.folder);
 			continue;
 		}
-		ret = start_output(&output);
+		ret = ret ?: start_output(&output);
 		if (!ret && ring && output.size >= RING_FROM)
 			large[large_count++] = output;
 		else

@@ -3,8 +3,10 @@
 #include <sys/mman.h>
 
 #include "dump/pool.h"
+#include "uapi/shm/port.h"
 
 #define WHOLE_LINES_FROM (32 << 10)
+#define MOST_PREFETCHED (8 << 10)
 
 static void *map(size_t size)
 {
@@ -58,6 +60,8 @@ static struct npuq_block *take_after(struct npuq_pool *pool, struct npuq_block *
 	else
 		TAILQ_INSERT_HEAD(&pool->blocks, block, by_address);
 	pool->newest = block;
+	WRITE_ONCE(pool->likely_start, start + size);
+	WRITE_ONCE(pool->likely_size, npuq_min(size, MOST_PREFETCHED));
 	return block;
 }
 
@@ -82,6 +86,18 @@ void npuq_pool_give(struct npuq_pool *pool, struct npuq_block *block)
 	if (pool->newest == block)
 		pool->newest = TAILQ_PREV(block, npuq_blocks, by_address);
 	TAILQ_REMOVE(&pool->blocks, block, by_address);
+	if (TAILQ_EMPTY(&pool->blocks))
+		WRITE_ONCE(pool->likely_start, pool->base);
+}
+
+/* A wrong guess does no harm, even one that is no longer mapped. */
+void npuq_pool_prefetch(const struct npuq_pool *pool)
+{
+	const char *start = READ_ONCE(pool->likely_start);
+	size_t size = start ? READ_ONCE(pool->likely_size) : 0;
+
+	for (size_t offset = 0; offset < size; offset += NPUQ_POOL_ALIGN)
+		prefetchw(start + offset);
 }
 
 void npuq_pool_rest(struct npuq_pool *pool)

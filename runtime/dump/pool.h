@@ -25,6 +25,9 @@ struct npuq_pool {
 	size_t size;
 	TAILQ_HEAD(npuq_blocks, npuq_block) blocks;
 	struct npuq_block *newest;
+	/* A guess at the next block, which is read without the lock. */
+	char *likely_start;
+	size_t likely_size;
 };
 
 /*
@@ -33,6 +36,9 @@ struct npuq_pool {
  */
 struct npuq_block *npuq_pool_take(struct npuq_pool *pool, size_t limit, size_t size);
 void npuq_pool_give(struct npuq_pool *pool, struct npuq_block *block);
+
+/* Starts to fetch the room that the next take will probably give. It needs no lock. */
+void npuq_pool_prefetch(const struct npuq_pool *pool);
 
 /* Copies to room in a block, for a writer to read. It needs no lock. */
 void npuq_pool_copy(void *to, const void *from, size_t size);

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-#include <inttypes.h>
 #include <limits.h>
 
 #include "dump/snapshot.h"
@@ -138,18 +137,11 @@ struct npuq_job *npuq_snapshot_reserve(const struct npuq_snapshot *snapshot,
 				       const struct npuq_dump *dump)
 {
 	const struct npuq_plan *plan = snapshot->plan;
-	const char *folder = plan->folder;
-	uint64_t step = snapshot->record.op.step;
-	char step_folder[PATH_MAX];
+	const struct npuq_job_place place = { plan->folder, snapshot->record.op.step,
+					      plan->has_steps };
 	bool empty = true;
 
 	for (size_t i = 0; i < dump->tensor_count; i++)
 		empty &= !dump->tensors[i].tensor.size;
-	if (empty)
-		return NULL;
-	if (plan->has_steps) {
-		snprintf(step_folder, sizeof(step_folder), "%s/%" PRIu64, plan->folder, step);
-		folder = step_folder;
-	}
-	return npuq_spool_reserve(plan->config, folder, step, dump);
+	return empty ? NULL : npuq_spool_reserve(plan->config, place, dump);
 }

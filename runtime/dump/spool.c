@@ -273,7 +273,15 @@ static uint64_t payload_size(const struct npuq_dump *dump)
 	return size;
 }
 
-struct npuq_job *npuq_spool_reserve(struct npuq_config *config, const char *folder, uint64_t step,
+void npuq_spool_prefetch(void)
+{
+	prefetchw(&spool.lock);
+	prefetchw(&spool.pool);
+	prefetchw(&spool.unwritten);
+	npuq_pool_prefetch(&spool.pool);
+}
+
+struct npuq_job *npuq_spool_reserve(struct npuq_config *config, struct npuq_job_place place,
 				    const struct npuq_dump *dump)
 {
 	uint64_t cost = payload_size(dump);
@@ -282,21 +290,20 @@ struct npuq_job *npuq_spool_reserve(struct npuq_config *config, const char *fold
 	int ret;
 
 	if (!npuq_ledger_spend(config->ledger, cost)) {
-		lose(config, NPUQ_LOST_OVER_BUDGET, step, 0);
+		lose(config, NPUQ_LOST_OVER_BUDGET, place.step, 0);
 		return NULL;
 	}
-	ret = take_block(&config->public, npuq_job_size(folder, dump), &block);
+	ret = take_block(&config->public, npuq_job_size(place, dump), &block);
 	if (ret) {
 		npuq_ledger_refund(config->ledger, cost);
 		lose(config,
 		     ret == -EAGAIN && config->public.drop ? NPUQ_LOST_BEHIND : NPUQ_LOST_FAILED,
-		     step, ret);
+		     place.step, ret);
 		return NULL;
 	}
 	job = container_of(block, struct npuq_job, block);
 	job->config = npuq_config_get(config);
-	job->step = step;
-	npuq_job_init(job, folder, dump);
+	npuq_job_init(job, place, dump);
 	return job;
 }
 

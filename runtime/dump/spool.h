@@ -5,12 +5,15 @@
 
 #include "dump/job.h"
 
+/* Says that a reserve is coming. The memory that it takes was last in a writer's cache. */
+void npuq_spool_prefetch(void);
+
 /*
  * Makes room for @dump, whose tensors are in the order of their roles, waiting if @config says so.
  * The caller copies the tensors' bytes in, and then submits or cancels the job. Null means that the
  * dump is lost, and has been counted.
  */
-struct npuq_job *npuq_spool_reserve(struct npuq_config *config, const char *folder, uint64_t step,
+struct npuq_job *npuq_spool_reserve(struct npuq_config *config, struct npuq_job_place place,
 				    const struct npuq_dump *dump);
 void npuq_spool_submit(struct npuq_job *job);
 void npuq_spool_cancel(struct npuq_job *job);
