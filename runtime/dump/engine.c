@@ -122,7 +122,7 @@ static __attribute__((noinline)) void begin_dump(struct npuq_run *run, struct np
 	else if (plan->config->public.kind == NPUQ_DUMP_OVERFLOW)
 		pending->saved = npuq_overflow_begin(run, op);
 	/* A wait for the writer does not count against the operator's deadline. */
-	op->begin_time = npuq_now_coarse();
+	WRITE_ONCE(op->begin_time, npuq_now_coarse());
 }
 
 bool npuq_engine_begin(struct npuq_run *run, struct npuq_shm_op *op)
