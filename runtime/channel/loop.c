@@ -42,7 +42,8 @@ void npuq_loop_begin_turn(struct npuq_loop *loop, enum npuq_turn kind)
 	loop->next_due = UINT64_MAX;
 	loop->moved = false;
 	loop->settling = kind == NPUQ_TURN_SETTLING;
-	if (kind == NPUQ_TURN_HASTY && loop->now - loop->polled_at < MOMENT_NS)
+	loop->hasty = kind == NPUQ_TURN_HASTY;
+	if (loop->hasty && loop->now - loop->polled_at < MOMENT_NS)
 		return;
 	loop->polled_at = loop->now;
 	count = epoll_wait(loop->epoll, events, ARRAY_SIZE(events), 0);

@@ -35,6 +35,8 @@ struct npuq_loop {
 	bool moved;
 	/* A sleep follows unless this turn moves: put nothing off, and ask to be woken. */
 	bool settling;
+	/* The program is sending, and not waiting for anything. */
+	bool hasty;
 	/* This is a forked child, which must leave the parent's connections alone. */
 	bool inherited;
 };

@@ -13,6 +13,9 @@
 
 #define RING_ENTRIES 64
 #define BRIEF_SIZE 1024
+/* So many sends, each so soon after the last, are a burst. */
+#define BURST_SENDS 8
+#define BURST_GAP_NS 20000
 #define SOCKET_TYPE (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
 #define TRANSFER_FLAGS (MSG_DONTWAIT | MSG_NOSIGNAL)
 
@@ -24,6 +27,10 @@ struct npuq_socket {
 	/* Kept back until the peer's last bytes have been read. */
 	int send_error;
 	size_t last_received;
+	/* Bytes that have been received, and that the kernel still has. */
+	size_t peeked;
+	uint64_t sent_at;
+	unsigned int burst;
 };
 
 struct transfer {
@@ -104,15 +111,42 @@ static bool is_brief(const struct transfer *transfer)
 				    transfer->socket->last_received) <= BRIEF_SIZE;
 }
 
+/* @room is as large as what was peeked, and is not written to. */
+static void discard_peeked(struct npuq_socket *socket, void *room)
+{
+	ssize_t result = recv(socket->fd, room, socket->peeked, MSG_DONTWAIT | MSG_TRUNC);
+
+	if (result != (ssize_t)socket->peeked)
+		npuq_stream_fail(&socket->stream, result < 0 ? -errno : -EIO, NULL);
+	socket->peeked = 0;
+}
+
+static void catch_up(struct npuq_socket *socket)
+{
+	char room[BRIEF_SIZE];
+
+	if (socket->peeked)
+		discard_peeked(socket, room);
+}
+
+/*
+ * A read sends TCP's acknowledgement before it returns, which takes as long as sending the answer.
+ * So this only peeks, and the read follows when there is time.
+ */
 static void transfer_briefly(struct transfer *transfer)
 {
 	const struct iovec *piece = transfer->message.msg_iov;
-	int fd = transfer->socket->fd;
-	ssize_t result = transfer->sending ?
-				 send(fd, piece->iov_base, piece->iov_len, TRANSFER_FLAGS) :
-				 recv(fd, piece->iov_base, piece->iov_len, MSG_DONTWAIT);
+	struct npuq_socket *socket = transfer->socket;
+	ssize_t result =
+		transfer->sending ?
+			send(socket->fd, piece->iov_base, piece->iov_len, TRANSFER_FLAGS) :
+			recv(socket->fd, piece->iov_base, piece->iov_len, MSG_DONTWAIT | MSG_PEEK);
 
 	complete(transfer, result < 0 ? -errno : result);
+	if (!transfer->sending)
+		socket->peeked = socket->last_received;
+	if (socket->peeked > BRIEF_SIZE)
+		discard_peeked(socket, piece->iov_base);
 }
 
 /* Returns how many of the transfers the ring took. */
@@ -179,6 +213,40 @@ static bool can_send(const struct npuq_socket *socket)
 	return socket->stream.out_count && socket->ready.writable && !socket->send_error;
 }
 
+static bool can_receive(const struct npuq_socket *socket)
+{
+	return socket->stream.in_count && (socket->ready.readable || socket->ready.hung_up);
+}
+
+static void set_option(int fd, int level, int name, int value)
+{
+	setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+static void end_burst(struct npuq_socket *socket)
+{
+	if (socket->burst == BURST_SENDS)
+		set_option(socket->fd, IPPROTO_TCP, TCP_NODELAY, true);
+	socket->burst = 0;
+}
+
+/*
+ * A packet costs many times what a send does, so a burst's sends share packets, by Nagle's rule.
+ * Gathering them here would be cheaper still, but the last would wait for the program's next call.
+ */
+static void follow_burst(struct npuq_socket *socket)
+{
+	const struct npuq_loop *loop = socket->stream.loop;
+
+	if (!loop->hasty || loop->now - socket->sent_at > BURST_GAP_NS)
+		end_burst(socket);
+	if (!can_send(socket))
+		return;
+	socket->sent_at = loop->now;
+	if (socket->burst < BURST_SENDS && ++socket->burst == BURST_SENDS)
+		set_option(socket->fd, IPPROTO_TCP, TCP_NODELAY, false);
+}
+
 bool npuq_tcp_transfer(struct npuq_tcp *tcp)
 {
 	struct transfer transfers[RING_ENTRIES];
@@ -189,15 +257,18 @@ bool npuq_tcp_transfer(struct npuq_tcp *tcp)
 	LIST_FOREACH(socket, &tcp->sockets, entry) {
 		if (socket->ready.hung_up && !socket->stream.hung_up)
 			socket->stream.hung_up = tcp->loop->moved = true;
+		if (can_receive(socket) || !(tcp->loop->hasty || tcp->loop->moved))
+			catch_up(socket);
 		if (socket->stream.error)
 			continue;
 		if (count + 2 > RING_ENTRIES) {
 			transfer_all(tcp, transfers, count);
 			count = 0;
 		}
+		follow_burst(socket);
 		if (can_send(socket))
 			transfers[count++] = send_of(socket);
-		if (socket->stream.in_count && (socket->ready.readable || socket->ready.hung_up))
+		if (can_receive(socket))
 			transfers[count++] = receive_of(socket);
 		any |= count > 0;
 	}
@@ -211,17 +282,16 @@ static void close_socket(struct npuq_stream *stream)
 	struct npuq_socket *socket = socket_of(stream);
 	struct transfer last = send_of(socket);
 
-	if (can_send(socket) && !stream->loop->inherited)
-		transfer_directly(&last);
+	if (!stream->loop->inherited) {
+		catch_up(socket);
+		end_burst(socket);
+		if (can_send(socket))
+			transfer_directly(&last);
+	}
 	npuq_loop_remove(stream->loop, socket->fd);
 	close(socket->fd);
 	LIST_REMOVE(socket, entry);
 	free(socket);
-}
-
-static void set_option(int fd, int level, int name, int value)
-{
-	setsockopt(fd, level, name, &value, sizeof(value));
 }
 
 static int close_and_fail(int fd)

@@ -108,7 +108,7 @@ NPUQ_API const char *npuq_channel_url(const struct npuq_channel *channel);
 NPUQ_API int npuq_channel_send(struct npuq_channel *channel, struct npuq_mbuf *mbuf,
 			       int64_t timeout_ns);
 
-/* The same as npuq_enqueue_batch(). Small messages share system calls, which is far faster. */
+/* The same for npuq_enqueue_batch(). Small messages share system calls, which is far faster. */
 NPUQ_API int npuq_channel_send_batch(struct npuq_channel *channel, struct npuq_mbuf *const *mbufs,
 				     unsigned int count, int64_t timeout_ns);
 

@@ -225,6 +225,26 @@ TEST_F(calls, blocking_calls_stream_more_than_either_group_holds)
 	EXPECT_EQ(0, wait_child(child));
 }
 
+TEST_F(calls, a_burst_of_sends_arrives_with_no_further_call)
+{
+	struct npuq_mbuf *mbufs[100];
+
+	self->from = new_host(MIB);
+	self->to = new_host(MIB);
+	link_plainly(self);
+	for (uint64_t round = 0; round < 2; round++) {
+		for (uint64_t i = 0; i < 100; i++)
+			mbufs[i] = numbered_mbuf(self->from.group, i);
+		for (uint64_t i = 0; i < 100; i++)
+			must(npuq_channel_send(self->from.channel, mbufs[i], 0));
+		if (round)
+			close_end(&self->from);
+		run_until(&self->to, NULL, stats_of(self->to.queue).length == 100);
+		for (uint64_t i = 0; i < 100; i++)
+			ASSERT_EQ(i, receive_number(self->to.queue));
+	}
+}
+
 TEST_F(calls, the_descriptor_stays_readable_while_a_receive_would_succeed)
 {
 	struct npuq_mbuf *got;
