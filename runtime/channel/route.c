@@ -16,7 +16,9 @@
 struct request {
 	struct npuq_group *group;
 	struct npuq_route route;
+	/* For a router's own routes: its member id and its bell. */
 	uint32_t owner;
+	struct npuq_queue *bell;
 	const char *sorted_sources[NPUQ_MAX_ROUTE_QUEUES];
 	const char *sorted_destinations[NPUQ_MAX_ROUTE_QUEUES];
 };
@@ -102,7 +104,7 @@ static int change_routes(const struct request *request, edit_fn edit)
 	npuq_queue_close(store);
 	npuq_route_table_fini(&table);
 	if (!ret)
-		npuq_routers_await(request->group);
+		npuq_routers_await(request->group, request->bell);
 	return ret;
 }
 
@@ -208,27 +210,29 @@ static int add_routes(const struct request *request, struct npuq_route_table *ta
 				      survey.has_custom_ids ? NPUQ_QUEUE_CUSTOM_IDS : 0);
 }
 
-static int bind_for(struct npuq_group *group, const struct npuq_route *route, uint32_t owner)
+static int bind_routes(struct request *request, const struct npuq_route *route)
 {
-	struct request request = { group, .owner = owner };
 	uint64_t deadline = npuq_now() + BUSY_GRACE_NS;
-	int ret = read_request(&request, route) ?: fill_in_defaults(&request.route);
+	int ret = read_request(request, route) ?: fill_in_defaults(&request->route);
 
 	if (ret)
 		return ret;
-	while ((ret = change_routes(&request, add_routes)) == -EBUSY && npuq_now() < deadline)
+	while ((ret = change_routes(request, add_routes)) == -EBUSY && npuq_now() < deadline)
 		usleep(BUSY_PAUSE_US);
 	return ret;
 }
 
 int npuq_route_bind(struct npuq_group *group, const struct npuq_route *route)
 {
-	return bind_for(group, route, 0);
+	return bind_routes(&(struct request){ group }, route);
 }
 
-int npuq_route_bind_own(struct npuq_group *group, const struct npuq_route *route)
+int npuq_route_bind_own(struct npuq_queue *bell, const struct npuq_route *route)
 {
-	return bind_for(group, route, npuq_group_member(group));
+	struct request request = { bell->group, .owner = npuq_group_member(bell->group),
+				   .bell = bell };
+
+	return bind_routes(&request, route);
 }
 
 static int remove_named(const struct request *request, struct npuq_route_table *table)
@@ -256,7 +260,7 @@ static int remove_named(const struct request *request, struct npuq_route_table *
 				route->destination_count, route->destinations[0]);
 		remove_entry(table, i);
 	}
-	return table->count ? npuq_route_table_settle(table) : 0;
+	return npuq_route_table_settle(table);
 }
 
 int npuq_route_unbind(struct npuq_group *group, const struct npuq_route *route)
@@ -271,12 +275,13 @@ static int remove_owned(const struct request *request, struct npuq_route_table *
 	for (uint32_t i = table->count; i--;)
 		if (table->entries[i].owner == request->owner)
 			remove_entry(table, i);
-	return table->count ? npuq_route_table_settle(table) : 0;
+	return npuq_route_table_settle(table);
 }
 
-int npuq_route_unbind_own(struct npuq_group *group)
+int npuq_route_unbind_own(struct npuq_queue *bell)
 {
-	struct request request = { group, .owner = npuq_group_member(group) };
+	struct request request = { bell->group, .owner = npuq_group_member(bell->group),
+				   .bell = bell };
 
 	return change_routes(&request, remove_owned);
 }

@@ -191,7 +191,13 @@ int npuq_route_store_commit(struct npuq_queue *store, const struct npuq_route_ta
 	return ret ?: keep_newest(store, !!table->count);
 }
 
-void npuq_routers_await(struct npuq_group *group)
+/* One ring is this router's own. Whoever rang the other may be the one that it waits for. */
+static bool is_awaited(struct npuq_queue *own_bell)
+{
+	return own_bell && npuq_ring_tail(&own_bell->ring) > npuq_ring_head(&own_bell->ring) + 1;
+}
+
+void npuq_routers_await(struct npuq_group *group, struct npuq_queue *own_bell)
 {
 	uint64_t deadline = npuq_now() + ROUTER_PATIENCE_NS;
 	struct npuq_queue *bell;
@@ -203,7 +209,7 @@ void npuq_routers_await(struct npuq_group *group)
 
 		/* This member's own router may be waiting for this very thread. */
 		while ((router = router_of(bell)) && router != npuq_group_member(group) &&
-		       npuq_ring_head(&bell->ring) < rings) {
+		       npuq_ring_head(&bell->ring) < rings && !is_awaited(own_bell)) {
 			if (npuq_now() > deadline) {
 				npuq_log(
 					NPUQ_LOG_WARNING,

@@ -25,8 +25,11 @@ int npuq_route_store_load(struct npuq_queue *store, struct npuq_route_table *tab
 
 /* With the lock. The caller then closes @store, and calls the next. */
 int npuq_route_store_commit(struct npuq_queue *store, const struct npuq_route_table *table);
-/* Gives other members' routers a moment to catch up, so that they have let go of old sources. */
-void npuq_routers_await(struct npuq_group *group);
+/*
+ * Gives other members' routers a moment to catch up, so that they have let go of old sources. A
+ * router that is opening or closing passes its bell, and others pass null.
+ */
+void npuq_routers_await(struct npuq_group *group, struct npuq_queue *own_bell);
 
 int npuq_router_bell_open(struct npuq_group *group, struct npuq_queue **bell);
 /* @bell may be null. */

@@ -278,10 +278,10 @@ int npuq_route_table_settle(struct npuq_route_table *table)
 	size_t size;
 	int ret;
 
-	qsort(table->entries, table->count, sizeof(*table->entries), compare_entries);
-	drop_repeats(table);
 	if (!table->count)
 		return 0;
+	qsort(table->entries, table->count, sizeof(*table->entries), compare_entries);
+	drop_repeats(table);
 	size = npuq_route_table_encode(table, NULL);
 	if (table->count > NPUQ_MAX_ROUTES || size > NPUQ_MAX_TABLE_SIZE)
 		return npuq_fail(-E2BIG,

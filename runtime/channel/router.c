@@ -285,7 +285,7 @@ int npuq_router_open(struct npuq_group *group, const struct npuq_route *own,
 	ret = ret ?: npuq_route_store_open(group, 0, &router->store);
 	ret = ret ?: npuq_router_bell_open(group, &router->bell.queue);
 	if (!ret && own) {
-		ret = npuq_route_bind_own(group, own);
+		ret = npuq_route_bind_own(router->bell.queue, own);
 		router->has_own_routes = !ret;
 	}
 	ret = ret ?: load_routes(router);
@@ -303,7 +303,8 @@ void npuq_router_close(struct npuq_router *router)
 	if (!router)
 		return;
 	drop_feeds(router);
-	if (router->has_own_routes && router->group->open && npuq_route_unbind_own(router->group))
+	if (router->has_own_routes && router->group->open &&
+	    npuq_route_unbind_own(router->bell.queue))
 		npuq_log(NPUQ_LOG_WARNING, "the router's routes stay bound: %s", npuq_last_error());
 	npuq_router_bell_close(router->bell.queue);
 	npuq_queue_close(router->store);

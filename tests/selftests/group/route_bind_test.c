@@ -235,6 +235,49 @@ TEST_F(routes, a_routers_own_last_until_it_is_closed)
 	EXPECT_STREQ("a>d", ALL_ROUTES);
 }
 
+static void die_of_notice(enum npuq_log_level level, const char *message)
+{
+	fprintf(stderr, "%s\n", message);
+	_exit(1);
+}
+
+/* Opens a router and closes it, each when told to, and in between only lets it catch up. */
+static struct child fork_idle_router(const struct npuq_route *own)
+{
+	struct child child = fork_child();
+	struct npuq_router *router;
+	struct npuq_group *group;
+
+	if (child.pid)
+		return child;
+	npuq_set_log(die_of_notice);
+	group = join_group();
+	hear(child);
+	must(npuq_router_open(group, own, &router));
+	tell(child, 0);
+	while (!polls_readable(child.socket, 1))
+		pump(router);
+	hear(child);
+	tell(child, 0);
+	hear(child);
+	npuq_router_close(router);
+	_exit(0);
+}
+
+TEST_F(routes, routers_that_start_and_end_together_do_not_wait_for_each_other)
+{
+	struct child routers[] = { fork_idle_router(ROUTE("a", "b")),
+				   fork_idle_router(ROUTE("c", "d")) };
+
+	for (int step = 0; step < 3; step++) {
+		for (int i = 0; i < 2; i++)
+			tell(routers[i], 0);
+		for (int i = 0; i < 2; i++)
+			EXPECT_EQ(0, step < 2 ? (int)hear(routers[i]) : wait_child(routers[i]));
+	}
+	EXPECT_STREQ("", ALL_ROUTES);
+}
+
 TEST_F(routes, a_dead_routers_own_wait_for_a_router_without_any)
 {
 	struct npuq_queue *a = open_queue(self->group, "a"), *b = open_queue(self->group, "b");
