@@ -26,9 +26,14 @@
 #define max_floats(v, most) pick_floats((v) > (most), v, most)
 #define min_doubles(v, least) pick_doubles((v) < (least), v, least)
 #define max_doubles(v, most) pick_doubles((v) > (most), v, most)
-#define min_bytes(a, b) ((b) ^ (((a) ^ (b)) & (vbytes)((a) < (b))))
-#define max_bytes(a, b) ((b) ^ (((a) ^ (b)) & (vbytes)((a) > (b))))
-#define max_signed_bytes(a, b) ((b) ^ (((a) ^ (b)) & (vbytes)((vchar)(a) > (vchar)(b))))
+#define min_bytes(a, b) pick((a) < (b), a, b)
+#define max_bytes(a, b) pick((a) > (b), a, b)
+#define max_signed_bytes(a, b) pick((vchar)(a) > (vchar)(b), a, b)
+#define max_words(a, b) pick((a) > (b), a, b)
+#define min_signed_words(a, b) pick((vshort)(a) < (vshort)(b), a, b)
+#define max_signed_words(a, b) pick((vshort)(a) > (vshort)(b), a, b)
+#define min_longs(a, b) pick((a) < (b), a, b)
+#define max_longs(a, b) pick((a) > (b), a, b)
 #define add_products(a, b) ((vint)(((vuint)((a) * (b)) & 0xffff) + ((vuint)((a) * (b)) >> 16)))
 
 /* Sparse cannot read vector C. */

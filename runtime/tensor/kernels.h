@@ -57,7 +57,7 @@ static inline bool npuq_encoding_is_folded(enum npuq_encoding encoding)
 	       (encoding >= NPUQ_BF16 && encoding <= NPUQ_HIF8 && encoding != NPUQ_E8M0);
 }
 
-/* Running statistics. The extremes pass over NaN. */
+/* Running statistics. The extremes pass over NaN. After NaN or infinity the sums mean nothing. */
 struct npuq_tally {
 	long double min, max;
 	double sum, squares;

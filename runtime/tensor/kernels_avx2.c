@@ -21,6 +21,11 @@
 #define min_bytes(a, b) ((vbytes)_mm256_min_epu8((__m256i)(a), (__m256i)(b)))
 #define max_bytes(a, b) ((vbytes)_mm256_max_epu8((__m256i)(a), (__m256i)(b)))
 #define max_signed_bytes(a, b) ((vbytes)_mm256_max_epi8((__m256i)(a), (__m256i)(b)))
+#define max_words(a, b) ((vwords)_mm256_max_epu16((__m256i)(a), (__m256i)(b)))
+#define min_signed_words(a, b) ((vwords)_mm256_min_epi16((__m256i)(a), (__m256i)(b)))
+#define max_signed_words(a, b) ((vwords)_mm256_max_epi16((__m256i)(a), (__m256i)(b)))
+#define min_longs(a, b) pick((a) < (b), a, b)
+#define max_longs(a, b) pick((a) > (b), a, b)
 #define add_products(a, b) ((vint)_mm256_madd_epi16((__m256i)(a), (__m256i)(b)))
 
 #include "tensor/vector_kernels.h"

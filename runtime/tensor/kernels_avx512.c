@@ -21,24 +21,26 @@
 #define min_bytes(a, b) ((vbytes)_mm512_min_epu8((__m512i)(a), (__m512i)(b)))
 #define max_bytes(a, b) ((vbytes)_mm512_max_epu8((__m512i)(a), (__m512i)(b)))
 #define max_signed_bytes(a, b) ((vbytes)_mm512_max_epi8((__m512i)(a), (__m512i)(b)))
+#define max_words(a, b) ((vwords)_mm512_max_epu16((__m512i)(a), (__m512i)(b)))
+#define min_signed_words(a, b) ((vwords)_mm512_min_epi16((__m512i)(a), (__m512i)(b)))
+#define max_signed_words(a, b) ((vwords)_mm512_max_epi16((__m512i)(a), (__m512i)(b)))
+#define min_longs(a, b) ((vlong)_mm512_min_epi64((__m512i)(a), (__m512i)(b)))
+#define max_longs(a, b) ((vlong)_mm512_max_epi64((__m512i)(a), (__m512i)(b)))
 #define add_products(a, b) ((vint)_mm512_madd_epi16((__m512i)(a), (__m512i)(b)))
-#define look_up look_up_256
+#define look_up(table, codes, odd) \
+	((vwords)look_up_signed((const __m512i_u *)(table), (__m512i)(codes), odd))
 
-static inline TARGET __m512i look_up_128(const __m512i_u *table, __m512i index)
+/* The second half of the table is the first with a sign, and only the first fits in registers. */
+static inline TARGET __m512i look_up_signed(const __m512i_u *table, __m512i codes, bool odd)
 {
-	return _mm512_mask_blend_epi16(_mm512_test_epi16_mask(index, _mm512_set1_epi16(64)),
-				       _mm512_permutex2var_epi16(table[0], index, table[1]),
-				       _mm512_permutex2var_epi16(table[2], index, table[3]));
-}
+	__m512i index = odd ? _mm512_srli_epi16(codes, 8) : codes;
+	__m512i raised = odd ? codes : _mm512_slli_epi16(codes, 8);
+	__m512i found =
+		_mm512_mask_blend_epi16(_mm512_test_epi16_mask(index, _mm512_set1_epi16(64)),
+					_mm512_permutex2var_epi16(table[0], index, table[1]),
+					_mm512_permutex2var_epi16(table[2], index, table[3]));
 
-static inline TARGET __m512i look_up_256(const uint16_t table[256], const uint8_t *bytes,
-					 size_t odd)
-{
-	__m512i index = _mm512_srli_epi16(_mm512_loadu_si512(bytes), 8 * odd);
-
-	return _mm512_mask_blend_epi16(_mm512_test_epi16_mask(index, _mm512_set1_epi16(128)),
-				       look_up_128((const __m512i_u *)table, index),
-				       look_up_128((const __m512i_u *)(table + 128), index));
+	return found | (raised & _mm512_set1_epi16(INT16_MIN));
 }
 
 #include "tensor/vector_kernels.h"

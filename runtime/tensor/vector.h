@@ -28,8 +28,14 @@ typedef int64_t vlong VECTOR(VECTOR_BYTES);
 typedef uint64_t vulong VECTOR(VECTOR_BYTES);
 typedef double vdouble VECTOR(VECTOR_BYTES);
 
+#define CACHE_LINE 64
+#define PREFETCH_BYTES 3072
+
 #define floats_of(number) ((vfloat){} + (float)(number))
 #define doubles_of(number) ((vdouble){} + (double)(number))
+
+/* For integers of any width. */
+#define pick(mask, yes, no) ((no) ^ (((yes) ^ (no)) & (typeof(no))(mask)))
 
 INLINE vfloat pick_floats(vint mask, vfloat yes, vfloat no)
 {
@@ -74,6 +80,33 @@ INLINE double min_lane(vdouble v)
 INLINE double max_lane(vdouble v)
 {
 	return -min_lane(-v);
+}
+
+INLINE void add_widened(vdouble totals[2], vfloat v)
+{
+	totals[0] += low_doubles(v);
+	totals[1] += high_doubles(v);
+}
+
+INLINE void tally_extremes(struct npuq_tally *tally, long double least, long double most)
+{
+	if (least < tally->min)
+		tally->min = least;
+	if (most > tally->max)
+		tally->max = most;
+}
+
+INLINE void tally_float_extremes(struct npuq_tally *tally, vfloat least, vfloat most)
+{
+	tally_extremes(tally, min_lane(min_doubles(low_doubles(least), high_doubles(least))),
+		       max_lane(max_doubles(low_doubles(most), high_doubles(most))));
+}
+
+INLINE void prefetch_ahead(const uint8_t *data, size_t bytes)
+{
+#pragma GCC unroll 4
+	for (size_t line = 0; line < bytes; line += CACHE_LINE)
+		__builtin_prefetch(data + line + PREFETCH_BYTES);
 }
 
 #endif

@@ -9,8 +9,10 @@
  *   min_floats(v, least), max_floats(v, most), and the same for doubles
  *                                               yield the second operand where the first is NaN
  *   min_bytes(a, b), max_bytes(a, b), max_signed_bytes(a, b)
+ *   max_words(a, b), min_signed_words(a, b), max_signed_words(a, b)
+ *   min_longs(a, b), max_longs(a, b)
  *   add_products(vwords, vwords)                sums neighbouring products, each below 2^16
- *   look_up(table, bytes, odd)                  optional; vector_decode.h has the plain form
+ *   look_up(table, codes, odd)                  optional; vector_codes.h has the plain form
  */
 #include "tensor/vector_decode.h"
 #include "tensor/vector_pairs.h"

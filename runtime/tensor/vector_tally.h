@@ -3,36 +3,13 @@
 #ifndef NPUQ_TENSOR_VECTOR_TALLY_H
 #define NPUQ_TENSOR_VECTOR_TALLY_H
 
-#include "tensor/vector_decode.h"
+#include "tensor/vector_codes.h"
 
 /* A block is still in the cache if it needs a second look, and its bytes' sums fit in 32 bits. */
 #define BLOCK ((size_t)16384)
 /* Two steps at once hide the latency of addition. */
 #define STRIDE (2 * LANES)
 #define FOLD (8 * LANES)
-#define CACHE_LINE 64
-#define PREFETCH_BYTES 3072
-
-INLINE void tally_extremes(struct npuq_tally *tally, long double least, long double most)
-{
-	if (least < tally->min)
-		tally->min = least;
-	if (most > tally->max)
-		tally->max = most;
-}
-
-INLINE void tally_float_extremes(struct npuq_tally *tally, vfloat least, vfloat most)
-{
-	tally_extremes(tally, min_lane(min_doubles(low_doubles(least), high_doubles(least))),
-		       max_lane(max_doubles(low_doubles(most), high_doubles(most))));
-}
-
-INLINE void prefetch_ahead(const uint8_t *data, size_t bytes)
-{
-#pragma GCC unroll 4
-	for (size_t line = 0; line < bytes; line += CACHE_LINE)
-		__builtin_prefetch(data + line + PREFETCH_BYTES);
-}
 
 INLINE void count_nonfinite(enum npuq_encoding encoding, const uint8_t *data, size_t count,
 			    struct npuq_tally *tally)
@@ -62,12 +39,26 @@ INLINE void count_one(double value, struct npuq_tally *tally)
 	tally->positive_infs += value == INFINITY;
 }
 
-/* Only one pair of the extremes is used: the doubles if the encoding is wide. */
+/* Only one pair of the extremes is used: the first whose type holds every value. */
 struct tally_lanes {
 	vdouble sums[4], squares[4];
 	vfloat least[2], most[2];
 	vdouble wide_least, wide_most;
+	vlong long_least[2], long_most[2];
 };
+
+/* Flipping the top bit puts unsigned numbers in signed order. */
+INLINE int64_t flip_of(enum npuq_encoding encoding)
+{
+	return encoding == NPUQ_U64 ? INT64_MIN : 0;
+}
+
+INLINE void tally_long_extremes(enum npuq_encoding encoding, struct npuq_tally *tally,
+				int64_t least, int64_t most)
+{
+	tally_extremes(tally, (long double)least - flip_of(encoding),
+		       (long double)most - flip_of(encoding));
+}
 
 INLINE void add_extremes(struct tally_lanes *lanes, size_t step, vfloat v)
 {
@@ -85,7 +76,12 @@ INLINE void add_stride(enum npuq_encoding encoding, const uint8_t *data, struct 
 
 		lanes->sums[i] += v;
 		lanes->squares[i] += v * v;
-		if (is_wide(encoding)) {
+		if (encoding >= NPUQ_I64) {
+			vlong ordered = ((const vlong *)data)[i] ^ flip_of(encoding);
+
+			lanes->long_least[i % 2] = min_longs(ordered, lanes->long_least[i % 2]);
+			lanes->long_most[i % 2] = max_longs(ordered, lanes->long_most[i % 2]);
+		} else if (is_wide(encoding)) {
 			lanes->wide_least = min_doubles(v, lanes->wide_least);
 			lanes->wide_most = max_doubles(v, lanes->wide_most);
 		} else if (i % 2) {
@@ -94,30 +90,23 @@ INLINE void add_stride(enum npuq_encoding encoding, const uint8_t *data, struct 
 	}
 }
 
-INLINE void add_widened(struct tally_lanes *lanes, vfloat sum, vfloat squares)
-{
-	lanes->sums[0] += low_doubles(sum);
-	lanes->sums[1] += high_doubles(sum);
-	lanes->squares[0] += low_doubles(squares);
-	lanes->squares[1] += high_doubles(squares);
-}
-
 /* Widening is the costliest part, so a few values are added up as floats first. */
-INLINE void add_fold(enum npuq_encoding encoding, const struct code_table *table,
-		     const uint8_t *data, struct tally_lanes *lanes)
+INLINE void add_fold(enum npuq_encoding encoding, const uint8_t *data, struct tally_lanes *lanes)
 {
-	vfloat sum = load_unordered(encoding, table, data, 0), squares = sum * sum;
+	vfloat sum = load_floats(encoding, data), squares = sum * sum;
 
 	add_extremes(lanes, 0, sum);
 #pragma GCC unroll 8
 	for (size_t step = 1; step < FOLD / LANES; step++) {
-		vfloat v = load_unordered(encoding, table, data, step);
+		vfloat v =
+			load_floats(encoding, data + step * LANES * npuq_encoding_bytes(encoding));
 
 		sum += v;
 		squares += v * v;
 		add_extremes(lanes, step, v);
 	}
-	add_widened(lanes, sum, squares);
+	add_widened(lanes->sums, sum);
+	add_widened(lanes->squares, squares);
 }
 
 INLINE double sum_of_four(const vdouble v[4])
@@ -134,16 +123,16 @@ INLINE void tally_strides(enum npuq_encoding encoding, const uint8_t *data, size
 		.most = { floats_of(-INFINITY), floats_of(-INFINITY) },
 		.wide_least = doubles_of(INFINITY),
 		.wide_most = doubles_of(-INFINITY),
+		.long_least = { (vlong){} + INT64_MAX, (vlong){} + INT64_MAX },
+		.long_most = { (vlong){} + INT64_MIN, (vlong){} + INT64_MIN },
 	};
 	size_t bytes = npuq_encoding_bytes(encoding), done = 0;
-	struct code_table table;
 	double sum;
 
-	if (encoding == NPUQ_HIF8 && count >= FOLD)
-		fill_table(encoding, &table);
-	for (; npuq_encoding_is_folded(encoding) && done + FOLD <= count; done += FOLD) {
+	for (; (encoding == NPUQ_F16 || encoding == NPUQ_BF16) && done + FOLD <= count;
+	     done += FOLD) {
 		prefetch_ahead(data + done * bytes, FOLD * bytes);
-		add_fold(encoding, &table, data + done * bytes, &lanes);
+		add_fold(encoding, data + done * bytes, &lanes);
 	}
 	for (; done < count; done += STRIDE) {
 		prefetch_ahead(data + done * bytes, STRIDE * bytes);
@@ -154,6 +143,9 @@ INLINE void tally_strides(enum npuq_encoding encoding, const uint8_t *data, size
 				     max_floats(lanes.most[0], lanes.most[1]));
 	else if (encoding < NPUQ_I64)
 		tally_extremes(tally, min_lane(lanes.wide_least), max_lane(lanes.wide_most));
+	for (size_t i = 0; encoding >= NPUQ_I64 && i < 2 * DOUBLE_LANES; i++)
+		tally_long_extremes(encoding, tally, lanes.long_least[i % 2][i / 2],
+				    lanes.long_most[i % 2][i / 2]);
 	sum = sum_of_four(lanes.sums);
 	tally->sum += sum;
 	tally->squares += sum_of_four(lanes.squares);
@@ -199,92 +191,6 @@ INLINE void tally_bytes(uint8_t flip, const uint8_t *data, struct npuq_tally *ta
 	tally->squares += (double)(square + flip * (flip * (int64_t)BLOCK - 2 * sum));
 }
 
-/* Of codes with a sign and a magnitude, these three include the least value and the greatest. */
-struct extreme_codes {
-	vbytes least, most, most_positive;
-};
-
-struct float_sums {
-	vfloat values, squares;
-};
-
-INLINE struct float_sums add_sums(struct float_sums a, struct float_sums b)
-{
-	return (struct float_sums){ a.values + b.values, a.squares + b.squares };
-}
-
-INLINE struct float_sums sum_codes(enum npuq_encoding encoding, const uint8_t *data,
-				   struct extreme_codes *extremes)
-{
-	vbytes codes = *(const vbytes *)data;
-	vfloat a = load_scaled(encoding, data, 0), b = load_scaled(encoding, data, 1);
-	vfloat c = load_scaled(encoding, data, 2), d = load_scaled(encoding, data, 3);
-
-	extremes->least = min_bytes(codes, extremes->least);
-	extremes->most = max_bytes(codes, extremes->most);
-	extremes->most_positive = max_signed_bytes(codes, extremes->most_positive);
-	return (struct float_sums){ a + b + c + d, a * a + b * b + c * c + d * d };
-}
-
-/* Added in pairs, four of these are rounded no more often than the values of one add_fold(). */
-INLINE struct float_sums sum_fold(enum npuq_encoding encoding, const uint8_t *data,
-				  struct extreme_codes *extremes)
-{
-	prefetch_ahead(data, FOLD);
-	return add_sums(sum_codes(encoding, data, extremes),
-			sum_codes(encoding, data + VECTOR_BYTES, extremes));
-}
-
-/* One whole block of E5M2 or E4M3. Returns false, having added nothing, unless all is finite. */
-INLINE bool tally_finite_codes(enum npuq_encoding encoding, const uint8_t *data,
-			       struct npuq_tally *tally)
-{
-	const vbytes first = *(const vbytes *)data;
-	struct extreme_codes extremes = { first, first, first };
-	double scale = encoding == NPUQ_E4M3 ? 256 : 1;
-	struct tally_lanes lanes = { .least = { floats_of(INFINITY) },
-				     .most = { floats_of(-INFINITY) } };
-	vfloat total = {};
-
-	for (const uint8_t *end = data + BLOCK; data < end; data += 4 * FOLD) {
-		struct float_sums sums =
-			add_sums(add_sums(sum_fold(encoding, data, &extremes),
-					  sum_fold(encoding, data + FOLD, &extremes)),
-				 add_sums(sum_fold(encoding, data + 2 * FOLD, &extremes),
-					  sum_fold(encoding, data + 3 * FOLD, &extremes)));
-
-		add_widened(&lanes, sums.values, sums.squares);
-	}
-	for (size_t i = 0; i < sizeof(extremes); i += LANES) {
-		vfloat v = load_floats(encoding, (const uint8_t *)&extremes + i);
-
-		add_extremes(&lanes, 0, v);
-		total += v;
-	}
-	if (!isfinite(sum_lanes(low_doubles(total) + high_doubles(total))))
-		return false;
-	tally_float_extremes(tally, lanes.least[0], lanes.most[0]);
-	tally->sum += sum_of_four(lanes.sums) * scale;
-	tally->squares += sum_of_four(lanes.squares) * scale * scale;
-	return true;
-}
-
-/* A double would round these. The compiler vectorises the loop, given a constant @count. */
-INLINE void tally_long_extremes(bool is_signed, const uint8_t *data, size_t count,
-				struct npuq_tally *tally)
-{
-	typedef int64_t packed_long __attribute__((aligned(1), may_alias));
-	int64_t flip = is_signed ? 0 : INT64_MIN, least = INT64_MAX, most = INT64_MIN;
-
-	for (size_t i = 0; i < count; i++) {
-		int64_t ordered = ((const packed_long *)data)[i] ^ flip;
-
-		least = ordered < least ? ordered : least;
-		most = ordered > most ? ordered : most;
-	}
-	tally_extremes(tally, (long double)least - flip, (long double)most - flip);
-}
-
 static TARGET void tally_rest(enum npuq_encoding encoding, const uint8_t *data, size_t count,
 			      struct npuq_tally *tally)
 {
@@ -295,42 +201,49 @@ static TARGET void tally_rest(enum npuq_encoding encoding, const uint8_t *data, 
 		tally->sum += values[i];
 		tally->squares += values[i] * values[i];
 		count_one(values[i], tally);
-		if (encoding < NPUQ_I64)
+		if (encoding < NPUQ_I64) {
 			tally_extremes(tally, values[i], values[i]);
+		} else {
+			int64_t ordered;
+
+			memcpy(&ordered, data + i * sizeof(ordered), sizeof(ordered));
+			ordered ^= flip_of(encoding);
+			tally_long_extremes(encoding, tally, ordered, ordered);
+		}
 	}
 }
 
-INLINE void tally_block(enum npuq_encoding encoding, const uint8_t *data, size_t count,
-			struct npuq_tally *tally)
+INLINE void tally_block(enum npuq_encoding encoding, const struct code_table *table,
+			const uint8_t *data, size_t count, struct npuq_tally *tally)
 {
-	size_t rest = count % STRIDE, whole = count - rest;
+	size_t rest = count % STRIDE, whole = count - rest, done = 0;
 
 	if ((encoding == NPUQ_I8 || encoding == NPUQ_U8) && count == BLOCK) {
 		tally_bytes(encoding == NPUQ_I8 ? 0x80 : 0, data, tally);
 		return;
 	}
-	if ((encoding == NPUQ_E5M2 || encoding == NPUQ_E4M3) && count == BLOCK &&
-	    tally_finite_codes(encoding, data, tally))
-		return;
-	tally_strides(encoding, data, whole, tally);
+	if (is_signed_code(encoding))
+		done = tally_codes(encoding, table, data, count, tally);
+	if (done < whole)
+		tally_strides(encoding, data + done, whole - done, tally);
 	if (rest)
 		tally_rest(encoding, data + whole * npuq_encoding_bytes(encoding), rest, tally);
-	if (encoding >= NPUQ_I64 && count == BLOCK)
-		tally_long_extremes(encoding == NPUQ_I64, data, BLOCK, tally);
-	else if (encoding >= NPUQ_I64)
-		tally_long_extremes(encoding == NPUQ_I64, data, count, tally);
 }
 
 static TARGET void tally_values(enum npuq_encoding encoding, const void *data, size_t count,
 				struct npuq_tally *tally)
 {
+	struct code_table table;
+
+	if (encoding == NPUQ_HIF8)
+		fill_table(&table);
 	for (size_t done = 0; done < count; done += BLOCK) {
 		const uint8_t *block = (const uint8_t *)data + done * npuq_encoding_bytes(encoding);
 		size_t length = count - done < BLOCK ? count - done : BLOCK;
 
-#define CASE(name, ...)                                         \
-	case NPUQ_##name:                                       \
-		tally_block(NPUQ_##name, block, length, tally); \
+#define CASE(name, ...)                                                 \
+	case NPUQ_##name:                                               \
+		tally_block(NPUQ_##name, &table, block, length, tally); \
 		break;
 		switch (encoding) {
 			NPUQ_ENCODINGS(CASE)

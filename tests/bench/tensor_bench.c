@@ -12,6 +12,7 @@
 
 #define LARGE ((size_t)256 << 20)
 #define SMALL ((size_t)4 << 10)
+#define SPOILT_EVERY ((size_t)16 << 10)
 #define NUMPY "/usr/bin/python3", "tests/bench/tensor_numpy.py"
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 #define DIMS(...)                                                                           \
@@ -57,6 +58,8 @@ struct stats_case {
 	/* Null for a type that numpy lacks. */
 	const char *numpy_type;
 	size_t size;
+	/* If not 0, the code for NaN, which then stands once in each SPOILT_EVERY bytes. */
+	uint8_t nan;
 };
 
 static double npuq_stats(const struct bench_row *row, const struct bench_contender *self)
@@ -69,9 +72,11 @@ static double npuq_stats(const struct bench_row *row, const struct bench_contend
 	struct npuq_stats stats;
 
 	for (size_t done = 0; done < LARGE; done += work->size)
-		if (npuq_tensor_stats(&tensor, NPUQ_ORDER_ORIGINAL, &stats) || stats.nan_count ||
+		if (npuq_tensor_stats(&tensor, NPUQ_ORDER_ORIGINAL, &stats) ||
+		    stats.nan_count != (work->nan ? work->size / SPOILT_EVERY : 0) ||
 		    stats.count != (uint64_t)count ||
-		    !(stats.min < stats.mean && stats.mean < stats.max))
+		    !(work->nan ? stats.min < stats.max :
+				  stats.min < stats.mean && stats.mean < stats.max))
 			errx(1, "wrong statistics");
 	return gigabytes_a_second(LARGE, start);
 }
@@ -104,8 +109,11 @@ static void run_stats(const struct stats_case *work)
 	char name[64], title[96];
 	struct bench_row row = { name, title, "GB/s", .data = work };
 
-	snprintf(title, sizeof(title), "All statistics on %s of %s",
-		 work->size == SMALL ? "4 KiB" : "256 MiB", npuq_dtype_name(work->dtype));
+	snprintf(title, sizeof(title), "All statistics on %s of %s%s",
+		 work->size == SMALL ? "4 KiB" : "256 MiB", npuq_dtype_name(work->dtype),
+		 work->nan ? ", with a NaN in every 16 KiB" : "");
+	for (size_t i = 0; work->nan && i < LARGE; i += SPOILT_EVERY)
+		source[i] = work->nan;
 	row.contenders[0] = npuq;
 	if (work->numpy_type) {
 		snprintf(name, sizeof(name), "stats-%s", work->name);
@@ -121,6 +129,8 @@ static void run_stats(const struct stats_case *work)
 		row.contenders[1] = (struct bench_contender){ "read", plain_read };
 		bench_run(&row);
 	}
+	if (work->nan)
+		fill_source();
 }
 
 struct layout_case {
@@ -217,6 +227,9 @@ static const struct stats_case stats_cases[] = {
 	{ "e4m3", NPUQ_DT_FLOAT8_E4M3FN, NULL, LARGE },
 	{ "e5m2", NPUQ_DT_FLOAT8_E5M2, NULL, LARGE },
 	{ "hif8", NPUQ_DT_HIFLOAT8, NULL, LARGE },
+	{ "e4m3-nan", NPUQ_DT_FLOAT8_E4M3FN, NULL, LARGE, 0x7f },
+	{ "e5m2-nan", NPUQ_DT_FLOAT8_E5M2, NULL, LARGE, 0x7f },
+	{ "hif8-nan", NPUQ_DT_HIFLOAT8, NULL, LARGE, 0x80 },
 	{ "small", NPUQ_DT_FLOAT16, "f2", SMALL },
 };
 

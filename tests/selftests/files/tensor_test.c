@@ -236,6 +236,28 @@ TEST(every_code_of_an_8_bit_float_counts_exactly)
 	}
 }
 
+TEST(whole_blocks_of_8_bit_nan_or_infinity_count_exactly)
+{
+	static const struct {
+		enum npuq_dtype dtype;
+		uint8_t code;
+	} floods[] = {
+		{ NPUQ_DT_FLOAT8_E5M2, 0xfe },	 { NPUQ_DT_FLOAT8_E5M2, 0xfc },
+		{ NPUQ_DT_FLOAT8_E4M3FN, 0x7f }, { NPUQ_DT_HIFLOAT8, 0x80 },
+		{ NPUQ_DT_HIFLOAT8, 0x6f },
+	};
+	static uint8_t codes[LONG_COUNT];
+
+	for (size_t i = 0; i < ARRAY_SIZE(floods); i++) {
+		memset(codes, floods[i].code, sizeof(codes));
+		EXPECT_TRUE(stats_match(ROW(floods[i].dtype, codes, LONG_COUNT)));
+		codes[1000] = 0x31;
+		EXPECT_TRUE(stats_match(ROW(floods[i].dtype, codes, LONG_COUNT)));
+		codes[17000] = 0xb5;
+		EXPECT_TRUE(stats_match(ROW(floods[i].dtype, codes, LONG_COUNT)));
+	}
+}
+
 TEST(extremes_of_64_bit_integers_are_exact)
 {
 	static uint64_t values[LONG_COUNT];
