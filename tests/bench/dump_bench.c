@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/* The whole of "npuq dump compare --csv", on files in the page cache, beside a numpy script. */
+/* The whole of each "npuq dump" command, on files in the page cache, beside numpy scripts. */
 #include <dirent.h>
 #include <err.h>
 #include <fcntl.h>
@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,12 +21,14 @@
 #define STACK_LIMIT ((rlim_t)512 << 10)
 #define HUGE_TENSOR ((size_t)4 << 30)
 #define PATH_SIZE 256
+#define NUMPY "/usr/bin/python3", "tests/bench/tensor_numpy.py"
+#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 struct set {
-	const char *name, *title;
+	const char *name, *contents;
 	size_t tensors;
 	int64_t elements;
-	char folders[2][PATH_SIZE], table[PATH_SIZE];
+	char folders[2][PATH_SIZE], table[PATH_SIZE], printed[PATH_SIZE], arrays[PATH_SIZE];
 };
 
 static void name_paths(struct set *set)
@@ -35,6 +38,8 @@ static void name_paths(struct set *set)
 	snprintf(set->folders[0], PATH_SIZE, "%s/%s-a", scratch, set->name);
 	snprintf(set->folders[1], PATH_SIZE, "%s/%s-b", scratch, set->name);
 	snprintf(set->table, PATH_SIZE, "%s/%s.csv", scratch, set->name);
+	snprintf(set->printed, PATH_SIZE, "%s/%s.txt", scratch, set->name);
+	snprintf(set->arrays, PATH_SIZE, "%s/%s-arrays", scratch, set->name);
 }
 
 static void write_output(const char *folder, size_t number, struct npuq_tensor tensor)
@@ -90,25 +95,30 @@ static size_t count_lines(const char *path)
 }
 
 /* The limit on data covers the heap, anonymous mappings and threads' stacks, but not mapped files. */
-static double npuq_compare_set(const struct bench_row *row, const struct bench_contender *self)
+static double time_npuq(const struct set *set, const char *const *argv)
 {
 	const struct rlimit heap = { HEAP_LIMIT, HEAP_LIMIT }, stack = { STACK_LIMIT, STACK_LIMIT };
-	const struct set *set = row->data;
 	uint64_t start = bench_now_ns();
 	pid_t child = fork();
-	double seconds;
 	int status;
 
 	if (!child) {
-		if (dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO) >= 0 &&
+		if (dup2(creat(set->printed, 0600), STDOUT_FILENO) >= 0 &&
 		    !setrlimit(RLIMIT_DATA, &heap) && !setrlimit(RLIMIT_STACK, &stack))
-			execlp("npuq", "npuq", "dump", "compare", set->folders[0], set->folders[1],
-			       "--csv", set->table, NULL);
+			execvp(*argv, (char *const *)argv);
 		_exit(127);
 	}
 	if (child < 0 || waitpid(child, &status, 0) != child || status)
-		errx(1, "npuq dump compare failed");
-	seconds = bench_seconds_since(start);
+		errx(1, "npuq dump %s failed", argv[2]);
+	return bench_seconds_since(start);
+}
+
+static double npuq_compare_set(const struct bench_row *row, const struct bench_contender *self)
+{
+	const struct set *set = row->data;
+	double seconds = time_npuq(set, WORDS("npuq", "dump", "compare", set->folders[0],
+					      set->folders[1], "--csv", set->table));
+
 	if (count_lines(set->table) != set->tensors + 1)
 		errx(1, "npuq's table lacks rows");
 	return (double)set->tensors / seconds;
@@ -118,12 +128,66 @@ static double numpy_compare_set(const struct bench_row *row, const struct bench_
 {
 	const struct set *set = row->data;
 	double seconds = bench_program_figure(
-		(const char *const[]){ "/usr/bin/python3", "tests/bench/tensor_numpy.py", "compare",
-				       set->folders[0], set->folders[1], set->table, NULL });
+		WORDS(NUMPY, "compare", set->folders[0], set->folders[1], set->table));
 
 	if (count_lines(set->table) != set->tensors)
 		errx(1, "numpy's table lacks rows");
 	return (double)set->tensors / seconds;
+}
+
+/* The contender's data is the subcommand, which prints a line or more for each tensor. */
+static double npuq_list_set(const struct bench_row *row, const struct bench_contender *self)
+{
+	const struct set *set = row->data;
+	double seconds = time_npuq(set, WORDS("npuq", "dump", self->data, set->folders[0]));
+
+	if (count_lines(set->printed) <= set->tensors)
+		errx(1, "npuq's list lacks rows");
+	return (double)set->tensors / seconds;
+}
+
+static double numpy_list_set(const struct bench_row *row, const struct bench_contender *self)
+{
+	const struct set *set = row->data;
+	double seconds = bench_program_figure(WORDS(NUMPY, "list", set->folders[0], set->printed));
+
+	if (count_lines(set->printed) != set->tensors)
+		errx(1, "numpy's list lacks rows");
+	return (double)set->tensors / seconds;
+}
+
+/* Checks the exported files' number and sizes, and removes them for the next round. */
+static double rate_of_export(const struct set *set, double seconds)
+{
+	DIR *listing = opendir(set->arrays);
+	size_t whole = 0;
+
+	for (struct dirent *item; listing && (item = readdir(listing));) {
+		struct stat status;
+
+		if (!fstatat(dirfd(listing), item->d_name, &status, 0) && S_ISREG(status.st_mode) &&
+		    !unlinkat(dirfd(listing), item->d_name, 0))
+			whole += status.st_size > set->elements * (off_t)sizeof(uint16_t);
+	}
+	if (!listing || closedir(listing) || rmdir(set->arrays) || whole != set->tensors)
+		errx(1, "the export lacks arrays");
+	return (double)set->tensors / seconds;
+}
+
+static double npuq_export_set(const struct bench_row *row, const struct bench_contender *self)
+{
+	const struct set *set = row->data;
+
+	return rate_of_export(set, time_npuq(set, WORDS("npuq", "dump", "export", set->folders[0],
+							"--out", set->arrays)));
+}
+
+static double numpy_export_set(const struct bench_row *row, const struct bench_contender *self)
+{
+	const struct set *set = row->data;
+
+	return rate_of_export(set, bench_program_figure(
+					   WORDS(NUMPY, "export", set->folders[0], set->arrays)));
 }
 
 /* Returns @folder if all its files could be read. */
@@ -165,16 +229,40 @@ static double only_read_set(const struct bench_row *row, const struct bench_cont
 
 static void run_set(struct set set)
 {
-	if (!bench_wants_row(set.name))
-		return;
+	static const struct bench_row commands[] = {
+		{ "compare", "Compare", .target = 20,
+		  .contenders = { { "npuq", npuq_compare_set },
+				  { "numpy", numpy_compare_set },
+				  { "read", only_read_set, .aside = true } } },
+		{ "stats", "List the statistics of", .target = 10,
+		  .contenders = { { "npuq", npuq_list_set, "stats" },
+				  { "numpy", numpy_list_set },
+				  { "show", npuq_list_set, "show", .aside = true } } },
+		{ "export", "Export", .target = 2,
+		  .contenders = { { "npuq", npuq_export_set }, { "numpy", numpy_export_set } } },
+	};
+	bool written = false;
+
 	name_paths(&set);
-	write_set(&set);
-	sync();
-	bench_run(&(const struct bench_row){
-		set.name, set.title, "tensors/s", .target = 20, .data = &set,
-		.contenders = { { "npuq", npuq_compare_set },
-				{ "numpy", numpy_compare_set },
-				{ "read", only_read_set, .aside = true } } });
+	for (size_t i = 0; i < sizeof(commands) / sizeof(*commands); i++) {
+		struct bench_row row = commands[i];
+		char name[32], title[96];
+
+		snprintf(name, sizeof(name), "%s-%s", row.name, set.name);
+		snprintf(title, sizeof(title), "%s %s", row.title, set.contents);
+		if (!bench_wants_row(name))
+			continue;
+		if (!written) {
+			write_set(&set);
+			sync();
+			written = true;
+		}
+		row.name = name;
+		row.title = title;
+		row.unit = "tensors/s";
+		row.data = &set;
+		bench_run(&row);
+	}
 }
 
 /* A dump of zeros that takes no room: its header is written, and a hole stands for the payload. */
@@ -201,15 +289,16 @@ static void run_huge(void)
 	static const char plain[] =
 		"\x1b\0\0\0\0\0\0\0\x0a\x03\x32.0\x1a\x14\x08\x02\x1a\x0a\x0a\x08"
 		"\x80\x04\x80\x02\x80\x01\x80\x01\x30\x80\x80\x80\x80\x10";
-	struct set set = { "huge",
-			   "Compare one 4 GiB tensor across layouts, held to 256 MiB of heap", 1 };
+	static const char title[] =
+		"Compare one 4 GiB tensor across layouts, held to 256 MiB of heap";
+	struct set set = { "compare-huge", .tensors = 1 };
 
 	if (!bench_wants_row(set.name))
 		return;
 	name_paths(&set);
 	write_hollow(set.folders[0], blocked, sizeof(blocked) - 1);
 	write_hollow(set.folders[1], plain, sizeof(plain) - 1);
-	bench_run(&(const struct bench_row){ set.name, set.title, "tensors/s", .rounds = 3,
+	bench_run(&(const struct bench_row){ set.name, title, "tensors/s", .rounds = 3,
 					     .data = &set,
 					     .contenders = { { "npuq", npuq_compare_set } } });
 }
@@ -217,8 +306,9 @@ static void run_huge(void)
 int main(int argc, char **argv)
 {
 	bench_init(argc, argv);
-	run_set((struct set){ "large", "Compare 200 FLOAT16 tensors of 1 MiB", 200, 512 << 10 });
-	run_set((struct set){ "small", "Compare 20,000 FLOAT16 tensors of 2 KiB", 20000, 1024 });
+	run_set((struct set){ "few", "4 FLOAT16 tensors of 32 MiB", 4, 16 << 20 });
+	run_set((struct set){ "large", "200 FLOAT16 tensors of 1 MiB", 200, 512 << 10 });
+	run_set((struct set){ "small", "20,000 FLOAT16 tensors of 2 KiB", 20000, 1024 });
 	run_huge();
 	return 0;
 }

@@ -22,18 +22,18 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     return (time.perf_counter() - start) / repeats
 
 
+def figures_of(values: NDArray[np.generic]) -> list[object]:
+    found: list[object] = [values.max(), values.min(), values.mean(dtype="f8")]
+    if values.dtype.kind == "f":
+        found += [np.count_nonzero(test) for test in
+                  (np.isnan(values), values == -np.inf, values == np.inf)]
+    return [*found, np.linalg.norm(values.astype("f4", copy=False))]
+
+
 def stats(dtype: str, size: str, repeats: str) -> float:
     count = int(size) // np.dtype(dtype).itemsize
     values = np.resize((np.random.default_rng(1).standard_normal(65536) * 30).astype(dtype), count)
-
-    def work() -> list[object]:
-        found: list[object] = [values.max(), values.min(), values.mean(dtype="f8")]
-        if values.dtype.kind == "f":
-            found += [np.count_nonzero(test) for test in
-                      (np.isnan(values), values == -np.inf, values == np.inf)]
-        return [*found, np.linalg.norm(values.astype("f4", copy=False))]
-
-    return seconds(work, int(repeats))
+    return seconds(lambda: figures_of(values), int(repeats))
 
 
 def layout(dtype: str, shape: str, axes: str, repeats: str) -> float:
@@ -44,10 +44,14 @@ def layout(dtype: str, shape: str, axes: str, repeats: str) -> float:
     return seconds(lambda: np.copyto(restored, view), int(repeats))
 
 
-def load(path: Path) -> Floats:
+def load_halves(path: Path) -> NDArray[np.float16]:
     """Skips the header: the script is told that the payload is one flat FLOAT16 tensor."""
     data = path.read_bytes()
-    return np.frombuffer(data, "f2", offset=8 + struct.unpack_from("<Q", data)[0]).astype("f4")
+    return np.frombuffer(data, "f2", offset=8 + struct.unpack_from("<Q", data)[0])
+
+
+def load(path: Path) -> Floats:
+    return load_halves(path).astype("f4")
 
 
 def weights(values: Floats) -> Floats:
@@ -78,7 +82,26 @@ def compare(tested: str, reference: str, table: str) -> float:
     return seconds(work)
 
 
-COMMANDS: dict[str, Callable[..., float]] = {"stats": stats, "layout": layout, "compare": compare}
+def list_stats(dumps: str, listing: str) -> float:
+    def work() -> None:
+        with open(listing, "w") as file:
+            for path in sorted(Path(dumps).iterdir()):
+                print(path.name, *figures_of(load(path)), file=file)
+
+    return seconds(work)
+
+
+def export(dumps: str, folder: str) -> float:
+    def work() -> None:
+        Path(folder).mkdir()
+        for path in Path(dumps).iterdir():
+            np.save(f"{folder}/{path.name}.output.0.npy", load_halves(path))
+
+    return seconds(work)
+
+
+COMMANDS: dict[str, Callable[..., float]] = {
+    "stats": stats, "layout": layout, "compare": compare, "list": list_stats, "export": export}
 
 if __name__ == "__main__":
     print(COMMANDS[sys.argv[1]](*sys.argv[2:]))
