@@ -14,7 +14,7 @@
 #define MAX_INPUT 16384
 #define MAX_CHANGES 3
 #define MAX_RUN 16
-#define ROUNDS 1000
+#define ROUNDS 4000
 
 typedef int fuzz_target(const uint8_t *data, size_t size);
 
