@@ -105,12 +105,13 @@ INLINE void add_extreme_tops(struct extreme_codes *to, vwords tops)
 	to->most_positive = (vbytes)max_signed_words(tops, (vwords)to->most_positive);
 }
 
-INLINE void add_extreme_codes(enum npuq_encoding encoding, const struct code_table *table,
-			      struct extreme_codes *to, vbytes codes)
+/* @even and @odd are @codes, widened. */
+INLINE void add_extreme_codes(enum npuq_encoding encoding, struct extreme_codes *to, vbytes codes,
+			      vwords even, vwords odd)
 {
 	if (encoding == NPUQ_HIF8) {
-		add_extreme_tops(to, look_up(table->tops, codes, false));
-		add_extreme_tops(to, look_up(table->tops, codes, true));
+		add_extreme_tops(to, even);
+		add_extreme_tops(to, odd);
 		return;
 	}
 	to->least = min_bytes(codes, to->least);
@@ -157,7 +158,7 @@ INLINE struct float_sums sum_codes(enum npuq_encoding encoding, const struct cod
 	vfloat a = floats_in(encoding, even, false), b = floats_in(encoding, even, true);
 	vfloat c = floats_in(encoding, odd, false), d = floats_in(encoding, odd, true);
 
-	add_extreme_codes(encoding, table, extremes, codes);
+	add_extreme_codes(encoding, extremes, codes, even, odd);
 	return (struct float_sums){ a + b + c + d, a * a + b * b + c * c + d * d };
 }
 
@@ -260,7 +261,10 @@ INLINE void tally_nonfinite_codes(enum npuq_encoding encoding, const struct code
 			nans -= is_nan;
 			negative -= find_infinities(encoding, codes, 0x80);
 			positive -= find_infinities(encoding, codes, 0);
-			add_extreme_codes(encoding, table, &extremes, pick(is_nan, number, codes));
+			codes = pick(is_nan, number, codes);
+			add_extreme_codes(encoding, &extremes, codes,
+					  widen_codes(encoding, table, codes, false),
+					  widen_codes(encoding, table, codes, true));
 		}
 		tally->nans += sum_counts(nans);
 		tally->negative_infs += sum_counts(negative);
@@ -270,15 +274,28 @@ INLINE void tally_nonfinite_codes(enum npuq_encoding encoding, const struct code
 	tally_float_extremes(tally, least, most);
 }
 
-/* Takes as many whole runs as there are, and returns how many codes that was. */
-INLINE size_t tally_codes(enum npuq_encoding encoding, const struct code_table *table,
-			  const uint8_t *data, size_t count, struct npuq_tally *tally)
+INLINE void tally_runs(enum npuq_encoding encoding, const struct code_table *table,
+		       const uint8_t *data, size_t count, struct npuq_tally *tally)
 {
 	bool spoilt = tally->nans || tally->negative_infs || tally->positive_infs;
 
-	count -= count % CODE_RUN;
-	if (count && (spoilt || !tally_finite_codes(encoding, table, data, count, tally)))
+	if (spoilt || !tally_finite_codes(encoding, table, data, count, tally))
 		tally_nonfinite_codes(encoding, table, data, count, tally);
+}
+
+/* Takes as many whole runs as there are, and returns how many codes that was. */
+static TARGET size_t tally_codes(enum npuq_encoding encoding, const struct code_table *table,
+				 const uint8_t *data, size_t count, struct npuq_tally *tally)
+{
+	count -= count % CODE_RUN;
+	if (!count)
+		return 0;
+	if (encoding == NPUQ_E5M2)
+		tally_runs(NPUQ_E5M2, table, data, count, tally);
+	else if (encoding == NPUQ_E4M3)
+		tally_runs(NPUQ_E4M3, table, data, count, tally);
+	else
+		tally_runs(NPUQ_HIF8, table, data, count, tally);
 	return count;
 }
 
