@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/error.h"
 #include "tensor/plan.h"
@@ -26,9 +27,9 @@ static int tally_slab(const struct npuq_plan *plan, const uint8_t *values, size_
 	return 0;
 }
 
-/* A scan that takes one value at a time. */
+/* A scan of the finite values, as doubles. */
 struct slow_scan {
-	void (*take)(struct slow_scan *scan, double value);
+	void (*take)(struct slow_scan *scan, const double *values, size_t count);
 	long double sum, squares;
 	double low, high;
 	uint64_t *bins;
@@ -42,22 +43,25 @@ static int scan_slowly(const struct npuq_plan *plan, const uint8_t *values, size
 	double piece[PIECE];
 
 	for (size_t done = 0; done < count; done += PIECE) {
-		size_t length = count - done < PIECE ? count - done : PIECE;
+		size_t length = count - done < PIECE ? count - done : PIECE, finite = 0;
 
 		npuq_kernels()->to_doubles(plan->encoding,
 					   values + done * npuq_encoding_bytes(plan->encoding),
 					   length, piece);
 		for (size_t i = 0; i < length; i++)
 			if (isfinite(piece[i]))
-				scan->take(scan, piece[i]);
+				piece[finite++] = piece[i];
+		scan->take(scan, piece, finite);
 	}
 	return 0;
 }
 
-static void add_with_wide_range(struct slow_scan *scan, double value)
+static void add_with_wide_range(struct slow_scan *scan, const double *values, size_t count)
 {
-	scan->sum += value;
-	scan->squares += (long double)value * value;
+	for (size_t i = 0; i < count; i++) {
+		scan->sum += values[i];
+		scan->squares += (long double)values[i] * values[i];
+	}
 }
 
 static int find_mean_and_norm(const struct npuq_plan *plan, const struct npuq_tally *tally,
@@ -139,22 +143,32 @@ int npuq_tensor_has_nonfinite(const struct npuq_tensor *tensor, bool *out)
 	return 0;
 }
 
-static void widen_range(struct slow_scan *scan, double value)
+static void widen_range(struct slow_scan *scan, const double *values, size_t count)
 {
-	if (value < scan->low)
-		scan->low = value;
-	if (value > scan->high)
-		scan->high = value;
+	for (size_t i = 0; i < count; i++) {
+		if (values[i] < scan->low)
+			scan->low = values[i];
+		if (values[i] > scan->high)
+			scan->high = values[i];
+	}
 }
 
-static void add_to_bin(struct slow_scan *scan, double value)
+static void add_to_bins(struct slow_scan *scan, const double *values, size_t count)
 {
 	/* In halves, so that the differences cannot overflow. */
-	double width = scan->high / 2 - scan->low / 2;
-	double place =
-		width > 0 ? (value / 2 - scan->low / 2) / width * (double)scan->bin_count : 0;
+	const double low = scan->low / 2, width = scan->high / 2 - low;
+	const double bin_count = (double)scan->bin_count;
+	const int64_t last = (int64_t)scan->bin_count - 1;
 
-	scan->bins[place > 0 ? (size_t)fmin(place, (double)scan->bin_count - 1) : 0]++;
+	if (!(width > 0)) {
+		scan->bins[0] += count;
+		return;
+	}
+	for (size_t i = 0; i < count; i++) {
+		int64_t place = (int64_t)((values[i] / 2 - low) / width * bin_count);
+
+		scan->bins[MAX(0, MIN(place, last))]++;
+	}
 }
 
 int npuq_tensor_histogram(const struct npuq_tensor *tensor, enum npuq_order order, uint64_t *bins,
@@ -178,7 +192,7 @@ int npuq_tensor_histogram(const struct npuq_tensor *tensor, enum npuq_order orde
 		ret = npuq_plan_scan(&plan, scan_slowly, &scan);
 	}
 	memset(bins, 0, count * sizeof(*bins));
-	scan.take = add_to_bin;
+	scan.take = add_to_bins;
 	ret = ret ?: npuq_plan_scan(&plan, scan_slowly, &scan);
 	if (ret)
 		return ret;

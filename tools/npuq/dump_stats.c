@@ -59,18 +59,26 @@ struct cells {
 	char min[32], max[32], mean[32], nans[32], infinities[32];
 };
 
+static void print_extreme(char *cell, size_t size, const struct npuq_stats *stats,
+			  long double value)
+{
+	if (stats->integer)
+		snprintf(cell, size, "%.0Lf", value);
+	else
+		snprintf(cell, size, "%g", (double)value);
+}
+
 static struct cells cells_of(const struct summary *summary)
 {
 	const struct npuq_stats *stats = &summary->stats;
 	struct cells cells = { "-", "-", "-", "-", "-" };
-	int digits = stats->integer ? 20 : 6;
 
 	if (!summary->has_stats)
 		return cells;
 	if (!(summary->lacking & NPUQ_STATS_MIN))
-		snprintf(cells.min, sizeof(cells.min), "%.*Lg", digits, stats->min);
+		print_extreme(cells.min, sizeof(cells.min), stats, stats->min);
 	if (!(summary->lacking & NPUQ_STATS_MAX))
-		snprintf(cells.max, sizeof(cells.max), "%.*Lg", digits, stats->max);
+		print_extreme(cells.max, sizeof(cells.max), stats, stats->max);
 	if (!(summary->lacking & NPUQ_STATS_AVG))
 		snprintf(cells.mean, sizeof(cells.mean), "%g", stats->mean);
 	if (!(summary->lacking & NPUQ_STATS_NAN))

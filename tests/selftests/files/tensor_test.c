@@ -280,6 +280,21 @@ TEST(the_mean_of_huge_doubles_does_not_overflow)
 	EXPECT_TRUE(stats.mean == 1e308 && near(stats.l2norm, M_SQRT2 * 1e308, 1e296));
 }
 
+TEST(a_histogram_spans_the_finite_values)
+{
+	static const float values[] = { 0, NAN, 0.9F, 1, 3.5F, -INFINITY, 4, 4 };
+	uint64_t bins[4];
+	double low, high;
+
+	ASSERT_EQ(0, npuq_tensor_histogram(ROW(NPUQ_DT_FLOAT, values, 8), NPUQ_ORDER_DEVICE, bins,
+					   4, &low, &high));
+	EXPECT_TRUE(low == 0 && high == 4);
+	EXPECT_TRUE(bins[0] == 2 && bins[1] == 1 && bins[2] == 0 && bins[3] == 3);
+	ASSERT_EQ(0, npuq_tensor_histogram(ROW(NPUQ_DT_FLOAT, values + 6, 2), NPUQ_ORDER_DEVICE,
+					   bins, 4, &low, &high));
+	EXPECT_TRUE(low == 4 && high == 4 && bins[0] == 2 && bins[3] == 0);
+}
+
 TEST(an_empty_tensor_has_no_extremes)
 {
 	struct npuq_stats stats;
