@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <jansson.h>
 #include <uuid/uuid.h>
@@ -11,7 +12,6 @@
 #include "dump/mapping.h"
 #include "dump/tree.h"
 
-#define FILE_FLAGS (NPUQ_FILE_REPLACE | NPUQ_FILE_PRIVATE)
 /* A file's name, a role, an index, a suffix, and a shape of as many dimensions as a .npy has. */
 #define MAX_NAME 1024
 
@@ -20,6 +20,8 @@ struct export_job {
 	const char *folder;
 	enum npuq_order order;
 	_Atomic(size_t) files;
+	/* Whether an array of an earlier export has been met. */
+	_Atomic(bool) replacing;
 };
 
 /* Where one dump's files go. */
@@ -58,7 +60,8 @@ static int save_bytes(struct target *target, const char *middle, const char *suf
 		      const void *data, size_t size)
 {
 	return name_file(target, middle, suffix) ?:
-		       npuq_file_save(target->path, FILE_FLAGS, data, size);
+		       npuq_file_save(target->path, NPUQ_FILE_PRIVATE | NPUQ_FILE_REPLACE, data,
+				      size);
 }
 
 static int save_overflow(struct target *target, const char *middle,
@@ -82,6 +85,20 @@ static void warn(const struct target *target, const struct npuq_dump_tensor *eac
 		 npuq_dump_role_name(each->role), each->index, what, why);
 }
 
+/* A file that may replace another changes its folder twice, and threads queue for the folder. */
+static int save_npy(struct export_job *job, const struct npuq_tensor *tensor, const char *path)
+{
+	if (!job->replacing) {
+		int ret = npuq_tensor_save_npy(tensor, job->order, path, NPUQ_FILE_PRIVATE);
+
+		if (ret != -EEXIST)
+			return ret;
+		job->replacing = true;
+	}
+	return npuq_tensor_save_npy(tensor, job->order, path,
+				    NPUQ_FILE_PRIVATE | NPUQ_FILE_REPLACE);
+}
+
 static int save_array(struct target *target, const char *tensor_name,
 		      const struct npuq_dump_tensor *each)
 {
@@ -100,8 +117,7 @@ static int save_array(struct target *target, const char *tensor_name,
 		length += snprintf(middle + length, sizeof(middle) - length, "%c%" PRId64,
 				   i ? 'x' : '.', view.shape.dims[i]);
 	return name_file(target, middle, NPUQ_NPY_SUFFIX) ?:
-		       npuq_tensor_save_npy(&each->tensor, target->job->order, target->path,
-					    FILE_FLAGS);
+		       save_npy(target->job, &each->tensor, target->path);
 }
 
 static int export_tensor(struct target *target, const struct npuq_dump *dump,
@@ -157,7 +173,7 @@ static int prepare_folder(struct target *target)
 	if (snprintf(target->folder, sizeof(target->folder), "%s%s%.*s", target->job->folder,
 		     length ? "/" : "", length ? length - 1 : 0, relative) >= PATH_MAX)
 		return npuq_fail(-ENAMETOOLONG, "%.200s...: %m", target->folder);
-	ret = length ? npuq_make_folders(target->folder) : 0;
+	ret = length && access(target->folder, F_OK) ? npuq_make_folders(target->folder) : 0;
 	if (ret || !target->source->long_name)
 		return ret;
 	return npuq_mapping_add(target->folder, target->stem, target->source->long_name, 0);
