@@ -8,9 +8,10 @@
 #include "dump/csv.h"
 #include "dump/reader.h"
 
+#define MAX_BYTES (16 << 20)
 #define MAX_LINES 65536
 #define MAX_CELLS 32
-#define CLUTTER " \"\r"
+#define CLUTTER " \""
 
 /* The figures are in the order of the bits of enum npuq_stats_columns. */
 enum column {
@@ -226,12 +227,13 @@ static int read_tensor(struct npuq_reader *reader, const struct table *table)
 static int read_row(struct npuq_reader *reader, struct table *table, char *line,
 		    struct npuq_recorded_stats *recorded)
 {
-	size_t place = reader->dump.tensor_count, count = split_line(table, line);
+	size_t place = reader->dump.tensor_count, count;
 	struct npuq_stats *stats = &recorded[place].stats;
 	int ret;
 
-	if (count == 1 && !*table->cells[0])
+	if (!line[strspn(line, CLUTTER ",;\t")])
 		return 0;
+	count = split_line(table, line);
 	/* CANN may leave the count out of a row of failures. */
 	if (count != table->width &&
 	    !(count + 1 == table->width && is_failure(table->cells[count - 1])))
@@ -241,6 +243,21 @@ static int read_row(struct npuq_reader *reader, struct table *table, char *line,
 		stats->integer = is_integer_type(reader->tensors[place].tensor.dtype) &&
 				 is_whole(stats->min) && is_whole(stats->max);
 	return ret;
+}
+
+/* Makes each line end in LF alone, and counts them. */
+static int tidy_lines(char *text, size_t length, size_t *lines)
+{
+	*lines = 1;
+	for (size_t i = 0; i < length; i++) {
+		if (!text[i])
+			return npuq_damaged("line %zu: damaged: it has a NUL byte", *lines);
+		if (text[i] == '\r')
+			text[i] = text[i + 1] == '\n' ? ' ' : '\n';
+		if (text[i] == '\n' && (*lines)++ > MAX_LINES)
+			return npuq_damaged("it has more than %d lines", MAX_LINES);
+	}
+	return 0;
 }
 
 static int read_lines(struct npuq_reader *reader, char *text, struct npuq_recorded_stats *recorded)
@@ -259,20 +276,21 @@ int npuq_read_statistics(struct npuq_reader *reader)
 	struct npuq_text text = text_without_bom(
 		(struct npuq_text){ (const char *)reader->file.data, reader->file.size });
 	struct npuq_recorded_stats *recorded;
-	size_t lines = 1;
 	locale_t callers;
+	size_t lines;
 	char *copy;
 	int ret;
 
-	for (size_t i = 0; i < text.length; i++) {
-		if (!text.data[i])
-			return npuq_damaged("line %zu: damaged: it has a NUL byte", lines);
-		if (text.data[i] == '\n' && lines++ > MAX_LINES)
-			return npuq_damaged("it has more than %d lines", MAX_LINES);
-	}
+	if (text.length > MAX_BYTES)
+		return npuq_damaged("a statistics file may have %d MiB", MAX_BYTES >> 20);
 	copy = npuq_arena_text(&reader->arena, text.data, text.length);
+	if (!copy)
+		return npuq_fail_nomem();
+	ret = tidy_lines(copy, text.length, &lines);
+	if (ret)
+		return ret;
 	reader->heap = recorded = calloc(lines, sizeof(*recorded));
-	if (!copy || !recorded || npuq_reader_reserve(reader, lines))
+	if (!recorded || npuq_reader_reserve(reader, lines))
 		return npuq_fail_nomem();
 	reader->dump.container = "statistics";
 	reader->dump.recorded = recorded;

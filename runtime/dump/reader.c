@@ -175,7 +175,8 @@ static int read_container(struct npuq_reader *reader, const struct npuq_name_fie
 	if (npuq_is_statistics(file))
 		return npuq_read_statistics(reader);
 	if (npuq_ends_with(name->slice, NPUQ_CSV_SUFFIX))
-		return npuq_damaged("not a table of statistics in UTF-8");
+		return npuq_damaged(
+			"not a table of statistics: it does not start with 'Input/Output' in UTF-8");
 	if (file.size <= sizeof(length))
 		return npuq_damaged("too short for a dump: %zu bytes", file.size);
 	memcpy(&length, file.data, sizeof(length));

@@ -129,6 +129,17 @@ TEST(export_gives_a_missing_tensor_no_file)
 		   "\"output.0\": \"may have changed\"");
 }
 
+TEST(an_export_replaces_an_earlier_one)
+{
+	const char *path = SAVE_OP("d/0/net", "x", OUTPUT(1)), *out = scratch_path("out");
+	const char *array = textf("%s/0/net/%s.output.0.npy", out, basename(path));
+
+	ASSERT_EQ(0, run_npuq("dump", "export", scratch_path("d"), "--out", out).status);
+	ASSERT_EQ(0, truncate(array, 0));
+	EXPECT_EQ(0, run_npuq("dump", "export", scratch_path("d"), "--out", out).status);
+	EXPECT_HAS(text_of_file(array), "NUMPY");
+}
+
 TEST(stats_names_the_first_nan_in_the_order_of_execution)
 {
 	struct run_result run;
@@ -260,7 +271,7 @@ TEST(a_statistics_file_reads_the_same_after_a_spreadsheet)
 	EXPECT_STREQ(clean,
 		     stats_of_table(
 			     "\xef\xbb\xbf\"input/output\"; Index;Data Size;Data Type;Format;"
-			     "Shape;Count;MAX VALUE\r\n\r\n"
+			     "Shape;Count;MAX VALUE\r\n;;;\r"
 			     "input;0;16;DT_INT64;ND;\"1x2\";2; 9007199254740993 \r\n"
 			     "Output;0;4;UNKNOW;UNKNOW;-;NA")
 			     .out);
