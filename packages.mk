@@ -48,6 +48,8 @@ bench_packages += $(python_packages) python3-zmq
 bench_packages += iceoryx libdpdk-dev libiceoryx-binding-c-dev libucx-dev libzmq3-dev
 bench_packages += iperf3 mawk ucx-utils
 bench_packages += liblttng-ust-dev lttng-tools
+bench-vm_packages := $(bench_packages) $(guest_packages)
+chart_packages := python3-matplotlib
 
 lint_packages := $(bench_packages) $(linux_packages) $(kbuild_packages) zlib1g-dev
 lint_packages += flake8 mypy

@@ -41,3 +41,7 @@ bench: all $(chosen_benchmarks)
 	@for benchmark in $(chosen_benchmarks); do \
 		tools/scripts/in-scratch $(O) $$benchmark $(BENCH_ARGS) || exit; \
 	done
+
+.PHONY: chart
+chart:
+	tools/scripts/chart.py Documentation/performance.md Documentation/performance.svg
