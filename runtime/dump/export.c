@@ -120,6 +120,16 @@ static int save_array(struct target *target, const char *tensor_name,
 		       save_npy(target->job, &each->tensor, target->path);
 }
 
+/* Null if there is nothing to say. */
+static const char *mark_of(const struct npuq_dump_tensor *each)
+{
+	if (each->mark == NPUQ_DUMP_MISSING)
+		return "missing";
+	if (each->mark == NPUQ_DUMP_INTACT)
+		return each->of_model ? "the model's" : NULL;
+	return each->of_model ? "the model's, and may have changed" : "may have changed";
+}
+
 static int export_tensor(struct target *target, const struct npuq_dump *dump,
 			 const struct npuq_dump_tensor *each, json_t *marks)
 {
@@ -128,18 +138,13 @@ static int export_tensor(struct target *target, const struct npuq_dump *dump,
 	int ret;
 
 	snprintf(name, sizeof(name), "%s.%u", npuq_dump_role_name(each->role), each->index);
-	if (each->of_model) {
+	if (each->of_model)
 		warn(target, each, "is the whole model's", ", not the operator's");
-		if (json_object_set_new(marks, name, json_string("the model's")))
-			return npuq_fail_nomem();
-	}
-	if (each->mark != NPUQ_DUMP_INTACT) {
+	if (each->mark != NPUQ_DUMP_INTACT)
 		warn(target, each, missing ? "is missing" : "may have changed",
 		     missing ? ", and gets no file" : " while it was dumped");
-		if (json_object_set_new(marks, name,
-					json_string(missing ? "missing" : "may have changed")))
-			return npuq_fail_nomem();
-	}
+	if (mark_of(each) && json_object_set_new(marks, name, json_string(mark_of(each))))
+		return npuq_fail_nomem();
 	if (missing)
 		return 0;
 	if (each->role > NPUQ_DUMP_OUTPUT)

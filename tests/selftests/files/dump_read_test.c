@@ -129,6 +129,19 @@ TEST(export_gives_a_missing_tensor_no_file)
 		   "\"output.0\": \"may have changed\"");
 }
 
+TEST(export_lists_both_marks_of_a_tensor_that_has_two)
+{
+	struct npuq_dump_tensor tensor = OUTPUT(1);
+	const char *path, *out = scratch_path("out");
+
+	tensor.of_model = true;
+	tensor.mark = NPUQ_DUMP_MAY_HAVE_CHANGED;
+	path = save_tensors("d", "x", &tensor, 1);
+	ASSERT_EQ(0, run_npuq("dump", "export", path, "--out", out).status);
+	EXPECT_HAS(text_of_file(textf("%s/%s.marks.json", out, basename(path))),
+		   "\"output.0\": \"the model's, and may have changed\"");
+}
+
 TEST(an_export_replaces_an_earlier_one)
 {
 	const char *path = SAVE_OP("d/0/net", "x", OUTPUT(1)), *out = scratch_path("out");
