@@ -7,42 +7,17 @@
 #include "common/text.h"
 #include "dump/csv.h"
 #include "dump/reader.h"
+#include "dump/stats_csv.h"
 
 #define MAX_BYTES (16 << 20)
 #define MAX_LINES 65536
 #define MAX_CELLS 32
 #define CLUTTER " \""
 
-/* The figures are in the order of the bits of enum npuq_stats_columns. */
-enum column {
-	MAXIMUM,
-	MINIMUM,
-	AVERAGE,
-	NANS,
-	NEGATIVE_INFS,
-	POSITIVE_INFS,
-	L2NORM,
-	/* Every table has the rest. */
-	COUNT,
-	ROLE,
-	INDEX,
-	SIZE,
-	DTYPE,
-	FORMAT,
-	SHAPE,
-	COLUMNS
-};
-
-static const char *const titles[COLUMNS] = {
-	"Max Value",	      "Min Value", "Avg Value", "Nan Count",	"Negative Inf Count",
-	"Positive Inf Count", "l2norm",	   "Count",	"Input/Output", "Index",
-	"Data Size",	      "Data Type", "Format",	"Shape",
-};
-
 struct table {
 	char separator[2];
 	/* Where in a line each column is. Past its end, a cell is empty. */
-	size_t places[COLUMNS];
+	size_t places[STATS_COLUMNS];
 	size_t width;
 	/* The line that is being read. */
 	const char *cells[MAX_CELLS + 1];
@@ -53,13 +28,13 @@ static char find_separator(struct npuq_bytes file)
 {
 	struct npuq_text text =
 		text_without_bom((struct npuq_text){ (const char *)file.data, file.size });
-	size_t length = strlen(titles[ROLE]);
+	size_t length = strlen(npuq_stats_titles[STATS_ROLE]);
 	char start[32] = "";
 	const char *at;
 
 	memcpy(start, text.data, text.length < sizeof(start) ? text.length : sizeof(start) - 1);
 	at = start + strspn(start, CLUTTER);
-	if (strncasecmp(at, titles[ROLE], length) != 0)
+	if (strncasecmp(at, npuq_stats_titles[STATS_ROLE], length) != 0)
 		return 0;
 	at += length + strspn(at + length, CLUTTER);
 	return *at;
@@ -92,27 +67,28 @@ static int read_titles(struct table *table, char *line)
 	table->width = split_line(table, line);
 	if (table->width > MAX_CELLS)
 		return npuq_damaged("more than %d columns", MAX_CELLS);
-	for (enum column column = 0; column < COLUMNS; column++) {
+	for (enum stats_column column = 0; column < STATS_COLUMNS; column++) {
 		size_t place = 0;
 
-		while (place < MAX_CELLS && strcasecmp(table->cells[place], titles[column]) != 0)
+		while (place < MAX_CELLS &&
+		       strcasecmp(table->cells[place], npuq_stats_titles[column]) != 0)
 			place++;
-		if (place == MAX_CELLS && column >= COUNT)
-			return npuq_damaged("there is no column '%s'", titles[column]);
+		if (place == MAX_CELLS && column >= STATS_COUNT)
+			return npuq_damaged("there is no column '%s'", npuq_stats_titles[column]);
 		table->places[column] = place;
 	}
 	return 0;
 }
 
-static const char *cell_of(const struct table *table, enum column column)
+static const char *cell_of(const struct table *table, enum stats_column column)
 {
 	return table->cells[table->places[column]];
 }
 
-static int bad_cell(const struct table *table, enum column column)
+static int bad_cell(const struct table *table, enum stats_column column)
 {
 	return npuq_damaged("'%.40s' cannot stand under '%s'", cell_of(table, column),
-			    titles[column]);
+			    npuq_stats_titles[column]);
 }
 
 /* CANN gives up on a tensor with this in each figure. */
@@ -121,9 +97,9 @@ static bool is_failure(const char *cell)
 	return !strcasecmp(cell, "NA");
 }
 
-static int read_number(const struct table *table, enum column column, long double *out)
+static int read_number(const struct table *table, enum stats_column column, long double *out)
 {
-	bool real = column <= AVERAGE || column == L2NORM;
+	bool real = column <= STATS_AVERAGE || column == STATS_L2NORM;
 	const char *cell = cell_of(table, column);
 	char *end;
 
@@ -135,10 +111,10 @@ static int read_number(const struct table *table, enum column column, long doubl
 
 static int read_figures(const struct table *table, struct npuq_recorded_stats *to)
 {
-	long double figures[COUNT + 1] = {};
+	long double figures[STATS_FIGURES] = {};
 	int ret = 0;
 
-	for (enum column column = 0; column < COUNT && !ret; column++) {
+	for (enum stats_column column = 0; column < STATS_COUNT && !ret; column++) {
 		if (!*cell_of(table, column) || is_failure(cell_of(table, column)))
 			continue;
 		ret = read_number(table, column, &figures[column]);
@@ -146,18 +122,18 @@ static int read_figures(const struct table *table, struct npuq_recorded_stats *t
 	}
 	if (ret || !to->columns)
 		return ret;
-	ret = read_number(table, COUNT, &figures[COUNT]);
+	ret = read_number(table, STATS_COUNT, &figures[STATS_COUNT]);
 	if (ret)
 		return ret;
 	to->stats = (struct npuq_stats){
-		.count = (uint64_t)figures[COUNT],
-		.nan_count = (uint64_t)figures[NANS],
-		.negative_inf_count = (uint64_t)figures[NEGATIVE_INFS],
-		.positive_inf_count = (uint64_t)figures[POSITIVE_INFS],
-		.min = figures[MINIMUM],
-		.max = figures[MAXIMUM],
-		.mean = (double)figures[AVERAGE],
-		.l2norm = (double)figures[L2NORM],
+		.count = (uint64_t)figures[STATS_COUNT],
+		.nan_count = (uint64_t)figures[STATS_NANS],
+		.negative_inf_count = (uint64_t)figures[STATS_NEGATIVE_INFS],
+		.positive_inf_count = (uint64_t)figures[STATS_POSITIVE_INFS],
+		.min = figures[STATS_MINIMUM],
+		.max = figures[STATS_MAXIMUM],
+		.mean = (double)figures[STATS_AVERAGE],
+		.l2norm = (double)figures[STATS_L2NORM],
 	};
 	return 0;
 }
@@ -178,7 +154,7 @@ static bool is_integer_type(enum npuq_dtype dtype)
 
 static int read_shape(struct npuq_arena *arena, const struct table *table, struct npuq_dims *shape)
 {
-	const char *next = cell_of(table, SHAPE);
+	const char *next = cell_of(table, STATS_SHAPE);
 	int64_t *dims;
 	char *end;
 
@@ -191,7 +167,7 @@ static int read_shape(struct npuq_arena *arena, const struct table *table, struc
 		int64_t size = strtoll(next, &end, 10);
 
 		if (errno || end == next || (*end && *end != 'x' && *end != 'X'))
-			return bad_cell(table, SHAPE);
+			return bad_cell(table, STATS_SHAPE);
 		dims[shape->rank++] = size;
 		if (!*end)
 			return 0;
@@ -200,16 +176,16 @@ static int read_shape(struct npuq_arena *arena, const struct table *table, struc
 
 static int read_tensor(struct npuq_reader *reader, const struct table *table)
 {
-	bool input = !strcasecmp(cell_of(table, ROLE), "Input");
+	bool input = !strcasecmp(cell_of(table, STATS_ROLE), "Input");
 	struct npuq_dump_tensor *to;
 	long double index, size;
 	int ret;
 
-	if (!input && strcasecmp(cell_of(table, ROLE), "Output") != 0)
-		return bad_cell(table, ROLE);
-	ret = read_number(table, INDEX, &index) ?: read_number(table, SIZE, &size);
+	if (!input && strcasecmp(cell_of(table, STATS_ROLE), "Output") != 0)
+		return bad_cell(table, STATS_ROLE);
+	ret = read_number(table, STATS_INDEX, &index) ?: read_number(table, STATS_SIZE, &size);
 	if (ret || index > UINT32_MAX)
-		return ret ?: bad_cell(table, INDEX);
+		return ret ?: bad_cell(table, STATS_INDEX);
 	to = npuq_reader_add(reader, input ? NPUQ_DUMP_INPUT : NPUQ_DUMP_OUTPUT);
 	if (index < to->index || (to > reader->tensors && to->role < to[-1].role))
 		return npuq_damaged("the rows are out of order, or of more than one operator");
@@ -217,9 +193,9 @@ static int read_tensor(struct npuq_reader *reader, const struct table *table)
 	to->mark = NPUQ_DUMP_MISSING;
 	to->tensor.size = (uint64_t)size;
 	/* CANN has no name for its own later types and formats. */
-	if (npuq_dtype_parse(cell_of(table, DTYPE), &to->tensor.dtype))
+	if (npuq_dtype_parse(cell_of(table, STATS_DTYPE), &to->tensor.dtype))
 		to->tensor.dtype = NPUQ_DT_UNDEFINED;
-	if (npuq_format_parse(cell_of(table, FORMAT), &to->tensor.format))
+	if (npuq_format_parse(cell_of(table, STATS_FORMAT), &to->tensor.format))
 		to->tensor.format = NPUQ_FORMAT_RESERVED;
 	return read_shape(&reader->arena, table, &to->tensor.shape);
 }

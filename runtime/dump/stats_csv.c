@@ -7,46 +7,45 @@
 
 #include "common/error.h"
 #include "dump/csv.h"
+#include "dump/stats_csv.h"
 #include "dump/writer.h"
 
-/* Not one that dump_stats can choose: it is always there. */
-#define COUNT_COLUMN (NPUQ_STATS_L2NORM << 1)
-#define COLUMNS 8
-
-static const char *const titles[COLUMNS] = {
-	"Max Value",	      "Min Value",	    "Avg Value", "Nan Count",
-	"Negative Inf Count", "Positive Inf Count", "l2norm",	 "Count",
+const char *const npuq_stats_titles[STATS_COLUMNS] = {
+	"Max Value",	      "Min Value", "Avg Value", "Nan Count",	"Negative Inf Count",
+	"Positive Inf Count", "l2norm",	   "Count",	"Input/Output", "Index",
+	"Data Size",	      "Data Type", "Format",	"Shape",
 };
 
-/* The bit numbers of the columns, left to right. Count moves to the front of any other choice. */
-static size_t arrange(enum npuq_stats_columns columns, int order[COLUMNS])
+/* The figures from left to right. Count moves to the front of any other choice. */
+static size_t arrange(enum npuq_stats_columns columns, enum stats_column order[STATS_FIGURES])
 {
-	int before_count = columns == NPUQ_STATS_DEFAULT ? __builtin_ctz(NPUQ_STATS_NAN) : 0;
+	enum stats_column after_count = columns == NPUQ_STATS_DEFAULT ? STATS_NANS : STATS_MAXIMUM;
 	size_t count = 0;
 
-	for (int bit = 0; bit < COLUMNS - 1; bit++) {
-		if (bit == before_count)
-			order[count++] = __builtin_ctz(COUNT_COLUMN);
-		if (columns >> bit & 1)
-			order[count++] = bit;
+	for (enum stats_column column = 0; column < STATS_COUNT; column++) {
+		if (column == after_count)
+			order[count++] = STATS_COUNT;
+		if (columns >> column & 1)
+			order[count++] = column;
 	}
 	return count;
 }
 
 void npuq_dump_print_stats_header(FILE *to, enum npuq_stats_columns columns, bool file)
 {
-	int order[COLUMNS];
+	enum stats_column order[STATS_FIGURES];
 	size_t count = arrange(columns, order);
 
-	fputs("Input/Output,Index,Data Size,Data Type,Format,Shape", to);
+	for (enum stats_column column = STATS_ROLE; column < STATS_COLUMNS; column++)
+		fprintf(to, "%s%s", column == STATS_ROLE ? "" : ",", npuq_stats_titles[column]);
 	for (size_t i = 0; i < count; i++)
-		fprintf(to, ",%s", titles[order[i]]);
+		fprintf(to, ",%s", npuq_stats_titles[order[i]]);
 	fputs(file ? ",File\n" : "\n", to);
 }
 
-static void print_cell(FILE *to, const struct npuq_stats *stats, int bit)
+static void print_cell(FILE *to, const struct npuq_stats *stats, enum stats_column column)
 {
-	const long double values[COLUMNS] = {
+	const long double values[STATS_FIGURES] = {
 		stats->max,
 		stats->min,
 		stats->mean,
@@ -60,10 +59,10 @@ static void print_cell(FILE *to, const struct npuq_stats *stats, int bit)
 
 	if (!stats->integer)
 		reals |= NPUQ_STATS_MAX | NPUQ_STATS_MIN;
-	if (reals >> bit & 1)
-		fprintf(to, "%g", (double)values[bit]);
+	if (reals >> column & 1)
+		fprintf(to, "%g", (double)values[column]);
 	else
-		fprintf(to, "%.0Lf", values[bit]);
+		fprintf(to, "%.0Lf", values[column]);
 }
 
 static void print_description(FILE *to, const struct npuq_dump_tensor *each, size_t index)
@@ -84,10 +83,11 @@ static void print_description(FILE *to, const struct npuq_dump_tensor *each, siz
 static int print_row(FILE *to, const struct npuq_dump_tensor *each, size_t index,
 		     enum npuq_stats_columns columns, const char *file)
 {
-	int order[COLUMNS], ret = 0;
+	enum stats_column order[STATS_FIGURES];
 	size_t count = arrange(columns, order);
 	struct npuq_view view = {};
 	struct npuq_stats stats;
+	int ret = 0;
 
 	if (each->mark != NPUQ_DUMP_MISSING)
 		ret = npuq_tensor_view(&each->tensor, NPUQ_ORDER_DEVICE, &view);
