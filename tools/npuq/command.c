@@ -143,39 +143,3 @@ int64_t monotonic_ns(void)
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
-
-int print_json(json_t *json)
-{
-	int ret = json_dumpf(json, stdout, JSON_INDENT(2));
-
-	json_decref(json);
-	if (ret)
-		return fail("cannot write JSON: %m");
-	putchar('\n');
-	return EXIT_SUCCESS;
-}
-
-json_t *json_text(const char *text, size_t length)
-{
-	json_t *string = json_stringn(text, length);
-	char *shown;
-
-	if (string)
-		return string;
-	shown = malloc(4 * length + 1);
-	if (shown)
-		string = json_string(npuq_printable(shown, 4 * length + 1, text, length));
-	free(shown);
-	return string;
-}
-
-json_t *json_c_string(const char *text)
-{
-	return json_text(text, strlen(text));
-}
-
-json_t *json_count(uint64_t number)
-{
-	return number > INT64_MAX ? json_sprintf("%" PRIu64, number) :
-				    json_integer((json_int_t)number);
-}

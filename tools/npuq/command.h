@@ -6,8 +6,9 @@
 #include <argp.h>
 #include <stdlib.h>
 
-#include <jansson.h>
 #include <npuq.h>
+
+#include "output.h"
 
 #define EXIT_USAGE 2
 
@@ -61,16 +62,6 @@ struct argument {
 extern const struct argp argument_argp;
 
 int64_t monotonic_ns(void);
-
-/* Prints @json to stdout and releases it. Returns the exit status. */
-int print_json(json_t *json);
-
-/* A JSON string for any bytes: those that are not UTF-8 go through npuq_printable(). */
-json_t *json_text(const char *text, size_t length);
-json_t *json_c_string(const char *text);
-
-/* A JSON number, or from 2^63 on, where Jansson's end, a string of its digits. */
-json_t *json_count(uint64_t number);
 
 int run_channel(int argc, char **argv);
 int run_collect(int argc, char **argv);

@@ -3,8 +3,6 @@
 #ifndef NPUQ_COMMAND_DUMP_H
 #define NPUQ_COMMAND_DUMP_H
 
-#include <stdio.h>
-
 #include "command.h"
 
 #define MAX_HINTS 64
@@ -51,15 +49,6 @@ int print_in_order(struct npuq_dump_tree *tree,
 				const struct npuq_dump *dump),
 		   void *context, const char *separator, FILE *to);
 
-/* Whether @path, which may be null, is "-". */
-bool is_stdout(const char *path);
-
-/* Has @print fill the file @path, whole or not at all; "-" is stdout. Returns the exit status. */
-int print_to_file(const char *path, int (*print)(FILE *to, void *context), void *context);
-
-/* Prints @text through npuq_printable(). */
-void print_safely(FILE *to, const char *text);
-
 /* Such as "2x3x4", or "scalar". */
 struct shape_text {
 	char text[128];
@@ -88,9 +77,6 @@ json_t *json_figure(double value);
 /* These describe a file, and a tensor in it. The caller may add to what they return. */
 json_t *describe_file(const struct npuq_dump_entry *entry, const struct npuq_dump *dump);
 json_t *describe_tensor(const struct npuq_dump_tensor *each, const struct summary *summary);
-
-/* Prints @json on one line and releases it. */
-void print_json_line(FILE *to, json_t *json);
 
 int dump_show(int argc, char **argv);
 int dump_stats(int argc, char **argv);

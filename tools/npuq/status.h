@@ -4,7 +4,6 @@
 #define NPUQ_COMMAND_STATUS_H
 
 #include "channel.h"
-#include "dump.h"
 #include "group.h"
 
 json_t *status_json(const struct npuq_status *status, uint32_t self);

@@ -2,7 +2,6 @@
 #ifndef NPUQ_COMMAND_TRACE_H
 #define NPUQ_COMMAND_TRACE_H
 
-#include "dump.h"
 #include "group.h"
 
 /* Writes @trace to @path unless that is null, prints its figures, and frees it. Gives the exit status. */
