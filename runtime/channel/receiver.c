@@ -9,6 +9,8 @@
 
 /* An acknowledgement costs as much as a message, so a busy receiver lets them gather. */
 #define ACK_DELAY_NS 500000
+/* Not through a lull, though: the sender's kernel may be holding the end of a burst for one. */
+#define ACK_LULL_NS 30000
 #define ACKS_PER_WINDOW 2
 #define BYTES_PER_ACK (512 << 10)
 /* After a body this large another is likely, and little of it should land in the inbox. */
@@ -486,7 +488,9 @@ static bool owes_ack(struct receiver *receiver)
 		receiver->ack_at = channel->loop->now + ACK_DELAY_NS;
 	return unacked * ACKS_PER_WINDOW >= channel->stats.window ||
 	       receiver->unacked_bytes >= BYTES_PER_ACK || channel->loop->settling ||
-	       channel->draining || npuq_loop_is_due(channel->loop, receiver->ack_at);
+	       channel->draining ||
+	       npuq_loop_is_due(channel->loop,
+				npuq_min(receiver->ack_at, channel->link->heard_at + ACK_LULL_NS));
 }
 
 static int receive(struct receiver *receiver)
