@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-#include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
 
@@ -159,18 +158,11 @@ static void quieten(struct npuq_endpoint *endpoint)
 
 static int sleep_until(struct npuq_endpoint *endpoint, uint64_t deadline)
 {
-	struct pollfd fds[] = {
-		{ endpoint->loop.epoll, POLLIN },
-		{ endpoint->group->watches.cancel_fd, POLLIN },
-	};
 	uint64_t until = npuq_min(deadline, endpoint->loop.next_due);
-	struct timespec left = npuq_timespec(until - endpoint->loop.now);
+	int64_t left = until == UINT64_MAX ? NPUQ_FOREVER : (int64_t)(until - endpoint->loop.now);
 
 	quieten(endpoint);
-	if (ppoll(fds, ARRAY_SIZE(fds), until == UINT64_MAX ? NULL : &left, NULL) >= 0)
-		return 0;
-	/* The handler that interrupted us may have cancelled. */
-	return endpoint->group->watches.cancelled ? -ECANCELED : -errno;
+	return npuq_sleep_on(endpoint->group, endpoint->loop.epoll, left);
 }
 
 static int try_once(struct npuq_endpoint *endpoint)

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* A router follows the group's routes, and gives its feeds their turns. */
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -211,20 +210,6 @@ static bool prepare_to_sleep(struct npuq_router *router)
 	       npuq_route_store_version(router->store) == router->version;
 }
 
-static int sleep_for(struct npuq_router *router, int64_t timeout_ns)
-{
-	struct pollfd fds[] = {
-		{ router->waiter.epoll, POLLIN },
-		{ router->group->watches.cancel_fd, POLLIN },
-	};
-	struct timespec timeout = npuq_timespec(timeout_ns);
-
-	if (ppoll(fds, ARRAY_SIZE(fds), timeout_ns < 0 ? NULL : &timeout, NULL) >= 0)
-		return 0;
-	/* The handler that interrupted us may have cancelled. */
-	return router->group->watches.cancelled ? -ECANCELED : -errno;
-}
-
 /* Returns 0 when it is time for more turns. */
 static int idle(struct npuq_router *router, int64_t timeout_ns, uint64_t start, int64_t waited)
 {
@@ -234,7 +219,8 @@ static int idle(struct npuq_router *router, int64_t timeout_ns, uint64_t start, 
 		return -ETIMEDOUT;
 	if (npuq_spin(router->group, start, waited, BACK_OFF_NS) || !prepare_to_sleep(router))
 		return 0;
-	return sleep_for(router, timeout_ns < 0 ? timeout_ns : timeout_ns - waited);
+	return npuq_sleep_on(router->group, router->waiter.epoll,
+			     timeout_ns < 0 ? timeout_ns : timeout_ns - waited);
 }
 
 int npuq_router_run(struct npuq_router *router, int64_t timeout_ns)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* Reading spans and triggers out of a group. span.h has the protocol. */
 #include <inttypes.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -329,7 +328,7 @@ int npuq_tracer_run(struct npuq_tracer *tracer, int64_t timeout_ns)
 	while (!ret) {
 		bool hurry = !tracer->stop.ns && look(tracer, false) > tracer->shm->chunk_count / 8;
 		uint64_t now = npuq_now();
-		struct timespec nap;
+		int64_t nap;
 
 		if (tracer->trace->broken)
 			return npuq_fail_nomem();
@@ -344,9 +343,8 @@ int npuq_tracer_run(struct npuq_tracer *tracer, int64_t timeout_ns)
 			npuq_backend_reap(&group->membership);
 			tracer->reaped_at = now;
 		}
-		nap = npuq_timespec(npuq_min(hurry ? SHORT_NAP_NS : NAP_NS, deadline - now));
-		ret = ppoll(&(struct pollfd){ group->watches.cancel_fd, POLLIN }, 1, &nap, NULL);
-		if (ret)
+		nap = (int64_t)npuq_min(hurry ? SHORT_NAP_NS : NAP_NS, deadline - now);
+		if (npuq_sleep_on(group, -1, nap) || group->watches.cancelled)
 			ret = npuq_fail(group->watches.cancelled ? -ECANCELED : -EINTR,
 					"tracing was interrupted");
 	}

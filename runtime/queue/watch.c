@@ -168,19 +168,22 @@ static int try_once_more(struct npuq_wait *wait)
 	return 0;
 }
 
-static int sleep_on_watch(struct npuq_wait *wait, uint64_t waited)
+int npuq_sleep_on(struct npuq_group *group, int fd, int64_t timeout_ns)
 {
-	struct pollfd fds[] = {
-		{ wait->watch.fd, POLLIN },
-		{ wait->group->watches.cancel_fd, POLLIN },
-	};
-	struct timespec left = npuq_timespec(wait->timeout_ns - waited);
+	struct pollfd fds[] = { { fd, POLLIN }, { group->watches.cancel_fd, POLLIN } };
+	struct timespec timeout = npuq_timespec(timeout_ns);
 
-	wait->phase = NPUQ_WAIT_WOKEN;
-	if (ppoll(fds, ARRAY_SIZE(fds), wait->timeout_ns < 0 ? NULL : &left, NULL) >= 0)
+	if (ppoll(fds, ARRAY_SIZE(fds), timeout_ns < 0 ? NULL : &timeout, NULL) >= 0)
 		return 0;
 	/* The handler that interrupted us may have cancelled. */
-	return wait->group->watches.cancelled ? -ECANCELED : -errno;
+	return group->watches.cancelled ? -ECANCELED : -errno;
+}
+
+static int sleep_on_watch(struct npuq_wait *wait, int64_t waited)
+{
+	wait->phase = NPUQ_WAIT_WOKEN;
+	return npuq_sleep_on(wait->group, wait->watch.fd,
+			     wait->timeout_ns < 0 ? NPUQ_FOREVER : wait->timeout_ns - waited);
 }
 
 static uint64_t time_waited(struct npuq_wait *wait)
@@ -233,7 +236,7 @@ int npuq_wait(struct npuq_wait *wait)
 	if (wait->timeout_ns > 0 && waited >= (uint64_t)wait->timeout_ns)
 		return -ETIMEDOUT;
 	if (wait->phase == NPUQ_WAIT_ARMED)
-		return sleep_on_watch(wait, waited);
+		return sleep_on_watch(wait, (int64_t)waited);
 	if (may_spin(wait) && npuq_spin(wait->group, wait->start, waited, wait->back_off_ns)) {
 		wait->phase = NPUQ_WAIT_SPINNING;
 		return 0;

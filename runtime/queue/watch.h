@@ -69,6 +69,11 @@ struct npuq_wait {
 int npuq_wait(struct npuq_wait *wait);
 /* The same after -ENOLCK, which it returns in the end. */
 int npuq_wait_for_lock(struct npuq_wait *wait);
+/*
+ * Sleeps until @fd, which may be -1, is readable, the time is up or the group is cancelled, and
+ * returns 0. A signal gives -EINTR, or -ECANCELED if its handler cancelled.
+ */
+int npuq_sleep_on(struct npuq_group *group, int fd, int64_t timeout_ns);
 /* Spins for @back_off_ns, or returns false if the wait that began at @start should now sleep. */
 bool npuq_spin(struct npuq_group *group, uint64_t start, uint64_t waited, uint32_t back_off_ns);
 /* Returns the time that it is then. */
