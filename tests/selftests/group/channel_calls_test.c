@@ -33,7 +33,6 @@ FIXTURE_TEARDOWN(calls)
 
 typedef FIXTURE_DATA(calls) pair;
 
-#define until(condition) run_until(&self->from, &self->to, condition)
 #define says(text) strstr(npuq_last_error(), text)
 
 static void link_up(pair *self, struct npuq_endpoint_opts sender,

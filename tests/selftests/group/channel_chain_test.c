@@ -26,10 +26,6 @@ FIXTURE_TEARDOWN(chains)
 
 typedef FIXTURE_DATA(chains) pair;
 
-#define until(condition) run_until(&self->from, &self->to, condition)
-#define SENDER channel_stats(self->from.channel)
-#define RECEIVER channel_stats(self->to.channel)
-
 static void link_up(pair *self)
 {
 	open_end(&self->to, endpoint_opts(PLAIN), NPUQ_RECEIVER, LOOPBACK, NULL);

@@ -68,6 +68,11 @@ int run_until_refused(struct host *one, struct host *other);
 		must(run_both(one, other));                                  \
 	}
 
+/* In a fixture whose ends are called from and to. */
+#define until(condition) run_until(&self->from, &self->to, condition)
+#define SENDER channel_stats(self->from.channel)
+#define RECEIVER channel_stats(self->to.channel)
+
 /* Starts keeping the library's notices, and tells whether one of them has held @text. */
 void record_log(void);
 bool was_logged(const char *text);

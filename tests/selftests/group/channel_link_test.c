@@ -42,7 +42,6 @@ FIXTURE_TEARDOWN(link)
 
 typedef FIXTURE_DATA(link) pair;
 
-#define until(condition) run_until(&self->from, &self->to, condition)
 #define says(text) strstr(npuq_last_error(), text)
 
 static const char *listen_with(pair *self, struct npuq_endpoint_opts opts)

@@ -41,10 +41,6 @@ FIXTURE_TEARDOWN(channel)
 
 typedef FIXTURE_DATA(channel) pair;
 
-#define until(condition) run_until(&self->from, &self->to, condition)
-#define SENDER channel_stats(self->from.channel)
-#define RECEIVER channel_stats(self->to.channel)
-
 static void open_receiver(pair *self)
 {
 	open_end(&self->to, self->opts, NPUQ_RECEIVER, self->url, NULL);
