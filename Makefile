@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR MIT
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 SONAME := libnpuq.so.0
 
 # O is the output folder; SANITIZE is a list for -fsanitize=.
@@ -103,4 +103,8 @@ distclean: clean
 	rm -rf $(deps)
 
 -include $(sort $(wildcard tests/*/*.mk tools/*/*.mk))
--include $(shell find $(O)/obj $(O)/gen -name '*.d' 2>/dev/null)
+
+dependency_files := $(shell find $(O)/obj $(O)/gen -name '*.d' 2>/dev/null)
+-include $(dependency_files)
+# The version is compiled in.
+$(dependency_files:.d=.o): Makefile
