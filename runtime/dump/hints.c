@@ -256,6 +256,9 @@ int npuq_tree_complete(struct npuq_dump_tree *tree, const struct npuq_tree_file 
 		ret = apply_hints(reader, &reader->tensors[i], path, tree);
 	if (ret)
 		return npuq_fail_in(ret, path);
+	for (size_t i = 0; opts->filter_groups && i < reader->dump.tensor_count; i++)
+		if (reader->tensors[i].tensor.groups == NPUQ_GROUPS_UNKNOWN)
+			reader->tensors[i].tensor.groups = opts->filter_groups;
 	lend_original_format(reader);
 	return 0;
 }

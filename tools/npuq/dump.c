@@ -14,7 +14,8 @@ enum {
 	RAW = 0x200,
 	DBG,
 	DTYPE,
-	SHAPE
+	SHAPE,
+	GROUPS
 };
 
 static const struct argp_option options[] = {
@@ -24,6 +25,8 @@ static const struct argp_option options[] = {
 	  "The type of untyped tensors, or of one tensor, as in input.0=float16" },
 	{ "shape", SHAPE, "[TENSOR=]DIMS", 0,
 	  "The shape of untyped tensors, or of one tensor, as in output.0=1x3x8x8" },
+	{ "filter-groups", GROUPS, "N", 0,
+	  "The group count of convolution filters whose count is not recorded; 1 for none" },
 	{},
 };
 
@@ -97,6 +100,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 	case SHAPE:
 		value = add_hint(state, text, &hint);
 		parse_shape(state, value, source->hint_dims[hint - source->hints], &hint->shape);
+		return 0;
+	case GROUPS:
+		source->filter_groups =
+			parse_number(state, text, 1, NPUQ_FORMAT_GROUPS(UINT32_MAX));
 		return 0;
 	case ARGP_KEY_ARG:
 		if (state->arg_num >= source->paths_wanted)
@@ -184,6 +191,7 @@ int open_source(struct dump_source *source)
 		.hint_count = source->hint_count,
 		.with_npy = source->with_npy,
 		.with_statistics = source->with_statistics,
+		.filter_groups = source->filter_groups,
 		.problem = show_problem,
 		.progress = isatty(STDERR_FILENO) ? show_progress : NULL,
 	};

@@ -22,6 +22,7 @@ struct dump_source {
 	/* Each as it was typed. */
 	const char *hint_texts[MAX_HINTS];
 	size_t hint_count;
+	uint32_t filter_groups;
 	/* Set by open_source(). */
 	struct npuq_dbg *dbg;
 	struct npuq_dump_tree *trees[2];

@@ -34,6 +34,8 @@ struct npuq_dump_tree_opts {
 	void *context;
 	/* Take operators' statistics files too. */
 	bool with_statistics;
+	/* Unless 0, the count for each filter that has NPUQ_GROUPS_UNKNOWN. */
+	uint32_t filter_groups;
 };
 
 /* A file, and what its path tells. */

@@ -570,6 +570,16 @@ TEST(a_dump_keeps_a_group_count_unknown_and_borrows_its_references)
 	EXPECT_HAS(run_npuq("dump", "compare", known, unknown).out, "Identical: 1,");
 }
 
+TEST(a_group_count_can_be_supplied_only_where_it_is_unknown)
+{
+	const char *unknown = SAVE_OP("a", "conv", filter(NPUQ_GROUPS_UNKNOWN, depthwise));
+	const char *known = SAVE_OP("b", "conv", filter(16, depthwise));
+
+	EXPECT_HAS(run_npuq("dump", "show", unknown, "--filter-groups=16").out, "values 0 17 34");
+	EXPECT_HAS(run_npuq("dump", "show", unknown, "--filter-groups=1").out, "values 0 16 32");
+	EXPECT_HAS(run_npuq("dump", "show", known, "--filter-groups=1").out, "values 0 17 34");
+}
+
 TEST(a_brief_dump_is_not_matched_to_a_dbg_by_its_ids)
 {
 	const struct npuq_dbg_tensor known = { NPUQ_DT_FLOAT, NPUQ_FORMAT_ND, NPUQ_INTS(3, 2), 24 };
