@@ -14,7 +14,8 @@ void npuq_shm_declare_dead(struct npuq_shm *shm, __u32 slot);
 
 /*
  * Gives back all that the member in @slot had, after recording its open operators if it @died. One
- * caller does this at a time; if that one dies too, the next starts over. After -ENOLCK, try again.
+ * caller does this at a time. If that one dies too, the next starts over, which misses nothing but
+ * may record an operator, or count a lost mbuf or the death, again. After -ENOLCK, try again.
  */
 int npuq_shm_recover(struct npuq_shm *shm, __u32 slot, bool died);
 void npuq_shm_vacate(struct npuq_shm *shm, __u32 slot);
