@@ -325,6 +325,11 @@ void *shared_memory(size_t size)
 	return memory;
 }
 
+bool in_debug_guest(void)
+{
+	return !strcmp(getenv("NPUQ_GUEST") ?: "", "debug");
+}
+
 int64_t time_allowed(int64_t quick_ns)
 {
 #ifdef __SANITIZE_ADDRESS__
@@ -335,6 +340,8 @@ int64_t time_allowed(int64_t quick_ns)
 
 	if (!is_deep())
 		return quick_ns;
+	if (in_debug_guest())
+		return 3 * quick_ns;
 	return slow ? 10 * quick_ns : INT64_MAX;
 }
 

@@ -120,6 +120,9 @@ int count_entries(const char *folder);
 /* Zeros that stay shared across fork. */
 void *shared_memory(size_t size);
 
+/* Everything is slow there, and its clock runs at a quarter speed. */
+bool in_debug_guest(void);
+
 /*
  * How long a search that takes @quick_ns in the quick slice may go on. A deep one is unlimited,
  * unless a guest or a sanitizer would make that hours.

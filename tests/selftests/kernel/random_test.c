@@ -17,7 +17,7 @@
 
 #define STEPS 300
 #define QUICK_ROUNDS 2
-#define DEEP_ROUNDS 100
+#define DEEP_ROUNDS (in_debug_guest() ? 25 : 100)
 #define SECONDS 1500
 
 struct round {
