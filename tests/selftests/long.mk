@@ -2,6 +2,8 @@
 
 # Runs without a sanitizer, which would multiply the instructions and hide the memory in use.
 NPUQ_SOAK_SECONDS ?= 3600
+# Given on the command line, it would reach the quick soak in every other goal.
+unexport NPUQ_SOAK_SECONDS
 
 .PHONY: check-kills check-soak
 check-kills: all $(O)/selftests/group/step_test $(O)/selftests/group/stress_test

@@ -5,7 +5,7 @@ ucx_library := $(O)/lib/libnpuq-ucx.so.0
 
 $(ucx_library): $(patsubst %.c,$(O)/obj/%.o,$(wildcard runtime/channel/ucx/*.c))
 	@mkdir -p $(@D)
-	$(link) -shared -Wl,-z,defs -o $@ $^ $(shell $(PKG_CONFIG) --libs ucx)
+	$(link) -shared -Wl,-soname,$(@F),-z,defs -o $@ $^ $(shell $(PKG_CONFIG) --libs ucx)
 
 all: $(if $(shell $(PKG_CONFIG) --exists ucx 2>/dev/null && echo yes),$(ucx_library))
 

@@ -106,7 +106,8 @@ NPUQ_API int npuq_op_end(struct npuq_op *op);
 
 /*
  * Has an NPU driver's reports for this stream make records of this member's, until it leaves or
- * unregisters. -EBUSY if another member has the stream. Without the module both do nothing.
+ * unregisters. Call it as the user whom the driver gave the stream. -EBUSY if that user has given
+ * it to another member. Without the module both do nothing.
  */
 NPUQ_API int npuq_stream_register(struct npuq_group *group, uint32_t device, uint32_t stream);
 NPUQ_API int npuq_stream_unregister(struct npuq_group *group, uint32_t device, uint32_t stream);

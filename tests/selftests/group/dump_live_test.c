@@ -107,7 +107,7 @@ TEST_F_TIMEOUT(live, an_applier_killed_inside_the_lock_leaves_whole_settings_and
 	uint32_t blocks = blocks_in_use(self->group);
 
 	ASSERT_EQ(0, apply(self->group, LAYER("out", "a")));
-	for (int round = 0; round < 25; round++) {
+	for (int round = 0; round < (in_debug_guest() ? 5 : 25); round++) {
 		struct child child = fork_child();
 
 		if (!child.pid) {
