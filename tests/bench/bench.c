@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "bench.h"
+#include "distance.h"
 
 #define DEFAULT_ROUNDS 5
 #define MAX_ROUNDS 200
@@ -28,7 +29,7 @@ struct series {
 	double figures[MAX_ROUNDS];
 };
 
-static const char *(*machine_state)(void);
+static bool by_distance;
 
 static error_t parse_option(int key, char *value, struct argp_state *state)
 {
@@ -164,9 +165,9 @@ static void print_row(const struct bench_row *row, const struct series *series, 
 		       is_worse(row, worst_ratio, row->target) ? "MISSED" : "met");
 }
 
-void bench_sort_rounds_by(const char *(*state)(void))
+void bench_sort_rounds_by_distance(void)
 {
-	machine_state = state;
+	by_distance = true;
 }
 
 static void measure_all(const struct bench_row *row, struct series *series, unsigned int count,
@@ -180,16 +181,18 @@ static void measure_all(const struct bench_row *row, struct series *series, unsi
 	}
 }
 
-/* Returns the state that the machine was in. */
+/* Returns the distance that it ran at, if that matters. */
 static const char *run_round(const struct bench_row *row, struct series *series, unsigned int count,
 			     unsigned int round)
 {
 	for (unsigned int try = 0; try < MAX_TRIES; try++) {
-		const char *state = machine_state ? machine_state() : "";
+		bool near = by_distance && processors_are_near();
 
 		measure_all(row, series, count, round);
-		if (!machine_state || !strcmp(state, machine_state()))
-			return state;
+		if (!by_distance)
+			return "";
+		if (near == processors_are_near())
+			return near ? "near" : "far";
 	}
 	return "changing";
 }

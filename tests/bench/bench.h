@@ -54,10 +54,14 @@ void bench_init(int argc, char **argv);
 bool bench_wants_row(const char *name);
 
 /*
- * For work whose speed depends on a state of the machine that comes and goes. From now on, rounds
- * are reported by the name that @state gives it, and one during which it changes is done again.
+ * For work that passes memory between processors, which a virtual machine's host may move at any
+ * time. From now on, rounds are reported by whether the first two were near or far, and one during
+ * which that changes is done again.
  */
-void bench_sort_rounds_by(const char *(*state)(void));
+void bench_sort_rounds_by_distance(void);
+
+/* Keeps the calling thread to the first or the second processor that it may use. */
+void bench_pin(unsigned int which);
 
 /* Measures and prints @row. */
 void bench_run(const struct bench_row *row);

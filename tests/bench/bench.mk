@@ -5,6 +5,7 @@
 # variables may be set in a NAME.mk here.
 bench_names := $(patsubst tests/bench/%_bench.c,%,$(wildcard tests/bench/*_bench.c))
 bench_scripts := $(wildcard tests/bench/*_bench.py)
+bench_harness := $(O)/obj/tests/bench/bench.o $(O)/obj/tests/bench/distance.o
 bench_flags := $(public_flags) -Itests/bench -I$(O)/gen/bench
 bench_proto_sources := $(patsubst tests/%.proto,$(O)/gen/%.pb-c.c,$(wildcard tests/bench/*/*.proto))
 
@@ -26,7 +27,7 @@ $(O)/obj/tests/bench/%.o: tests/bench/%.c | $(bench_proto_sources)
 
 $(foreach name,$(bench_names),$(eval $(O)/bench/$(name)_bench: $(call bench_parts,$(name))))
 
-$(O)/bench/%_bench: $(O)/obj/tests/bench/%_bench.o $(O)/obj/tests/bench/bench.o $(library)
+$(O)/bench/%_bench: $(O)/obj/tests/bench/%_bench.o $(bench_harness) $(library)
 	@mkdir -p $(@D)
 	$(link) -o $@ $(filter %.o,$^) $(call use_libnpuq,..) $($*_bench_libs) $(libs)
 

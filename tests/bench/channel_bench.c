@@ -60,6 +60,7 @@ static const struct bench_row rows[] = {
 int main(int argc, char **argv)
 {
 	bench_init(argc, argv);
+	bench_sort_rounds_by_distance();
 	load_ucx_transport();
 	for (size_t i = 0; i < sizeof(rows) / sizeof(rows[0]); i++)
 		bench_run(&rows[i]);

@@ -38,6 +38,7 @@ int main(int argc, char **argv)
 	};
 
 	bench_init(argc, argv);
+	bench_sort_rounds_by_distance();
 	for (size_t i = 0; i < sizeof(rows) / sizeof(*rows); i++)
 		bench_run(&rows[i]);
 	return 0;

@@ -3,8 +3,6 @@
 #include "queue/round.h"
 
 #define ROUNDS 7
-/* A bare ring's one-way time is about 60 ns within a shared cache, and 300 across two. */
-#define NEAR_NS 150
 
 #define RIVAL(name)                                     \
 	{                                               \
@@ -189,18 +187,6 @@ static const struct bench_row guest_rows[] = {
 	},
 };
 
-/* A host may move a virtual machine's processors at any time. */
-static const char *distance(void)
-{
-	const struct bench_row echo = {
-		.name = "distance",
-		.data = &(const struct job){ ECHO, SMALL_SIZE, .spin = true },
-		.contenders = { RIVAL(ring) },
-	};
-
-	return measure_round(&echo, echo.contenders) < NEAR_NS ? "near" : "far";
-}
-
 int main(int argc, char **argv)
 {
 	bench_init(argc, argv);
@@ -209,7 +195,7 @@ int main(int argc, char **argv)
 			bench_run(&guest_rows[i]);
 		return 0;
 	}
-	bench_sort_rounds_by(distance);
+	bench_sort_rounds_by_distance();
 	for (size_t i = 0; i < sizeof(rows) / sizeof(rows[0]); i++)
 		bench_run(&rows[i]);
 	return 0;

@@ -292,6 +292,7 @@ static void run(const char *name, const char *title, struct job job)
 int main(int argc, char **argv)
 {
 	bench_init(argc, argv);
+	bench_sort_rounds_by_distance();
 	run("small", "64 B through a route, one to one", (struct job){ 64, 1, 4096 });
 	run("defaults", "The same, each at its default depth", (struct job){ 64, 1 });
 	run("medium", "4 KiB through a route, one to one", (struct job){ 4096, 1, 4096 });

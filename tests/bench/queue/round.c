@@ -105,23 +105,6 @@ static void isolate(void)
 		err(1, "mount");
 }
 
-/* Takes one of the first two processors that the benchmark may use. */
-static void pin(unsigned int which)
-{
-	unsigned int passed = 0;
-	cpu_set_t set;
-
-	if (sched_getaffinity(0, sizeof(set), &set))
-		err(1, "sched_getaffinity");
-	if (CPU_COUNT(&set) < SIDES)
-		errx(1, "the benchmark needs two processors");
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-		if (CPU_ISSET(cpu, &set) && passed++ != which)
-			CPU_CLR(cpu, &set);
-	if (sched_setaffinity(0, sizeof(set), &set))
-		err(1, "sched_setaffinity");
-}
-
 static bool child_succeeded(void)
 {
 	int status;
@@ -149,7 +132,7 @@ static bool run_round(const struct job *job, const struct transport *transport)
 			double figure;
 
 			/* In a crowd, each processor has clients and servers. */
-			pin((side + own_pair()) % SIDES);
+			bench_pin((side + own_pair()) % SIDES);
 			figure = transport->run(job, side);
 			if (!process)
 				shared->figure = figure;
