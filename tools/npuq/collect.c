@@ -12,6 +12,7 @@ struct options {
 	const char *group_name;
 	struct npuq_collect_opts collect;
 	bool once;
+	bool wait;
 	bool json;
 };
 
@@ -40,6 +41,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return 0;
 	case OPTION_OWN:
 		options->once = true;
+		return 0;
+	case 'w':
+		options->wait = true;
 		return 0;
 	case 'l':
 		options->collect.level = parse_level(state, arg);
@@ -86,6 +90,21 @@ static int collect_one(const struct options *options, struct npuq_group *group)
 	return 0;
 }
 
+/* Creating it here would take the choice of its size and mode from the pipeline. */
+static int wait_for_group(const char *name, struct npuq_group **group)
+{
+	struct npuq_group_opts opts = { sizeof(opts), NPUQ_OPEN_EXISTING };
+	int ret;
+
+	for (bool told = false; (ret = npuq_group_open(name, &opts, group)) == -ENOENT;
+	     told = true) {
+		if (!told)
+			fail("%s; waiting for it", npuq_last_error());
+		sleep(1);
+	}
+	return ret ? fail_library() : EXIT_SUCCESS;
+}
+
 int run_collect(int argc, char **argv)
 {
 	static const struct argp_option known[] = {
@@ -95,6 +114,7 @@ int run_collect(int argc, char **argv)
 		  "brief, norm or detail; default: as the dump settings say, or norm" },
 		{ "once", OPTION_OWN, NULL, 0,
 		  "Write what is pending and exit, instead of waiting for more" },
+		{ "wait", 'w', NULL, 0, "If the group does not exist, wait for it" },
 		{},
 	};
 	const struct argp_child children[] = { { &group_name_argp },
@@ -109,7 +129,8 @@ int run_collect(int argc, char **argv)
 	struct npuq_group *group;
 
 	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	if (open_existing_group(options.group_name, &group))
+	if (options.wait ? wait_for_group(options.group_name, &group) :
+			   open_existing_group(options.group_name, &group))
 		return EXIT_FAILURE;
 	cancel_on_signal(group);
 	while (!was_signalled()) {

@@ -435,4 +435,20 @@ TEST_F(command, collect_waits_for_deaths_until_a_signal)
 	EXPECT_TRUE(is_empty(self->group));
 }
 
+TEST_F(command, collect_waits_for_its_group_only_if_asked)
+{
+	const char *name = unique_group_name();
+	struct child collector =
+		start_npuq("collect", "--wait", "-g", name, "-o", scratch_folder());
+
+	EXPECT_EXIT(1, "collect", "-g", name, "-o", scratch_folder());
+	EVENTUALLY(strstr(text_of_file(scratch_path("output")), "waiting for it"));
+	EXPECT_EXIT(0, "group", "create", name, "--size", "1M");
+	ASSERT_EQ(0, setenv("NPUQ_GROUP", name, true));
+	ASSERT_EQ(0, npuq_trigger(join_group(), NULL));
+	EVENTUALLY(count_paths(scratch_path("extra-info/data-dump/0/*")) == 1);
+	kill(collector.pid, SIGTERM);
+	EXPECT_EQ(0, wait_child(collector));
+}
+
 TEST_HARNESS_MAIN
