@@ -51,6 +51,7 @@ def draw(rows: list[Row], chart: Path) -> None:
         plot.set(xscale="log", ylim=(len(its) - 0.5, -0.5))
         plot.set_title(section, loc="left", size=9, weight="bold")
         plot.axvline(1, color="black", linewidth=0.8)
+        plot.minorticks_off()
     plots[-1].xaxis.set_major_formatter("{x:g}")
     plots[-1].set_xlabel("times the target: missed to the left of 1, met to the right")
     figure.savefig(chart, metadata={"Date": None, "Creator": None})
