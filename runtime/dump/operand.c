@@ -112,33 +112,39 @@ static bool writes(struct npuq_run *run, const struct npuq_shm_op *later,
 	return false;
 }
 
+static bool is_overtaken(struct npuq_run *run, const struct npuq_shm_op *op,
+			 const struct npuq_shm_operand *operand)
+{
+	/* The operators inside a model are what make its outputs. */
+	bool only_by_models = is_whole_model(op) && operand->role != NPUQ_INPUT;
+	uint64_t last = npuq_observe(&run->last_serial), unseen = last - op->serial;
+	uint32_t slot = op - run->area->ops;
+
+	for (uint32_t tried = 1; unseen && tried < run->op_count; tried++) {
+		const struct npuq_shm_op *later = &run->area->ops[(slot + tried) % run->op_count];
+		uint64_t serial = npuq_observe(&later->serial);
+
+		if (serial <= op->serial || serial > last)
+			continue;
+		unseen--;
+		if ((!only_by_models || is_whole_model(later)) && writes(run, later, operand))
+			return true;
+	}
+	/* Once an operator's slot is used again, nothing tells what it wrote. */
+	return unseen && !only_by_models;
+}
+
 void npuq_tensor_mark_if_overtaken(struct npuq_run *run, const struct npuq_shm_op *op,
 				   struct npuq_dump_tensor *tensor,
 				   const struct npuq_shm_operand *operand)
 {
-	uint32_t slot = op - run->area->ops;
-	uint64_t left;
-
 	/* It has no serial while it begins. */
 	if (tensor->mark != NPUQ_DUMP_INTACT || !op->serial)
 		return;
 	/* The copy comes first, so that an operator which began meanwhile is seen. */
 	smp_rmb();
-	left = npuq_observe(&run->last_serial) - op->serial;
-	for (uint32_t tried = 1; left && tried < run->op_count; tried++) {
-		const struct npuq_shm_op *later = &run->area->ops[(slot + tried) % run->op_count];
-
-		if (npuq_observe(&later->serial) <= op->serial)
-			continue;
-		left--;
-		/* The operators inside a model are what make its outputs. */
-		if (is_whole_model(op) && !is_whole_model(later) && operand->role != NPUQ_INPUT)
-			continue;
-		if (writes(run, later, operand)) {
-			tensor->mark = NPUQ_DUMP_MAY_HAVE_CHANGED;
-			return;
-		}
-	}
+	if (is_overtaken(run, op, operand))
+		tensor->mark = NPUQ_DUMP_MAY_HAVE_CHANGED;
 }
 
 bool npuq_op_inputs_are_ready(const struct npuq_run *run, const struct npuq_shm_op *op)

@@ -26,7 +26,7 @@ void npuq_tensor_fill(struct npuq_run *run, struct npuq_dump_tensor *tensor,
 
 /*
  * Marks @tensor, just filled from @operand of @op, if an operator that began after @op writes those
- * bytes: the device may have gone on to it before the program ended @op.
+ * bytes, or is no longer on record: the device may have gone on to it before the program ended @op.
  */
 void npuq_tensor_mark_if_overtaken(struct npuq_run *run, const struct npuq_shm_op *op,
 				   struct npuq_dump_tensor *tensor,

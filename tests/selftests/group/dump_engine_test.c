@@ -129,6 +129,24 @@ TEST_F(engine, what_a_later_operator_writes_before_the_end_is_not_vouched_for)
 	}
 }
 
+TEST_F(engine, a_later_writer_counts_even_once_its_slot_is_used_again)
+{
+	uint8_t first[TENSOR_SIZE] = {}, second[TENSOR_SIZE] = {}, third[TENSOR_SIZE] = {};
+	struct npuq_op slow, later;
+
+	configure(ALL_MODE);
+	self->run = open_net(self->group, &(struct npuq_run_opts){ sizeof(struct npuq_run_opts),
+								   .max_open = 2 });
+	slow = begin_on(self->run, 0, first, second, TENSOR_SIZE);
+	later = begin_on(self->run, 1, first, second, TENSOR_SIZE);
+	ASSERT_EQ(0, npuq_op_end(&later));
+	later = begin_on(self->run, 2, first, third, TENSOR_SIZE);
+	ASSERT_EQ(0, npuq_op_end(&later));
+	ASSERT_EQ(0, npuq_op_end(&slow));
+	EXPECT_EQ(NPUQ_DUMP_INTACT, dump_at(STEP_0 "Op.a.*")->tensors[0].mark);
+	EXPECT_EQ(NPUQ_DUMP_MAY_HAVE_CHANGED, dump_at(STEP_0 "Op.a.*")->tensors[1].mark);
+}
+
 TEST_F(engine, an_overflow_that_a_later_operator_may_have_written_is_marked)
 {
 	uint16_t finite[VALUES] = {}, values[VALUES] = {};
