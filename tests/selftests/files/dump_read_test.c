@@ -267,6 +267,18 @@ TEST(what_needs_tensors_says_that_there_are_only_statistics)
 
 #define HEADING "Input/Output,Index,Data Size,Data Type,Format,Shape,Count,Max Value\n"
 
+TEST(a_renamed_statistics_file_does_not_pass_for_a_dump)
+{
+	static const char table[] = HEADING "Output,0,4,DT_FLOAT,ND,1,1,7\n";
+	const char *path = save_bytes("renamed.csv", table, strlen(table));
+	struct run_result run = run_npuq("dump", "stats", path, "--csv", "-");
+
+	EXPECT_EQ(1, run.status);
+	EXPECT_HAS(run.err, "renamed.csv: not a dump of tensors, only their statistics");
+	EXPECT_EQ(1, run_npuq("dump", "show", path).status);
+	EXPECT_HAS(run_npuq("dump", "stats", path).out, "(as recorded)");
+}
+
 static struct run_result stats_of_table(const char *text)
 {
 	return run_npuq("dump", "stats",
