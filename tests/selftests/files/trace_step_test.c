@@ -5,6 +5,7 @@
 
 #include <kselftest_harness.h>
 
+#include "group/step_helpers.h"
 #include "group/trace_helpers.h"
 #include "profile/span.h"
 
@@ -12,38 +13,22 @@
 
 GROUP_FIXTURE(stepped, MIB)
 
-static int stop_signal(struct child child)
-{
-	int status;
-
-	require(waitpid(child.pid, &status, 0) == child.pid);
-	return WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
-}
-
-/* Returns it stopped before two operators, the second of which has a new name. 0 without ptrace. */
+/* Returns it stopped before two operators, the second of which has a new name. */
 static struct child start_writer(void)
 {
 	struct child child = fork_child();
 	struct npuq_run *run;
 
-	if (child.pid)
-		return stop_signal(child) ? child : (struct child){};
+	if (child.pid) {
+		stop_signal(child);
+		return child;
+	}
 	run = open_named_ops(join_group(), (const char *const[]){ "old", "new", NULL });
 	run_named(run, "old");
-	if (ptrace(PTRACE_TRACEME, 0, NULL, NULL))
-		_exit(0);
-	kill(getpid(), SIGSTOP);
+	begin_steps();
 	run_named(run, "old");
 	run_named(run, "new");
-	kill(getpid(), SIGSTOP);
-	abort();
-}
-
-/* False once it has finished. */
-static bool step(struct child child)
-{
-	require(!ptrace(PTRACE_SINGLESTEP, child.pid, NULL, NULL));
-	return stop_signal(child) == SIGTRAP;
+	end_steps();
 }
 
 static bool any_lease_has(struct npuq_group *group, uint64_t bits)
@@ -58,12 +43,13 @@ static bool any_lease_has(struct npuq_group *group, uint64_t bits)
 
 TEST_F_TIMEOUT(stepped, a_chunk_may_be_taken_back_at_any_instruction, 120)
 {
-	struct npuq_tracer *tracer = start_tracer(self->group);
-	struct child writer = start_writer();
+	struct npuq_tracer *tracer;
+	struct child writer;
 	json_t *events;
 
-	if (!writer.pid)
-		SKIP(return, "ptrace is not allowed here");
+	NEED_PTRACE();
+	tracer = start_tracer(self->group);
+	writer = start_writer();
 	while (step(writer)) {
 		must(npuq_tracer_run(tracer, 0));
 		must(npuq_tracer_run(tracer, 0));
@@ -78,14 +64,13 @@ TEST_F_TIMEOUT(stepped, a_kill_in_mid_write_keeps_no_chunk_and_spoils_no_span, 1
 {
 	uint64_t seed = 1;
 
+	NEED_PTRACE();
 	for (unsigned int round = 0; round < KILLS; round++) {
 		struct npuq_tracer *tracer = start_tracer(self->group);
 		struct child writer = start_writer();
 		struct npuq_record *record;
 		json_t *events;
 
-		if (!writer.pid)
-			SKIP(return, "ptrace is not allowed here");
 		while (!any_lease_has(self->group, NPUQ_LEASE_BUSY))
 			ASSERT_TRUE(step(writer));
 		for (unsigned int more = next_random(&seed) % 60; more; more--)
@@ -106,12 +91,13 @@ TEST_F_TIMEOUT(stepped, a_kill_in_mid_write_keeps_no_chunk_and_spoils_no_span, 1
 
 TEST_F(stepped, a_writer_stopped_in_mid_write_does_not_reach_the_next_trace)
 {
-	struct npuq_tracer *tracer = start_tracer(self->group);
-	struct child writer = start_writer();
+	struct npuq_tracer *tracer;
+	struct child writer;
 	json_t *events;
 
-	if (!writer.pid)
-		SKIP(return, "ptrace is not allowed here");
+	NEED_PTRACE();
+	tracer = start_tracer(self->group);
+	writer = start_writer();
 	while (!any_lease_has(self->group, NPUQ_LEASE_BUSY))
 		ASSERT_TRUE(step(writer));
 	events = events_of(tracer);

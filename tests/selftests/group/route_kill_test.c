@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* Routers and binders that are killed lose, repeat and reorder nothing. */
 #include <kselftest_harness.h>
-#include <signal.h>
-#include <sys/ptrace.h>
 
 #include "route_fingerprint.h"
 #include "route_helpers.h"
+#include "step_helpers.h"
 
 #define KILLS 40
 #define LAST ((uint64_t)1 << 62)
@@ -78,15 +77,6 @@ TEST_F(killed, routers_message_is_left_for_any_consumer)
 	EXPECT_STREQ("2", DRAIN("c"));
 }
 
-static bool can_attach(void)
-{
-	struct child child = fork_router(NULL);
-	bool attached = !hear(child) && !ptrace(PTRACE_SEIZE, child.pid, NULL, NULL);
-
-	kill_child(child);
-	return attached;
-}
-
 /* Steps a router through one message, and kills it after @writes of them. False if it had fewer. */
 static bool kill_after_writes(struct npuq_group *group, const struct npuq_route *route,
 			      struct npuq_queue *const *queues, int writes, size_t size)
@@ -95,34 +85,27 @@ static bool kill_after_writes(struct npuq_group *group, const struct npuq_route 
 	struct npuq_router *router;
 	struct npuq_mbuf *mbuf;
 	uint64_t seen;
-	int status;
 
 	if (!child.pid) {
 		must(npuq_router_open(join_group(), route, &router));
 		tell(child, 0);
 		/* A first message takes the slow paths out of the way. */
 		must(npuq_router_run(router, PATIENCE));
-		require(!ptrace(PTRACE_TRACEME, 0, NULL, NULL));
-		raise(SIGSTOP);
+		begin_steps();
 		must(npuq_router_run(router, 0));
-		raise(SIGSTOP);
+		end_steps();
 	}
 	hear(child);
 	send_number(group, *queues, 1);
-	require(waitpid(child.pid, &status, 0) == child.pid && WIFSTOPPED(status));
+	stop_signal(child);
 	mbuf = new_mbuf(group, size);
 	*(uint64_t *)npuq_mbuf_data(mbuf) = 2;
 	must(npuq_enqueue(*queues, mbuf, PATIENCE));
-	for (seen = route_fingerprint(queues); writes;) {
-		require(!ptrace(PTRACE_SINGLESTEP, child.pid, NULL, NULL));
-		require(waitpid(child.pid, &status, 0) == child.pid && WIFSTOPPED(status));
-		if (WSTOPSIG(status) != SIGTRAP)
-			break;
+	for (seen = route_fingerprint(queues); writes && step(child);) {
 		writes -= route_fingerprint(queues) != seen;
 		seen = route_fingerprint(queues);
 	}
 	kill_child(child);
-	close(child.socket);
 	return !writes;
 }
 
@@ -157,15 +140,13 @@ static int kill_everywhere(struct npuq_group *group, const char *destinations, b
 
 TEST_F_TIMEOUT(killed, after_each_write_of_a_forward, 120)
 {
-	if (!can_attach())
-		SKIP(return, "ptrace is not allowed here");
+	NEED_PTRACE();
 	EXPECT_GT(kill_everywhere(self->group, "b", false), 10);
 }
 
 TEST_F_TIMEOUT(killed, after_each_write_of_a_fan_out, 120)
 {
-	if (!can_attach())
-		SKIP(return, "ptrace is not allowed here");
+	NEED_PTRACE();
 	EXPECT_GT(kill_everywhere(self->group, "b c", true), 20);
 }
 
@@ -231,7 +212,6 @@ static void kill_routers(struct npuq_queue *watched, const struct npuq_route *co
 		}
 		sleep_ns(next_random(&seed) % (2 * MS));
 		kill_child(routers[i % 2]);
-		close(routers[i % 2].socket);
 		routers[i % 2] = fork_router(own[i % 2]);
 	}
 }
@@ -299,7 +279,6 @@ TEST_F_TIMEOUT(killed, binder_leaves_old_routes_or_new_and_the_router_follows, 1
 		hear(binder);
 		sleep_ns(next_random(&seed) % (4 * MS));
 		kill_child(binder);
-		close(binder.socket);
 		names = route_names(self->group, NULL, NULL);
 		if (!*names)
 			must(npuq_route_bind(self->group, ROUTE("x", "y z")));

@@ -7,6 +7,7 @@
 
 #include <kselftest_harness.h>
 
+#include "step_helpers.h"
 #include "trigger_helpers.h"
 
 #define LONGEST time_allowed(500 * MS)
@@ -39,14 +40,6 @@ struct scene {
 /* How many calls of the scene have returned, where that decides what must remain. It is shared. */
 static volatile uint64_t *progress;
 
-static int stop_signal(struct child child)
-{
-	int status;
-
-	require(waitpid(child.pid, &status, 0) == child.pid && WIFSTOPPED(status));
-	return WSTOPSIG(status);
-}
-
 /* Returns with the victim stopped just before it acts. */
 static struct child start_victim(const struct scene *scene)
 {
@@ -74,32 +67,10 @@ static struct child start_victim(const struct scene *scene)
 	if (scene->prepare)
 		scene->prepare(&victim);
 	*progress = 0;
-	require(!ptrace(PTRACE_TRACEME, 0, NULL, NULL));
-	kill(getpid(), SIGSTOP);
+	begin_steps();
 	scene->act(&victim);
-	kill(getpid(), SIGSTOP);
-	abort();
+	end_steps();
 }
-
-/* Runs one instruction. False once the victim has finished. */
-static bool step(struct child child)
-{
-	require(!ptrace(PTRACE_SINGLESTEP, child.pid, NULL, NULL));
-	return stop_signal(child) == SIGTRAP;
-}
-
-static bool can_trace(void)
-{
-	struct child child = fork_child();
-
-	if (!child.pid)
-		_exit(!!ptrace(PTRACE_TRACEME, 0, NULL, NULL));
-	return !wait_child(child);
-}
-
-#define NEED_PTRACE()     \
-	if (!can_trace()) \
-	SKIP(return, "ptrace is not allowed here")
 
 /* What a kill left. */
 struct remains {
