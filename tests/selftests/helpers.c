@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <assert.h>
+#include <fcntl.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -46,6 +47,11 @@ const char *scratch_folder(void)
 	return folder;
 }
 
+const char *scratch_path(const char *name)
+{
+	return textf("%s/%s", scratch_folder(), name);
+}
+
 const char *sample_path(const char *name)
 {
 	const char *samples = getenv("NPUQ_SAMPLES");
@@ -63,6 +69,13 @@ static const char *read_and_close(int fd)
 		abort();
 	close(fd);
 	return text;
+}
+
+const char *text_of_file(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? "" : read_and_close(fd);
 }
 
 struct run_result run_program(const char *const *argv)

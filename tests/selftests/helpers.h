@@ -5,9 +5,16 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 /* An empty folder of this test's own, removed with the runner's $TMPDIR. */
 const char *scratch_folder(void);
+
+/* @name under the scratch folder. */
+const char *scratch_path(const char *name);
+
+/* The whole file, or "" if there is none. */
+const char *text_of_file(const char *path);
 
 /* Formats text that lasts until the test ends. */
 const char *textf(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -25,6 +32,8 @@ struct run_result {
 struct run_result run_program(const char *const *argv);
 
 #define run_npuq(...) run_program((const char *const[]){ "npuq", __VA_ARGS__, NULL })
+
+#define EXPECT_HAS(text, part) EXPECT_NE(NULL, strstr(text, part)) TH_LOG("%s", text)
 
 /* Whether $NPUQ_DEEP asks for more than the quick slice. */
 bool is_deep(void);

@@ -31,12 +31,12 @@ static const char *three_ops(void)
 
 static const char *output_path(void)
 {
-	return textf("%s/out.dbg", scratch_folder());
+	return scratch_path("out.dbg");
 }
 
 TEST(printed_json_builds_the_same_bytes)
 {
-	const char *path = textf("%s/random.json", scratch_folder());
+	const char *path = scratch_path("random.json");
 
 	catch_warnings();
 	for (uint64_t seed = 0; seed < 40; seed++) {
@@ -239,7 +239,7 @@ TEST(a_failed_build_leaves_the_folder_as_it_was)
 
 	EXPECT_EQ(1, run_npuq("dbg", "build", bad, "-o", output_path()).status);
 	EXPECT_EQ(1, run_npuq("dbg", "build", bad, "-o", old).status);
-	EXPECT_STREQ("old", run_program((const char *[]){ "cat", old, NULL }).out);
+	EXPECT_STREQ("old", text_of_file(old));
 	EXPECT_STREQ("model.json\nold.dbg\n",
 		     run_program((const char *[]){ "ls", "-A", scratch_folder(), NULL }).out);
 }

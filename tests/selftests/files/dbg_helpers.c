@@ -151,7 +151,7 @@ const char *shape_string(struct npuq_ints shape)
 
 const char *scratch_file(const char *name, const void *data, size_t size)
 {
-	const char *path = textf("%s/%s", scratch_folder(), name);
+	const char *path = scratch_path(name);
 
 	must(npuq_file_save(path, NPUQ_FILE_REPLACE, data, size));
 	return path;

@@ -6,11 +6,6 @@
 
 #define MAX_ROW 64
 
-const char *scratch_path(const char *name)
-{
-	return textf("%s/%s", scratch_folder(), name);
-}
-
 struct npuq_dump_tensor float_row(enum npuq_dump_role role, const float *values, size_t count)
 {
 	static int64_t lengths[MAX_ROW + 1];
@@ -51,16 +46,4 @@ const char *save_tensors(const char *folder, const char *op_name,
 					.tensor_count = count };
 
 	return save_dump(folder, NPUQ_DUMP_NAME_DATA, &dump);
-}
-
-const char *text_of_file(const char *path)
-{
-	struct npuq_bytes bytes;
-	const char *text;
-
-	if (npuq_file_map(path, &bytes))
-		return "";
-	text = textf("%.*s", (int)bytes.size, bytes.data);
-	npuq_file_unmap(&bytes);
-	return text;
 }

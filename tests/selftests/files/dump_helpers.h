@@ -3,16 +3,11 @@
 #ifndef NPUQ_SELFTESTS_DUMP_HELPERS_H
 #define NPUQ_SELFTESTS_DUMP_HELPERS_H
 
-#include <string.h>
-
 #include <npuq.h>
 
 #include "helpers.h"
 
 #define DUMP_TIME 1700000000000000
-
-/* @name under the scratch folder. */
-const char *scratch_path(const char *name);
 
 /* A row of floats, which must outlast it. */
 struct npuq_dump_tensor float_row(enum npuq_dump_role role, const float *values, size_t count);
@@ -35,10 +30,5 @@ const char *save_tensors(const char *folder, const char *op_name,
 	save_tensors(folder, op_name, (const struct npuq_dump_tensor[]){ __VA_ARGS__ }, \
 		     sizeof((const struct npuq_dump_tensor[]){ __VA_ARGS__ }) /         \
 			     sizeof(struct npuq_dump_tensor))
-
-/* The whole file, or "" if there is none. */
-const char *text_of_file(const char *path);
-
-#define EXPECT_HAS(text, part) EXPECT_NE(NULL, strstr(text, part)) TH_LOG("%s", text)
 
 #endif

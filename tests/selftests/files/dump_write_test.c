@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-#include <dirent.h>
-#include <errno.h>
+/* Writing one dump: its bytes, its name, and what a failure leaves. */
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <kselftest_harness.h>
-#include <npuq.h>
 
-#include "helpers.h"
+#include "group/group_helpers.h"
 
 static const uint16_t one_and_minus_two[] = { 0x3c00, 0xc000 };
 static const int64_t two = 2;
@@ -48,23 +46,9 @@ static const char *write_dump(enum npuq_dump_naming naming, const struct npuq_du
 	return name;
 }
 
-static struct npuq_bytes contents(const char *name)
-{
-	struct npuq_bytes bytes = {};
-
-	npuq_file_map(textf("%s/%s", scratch_folder(), name), &bytes);
-	return bytes;
-}
-
 static int count_files(void)
 {
-	DIR *folder = opendir(scratch_folder());
-	int count = -2;
-
-	while (readdir(folder))
-		count++;
-	closedir(folder);
-	return count;
+	return count_entries(scratch_folder()) - 2;
 }
 
 TEST(bytes_are_those_of_canns_writer)
@@ -73,8 +57,9 @@ TEST(bytes_are_those_of_canns_writer)
 		"\x23\0\0\0\0\0\0\0\x0a\x03\x32\x2e\x30\x10\x80\x80\xf9\xc0\xc1\xc4\x82\x03\x1a\x10"
 		"\x08\x02\x10\x02\x1a\x03\x0a\x01\x02\x30\x04\x3a\x03\x0a\x01\x02\x32\x01\x72"
 		"\0\x3c\0\xc0";
-	struct npuq_bytes file = contents(write_dump(NPUQ_DUMP_NAME_DATA, &relu));
+	struct npuq_bytes file;
 
+	ASSERT_EQ(0, npuq_file_map(scratch_path(write_dump(NPUQ_DUMP_NAME_DATA, &relu)), &file));
 	ASSERT_EQ(sizeof(expected) - 1, file.size);
 	EXPECT_EQ(0, memcmp(expected, file.data, file.size));
 }
@@ -107,19 +92,17 @@ TEST(an_operator_name_cannot_leave_the_folder)
 TEST(a_long_name_is_hashed_and_listed)
 {
 	struct npuq_dump dump = relu;
-	struct npuq_bytes mapping;
 
 	dump.op_name = textf("%0300d", 0);
 	/* The number is what libstdc++ gives for this name. */
 	EXPECT_STREQ("7803354443676243671", write_dump(NPUQ_DUMP_NAME_EXCEPTION, &dump));
-	mapping = contents("mapping.csv");
 	EXPECT_STREQ(textf("7803354443676243671,Relu.%s.7.20231114221320000\n", dump.op_name),
-		     textf("%.*s", (int)mapping.size, mapping.data));
+		     text_of_file(scratch_path("mapping.csv")));
 }
 
 TEST(new_folders_and_files_are_private)
 {
-	const char *folder = textf("%s/a/b", scratch_folder());
+	const char *folder = scratch_path("a/b");
 	struct stat status;
 	char *path;
 

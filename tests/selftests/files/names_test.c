@@ -4,7 +4,6 @@
 
 #include "group/group_helpers.h"
 
-#define COUNT(array) (sizeof(array) / sizeof(*(array)))
 #define TWIN_ID 921467985017236352ULL
 #define TWIN_LENGTH 128
 
@@ -64,7 +63,7 @@ static const char *dictionary_of(struct npuq_names *names)
 
 static int load(const char *dictionary, struct npuq_names **out)
 {
-	const char *path = textf("%s/dictionary", scratch_folder());
+	const char *path = scratch_path("dictionary");
 
 	must(npuq_file_save(path, NPUQ_FILE_REPLACE, dictionary, strlen(dictionary)));
 	return npuq_names_load(path, out);
@@ -98,7 +97,7 @@ TEST(ids_are_those_of_cann)
 		{ NULL, UINT64_MAX },
 	};
 
-	for (size_t i = 0; i < COUNT(vectors); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(vectors); i++)
 		EXPECT_EQ(vectors[i].id, npuq_name_id(text(vectors[i].name)));
 }
 
@@ -148,13 +147,13 @@ TEST_F(names, a_node_that_clears_memory_is_tied_to_its_owner)
 		/* CANN makes this one's origin "my". */
 		{ "my_MemSetter", NULL, NPUQ_NO_OP },
 	};
-	struct npuq_node_text nodes[COUNT(table)] = {};
-	struct npuq_node_names rows[COUNT(table)];
+	struct npuq_node_text nodes[ARRAY_SIZE(table)] = {};
+	struct npuq_node_names rows[ARRAY_SIZE(table)];
 
-	for (size_t i = 0; i < COUNT(table); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
 		nodes[i].name = text(table[i].name);
-	ASSERT_EQ(0, npuq_names_intern_nodes(self->names, nodes, COUNT(table), rows));
-	for (size_t i = 0; i < COUNT(table); i++) {
+	ASSERT_EQ(0, npuq_names_intern_nodes(self->names, nodes, ARRAY_SIZE(table), rows));
+	for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
 		EXPECT_STREQ(table[i].origin ?: "(none)",
 			     rows[i].origin ? rows[i].origin->text.data : "(none)");
 		EXPECT_EQ(table[i].owner, rows[i].owner);
@@ -178,7 +177,7 @@ TEST_F(names, nodes_fill_the_dictionary_in_canns_order)
 
 TEST_F(names, a_model_gives_its_operators)
 {
-	const char *path = textf("%s/net.dbg", scratch_folder());
+	const char *path = scratch_path("net.dbg");
 	struct npuq_dbg_builder *builder;
 	struct npuq_node_names rows[2];
 	struct npuq_dbg *dbg;
@@ -203,12 +202,12 @@ TEST_F(names, any_name_survives_the_dictionary)
 		NPUQ_TEXT("\\x41"), NPUQ_TEXT("nul\0\xff"),	   NPUQ_TEXT("\"\xc3\xa9\""),
 	};
 
-	for (size_t i = 0; i < COUNT(names); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		intern(self->names, names[i]);
-	EXPECT_NE(NULL, strstr(dictionary_of(self->names), ":a:b c\n"));
-	EXPECT_NE(NULL, strstr(dictionary_of(self->names), ":\\x20edges\\x20\n"));
+	EXPECT_HAS(dictionary_of(self->names), ":a:b c\n");
+	EXPECT_HAS(dictionary_of(self->names), ":\\x20edges\\x20\n");
 	ASSERT_EQ(0, load(dictionary_of(self->names), &self->loaded));
-	for (size_t i = 0; i < COUNT(names); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		EXPECT_EQ(i, intern(self->loaded, names[i])->index);
 }
 
@@ -225,9 +224,9 @@ TEST_F(names, a_bad_line_is_named)
 	const char *const lines[] = { "no colon", "x:name", "18446744073709551616:big",
 				      "5:", "2:a" };
 
-	for (size_t i = 0; i < COUNT(lines); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(lines); i++) {
 		EXPECT_EQ(-EBADMSG, load(textf("1:a\n%s\n", lines[i]), &self->loaded));
-		EXPECT_NE(NULL, strstr(npuq_last_error(), "dictionary: line 2: "));
+		EXPECT_HAS(npuq_last_error(), "dictionary: line 2: ");
 	}
 }
 

@@ -23,13 +23,13 @@ FIXTURE(command)
 
 static const char *tmux_socket(void)
 {
-	return textf("%s/tmux", scratch_folder());
+	return scratch_path("tmux");
 }
 
 FIXTURE_SETUP(command)
 {
 	self->group = create_group(MIB);
-	self->out = textf("%s/trace.json", scratch_folder());
+	self->out = scratch_path("trace.json");
 }
 
 FIXTURE_TEARDOWN(command)
@@ -82,8 +82,8 @@ TEST_F(command, trace_writes_its_file_on_a_signal)
 		require(freopen("/dev/null", "w", stdout));
 		_exit(execlp("npuq", "npuq", "trace", "-o", self->out, NULL));
 	}
-	AWAIT(status_of(self->group).tracer);
-	EXPECT_NE(NULL, strstr(run_npuq("trace", "-o", self->out).err, "is tracing group"));
+	wait_until(status_of(self->group).tracer);
+	EXPECT_HAS(run_npuq("trace", "-o", self->out).err, "is tracing group");
 	send_number(self->group, queue, 0);
 	kill(child.pid, SIGINT);
 	EXPECT_EQ(0, wait_child(child));
@@ -98,7 +98,7 @@ TEST_F(command, trace_ends_by_itself_and_reports_failures)
 	EXPECT_EQ(1, run_npuq("trace", "-o", self->out, "--", "no-such-program").status);
 	EXPECT_EQ(0, run_npuq("trace", "show", self->out).status);
 	/* These would run for ever if they started. */
-	EXPECT_EQ(1, run_npuq("trace", "-o", textf("%s/no/folder", scratch_folder())).status);
+	EXPECT_EQ(1, run_npuq("trace", "-o", scratch_path("no/folder")).status);
 	EXPECT_EQ(1, run_npuq("trace", "-o", self->out, "-g", unique_group_name()).status);
 	EXPECT_EQ(2, run_npuq("trace", "merge").status);
 }

@@ -69,7 +69,7 @@ TEST(version_1_reads_and_comes_out_unchanged)
 	EXPECT_EQ(3, event_number(item(shown.out, "recordings", 0), "spans"));
 	EXPECT_EQ(1, event_number(item(shown.out, "recordings", 0), "triggers"));
 	EXPECT_EQ(5, event_number(item(shown.out, "recordings", 0), "lost"));
-	EXPECT_NE(NULL, strstr(shown.err, "5 spans were lost"));
+	EXPECT_HAS(shown.err, "5 spans were lost");
 }
 
 TEST(a_reformatted_or_extended_file_reads_the_same)
@@ -102,15 +102,13 @@ TEST(percentiles_are_by_nearest_rank_of_the_spans_that_succeeded)
 	EXPECT_EQ(5050000, event_number(times, "total_ns"));
 	EXPECT_EQ(50000, event_number(times, "p50_ns"));
 	EXPECT_EQ(99000, event_number(times, "p99_ns"));
-	EXPECT_NE(
-		NULL,
-		strstr(run_npuq("trace", "show", path).out,
-		       "100  5.05 ms  50.5 us  50.0 us  90.0 us  99.0 us   100 us  Add, T, in m"));
+	EXPECT_HAS(run_npuq("trace", "show", path).out,
+		   "100  5.05 ms  50.5 us  50.0 us  90.0 us  99.0 us   100 us  Add, T, in m");
 }
 
 TEST(spans_that_overlap_take_no_more_rows_than_are_busy_at_once)
 {
-	const char *events = "", *merged = textf("%s/merged.json", scratch_folder());
+	const char *events = "", *merged = scratch_path("merged.json");
 	int busy[1100] = {}, most = 0;
 	int64_t last = 0;
 	uint64_t seed = 1;
@@ -141,7 +139,7 @@ TEST(merging_corrects_clocks_that_contradict_the_messages)
 	const char *b = save(document(97 * SECOND, textf("%s%s", channel_span("enqueue", 1, 0, 2),
 							 channel_span("transfer", 2, 10, 22))));
 	const char *c = save(document(500 * SECOND, channel_span("enqueue", 2, 0, 2)));
-	const char *merged = textf("%s/merged.json", scratch_folder());
+	const char *merged = scratch_path("merged.json");
 	const char *summary = run_npuq("trace", "merge", "--json", "-o", merged, a, c, b).out;
 	json_t *events = read_trace(merged);
 
@@ -195,10 +193,9 @@ TEST(damage_is_named_with_its_line)
 		{ "\"ns\"}", "\"ns\"}{}", "text follows the trace" },
 	};
 
-	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		EXPECT_EQ(-EBADMSG, load(replace(every_kind(), cases[i][0], cases[i][1])));
-		EXPECT_NE(NULL, strstr(npuq_last_error(), cases[i][2]))
-		TH_LOG("%s", npuq_last_error());
+		EXPECT_HAS(npuq_last_error(), cases[i][2]);
 	}
 	EXPECT_EQ(-EPROTONOSUPPORT, load(replace(every_kind(), "\"version\":1", "\"version\":2")));
 }

@@ -98,8 +98,4 @@ struct child start_consumer(const struct host *host, uint64_t count, volatile ui
 /* The text of a file, which lasts until the test ends. */
 const char *text_of(const char *path);
 
-#define wait_until(condition)                                                     \
-	for (int64_t deadline_ = now_ns() + PATIENCE; !(condition); sleep_ns(MS)) \
-	require(now_ns() < deadline_ && "the wait for " #condition)
-
 #endif

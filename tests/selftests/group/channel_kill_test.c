@@ -26,8 +26,8 @@ FIXTURE_SETUP(command)
 	}
 	self->from = new_host(8 * MIB, .depth = 32);
 	self->to = new_host(8 * MIB, .depth = 24);
-	self->sender_log = textf("%s/sender", scratch_folder());
-	self->receiver_log = textf("%s/receiver", scratch_folder());
+	self->sender_log = scratch_path("sender");
+	self->receiver_log = scratch_path("receiver");
 	self->receiver = start_channel(&self->to, NPUQ_RECEIVER, variant->transport,
 				       url_for(variant->transport, "127.0.0.1", 0),
 				       self->receiver_log, NULL);
@@ -50,7 +50,7 @@ static int terminate(struct child child)
 
 TEST_F(command, carries_files_from_send_to_recv)
 {
-	const char *in = textf("%s/in", scratch_folder()), *out = textf("%s/out", scratch_folder());
+	const char *in = scratch_path("in"), *out = scratch_path("out");
 	json_t *report;
 
 	must(npuq_file_save(in, 0, "hello", 5));
@@ -63,8 +63,7 @@ TEST_F(command, carries_files_from_send_to_recv)
 	EXPECT_STREQ("hello", text_of(textf("%s/000000000002.bin", out)));
 	EXPECT_EQ(0, terminate(self->sender));
 	EXPECT_EQ(0, terminate(self->receiver));
-	EXPECT_NE(NULL,
-		  strstr(text_of(self->receiver_log), "2 messages delivered, 0 in the queue"));
+	EXPECT_HAS(text_of(self->receiver_log), "2 messages delivered, 0 in the queue");
 	report = json_loads(strchr(text_of(self->sender_log), '{'), JSON_DISABLE_EOF_CHECK, NULL);
 	EXPECT_EQ(2, json_integer_value(json_object_get(report, "completed")));
 	EXPECT_EQ(10, json_integer_value(json_object_get(report, "bytes")));
@@ -76,7 +75,7 @@ TEST_F(command, a_refused_sender_fails_and_says_why)
 	self->sender = start_channel(&self->from, NPUQ_SENDER, variant->transport, self->url,
 				     self->sender_log, (const char *[]){ "--tag=3", NULL });
 	EXPECT_EQ(1, wait_child(self->sender));
-	EXPECT_NE(NULL, strstr(text_of(self->sender_log), "wrong tag"));
+	EXPECT_HAS(text_of(self->sender_log), "wrong tag");
 	EXPECT_NE(NULL, strstr(text_of(self->sender_log), ": refused; 0 messages delivered"));
 	EXPECT_EQ(0, terminate(self->receiver));
 }

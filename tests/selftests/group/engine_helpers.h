@@ -3,8 +3,6 @@
 #ifndef NPUQ_SELFTESTS_ENGINE_HELPERS_H
 #define NPUQ_SELFTESTS_ENGINE_HELPERS_H
 
-#include <string.h>
-
 #include "config_helpers.h"
 #include "group_helpers.h"
 
@@ -14,8 +12,6 @@
 
 #define TO_OUT "'dump_path': 'out', "
 #define EVERYTHING TO_OUT "'dump_list': [{}]"
-
-#define EXPECT_HAS(text, part) EXPECT_NE(NULL, strstr(text, part)) TH_LOG("%s", text)
 
 /* Tests start in an empty folder without settings, with a group and no run yet. */
 #define ENGINE_FIXTURE(name)                          \

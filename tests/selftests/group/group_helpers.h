@@ -133,4 +133,8 @@ int64_t now_ns(void);
 void sleep_ns(int64_t ns);
 bool polls_readable(int fd, int timeout_ms);
 
+#define wait_until(condition)                                                     \
+	for (int64_t deadline_ = now_ns() + PATIENCE; !(condition); sleep_ns(MS)) \
+	require(now_ns() < deadline_ && "the wait for " #condition)
+
 #endif

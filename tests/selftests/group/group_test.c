@@ -6,7 +6,6 @@
 
 #include <kselftest_harness.h>
 
-#include "files/dump_helpers.h"
 #include "group_helpers.h"
 
 #define MAX_MEMBERS 255

@@ -499,7 +499,7 @@ STEPPED(a_member_stopped_with_the_lock_holds_up_only_the_allocator)
 	NEED_PTRACE();
 	victim = stop_with_the_lock(self->group);
 	ASSERT_EQ(-ENOLCK, npuq_mbuf_alloc(self->group, MIB / 4, 0, &mbuf));
-	EXPECT_NE(NULL, strstr(npuq_last_error(), textf("pid %d is stopped", victim.pid)));
+	EXPECT_HAS(npuq_last_error(), textf("pid %d is stopped", victim.pid));
 	EXPECT_EQ(0, npuq_enqueue(queue, large, 0));
 	EXPECT_EQ(0, npuq_dequeue(queue, 0, &large));
 	EXPECT_EQ(0, npuq_mbuf_free_batch(&large, 1));

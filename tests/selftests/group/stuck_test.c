@@ -29,7 +29,7 @@ static const char *why(struct npuq_group *group)
 
 static const char *why_once(struct npuq_group *group, const char *part)
 {
-	AWAIT(strstr(why(group), part));
+	wait_until(strstr(why(group), part));
 	return why(group);
 }
 

@@ -14,7 +14,7 @@ struct npuq_tracer *start_tracer(struct npuq_group *group)
 
 const char *save_trace(struct npuq_tracer *tracer, const char *name)
 {
-	const char *path = textf("%s/%s", scratch_folder(), name);
+	const char *path = scratch_path(name);
 	FILE *file = fopen(path, "we");
 	struct npuq_trace *trace;
 

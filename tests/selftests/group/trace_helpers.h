@@ -42,8 +42,4 @@ struct npuq_run *open_named_ops(struct npuq_group *group, const char *const *nam
 struct npuq_op begin_named(struct npuq_run *run, const char *name);
 void run_named(struct npuq_run *run, const char *name);
 
-#define AWAIT(condition)                                                              \
-	for (int64_t deadline_ = now_ns() + PATIENCE; !(condition); sleep_ns(5 * MS)) \
-	require(now_ns() < deadline_ && "the wait for " #condition)
-
 #endif

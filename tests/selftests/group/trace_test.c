@@ -224,7 +224,7 @@ TEST_F(trace, names_stay_text_and_stay_distinct)
 		     event_text(event_named(events, twins[1], 0), "name_id"));
 	EXPECT_STREQ("x", event_text(event_named(events, "x_MemSet", 0), "owner"));
 	EXPECT_EQ(1, count_events(events, textf("%.3968s", longest)));
-	EXPECT_NE(NULL, strstr(run_npuq("trace", "show", path).out, "a\"b\\\\x0a\\x09"));
+	EXPECT_HAS(run_npuq("trace", "show", path).out, "a\"b\\\\x0a\\x09");
 }
 
 TEST_F(trace, spans_outlive_a_killed_process)
@@ -242,7 +242,7 @@ TEST_F(trace, spans_outlive_a_killed_process)
 	}
 	hear(child);
 	kill_child(child);
-	AWAIT(status_of(self->group).records_pending);
+	wait_until(status_of(self->group).records_pending);
 	events = events_of(tracer);
 	EXPECT_STREQ("ok", event_text(event_named(events, "first", 0), "outcome"));
 	EXPECT_STREQ("killed", event_text(event_named(events, "second", 0), "outcome"));
@@ -261,7 +261,7 @@ TEST_F(trace, shows_an_operator_that_hung_before_it_began)
 	EXPECT_STREQ("unfinished", event_text(event_named(events, "conv", 0), "outcome"));
 	tracer = start_tracer(self->group);
 	kill_child(child);
-	AWAIT(status_of(self->group).records_pending);
+	wait_until(status_of(self->group).records_pending);
 	events = events_of(tracer);
 	EXPECT_EQ(1, count_events(events, "conv"));
 	EXPECT_STREQ("killed", event_text(event_named(events, "conv", 0), "outcome"));
@@ -364,10 +364,10 @@ TEST_F(trace, a_group_has_one_tracer_until_that_dies)
 	struct npuq_tracer *tracer;
 
 	EXPECT_EQ(-EBUSY, npuq_tracer_start(self->group, NULL, &tracer));
-	EXPECT_NE(NULL, strstr(npuq_last_error(), textf("pid %d", child.pid)));
+	EXPECT_HAS(npuq_last_error(), textf("pid %d", child.pid));
 	pass_numbers(self->group, open_queue(self->group, "q"), 10);
 	kill_child(child);
-	AWAIT(!status_of(self->group).tracer);
+	wait_until(!status_of(self->group).tracer);
 	EXPECT_EQ(0, count_trace(start_tracer(self->group)).spans);
 }
 
@@ -379,7 +379,7 @@ TEST_F(trace, a_busy_member_finds_out_by_itself_that_the_tracer_is_dead)
 	kill_child(fork_tracer(false));
 	pass_numbers(self->group, queue, FLOOD / 2);
 	/* Any call that asks would clean up after the dead itself. */
-	AWAIT(!READ_ONCE(tracing->session));
+	wait_until(!READ_ONCE(tracing->session));
 }
 
 TEST_F(trace, a_tracer_fails_cleanly_once_its_group_is_closed)
@@ -417,9 +417,9 @@ TEST_F_TIMEOUT(trace, kills_at_random_leave_all_the_room, 120)
 		sleep_ns(next_random(&seed) % (2 * MS));
 		kill_child(round % 2 ? reader : writer);
 		kill_child(round % 2 ? writer : reader);
-		AWAIT(!status_of(self->group).tracer);
+		wait_until(!status_of(self->group).tracer);
 	}
-	AWAIT(status_of(self->group).members_died == 40);
+	wait_until(status_of(self->group).members_died == 40);
 	tracer = start_tracer(self->group);
 	pass_numbers(self->group, queue, FLOOD / 2);
 	/* The queue's name takes two places. */
@@ -472,7 +472,7 @@ TEST_F(trace, a_message_is_followed_across_a_channel)
 	receive_number(to.queue);
 	sent = save_trace(tracers[0], "sent.json");
 	came = save_trace(tracers[1], "came.json");
-	merged = textf("%s/merged.json", scratch_folder());
+	merged = scratch_path("merged.json");
 	ASSERT_EQ(0, run_npuq("trace", "merge", "-o", merged, sent, came).status);
 	events = read_trace(merged);
 	EXPECT_STREQ("enqueue q > channel-transfer q > channel-enqueue q > enqueue q > dequeue q",

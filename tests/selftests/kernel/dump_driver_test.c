@@ -8,6 +8,11 @@
 #include "group/engine_helpers.h"
 #include "tests/vm/test_driver.h"
 
+/* A guest must have it. */
+#define NEED_TEST_DRIVER()                                             \
+	if (!getenv("NPUQ_GUEST") && access(TEST_DRIVER_DEVICE, W_OK)) \
+	SKIP(return, "npuq_test_driver.ko is not loaded")
+
 ENGINE_FIXTURE(driver)
 
 static int interrupt(unsigned long command, struct test_driver_fault fault)
@@ -25,8 +30,7 @@ TEST_F(driver, a_flagged_operator_is_dumped_with_its_status)
 	struct npuq_op ops[3];
 	char *report;
 
-	if (access(TEST_DRIVER_DEVICE, W_OK))
-		SKIP(return, "no test driver");
+	NEED_TEST_DRIVER();
 	configure(TO_OUT "'dump_debug': 'on'");
 	self->run = open_net(self->group, OPTS(npuq_run_opts, .device = 5));
 	ASSERT_EQ(0, npuq_stream_register(self->group, 5, 0));
@@ -49,18 +53,15 @@ TEST_F(driver, a_flagged_operator_is_dumped_with_its_status)
 TEST_F(driver, a_detail_dump_has_the_drivers_own_bytes)
 {
 	const char *path = "out/extra-info/data-dump/0/Op.b.*";
-	int64_t deadline = now_ns() + PATIENCE;
 
-	if (access(TEST_DRIVER_DEVICE, W_OK))
-		SKIP(return, "no test driver");
+	NEED_TEST_DRIVER();
 	configure(TO_OUT "'dump_scene': 'aic_err_detail_dump'");
 	self->run = open_net(self->group, NULL);
 	ASSERT_EQ(0, npuq_stream_register(self->group, 0, 0));
 	begin_on(self->run, 1, NULL, NULL, TENSOR_SIZE);
 	ASSERT_EQ(0,
 		  interrupt(TEST_DRIVER_FAULT, (struct test_driver_fault){ 0, 0, 1, 7, 1, "AB" }));
-	while (!only_file(path) && now_ns() < deadline)
-		sleep_ns(MS);
+	wait_until(only_file(path));
 	EXPECT_HAS(dump_at(path)->dfx_message, "driver data: 12 bytes\n  41 42 00");
 }
 

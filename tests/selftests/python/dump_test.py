@@ -2,7 +2,6 @@
 """Operator brackets, and dumps as arrays."""
 import errno
 import json
-import os
 from pathlib import Path
 
 import numpy as np
@@ -67,7 +66,7 @@ def test_a_trigger_copies_a_whole_models_tensors(group, collect):
     assert "error code: 7" in dump.summary and "note: not a number" in dump.summary
 
 
-def test_layouts_are_restored_types_widened_and_gaps_shown(group, collect, tmp_path):
+def test_layouts_are_restored_types_widened_and_gaps_shown(group, command, collect, tmp_path):
     def port(dtype, layout, shape, size, original):
         return dict(dtype=dtype, format=layout, shape=shape, size=size, original_shape=original)
 
@@ -81,7 +80,7 @@ def test_layouts_are_restored_types_widened_and_gaps_shown(group, collect, tmp_p
     queue = group.queue("bare")
     for name, data in ("a", device.tobytes()), ("b", bytes.fromhex("c03f00c0")):
         (tmp_path / name).write_bytes(data)
-        assert os.spawnlp(os.P_WAIT, "npuq", "npuq", "send", "bare", tmp_path / name) == 0
+        command("send", "bare", tmp_path / name)
     with group.run(model).op("conv", [queue.recv(0), queue.recv(0)]) as op:
         op.trigger()
     path = collect()

@@ -5,7 +5,6 @@ import ctypes
 import errno
 import gc
 import multiprocessing
-import os
 import signal
 import sys
 import threading
@@ -249,21 +248,6 @@ def test_asyncio_waits_for_messages_room_and_memory(queue):
         asyncio.run(main(size))
 
 
-def test_a_forked_child_is_refused_the_parents_handles_and_opens_its_own(group, queue):
-    message = group.copy([1])
-    pid = os.fork()
-    if not pid:
-        try:
-            assert fails_with(errno.EBADF, queue.send, [2])
-            assert fails_with(errno.EBADF, lambda: message.array)
-            message.close()
-            npuq.Group().queue("q").send(3)
-        finally:
-            os._exit(0)
-    os.waitpid(pid, 0)
-    assert (queue.recv(0).array, message.array) == (3, [1])
-
-
 def in_forked_child(function):
     child = multiprocessing.get_context("fork").Process(target=function)
     child.start()
@@ -273,6 +257,19 @@ def in_forked_child(function):
 def succeeded(child):
     child.join()
     return child.exitcode == 0
+
+
+def test_a_forked_child_is_refused_the_parents_handles_and_opens_its_own(group, queue):
+    message = group.copy([1])
+
+    def work():
+        assert fails_with(errno.EBADF, queue.send, [2])
+        assert fails_with(errno.EBADF, lambda: message.array)
+        message.close()
+        npuq.Group().queue("q").send(3)
+
+    assert succeeded(in_forked_child(work))
+    assert (queue.recv(0).array, message.array) == (3, [1])
 
 
 def test_a_forked_child_has_its_own_copy_of_each_inherited_array(group):
