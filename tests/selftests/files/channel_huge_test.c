@@ -9,8 +9,8 @@
 
 static bool has_memory_for(size_t size)
 {
-	const char *available = strstr(text_of("/proc/meminfo"), "MemAvailable:");
-	const char *limit = text_of("/sys/fs/cgroup/memory.max");
+	const char *available = strstr(text_of_file("/proc/meminfo"), "MemAvailable:");
+	const char *limit = text_of_file("/sys/fs/cgroup/memory.max");
 	size_t allowed = strtoull(limit, NULL, 10) ?: SIZE_MAX;
 
 	return available && strtoull(strchr(available, ' '), NULL, 10) * KIB >= size &&

@@ -101,7 +101,7 @@ FIXTURE_TEARDOWN(network)
 {
 	for (int i = 0; i < HOSTS; i++)
 		if (!__test_passed(_metadata) && self->logs[i])
-			fputs(text_of(self->logs[i]), stderr);
+			fputs(text_of_file(self->logs[i]), stderr);
 	end_test();
 }
 
@@ -156,7 +156,7 @@ static bool is_all_accounted_for(cluster *self, const struct stream *stream)
 
 static bool has_logged(cluster *self, int index, const char *text)
 {
-	return strstr(text_of(self->logs[index]), text);
+	return strstr(text_of_file(self->logs[index]), text);
 }
 
 TEST_F(network, a_cut_link_is_noticed_and_loses_nothing)

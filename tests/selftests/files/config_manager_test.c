@@ -132,7 +132,7 @@ TEST_F(manager, a_refusal_changes_nothing)
 	EXPECT_EQ(-ENOTDIR, configure(DATA("acl.json/b")));
 	setenv("NPU_COLLECT_PATH", "collected", 1);
 	EXPECT_EQ(-EINVAL, configure(DATA("b")));
-	EXPECT_CONTAINS(npuq_last_error(), "NPU_COLLECT_PATH is set");
+	EXPECT_HAS(npuq_last_error(), "NPU_COLLECT_PATH is set");
 	EXPECT_STREQ("a", path_for(0));
 	EXPECT_STREQ("load(a) ", self->calls);
 	EXPECT_NE(0, access("b", F_OK));
@@ -160,7 +160,7 @@ TEST_F(manager, a_file_without_dump_settings_changes_nothing)
 	ASSERT_EQ(0, configure(DATA("a")));
 	ASSERT_EQ(0, configure(""));
 	EXPECT_STREQ("a", path_for(0));
-	EXPECT_CONTAINS(last_warning(), "so they go on");
+	EXPECT_HAS(last_warning(), "so they go on");
 }
 
 TEST_F(manager, later_options_win_for_their_own_session)
@@ -226,7 +226,7 @@ TEST_F(manager, the_first_exception_level_stays_until_off)
 	ASSERT_EQ(0, configure(DATA("a")));
 	ASSERT_EQ(0, configure(SCENE("brief")));
 	ASSERT_EQ(0, configure(SCENE("detail")));
-	EXPECT_CONTAINS(last_warning(), "stays brief");
+	EXPECT_HAS(last_warning(), "stays brief");
 	EXPECT_STREQ("brief mine", exceptions());
 	EXPECT_STREQ("a", path_for(0));
 	ASSERT_EQ(0, configure(OFF));
@@ -243,8 +243,8 @@ TEST_F(manager, variables_outrank_the_file_in_one_order)
 	setenv("ASCEND_DUMP_SCENE", "lite_exception", 1);
 	setenv("ASCEND_DUMP_PATH", "acl.json/unusable", 1);
 	EXPECT_STREQ("detail mine", exceptions());
-	EXPECT_CONTAINS(joined(in_force(0)->notes), "ASCEND_DUMP_SCENE: 'lite_exception' is not");
-	EXPECT_CONTAINS(joined(in_force(0)->notes), "ASCEND_DUMP_PATH: not used");
+	EXPECT_HAS(joined(in_force(0)->notes), "ASCEND_DUMP_SCENE: 'lite_exception' is not");
+	EXPECT_HAS(joined(in_force(0)->notes), "ASCEND_DUMP_PATH: not used");
 	setenv("ASCEND_WORK_PATH", "work", 1);
 	EXPECT_STREQ("detail work", exceptions());
 	setenv("ASCEND_DUMP_PATH", "dump", 1);

@@ -208,12 +208,11 @@ TEST(check_lists_the_selection_in_a_model)
 		"{'model_name': 'resnet', 'layer': ['y', 'q'], 'opname_blacklist': [{'name': 'f', 'pos': ['input1']}]}"));
 	result = run_npuq("config", "check", "acl.json", "--dbg", "resnet.dbg");
 	EXPECT_EQ(0, result.status);
-	EXPECT_CONTAINS(result.out, "net: 1 of 3 tasks selected\n");
-	EXPECT_CONTAINS(result.out, "f (T), without input1\n");
-	EXPECT_CONTAINS(result.out, "layer[1]: 'q' matches no operator\n");
-	EXPECT_CONTAINS(
-		run_npuq("config", "check", "acl.json", "--json", "--dbg", "resnet.dbg").out,
-		"\"name\": \"f\"");
+	EXPECT_HAS(result.out, "net: 1 of 3 tasks selected\n");
+	EXPECT_HAS(result.out, "f (T), without input1\n");
+	EXPECT_HAS(result.out, "layer[1]: 'q' matches no operator\n");
+	EXPECT_HAS(run_npuq("config", "check", "acl.json", "--json", "--dbg", "resnet.dbg").out,
+		   "\"name\": \"f\"");
 	EXPECT_EQ(1, run_npuq("config", "check", "acl.json", "--dbg", "absent").status);
 }
 

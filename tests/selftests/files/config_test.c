@@ -55,7 +55,7 @@ TEST_F(config, real_files_give_their_verdict_and_kind_and_nothing_is_created)
 		EXPECT_EQ(!strcmp(verdict, "refuse"), result.status)
 		TH_LOG("%s: %s", name, result.err);
 		if (!result.status)
-			EXPECT_CONTAINS(result.out, textf("\"kind\": \"%s\"", kind));
+			EXPECT_HAS(result.out, textf("\"kind\": \"%s\"", kind));
 	}
 	fclose(file);
 	EXPECT_GE(count, 39);
@@ -120,17 +120,17 @@ TEST_F(config, a_refusal_names_the_key_and_the_cause)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		ASSERT_EQ(-EINVAL, parse_settings(cases[i][0], &self->it))
 		TH_LOG("%s", cases[i][0]);
-		EXPECT_CONTAINS(npuq_last_error(), cases[i][1]);
+		EXPECT_HAS(npuq_last_error(), cases[i][1]);
 	}
 	EXPECT_EQ(-EINVAL, parse_settings(textf("'dump_path': '%0513d'", 0), &self->it));
-	EXPECT_CONTAINS(npuq_last_error(), "longer than 512");
+	EXPECT_HAS(npuq_last_error(), "longer than 512");
 	EXPECT_EQ(NULL, self->it);
 }
 
 TEST_F(config, a_path_meant_for_a_shell_is_noted)
 {
 	ASSERT_EQ(0, parse_settings("'dump_path': '~/out', 'dump_list': [{}]", &self->it));
-	EXPECT_CONTAINS(joined(self->it->notes), "~ and $ are not expanded");
+	EXPECT_HAS(joined(self->it->notes), "~ and $ are not expanded");
 }
 
 TEST_F(config, text_that_is_not_json_is_explained)
@@ -141,11 +141,11 @@ TEST_F(config, text_that_is_not_json_is_explained)
 	EXPECT_EQ(-EFBIG, npuq_dump_config_parse(spaces, too_much, &self->it));
 	free(spaces);
 	EXPECT_EQ(-EBADMSG, parse_settings(PATH, &self->it));
-	EXPECT_CONTAINS(npuq_last_error(), "a comma must not follow");
+	EXPECT_HAS(npuq_last_error(), "a comma must not follow");
 	EXPECT_EQ(-EBADMSG, parse_settings("\n// why\n", &self->it));
-	EXPECT_CONTAINS(npuq_last_error(), "line 2, column 1: not valid JSON: comments");
+	EXPECT_HAS(npuq_last_error(), "line 2, column 1: not valid JSON: comments");
 	EXPECT_EQ(-EBADMSG, npuq_dump_config_parse("\xff\xfe{\0}\0", 6, &self->it));
-	EXPECT_CONTAINS(npuq_last_error(), "UTF-16");
+	EXPECT_HAS(npuq_last_error(), "UTF-16");
 	EXPECT_EQ(-EINVAL, npuq_dump_config_parse("[]", 2, &self->it));
 	EXPECT_EQ(-ENOENT, npuq_dump_config_load("absent.json", &self->it));
 }
@@ -169,7 +169,7 @@ TEST_F(config, what_is_ignored_is_noted)
 
 		ASSERT_EQ(0, parse_settings(cases[i][0], &config))
 		TH_LOG("%s", npuq_last_error());
-		EXPECT_CONTAINS(joined(config->notes), cases[i][1]);
+		EXPECT_HAS(joined(config->notes), cases[i][1]);
 		npuq_dump_config_free(config);
 	}
 }
@@ -227,7 +227,7 @@ TEST_F(config, overflow_options_default_to_both_kinds)
 						   &self->it));
 	EXPECT_EQ(NPUQ_DUMP_OVERFLOW, self->it->kind);
 	EXPECT_EQ(3, self->it->overflow_mask);
-	EXPECT_CONTAINS(joined(self->it->notes), "ge.exec.dumpLayer: ignored");
+	EXPECT_HAS(joined(self->it->notes), "ge.exec.dumpLayer: ignored");
 }
 
 TEST_F(config, a_wrong_option_is_named)
@@ -242,7 +242,7 @@ TEST_F(config, a_wrong_option_is_named)
 	for (size_t i = 0; i < ARRAY_SIZE(wrong); i++) {
 		ASSERT_EQ(-EINVAL,
 			  npuq_dump_config_from_options(OPTIONS(DUMP_ON, wrong[i]), &self->it));
-		EXPECT_CONTAINS(npuq_last_error(), wrong[i].name);
+		EXPECT_HAS(npuq_last_error(), wrong[i].name);
 	}
 }
 
@@ -274,9 +274,9 @@ TEST_F(config, check_names_what_only_the_vendor_can_do)
 		save_acl_json(ALL "'dump_level': 'kernel', 'dump_kernel_data': 'printf,assert'"));
 
 	EXPECT_EQ(0, result.status);
-	EXPECT_CONTAINS(result.out, "CANN only    dump_level");
-	EXPECT_CONTAINS(result.out, "CANN only    dump_kernel_data");
-	EXPECT_CONTAINS(result.out, "none, at the kernel level");
+	EXPECT_HAS(result.out, "CANN only    dump_level");
+	EXPECT_HAS(result.out, "CANN only    dump_kernel_data");
+	EXPECT_HAS(result.out, "none, at the kernel level");
 }
 
 TEST_F(config, check_refuses_a_path_that_cannot_be_a_folder)
@@ -286,8 +286,8 @@ TEST_F(config, check_refuses_a_path_that_cannot_be_a_folder)
 			 save_acl_json("'dump_path': 'acl.json/x', 'dump_debug': 'on'"));
 
 	EXPECT_EQ(1, result.status);
-	EXPECT_CONTAINS(result.err, "acl.json: dump_path: ");
-	EXPECT_CONTAINS(result.err, "Not a directory");
+	EXPECT_HAS(result.err, "acl.json: dump_path: ");
+	EXPECT_HAS(result.err, "Not a directory");
 	EXPECT_EQ(2, run_npuq("config", "check").status);
 }
 
@@ -298,7 +298,7 @@ TEST_F(config, check_keeps_control_characters_off_the_terminal)
 		save_acl_json("'dump_path': 'a\\u001b[2J', 'dump_debug': 'on', '\\u001b': ''"));
 
 	EXPECT_EQ(0, result.status);
-	EXPECT_CONTAINS(result.out, "a\\x1b[2J");
+	EXPECT_HAS(result.out, "a\\x1b[2J");
 	EXPECT_EQ(NULL, strchr(result.err, '\x1b'));
 }
 

@@ -76,7 +76,7 @@ TEST(show_warns_when_json_leaves_something_out)
 		run_npuq("dbg", "show", "--json", scratch_file("in.dbg", padded, sizeof(padded)));
 
 	EXPECT_EQ(0, shown.status);
-	EXPECT_CONTAINS(shown.err, "warning: this JSON will not build the same bytes");
+	EXPECT_HAS(shown.err, "warning: this JSON will not build the same bytes");
 }
 
 TEST(a_graph_in_json_goes_through_the_generator)
@@ -119,7 +119,7 @@ TEST(json_as_people_type_it_reads_like_clean_json)
 			    "'shape': [4.0, ' 016']}]}]}\r\n";
 	const char *expected = run_npuq("dbg", "show", "--json", json_file(clean)).out;
 
-	EXPECT_CONTAINS(expected, "\"size\": 256");
+	EXPECT_HAS(expected, "\"size\": 256");
 	EXPECT_STREQ(expected, run_npuq("dbg", "show", "--json", json_file(typed)).out);
 }
 
@@ -154,12 +154,12 @@ TEST(json_errors_name_the_place_and_cause)
 			json_file(textf("{'name': 'm', 'operators': [%s]}", cases[i][0]));
 
 		EXPECT_EQ(-EINVAL, npuq_dbg_load(path, &dbg));
-		EXPECT_CONTAINS(npuq_last_error(), cases[i][1]);
+		EXPECT_HAS(npuq_last_error(), cases[i][1]);
 	}
 	EXPECT_EQ(-EINVAL, npuq_dbg_load(json_file("{'name': 'm', 'graphs': []}"), &dbg));
-	EXPECT_CONTAINS(npuq_last_error(), "both 'graphs' and 'tasks'");
+	EXPECT_HAS(npuq_last_error(), "both 'graphs' and 'tasks'");
 	EXPECT_EQ(-EBADMSG, npuq_dbg_load(json_file("{'name': 'm',\n}"), &dbg));
-	EXPECT_CONTAINS(npuq_last_error(), "model.json: line 2, column 1: not valid JSON");
+	EXPECT_HAS(npuq_last_error(), "model.json: line 2, column 1: not valid JSON");
 }
 
 TEST(foreign_files_are_named_for_what_they_are)
@@ -174,11 +174,11 @@ TEST(foreign_files_are_named_for_what_they_are)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		EXPECT_EQ(-EBADMSG, npuq_dbg_load(json_file(cases[i][0]), &dbg));
-		EXPECT_CONTAINS(npuq_last_error(), cases[i][1]);
+		EXPECT_HAS(npuq_last_error(), cases[i][1]);
 	}
 	EXPECT_EQ(-EBADMSG,
 		  npuq_dbg_load(scratch_file("cipher", "{\x81\0\x9c\xe2\1\2\3", 8), &dbg));
-	EXPECT_CONTAINS(npuq_last_error(), "or an encrypted one");
+	EXPECT_HAS(npuq_last_error(), "or an encrypted one");
 }
 
 TEST(show_lists_every_task_with_names_made_safe)
@@ -207,7 +207,7 @@ TEST(show_finds_an_operator_by_name_original_name_or_task)
 	EXPECT_STREQ(expected, run_npuq("dbg", "show", three_ops(), "--name", "fused").out);
 	EXPECT_STREQ(expected, run_npuq("dbg", "show", three_ops(), "--name", "conv").out);
 	EXPECT_STREQ(expected, run_npuq("dbg", "show", three_ops(), "-t", "1", "-s", "0").out);
-	EXPECT_CONTAINS(run_npuq("dbg", "show", three_ops(), "--task", "1").out, "type: Abs");
+	EXPECT_HAS(run_npuq("dbg", "show", three_ops(), "--task", "1").out, "type: Abs");
 }
 
 TEST(show_fails_when_nothing_matches)
@@ -216,7 +216,7 @@ TEST(show_fails_when_nothing_matches)
 
 	EXPECT_EQ(1, result.status);
 	EXPECT_STREQ("", result.out);
-	EXPECT_CONTAINS(result.err, "a device's ids are not the file's");
+	EXPECT_HAS(result.err, "a device's ids are not the file's");
 }
 
 TEST(show_ranks_operators_by_memory)
@@ -225,10 +225,9 @@ TEST(show_ranks_operators_by_memory)
 	const char *json = run_npuq("dbg", "show", three_ops(), "--top", "1", "--json").out;
 
 	ASSERT_NE(NULL, strstr(table, "fused"));
-	EXPECT_CONTAINS(strstr(table, "fused"),
-			"64          60           0           0           4");
+	EXPECT_HAS(strstr(table, "fused"), "64          60           0           0           4");
 	EXPECT_EQ(NULL, strstr(table, "cast"));
-	EXPECT_CONTAINS(json, "\"Conv2D\"");
+	EXPECT_HAS(json, "\"Conv2D\"");
 	EXPECT_EQ(NULL, strstr(json, "Abs"));
 }
 
@@ -248,11 +247,9 @@ TEST(build_replaces_neither_its_model_nor_a_special_file)
 {
 	const char *model = three_ops();
 
-	EXPECT_CONTAINS(run_npuq("dbg", "build", model, "-o", model).err,
-			"would replace the model");
+	EXPECT_HAS(run_npuq("dbg", "build", model, "-o", model).err, "would replace the model");
 	ASSERT_EQ(0, mkfifo(output_path(), 0600));
-	EXPECT_CONTAINS(run_npuq("dbg", "build", model, "-o", output_path()).err,
-			"not a regular file");
+	EXPECT_HAS(run_npuq("dbg", "build", model, "-o", output_path()).err, "not a regular file");
 }
 
 TEST(wrong_usage_exits_with_2)

@@ -177,9 +177,9 @@ TEST(a_failed_addition_fails_the_whole_build)
 	ASSERT_EQ(0, npuq_dbg_builder_create("demo", &builder));
 	EXPECT_EQ(-EINVAL, npuq_dbg_builder_add_kernel(builder, "a", "Abs", &unknown, 1, NULL, 0));
 	EXPECT_EQ(-EINVAL, npuq_dbg_builder_add_kernel(builder, "", "Abs", NULL, 0, NULL, 0));
-	EXPECT_CONTAINS(npuq_last_error(), "has no name");
+	EXPECT_HAS(npuq_last_error(), "has no name");
 	EXPECT_EQ(-EINVAL, npuq_dbg_builder_finish(builder, &dbg));
-	EXPECT_CONTAINS(npuq_last_error(), "operator 'a': input 0: dimension 0 is -1");
+	EXPECT_HAS(npuq_last_error(), "operator 'a': input 0: dimension 0 is -1");
 }
 
 TEST(refuses_to_grow_past_4_gib)
@@ -282,7 +282,7 @@ TEST(refuses_every_truncation)
 
 	for (size_t size = 0; size < whole.size; size++) {
 		ASSERT_EQ(-EBADMSG, try_open(whole.data, size));
-		EXPECT_CONTAINS(npuq_last_error(), "offset ");
+		EXPECT_HAS(npuq_last_error(), "offset ");
 	}
 	npuq_dbg_close(dbg);
 }
@@ -322,7 +322,7 @@ TEST(refuses_every_wrong_length_and_count)
 			add_to(&file, fields[i], change ?: INT32_MAX);
 			EXPECT_EQ(-EBADMSG, try_open(file.data, file.size))
 			TH_LOG("offset %#zx changed by %d", fields[i], change);
-			EXPECT_CONTAINS(npuq_last_error(), "offset ");
+			EXPECT_HAS(npuq_last_error(), "offset ");
 		}
 	}
 }
@@ -334,10 +334,10 @@ TEST(names_the_file_offset_and_cause)
 
 	add_to(&file, INPUT_LENGTH, 1);
 	EXPECT_EQ(-EBADMSG, npuq_dbg_open(scratch_file("bad.dbg", file.data, file.size), &dbg));
-	EXPECT_CONTAINS(npuq_last_error(),
-			"bad.dbg: offset 123: an input claims 33 bytes, but only 32 remain");
+	EXPECT_HAS(npuq_last_error(),
+		   "bad.dbg: offset 123: an input claims 33 bytes, but only 32 remain");
 	EXPECT_EQ(-EBADMSG, npuq_dbg_open(scratch_file("page", "<!DOCTYPE html>", 15), &dbg));
-	EXPECT_CONTAINS(npuq_last_error(), "page: offset 4: wrong magic");
+	EXPECT_HAS(npuq_last_error(), "page: offset 4: wrong magic");
 }
 
 TEST(bytes_that_change_after_opening_are_still_bounded)

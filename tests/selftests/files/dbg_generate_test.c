@@ -133,10 +133,10 @@ static const struct npuq_dbg_op *generate(test_model *self)
 	return op_at(self->dbg, 0);
 }
 
-#define EXPECT_REFUSAL(cause)                              \
-	do {                                               \
-		EXPECT_EQ(-EINVAL, try_generate(self));    \
-		EXPECT_CONTAINS(npuq_last_error(), cause); \
+#define EXPECT_REFUSAL(cause)                           \
+	do {                                            \
+		EXPECT_EQ(-EINVAL, try_generate(self)); \
+		EXPECT_HAS(npuq_last_error(), cause);   \
 	} while (0)
 
 /* Puts the sub-graphs in conv, after an empty name, and makes the innermost operator the task. */
@@ -182,7 +182,7 @@ TEST_F(model, warns_of_kernels_that_get_no_entry)
 	catch_warnings();
 	ASSERT_EQ(0, try_generate(self));
 	EXPECT_EQ(0, npuq_dbg_op_count(self->dbg));
-	EXPECT_CONTAINS(last_warning(), "1 of the model's tasks");
+	EXPECT_HAS(last_warning(), "1 of the model's tasks");
 }
 
 TEST_F(model, a_task_must_name_one_reachable_operator)
@@ -244,7 +244,7 @@ TEST_F(model, a_shared_name_means_the_last_node)
 	self->nodes[WEIGHT].name = self->sources[1].node = text("data");
 	catch_warnings();
 	EXPECT_EQ(NPUQ_ADDRESS_WEIGHT, generate(self)->inputs[0].address_type);
-	EXPECT_CONTAINS(last_warning(), "several operators are named 'data'");
+	EXPECT_HAS(last_warning(), "several operators are named 'data'");
 }
 
 TEST_F(model, inputs_are_followed_out_of_nested_subgraphs)

@@ -29,8 +29,4 @@ bool encodes_as(const struct npuq_dbg *dbg, struct npuq_bytes expected);
 void catch_warnings(void);
 const char *last_warning(void);
 
-#define EXPECT_CONTAINS(text, part)         \
-	EXPECT_NE(NULL, strstr(text, part)) \
-	TH_LOG("'%s' lacks '%s'", text, part)
-
 #endif

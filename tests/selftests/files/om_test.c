@@ -48,7 +48,7 @@ TEST(real_models_give_their_expected_files_or_refusals)
 		ret = npuq_dbg_load(model, &dbg);
 		if (!strcmp(count, "-")) {
 			EXPECT_EQ(strstr(name, "encrypted") ? -EBADMSG : -EOPNOTSUPP, ret);
-			EXPECT_CONTAINS(npuq_last_error(), ".om: offset ");
+			EXPECT_HAS(npuq_last_error(), ".om: offset ");
 			continue;
 		}
 		ASSERT_EQ(0, ret);
@@ -101,7 +101,7 @@ TEST(each_wrong_header_field_is_named)
 
 		om.data[cases[i].offset] = cases[i].value;
 		EXPECT_EQ(cases[i].error, load(om));
-		EXPECT_CONTAINS(npuq_last_error(), cases[i].cause);
+		EXPECT_HAS(npuq_last_error(), cases[i].cause);
 	}
 }
 
@@ -120,7 +120,7 @@ TEST(refuses_every_truncation_even_with_the_length_mended)
 
 	while (om.size--) {
 		ASSERT_EQ(-EBADMSG, load(om));
-		EXPECT_CONTAINS(npuq_last_error(), "model.om: offset ");
+		EXPECT_HAS(npuq_last_error(), "model.om: offset ");
 		put(om, 76, om.size - HEADER_SIZE, 4);
 		ASSERT_EQ(-EBADMSG, load(om));
 	}
@@ -146,7 +146,7 @@ TEST(each_kind_of_task_keeps_its_id_elsewhere)
 	EXPECT_STREQ("out", string_of(op_at(dbg, 1)->name));
 	EXPECT_STREQ("scope:x", string_of(op_at(dbg, 2)->name));
 	EXPECT_EQ(-EINVAL, load_with(.tasks = message(10, none)));
-	EXPECT_CONTAINS(npuq_last_error(), "no operator has id 0");
+	EXPECT_HAS(npuq_last_error(), "no operator has id 0");
 }
 
 TEST(operator_attributes_are_read)
@@ -302,11 +302,11 @@ TEST(refuses_codes_outside_the_dictionary)
 	blob model = dictionary();
 
 	EXPECT_EQ(-EBADMSG, load_with(model, .node = on_node("\0\3\2", a_number(0))));
-	EXPECT_CONTAINS(npuq_last_error(), "operator 'op': an attribute's name is not among");
+	EXPECT_HAS(npuq_last_error(), "operator 'op': an attribute's name is not among");
 	EXPECT_EQ(-EBADMSG, load_with(model, .input = on_tensor("\0\3", a_number(2))));
-	EXPECT_CONTAINS(npuq_last_error(), "string 2 of a dictionary of 2");
+	EXPECT_HAS(npuq_last_error(), "string 2 of a dictionary of 2");
 	EXPECT_EQ(-EBADMSG, load_with(join(model, on_model("attr_name_enum", a_list(1, none)))));
-	EXPECT_CONTAINS(npuq_last_error(), "0 names but 129 flags");
+	EXPECT_HAS(npuq_last_error(), "0 names but 129 flags");
 }
 
 TEST(a_damaged_byte_anywhere_is_survived)

@@ -86,7 +86,7 @@ TEST_F(calls, nothing_opens_without_a_key_or_plaintext)
 
 TEST_F(calls, a_key_may_be_saved_in_any_usual_way)
 {
-	char *key = (char *)text_of(endpoint_opts(TLS).key_file);
+	char *key = (char *)text_of_file(endpoint_opts(TLS).key_file);
 	const char *typed;
 
 	for (char *at = key; *at; at++)
@@ -126,7 +126,7 @@ TEST_F(calls, keygen_makes_a_new_private_key_each_time)
 	must(stat(path, &status));
 	EXPECT_EQ(0600, status.st_mode & 0777);
 	EXPECT_EQ(0, try_endpoint(self, OPTS(npuq_endpoint_opts, .key_file = path)));
-	EXPECT_STRNE(text_of(path), run_npuq("channel", "keygen").out);
+	EXPECT_STRNE(text_of_file(path), run_npuq("channel", "keygen").out);
 }
 
 TEST_F(calls, urls_are_checked)

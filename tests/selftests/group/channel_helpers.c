@@ -290,15 +290,3 @@ struct child start_consumer(const struct host *host, uint64_t count, volatile ui
 	npuq_group_close(own.group);
 	_exit(0);
 }
-
-const char *text_of(const char *path)
-{
-	static char text[1 << 16];
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t size = fd < 0 ? 0 : read(fd, text, sizeof(text) - 1);
-
-	require(size >= 0);
-	if (fd >= 0)
-		close(fd);
-	return textf("%.*s", (int)size, text);
-}

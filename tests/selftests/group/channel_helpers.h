@@ -95,7 +95,4 @@ struct child start_producer(const struct host *host, uint64_t count, int64_t pau
 /* A child that checks the series, counting in @received, which is shared memory. */
 struct child start_consumer(const struct host *host, uint64_t count, volatile uint64_t *received);
 
-/* The text of a file, which lasts until the test ends. */
-const char *text_of(const char *path);
-
 #endif

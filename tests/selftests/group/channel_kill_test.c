@@ -31,14 +31,15 @@ FIXTURE_SETUP(command)
 	self->receiver = start_channel(&self->to, NPUQ_RECEIVER, variant->transport,
 				       url_for(variant->transport, "127.0.0.1", 0),
 				       self->receiver_log, NULL);
-	wait_until(strchr(text = text_of(self->receiver_log), '\n'));
+	wait_until(strchr(text = text_of_file(self->receiver_log), '\n'));
 	self->url = url_for(variant->transport, "127.0.0.1", port_of(text));
 }
 
 FIXTURE_TEARDOWN(command)
 {
 	if (!__test_passed(_metadata) && self->url)
-		fprintf(stderr, "%s%s", text_of(self->sender_log), text_of(self->receiver_log));
+		fprintf(stderr, "%s%s", text_of_file(self->sender_log),
+			text_of(self->receiver_log));
 	end_test();
 }
 
@@ -60,11 +61,12 @@ TEST_F(command, carries_files_from_send_to_recv)
 	EXPECT_EQ(0, run_npuq("recv", "-g", self->to.name, "q", "--count=2", "--timeout=20s",
 			      "--out", out)
 			     .status);
-	EXPECT_STREQ("hello", text_of(textf("%s/000000000002.bin", out)));
+	EXPECT_STREQ("hello", text_of_file(textf("%s/000000000002.bin", out)));
 	EXPECT_EQ(0, terminate(self->sender));
 	EXPECT_EQ(0, terminate(self->receiver));
-	EXPECT_HAS(text_of(self->receiver_log), "2 messages delivered, 0 in the queue");
-	report = json_loads(strchr(text_of(self->sender_log), '{'), JSON_DISABLE_EOF_CHECK, NULL);
+	EXPECT_HAS(text_of_file(self->receiver_log), "2 messages delivered, 0 in the queue");
+	report = json_loads(strchr(text_of_file(self->sender_log), '{'), JSON_DISABLE_EOF_CHECK,
+			    NULL);
 	EXPECT_EQ(2, json_integer_value(json_object_get(report, "completed")));
 	EXPECT_EQ(10, json_integer_value(json_object_get(report, "bytes")));
 	json_decref(report);
@@ -75,8 +77,8 @@ TEST_F(command, a_refused_sender_fails_and_says_why)
 	self->sender = start_channel(&self->from, NPUQ_SENDER, variant->transport, self->url,
 				     self->sender_log, (const char *[]){ "--tag=3", NULL });
 	EXPECT_EQ(1, wait_child(self->sender));
-	EXPECT_HAS(text_of(self->sender_log), "wrong tag");
-	EXPECT_NE(NULL, strstr(text_of(self->sender_log), ": refused; 0 messages delivered"));
+	EXPECT_HAS(text_of_file(self->sender_log), "wrong tag");
+	EXPECT_NE(NULL, strstr(text_of_file(self->sender_log), ": refused; 0 messages delivered"));
 	EXPECT_EQ(0, terminate(self->receiver));
 }
 
@@ -106,8 +108,8 @@ TEST_F_TIMEOUT(command, kills_at_random_lose_and_repeat_nothing, 120)
 	wait_until(*received == stats_of(self->from.queue).enqueued);
 	wait_until(!stats_of(self->from.queue).length);
 	EXPECT_EQ(*received, stats_of(self->to.queue).enqueued);
-	EXPECT_EQ(NULL, strstr(text_of(self->sender_log), "in doubt"));
-	EXPECT_EQ(NULL, strstr(text_of(self->receiver_log), "in doubt"));
+	EXPECT_EQ(NULL, strstr(text_of_file(self->sender_log), "in doubt"));
+	EXPECT_EQ(NULL, strstr(text_of_file(self->receiver_log), "in doubt"));
 	kill_child(consumer);
 	kill_child(self->sender);
 	kill_child(self->receiver);

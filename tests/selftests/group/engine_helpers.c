@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <glob.h>
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "engine_helpers.h"
 
@@ -129,14 +130,8 @@ const struct npuq_dump *dump_at(const char *pattern)
 
 const char *contents_of(const char *path)
 {
-	struct npuq_bytes bytes;
-	const char *text;
-
-	require(path);
-	must(npuq_file_map(path, &bytes));
-	text = textf("%.*s", (int)bytes.size, (const char *)bytes.data);
-	npuq_file_unmap(&bytes);
-	return text;
+	require(path && !access(path, R_OK));
+	return text_of_file(path);
 }
 
 struct npuq_dump_counters flush_counters(void)

@@ -55,7 +55,7 @@ TEST_F(mbuf, a_full_group_fails_or_waits_as_asked)
 	struct npuq_mbuf *whole = patterned_mbuf(self->group, SIZE, 1), *mbuf = NULL;
 
 	EXPECT_EQ(-EAGAIN, npuq_mbuf_alloc(self->group, 1, 0, &mbuf));
-	EXPECT_CONTAINS(npuq_last_error(), "is full");
+	EXPECT_HAS(npuq_last_error(), "is full");
 	EXPECT_EQ(-ETIMEDOUT, npuq_mbuf_alloc(self->group, 1, MS, &mbuf));
 	EXPECT_EQ(-EAGAIN, npuq_mbuf_alloc_batch(self->group, 1, 0, &mbuf, 1));
 	EXPECT_EQ(NULL, mbuf);
@@ -239,7 +239,7 @@ TEST_F(mbuf, a_double_free_is_refused_and_logged)
 	npuq_mbuf_free(mbuf);
 	EXPECT_STREQ("", last_warning());
 	npuq_mbuf_free(mbuf);
-	EXPECT_CONTAINS(last_warning(), "freed already");
+	EXPECT_HAS(last_warning(), "freed already");
 	EXPECT_TRUE(is_refused(self->group, mbuf, -EALREADY));
 	EXPECT_EQ(MAX_MBUFS, count_fitting(self->group, 8));
 }
