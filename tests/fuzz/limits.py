@@ -15,6 +15,7 @@ BASE_MIB = 32
 CONFIG = ["config", "check"]
 MODEL = ["dbg", "show"]
 DUMP = ["dump", "show"]
+STATS = ["dump", "stats"]
 
 
 def varint(value):
@@ -60,6 +61,33 @@ def om(graph):
     return (header + struct.pack("<Q", len(table) + len(graph))).ljust(256, b"\0") + table + graph
 
 
+def dbg(count):
+    with open("model.json", "wb") as file:
+        file.write(operators(count))
+    subprocess.run(["npuq", "dbg", "build", "model.json", "-o", "model.dbg"], check=True,
+                   stdout=subprocess.DEVNULL)
+    with open("model.dbg", "rb") as file:
+        return file.read()
+
+
+def dbg_claiming(count, length):
+    return b"\0\0\0\0ZZZZ" + struct.pack("<II1sIII", 0, 1, b"m", 1, length, count)
+
+
+def legacy(size):
+    """One tensor of zeros, which are a hole in the file."""
+    tensor = b"\x2a" + varint(size)
+    start = field(1, b"1.0") + b"\x1a" + varint(len(tensor) + size) + tensor
+    return start, len(start) + size
+
+
+def statistics(lines, columns=7):
+    spare = "," * (columns - 7)
+    rows = (f"Input,{n},4,DT_FLOAT,ND,1,1{spare}\n" for n in range(lines - 1))
+    heading = f"Input/Output,Index,Data Size,Data Type,Format,Shape,Count{spare}\n"
+    return (heading + "".join(rows)).encode()
+
+
 def dump(header):
     return struct.pack("<Q", len(header)) + header
 
@@ -69,8 +97,10 @@ def npy(shape, fortran=False):
     return b"\x93NUMPY\1\0" + struct.pack("<H", len(text)) + text + bytes(4 << 9)
 
 
+os.chdir(os.environ["TMPDIR"])
 VERSION = field(1, b"2.0")
-# Name, command, contents, MiB allowed, and None for success or else a part of the refusal.
+# Name, command, contents or their start and size, MiB allowed, and None for success or else a part
+# of the refusal.
 CASES = [
     ("configuration of 10 MiB", CONFIG, layers(10 * MIB), 160, None),
     ("configuration past 10 MiB", CONFIG, layers(10 * MIB + 1), 16, "10 MiB"),
@@ -84,6 +114,16 @@ CASES = [
     ("JSON model with a circle of 100,000 sub-graphs", MODEL, subgraphs(100000), 256, "root"),
     (".om of a million empty nodes", MODEL, om(field(7, field(6, b"") * 1000000)), 256, "entries"),
     (".om that claims a field of 1 TiB", MODEL, om(b"\x3a" + varint(1 << 40)), 0, "offset"),
+    (".dbg of 200,000 operators", MODEL, dbg(200000), 96, None),
+    (".dbg that claims a record of 4 GiB", MODEL, dbg_claiming(1, 2**32 - 1), 0, "offset"),
+    (".dbg that claims 4 billion operators", MODEL, dbg_claiming(2**32 - 1, 4), 0, "offset"),
+    ("legacy dump of 2 GiB", DUMP, legacy(2047 * MIB), 2 * 2048 + 16, None),
+    ("legacy dump past 2 GiB", DUMP, legacy(2048 * MIB), 2049, "legacy"),
+    ("statistics of 65,536 lines", STATS, statistics(65536), 96, None),
+    ("statistics of 65,537 lines", STATS, statistics(65537), 16, "lines"),
+    ("statistics of 32 columns", STATS, statistics(2, 32), 0, None),
+    ("statistics of 33 columns", STATS, statistics(2, 33), 0, "columns"),
+    ("statistics past 16 MiB", STATS, statistics(2).ljust(16 * MIB + 1), 17, "16 MiB"),
     ("dump header of 16 MiB", DUMP, dump(VERSION + field(6, b"x" * (16 * MIB - 10))), 96, None),
     ("dump header past 16 MiB", DUMP, dump(VERSION + field(6, b"x" * 16 * MIB)), 17, "limit"),
     ("dump header of 8 million empty tensors", DUMP,
@@ -101,7 +141,9 @@ def holds(command, contents, mib, refusal):
         resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS,) * 2)
 
     with open("input", "wb") as file:
-        file.write(contents)
+        start, size = contents if isinstance(contents, tuple) else (contents, len(contents))
+        file.write(start)
+        file.truncate(size)
     result = subprocess.run(["npuq", *command, "input"], preexec_fn=cap, text=True,
                             stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=False)
     if result.returncode == (0 if refusal is None else 1) and (refusal or "") in result.stderr:
@@ -110,7 +152,6 @@ def holds(command, contents, mib, refusal):
     return False
 
 
-os.chdir(os.environ["TMPDIR"])
 print(f"1..{len(CASES)}")
 verdicts = []
 for name, *case in CASES:
