@@ -185,6 +185,28 @@ static const struct bench_row guest_rows[] = {
 		.data = &(const struct job){ STREAM, HUGE_SIZE, .whole = true },
 		.contenders = { RIVAL(npuq), RIVAL(socket), ASIDE(ioctl), ASIDE(uring) },
 	},
+	{
+		.name = "mixed",
+		.title = "64 bytes to 64 KiB, written and read",
+		.unit = "M/s",
+		.data = &(const struct job){ STREAM, MIXED_SIZE, .whole = true, .mixed = true },
+		.contenders = { RIVAL(npuq), ASIDE(ioctl), ASIDE(uring) },
+	},
+	{
+		.name = "crowd",
+		.title = "4 producers and 4 consumers of 64-byte messages",
+		.unit = "M/s",
+		.data = &(const struct job){ CROWD, SMALL_SIZE },
+		.contenders = { RIVAL(npuq), RIVAL(socket), ASIDE(ioctl), ASIDE(uring) },
+	},
+	{
+		.name = "p99",
+		.title = "one-way time, blocking calls, p99",
+		.unit = "ns",
+		.lower_is_better = true,
+		.data = &(const struct job){ TAIL, SMALL_SIZE, .quantile = 0.99 },
+		.contenders = { RIVAL(npuq), RIVAL(socket), ASIDE(ioctl), ASIDE(uring) },
+	},
 };
 
 int main(int argc, char **argv)

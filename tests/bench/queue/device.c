@@ -98,7 +98,7 @@ INLINE void send_mbuf(const struct job *job, uint64_t number)
 
 	if (!filled) {
 		for (unsigned int i = 0; i < send_batch; i++)
-			mbufs[i].size = job->size;
+			mbufs[i].size = size_of(job, number + i);
 		call_for_all(NPUQ_IOCTL_MBUF_ALLOC, NULL, mbufs, send_batch);
 	}
 	write_payload(job, memory + mbufs[filled++].data, number);
@@ -153,7 +153,7 @@ static double run(const struct job *job, enum side side, unsigned int batch)
 	outgoing = open_link(side, true);
 	incoming = open_link(!side, false);
 	meet();
-	if (side == CLIENT)
+	if (side == CLIENT && !own_pair())
 		must_ioctl(NPUQ_IOCTL_GROUP_REMOVE, &(struct npuq_ioc_group_remove){ GROUP });
 	/* The server sends only a lone reply. */
 	send_batch = side == CLIENT ? batch : 1;

@@ -59,7 +59,7 @@ static void join(enum side side, uint32_t depth)
 	must(npuq_queue_open(group, names[side], &opts, &outgoing));
 	must(npuq_queue_open(group, names[!side], &opts, &incoming));
 	meet();
-	if (in_guest() && side == CLIENT)
+	if (in_guest() && side == CLIENT && !own_pair())
 		must(npuq_group_remove("bench"));
 }
 
