@@ -94,7 +94,10 @@ NPUQ_API int npuq_channel_open(struct npuq_endpoint *endpoint, enum npuq_channel
 			       const char *queue, const char *url,
 			       const struct npuq_channel_opts *opts, struct npuq_channel **out);
 
-/* Stops the channel and frees it. @channel may be null. */
+/*
+ * Stops the channel and frees it. What the receiver has not acknowledged stays in the sender's
+ * queue, for the next channel. @channel may be null.
+ */
 NPUQ_API void npuq_channel_close(struct npuq_channel *channel);
 
 /* The URL, with the port that a receiver got. It lasts as long as the channel. */

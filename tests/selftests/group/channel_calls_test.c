@@ -224,24 +224,40 @@ TEST_F(calls, blocking_calls_stream_more_than_either_group_holds)
 	EXPECT_EQ(0, wait_child(child));
 }
 
-TEST_F(calls, a_burst_of_sends_arrives_with_no_further_call)
+#define BURST 100
+
+static void send_burst(pair *self)
 {
-	struct npuq_mbuf *mbufs[100];
+	struct npuq_mbuf *mbufs[BURST];
 
 	self->from = new_host(MIB);
 	self->to = new_host(MIB);
 	link_plainly(self);
-	for (uint64_t round = 0; round < 2; round++) {
-		for (uint64_t i = 0; i < 100; i++)
-			mbufs[i] = numbered_mbuf(self->from.group, i);
-		for (uint64_t i = 0; i < 100; i++)
-			must(npuq_channel_send(self->from.channel, mbufs[i], 0));
-		if (round)
-			close_end(&self->from);
-		run_until(&self->to, NULL, stats_of(self->to.queue).length == 100);
-		for (uint64_t i = 0; i < 100; i++)
-			ASSERT_EQ(i, receive_number(self->to.queue));
-	}
+	for (uint64_t i = 0; i < BURST; i++)
+		mbufs[i] = numbered_mbuf(self->from.group, i);
+	for (uint64_t i = 0; i < BURST; i++)
+		must(npuq_channel_send(self->from.channel, mbufs[i], 0));
+}
+
+TEST_F(calls, a_burst_of_sends_arrives_with_no_further_call)
+{
+	send_burst(self);
+	run_until(&self->to, NULL, stats_of(self->to.queue).length == BURST);
+	for (uint64_t i = 0; i < BURST; i++)
+		ASSERT_EQ(i, receive_number(self->to.queue));
+}
+
+/* TCP drops what a closed socket has not sent, as soon as the receiver answers. */
+TEST_F(calls, a_burst_that_a_close_cuts_short_is_finished_by_the_next_sender)
+{
+	send_burst(self);
+	close_end(&self->from);
+	open_end(&self->from, endpoint_opts(PLAIN), NPUQ_SENDER, npuq_channel_url(self->to.channel),
+		 NULL);
+	until(!stats_of(self->from.queue).length);
+	ASSERT_EQ(BURST, stats_of(self->to.queue).length);
+	for (uint64_t i = 0; i < BURST; i++)
+		ASSERT_EQ(i, receive_number(self->to.queue));
 }
 
 TEST_F(calls, the_descriptor_stays_readable_while_a_receive_would_succeed)
