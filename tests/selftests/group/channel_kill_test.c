@@ -39,7 +39,7 @@ FIXTURE_TEARDOWN(command)
 {
 	if (!__test_passed(_metadata) && self->url)
 		fprintf(stderr, "%s%s", text_of_file(self->sender_log),
-			text_of(self->receiver_log));
+			text_of_file(self->receiver_log));
 	end_test();
 }
 
