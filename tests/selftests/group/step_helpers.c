@@ -2,23 +2,34 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "step_helpers.h"
 
+/* Returns an errno. glibc's ptrace() may hand the kernel rubbish above the request's 32 bits. */
+static int trace_me(void)
+{
+	return syscall(SYS_ptrace, (long)PTRACE_TRACEME, 0L, 0L, 0L) ? errno : 0;
+}
+
 bool can_trace(void)
 {
 	struct child child = fork_child();
+	int error;
 
 	if (!child.pid)
-		_exit(!!ptrace(PTRACE_TRACEME, 0, NULL, NULL));
-	return !wait_child(child);
+		_exit(trace_me());
+	error = wait_child(child);
+	/* No other failure may pass for a reason to skip. */
+	require(!error || error == EPERM || error == ENOSYS);
+	return !error;
 }
 
 void begin_steps(void)
 {
-	require(!ptrace(PTRACE_TRACEME, 0, NULL, NULL));
+	require(!trace_me());
 	kill(getpid(), SIGSTOP);
 }
 
