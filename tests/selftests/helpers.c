@@ -60,15 +60,20 @@ const char *sample_path(const char *name)
 	return path && !access(path, R_OK) ? path : NULL;
 }
 
+/* Until nothing comes, since files in /proc have no size. */
 static const char *read_and_close(int fd)
 {
-	off_t size = lseek(fd, 0, SEEK_END);
-	char *text = keep(calloc(1, size + 1));
+	char piece[BUFSIZ], *text;
+	size_t size;
+	FILE *copy = open_memstream(&text, &size);
+	ssize_t got;
 
-	if (pread(fd, text, size, 0) != size)
+	for (off_t at = 0; (got = pread(fd, piece, sizeof(piece), at)) > 0; at += got)
+		fwrite(piece, 1, got, copy);
+	if (got < 0 || fclose(copy))
 		abort();
 	close(fd);
-	return text;
+	return keep(text);
 }
 
 const char *text_of_file(const char *path)
