@@ -21,7 +21,7 @@ warnings := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvl
 	-Wno-unused-parameter -Wno-missing-field-initializers
 sanitize := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 public_flags := -std=gnu11 -D_GNU_SOURCE -DNPUQ_VERSION='"$(VERSION)"' -Iruntime/include
-private_flags := $(public_flags) -I. -Iruntime -I$(O)/gen
+private_flags := $(public_flags) -Iruntime -I$(O)/gen
 compile = $(CC) $(CPPFLAGS) $(warnings) $(sanitize) $(CFLAGS) -MMD -MP
 link = $(CC) $(sanitize) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed
 libs = $(shell $(PKG_CONFIG) --libs $(lib_packages)) -lm
@@ -31,7 +31,7 @@ use_libnpuq = -L$(O)/lib -lnpuq -Wl,-rpath,'$$ORIGIN/$(1)/lib'
 
 protos := $(wildcard runtime/*/*.proto)
 proto_sources := $(protos:runtime/%.proto=$(O)/gen/%.pb-c.c)
-lib_objects := $(patsubst %.c,$(O)/obj/%.o,$(wildcard uapi/shm/*.c runtime/*/*.c)) $(proto_sources:.c=.o)
+lib_objects := $(patsubst %.c,$(O)/obj/%.o,$(wildcard runtime/*/*.c)) $(proto_sources:.c=.o)
 command_objects := $(patsubst %.c,$(O)/obj/%.o,$(wildcard tools/npuq/*.c))
 library := $(O)/lib/libnpuq.so
 
@@ -52,10 +52,6 @@ $(O)/obj/runtime/%.o: runtime/%.c | $(proto_sources)
 	@mkdir -p $(@D)
 	$(compile) $(private_flags) -fPIC -fvisibility=hidden -fno-semantic-interposition -c -o $@ $<
 
-$(O)/obj/uapi/%.o: uapi/%.c
-	@mkdir -p $(@D)
-	$(compile) $(private_flags) -fPIC -fvisibility=hidden -c -o $@ $<
-
 $(O)/obj/tools/%.o: tools/%.c
 	@mkdir -p $(@D)
 	$(compile) $(public_flags) -c -o $@ $<
@@ -72,7 +68,7 @@ $(O)/bin/npuq: $(command_objects) $(library)
 	@mkdir -p $(@D)
 	$(link) -o $@ $(command_objects) $(call use_libnpuq,..) $(command_libs)
 
-module_sources := Kbuild $(wildcard kmod/* uapi/*.h uapi/shm/* tests/vm/*.[ch])
+module_sources := Kbuild $(wildcard kmod/* uapi/*.h runtime/core/* tests/vm/*.[ch])
 
 # None of the variables that were meant for this makefile.
 kernel_environment = env -u O -u CFLAGS -u CPPFLAGS -u LDFLAGS \

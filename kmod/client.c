@@ -7,7 +7,7 @@
 #include "device.h"
 #include "npuq_driver.h"
 #include "queue.h"
-#include "uapi/shm/chain.h"
+#include "core/chain.h"
 #include "watch.h"
 
 struct npuq_client {

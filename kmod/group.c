@@ -8,9 +8,9 @@
 #include "features.h"
 #include "member.h"
 #include "report.h"
-#include "uapi/shm/heap.h"
-#include "uapi/shm/member.h"
-#include "uapi/shm/records.h"
+#include "core/heap.h"
+#include "core/member.h"
+#include "core/records.h"
 
 /* Shortage is the creator's error, and no reason to kill anyone. */
 #define GFP_GROUP (GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)

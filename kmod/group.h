@@ -12,7 +12,7 @@
 #include <linux/wait.h>
 #include <linux/workqueue.h>
 
-#include "uapi/shm/capture.h"
+#include "core/capture.h"
 #include "view.h"
 
 struct npuq_member;

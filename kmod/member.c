@@ -4,7 +4,7 @@
 #include "member.h"
 #include "report.h"
 #include "trace.h"
-#include "uapi/shm/member.h"
+#include "core/member.h"
 
 #define RETRY_NS (20 * NSEC_PER_MSEC)
 

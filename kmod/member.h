@@ -6,7 +6,7 @@
 #include <linux/mmu_notifier.h>
 
 #include "group.h"
-#include "uapi/shm/mbuf.h"
+#include "core/mbuf.h"
 
 /* An open file, or a driver's client. */
 struct npuq_member {

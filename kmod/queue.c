@@ -2,8 +2,8 @@
 #include "device.h"
 #include "queue.h"
 #include "trace.h"
-#include "uapi/shm/chain.h"
-#include "uapi/shm/queue.h"
+#include "core/chain.h"
+#include "core/queue.h"
 
 int npuq_ioctl_queue_open(struct npuq_member *member, void *data)
 {

@@ -7,7 +7,7 @@
 #include "npuq_driver.h"
 #include "report.h"
 #include "trace.h"
-#include "uapi/shm/run.h"
+#include "core/run.h"
 
 #define MAX_STREAMS_PER_GROUP 65536
 

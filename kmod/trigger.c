@@ -5,7 +5,7 @@
 #include "device.h"
 #include "trace.h"
 #include "trigger.h"
-#include "uapi/shm/records.h"
+#include "core/records.h"
 
 void npuq_shm_recorded(struct npuq_shm *shm, const struct npuq_record *record)
 {

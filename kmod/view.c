@@ -2,7 +2,7 @@
 /* How long the kernel waits and works on what a mapping says. */
 #include <linux/delay.h>
 
-#include "uapi/shm/ring.h"
+#include "core/ring.h"
 #include "view.h"
 
 #define LOCK_TRIES 32

@@ -3,7 +3,7 @@
 #ifndef NPUQ_VIEW_H
 #define NPUQ_VIEW_H
 
-#include "uapi/shm/view.h"
+#include "core/view.h"
 
 struct npuq_group;
 

@@ -7,8 +7,8 @@
 
 #include "acl/fault.h"
 #include "common/error.h"
-#include "dump/attendant.h"
-#include "dump/reader.h"
+#include "collect/attendant.h"
+#include "dumpfile/reader.h"
 #include "exception/run.h"
 
 /* The lookup fails outright for a name that does not fit, and fused names grow long. */

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
 /* What differs between the module and the embedded back end. The data path is not among it. */
-#ifndef NPUQ_BACKEND_H
-#define NPUQ_BACKEND_H
+#ifndef NPUQ_BACKEND_BACKEND_H
+#define NPUQ_BACKEND_BACKEND_H
 
 #include <stdint.h>
 
-#include "uapi/shm/view.h"
+#include "core/view.h"
 
 /* How often npuq_shm_pause() only naps, before it pauses longer and looks for the dead. */
 #define NPUQ_SHORT_PAUSES 64

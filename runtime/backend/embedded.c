@@ -10,9 +10,9 @@
 
 #include "backend/embedded.h"
 #include "common/error.h"
-#include "uapi/shm/capture.h"
-#include "uapi/shm/member.h"
-#include "uapi/shm/records.h"
+#include "core/capture.h"
+#include "core/member.h"
+#include "core/records.h"
 
 static void close_if_open(int fd)
 {

@@ -15,7 +15,7 @@
 #include "backend/backend.h"
 #include "backend/folder.h"
 #include "common/error.h"
-#include "uapi/shm/heap.h"
+#include "core/heap.h"
 
 #define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 #define FIFO_NAME_SIZE 16

@@ -8,7 +8,7 @@
 
 #include <stdint.h>
 
-#include "uapi/shm/view.h"
+#include "core/view.h"
 
 #define NPUQ_MEMORY_FILE "memory"
 

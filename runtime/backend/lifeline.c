@@ -12,8 +12,8 @@
 
 #include "backend/embedded.h"
 #include "common/error.h"
-#include "uapi/shm/capture.h"
-#include "uapi/shm/member.h"
+#include "core/capture.h"
+#include "core/member.h"
 
 #define RETRY_NS 20000000
 

@@ -2,10 +2,10 @@
 #include <stdlib.h>
 
 #include "channel/aside.h"
-#include "profile/span.h"
+#include "queue/span.h"
 #include "queue/mbuf.h"
-#include "uapi/shm/chain.h"
-#include "uapi/shm/heap.h"
+#include "core/chain.h"
+#include "core/heap.h"
 
 struct part {
 	uint64_t length;

@@ -7,7 +7,7 @@
 
 #include "channel/channel.h"
 #include "channel/listener.h"
-#include "channel/ucx.h"
+#include "transport/ucx.h"
 
 #define LINK_PATIENCE_NS (60 * NPUQ_SECOND)
 

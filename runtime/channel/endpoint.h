@@ -5,8 +5,8 @@
 
 #include <npuq/channel.h>
 
-#include "channel/tcp.h"
-#include "channel/tls.h"
+#include "transport/tcp.h"
+#include "transport/tls.h"
 #include "common/error.h"
 #include "queue/group.h"
 

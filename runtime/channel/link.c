@@ -4,7 +4,7 @@
 
 #include "channel/endpoint.h"
 #include "channel/link.h"
-#include "channel/ucx.h"
+#include "transport/ucx.h"
 
 #define HEARTBEATS_PER_SILENCE 4
 

@@ -5,8 +5,8 @@
 
 #include <sys/queue.h>
 
-#include "channel/address.h"
-#include "channel/stream.h"
+#include "transport/address.h"
+#include "transport/stream.h"
 #include "channel/wire.h"
 
 #define NPUQ_INBOX_SIZE (128 << 10)

@@ -5,7 +5,7 @@
 
 #include "channel/channel.h"
 #include "queue/mbuf.h"
-#include "uapi/shm/chain.h"
+#include "core/chain.h"
 
 #define STAGE_SIZE (60 << 10)
 /* A larger body is sent from where it lies. */

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "common/error.h"
-#include "dump/engine.h"
+#include "dumper/engine.h"
 #include "exception/run.h"
-#include "profile/operator.h"
+#include "exception/operator.h"
 #include "queue/cache.h"
 #include "queue/mbuf.h"
 

@@ -4,7 +4,7 @@
 #define NPUQ_EXCEPTION_RUN_H
 
 #include "exception/model.h"
-#include "uapi/shm/run.h"
+#include "core/run.h"
 
 struct npuq_run {
 	struct npuq_group *group;

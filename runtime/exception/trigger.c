@@ -5,7 +5,7 @@
 #include <npuq/trigger.h>
 
 #include "common/error.h"
-#include "dump/attendant.h"
+#include "collect/attendant.h"
 #include "exception/run.h"
 #include "queue/flow.h"
 #include "queue/mbuf.h"

@@ -5,7 +5,7 @@
 
 #include <npuq/trace.h>
 
-#include "profile/span.h"
+#include "queue/span.h"
 #include "profile/table.h"
 
 #define NPUQ_TRACE_VERSION 1

@@ -9,9 +9,9 @@
 
 #include "common/error.h"
 #include "common/text.h"
-#include "profile/operator.h"
+#include "exception/operator.h"
 #include "profile/trace.h"
-#include "uapi/shm/tracing.h"
+#include "core/tracing.h"
 
 #define DEFAULT_MAX_SPANS (1U << 20)
 #define MAX_SPANS (1U << 30)

@@ -5,7 +5,7 @@
 
 #include "common/error.h"
 #include "queue/mbuf.h"
-#include "uapi/shm/run.h"
+#include "core/run.h"
 
 struct buffer {
 	uintptr_t address;

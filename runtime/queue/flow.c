@@ -4,7 +4,7 @@
 #include "common/error.h"
 #include "queue/flow.h"
 #include "queue/mbuf.h"
-#include "uapi/shm/evidence.h"
+#include "core/evidence.h"
 
 _Static_assert(sizeof(struct npuq_head) == 256 &&
 		       offsetof(struct npuq_head, end_of_sequence) == 128 &&

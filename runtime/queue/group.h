@@ -10,7 +10,7 @@
 
 #include "backend/backend.h"
 #include "queue/watch.h"
-#include "uapi/shm/mbuf.h"
+#include "core/mbuf.h"
 
 #define NPUQ_MAX_OPEN_GROUPS 256
 

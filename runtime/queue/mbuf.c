@@ -4,7 +4,7 @@
 #include "common/error.h"
 #include "queue/cache.h"
 #include "queue/mbuf.h"
-#include "uapi/shm/chain.h"
+#include "core/chain.h"
 
 /* While spinning, only every so many attempts disturb the other threads' caches. */
 #define QUICK_ATTEMPTS 8

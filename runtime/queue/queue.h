@@ -5,9 +5,9 @@
 
 #include <npuq/queue.h>
 
-#include "profile/span.h"
+#include "queue/span.h"
 #include "queue/group.h"
-#include "uapi/shm/queue.h"
+#include "core/queue.h"
 
 /* When this handle last looked at the other side's progress. Threads may garble it at no harm. */
 struct npuq_pace {

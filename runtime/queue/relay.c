@@ -2,7 +2,7 @@
 #include "queue/relay.h"
 #include "queue/cache.h"
 #include "queue/mbuf.h"
-#include "uapi/shm/chain.h"
+#include "core/chain.h"
 
 /* Progress is a position, above one more than the id of the last queue that has the message. */
 #define STEP_BITS 13

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
 /*
  * Documentation/protocol.md, for spin. Each step is one access to shared memory, and the names are
- * those of uapi/shm/. One member is killed or stopped at any step, and recovery is killed any
+ * those of runtime/core/. One member is killed or stopped at any step, and recovery is killed any
  * number of times.
  *
  * The run sets PRODUCERS, MESSAGES (for each), CONSUMERS, PINNERS and DEPTH. A BUG_ macro

@@ -73,7 +73,7 @@ install-dkms:
 	$(install_data) -t $(to_dkms) Kbuild dkms.conf
 	$(install_data) -t $(to_dkms)/kmod kmod/*.[ch]
 	$(install_data) -t $(to_dkms)/uapi uapi/*.h
-	$(install_data) -t $(to_dkms)/uapi/shm uapi/shm/*.[ch]
+	$(install_data) -t $(to_dkms)/runtime/core runtime/core/*.[ch]
 	echo npuq | $(install_data) /dev/stdin $(to_system)/modules-load.d/npuq.conf
 
 uninstall:

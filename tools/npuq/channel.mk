@@ -3,7 +3,7 @@
 # ucx:// is a library of its own, which libnpuq loads on demand. It is built where UCX is at hand.
 ucx_library := $(O)/lib/libnpuq-ucx.so.0
 
-$(ucx_library): $(patsubst %.c,$(O)/obj/%.o,$(wildcard runtime/channel/ucx/*.c))
+$(ucx_library): $(patsubst %.c,$(O)/obj/%.o,$(wildcard runtime/transport/ucx/*.c))
 	@mkdir -p $(@D)
 	$(link) -shared -Wl,-soname,$(@F),-z,defs -o $@ $^ $(shell $(PKG_CONFIG) --libs ucx)
 

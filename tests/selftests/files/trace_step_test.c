@@ -7,7 +7,7 @@
 
 #include "group/step_helpers.h"
 #include "group/trace_helpers.h"
-#include "profile/span.h"
+#include "queue/span.h"
 
 #define KILLS 40
 

@@ -3,7 +3,7 @@
 #include "helpers.h"
 #include "queue/group.h"
 #include "scribble.h"
-#include "uapi/shm/run.h"
+#include "core/run.h"
 
 /* A test keeps to the first few entries of each table. */
 #define BUSY_MBUFS 96

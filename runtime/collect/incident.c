@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include "collect/incident.h"
+#include "common/error.h"
+#include "dumpfile/reader.h"
+
+#define INPUT_TYPE_TENSOR 2
+
+struct npuq_dbg_op *npuq_incident_read_op(const struct npuq_incident *incident,
+					  const struct npuq_record_op *op)
+{
+	uint32_t index = op->op_index;
+	struct npuq_dbg_op *described;
+
+	if (!incident->model.dbg)
+		return NULL;
+	if (index == NPUQ_OP_BY_ID)
+		index = npuq_binding_lookup(incident->model.binding, op->stream, op->task);
+	return npuq_dbg_op_read(incident->model.dbg, index, &described) ? NULL : described;
+}
+
+static void find_op(struct npuq_incident *incident)
+{
+	const struct npuq_record *record = incident->record;
+	struct npuq_record_op op = record->op;
+
+	/* Inside a whole model, only a driver says which task it was. */
+	if (op.op_index == NPUQ_OP_WHOLE_MODEL && record->cause == NPUQ_CAUSE_DRIVER)
+		op.op_index = NPUQ_OP_BY_ID;
+	if (*record->op_name &&
+	    (!incident->model.dbg ||
+	     !npuq_dbg_find_name(incident->model.dbg, record->op_name, &op.op_index, 1)))
+		return;
+	incident->op = npuq_incident_read_op(incident, &op);
+}
+
+/* Whether the dump is a whole model's. It is not once a trigger names an operator inside. */
+static bool is_about_model(const struct npuq_record *record)
+{
+	return record->op.op_index == NPUQ_OP_WHOLE_MODEL && !*record->op_name;
+}
+
+/* Whether the dump's own tensors are the operator's, and not its model's. */
+static bool has_op_tensors(const struct npuq_incident *incident)
+{
+	return incident->op &&
+	       (!is_about_model(incident->record) || !incident->record->tensor_count);
+}
+
+static int set_names(struct npuq_incident *incident)
+{
+	const struct npuq_record *record = incident->record;
+	struct npuq_text name = { record->op_name, strlen(record->op_name) };
+	struct npuq_text type = { record->op_type, strlen(record->op_type) };
+
+	if (has_op_tensors(incident)) {
+		name = incident->op->name;
+		type = type.length ? type : incident->op->type;
+	} else if (is_about_model(record)) {
+		name = incident->model.dbg ? npuq_dbg_model_name(incident->model.dbg) : name;
+		type = NPUQ_TEXT("Model");
+	}
+	if (!name.length) {
+		name = NPUQ_TEXT("unknown");
+		type = type.length ? type : NPUQ_TEXT("Unknown");
+	}
+	incident->dump.op_name = npuq_arena_text(&incident->arena, name.data, name.length);
+	incident->dump.op_type =
+		npuq_arena_text(&incident->arena, type.length ? type.data : "", type.length);
+	return incident->dump.op_name && incident->dump.op_type ? 0 : npuq_fail_nomem();
+}
+
+static struct npuq_dims shape_of(const struct npuq_record_dims *dims)
+{
+	return (struct npuq_dims){ (const int64_t *)dims->dims, dims->rank };
+}
+
+static void take_recorded(struct npuq_group *group, const struct npuq_record_tensor *from,
+			  struct npuq_dump_tensor *to)
+{
+	struct npuq_tensor *tensor = &to->tensor;
+
+	tensor->size = from->bytes.size;
+	if (from->evidence != NPUQ_EVIDENCE_MISSING)
+		tensor->data = npuq_record_bytes(group, from->bytes);
+	if (tensor->data)
+		to->mark = from->evidence == NPUQ_EVIDENCE_EXACT ? NPUQ_DUMP_INTACT :
+								   NPUQ_DUMP_MAY_HAVE_CHANGED;
+	if (from->device.known) {
+		tensor->dtype = from->device.dtype;
+		tensor->format = NPUQ_FORMAT_PRIMARY(from->device.format);
+		tensor->groups = NPUQ_FORMAT_GROUPS(from->device.format);
+		tensor->shape = shape_of(&from->device);
+	}
+	if (from->original.known) {
+		to->original_dtype = from->original.dtype;
+		tensor->original_format = NPUQ_FORMAT_PRIMARY(from->original.format);
+		tensor->original_shape = shape_of(&from->original);
+	}
+}
+
+/* The model's description must not be passed off on bytes that it does not fit. */
+static int take_known(struct npuq_incident *incident, const struct npuq_dbg_tensor *known,
+		      struct npuq_dump_tensor *to)
+{
+	struct npuq_tensor *tensor = &to->tensor;
+
+	if (to->mark == NPUQ_DUMP_MISSING && !tensor->size)
+		tensor->size = known->size;
+	if (tensor->dtype == NPUQ_DT_UNDEFINED ? known->size > tensor->size :
+						 !npuq_is_same_tensor(tensor, known))
+		return 0;
+	return npuq_dump_tensor_describe(&incident->arena, to, known);
+}
+
+static const struct npuq_dbg_tensor *known_tensors(const struct npuq_incident *incident,
+						   enum npuq_role role, size_t *count)
+{
+	*count = 0;
+	if (!has_op_tensors(incident) || role == NPUQ_WORKSPACE)
+		return NULL;
+	*count = role == NPUQ_INPUT ? incident->op->input_count : incident->op->output_count;
+	return role == NPUQ_INPUT ? incident->op->inputs : incident->op->outputs;
+}
+
+/* Where the dump's own tensors start in the record. Those before are of the model around it. */
+static uint32_t first_own_tensor(const struct npuq_record *record)
+{
+	if (record->op.op_index != NPUQ_OP_WHOLE_MODEL || is_about_model(record))
+		return 0;
+	return record->tensor_count - record->op_tensor_count;
+}
+
+/* Those that the model lists and the record lacks are named as missing. */
+static int add_role(struct npuq_incident *incident, struct npuq_dump_tensor *tensors,
+		    enum npuq_role role, bool of_model)
+{
+	static const enum npuq_dump_role dump_roles[] = { NPUQ_DUMP_INPUT, NPUQ_DUMP_OUTPUT,
+							  NPUQ_DUMP_WORKSPACE };
+	const struct npuq_record *record = incident->record;
+	const struct npuq_record_tensor *own = record->tensors + first_own_tensor(record);
+	const struct npuq_record_tensor *next = of_model ? record->tensors : own;
+	const struct npuq_record_tensor *end =
+		of_model ? own : record->tensors + record->tensor_count;
+	size_t known_count = 0, before = incident->dump.tensor_count;
+	const struct npuq_dbg_tensor *known =
+		of_model ? NULL : known_tensors(incident, role, &known_count);
+	uint32_t index = before && tensors[before - 1].role == dump_roles[role] ?
+				 tensors[before - 1].index + 1 :
+				 0;
+	int ret = 0;
+
+	for (; !ret; index++) {
+		struct npuq_dump_tensor *to = &tensors[incident->dump.tensor_count];
+
+		while (next < end && next->role != role)
+			next++;
+		if (next == end && index >= known_count)
+			break;
+		*to = (struct npuq_dump_tensor){
+			.role = dump_roles[role],
+			.mark = NPUQ_DUMP_MISSING,
+			.tensor = { NPUQ_DT_UNDEFINED, NPUQ_FORMAT_ND,
+				    .original_format = NPUQ_FORMAT_RESERVED },
+			.index = index,
+			.original_name = "",
+			.original_dtype = NPUQ_DT_UNDEFINED,
+			.arg_index = incident->dump.tensor_count++,
+			.input_type = role == NPUQ_INPUT ? INPUT_TYPE_TENSOR : 0,
+			.of_model = of_model,
+		};
+		if (next < end)
+			take_recorded(incident->group, next++, to);
+		if (index < known_count)
+			ret = take_known(incident, &known[index], to);
+	}
+	return ret;
+}
+
+int npuq_incident_open(struct npuq_incident *incident, struct npuq_group *group,
+		       const struct npuq_record *record)
+{
+	struct npuq_bytes model = { npuq_record_bytes(group, record->model), record->model.size };
+	int ret = 0;
+
+	*incident = (struct npuq_incident){ group, record };
+	if (model.data)
+		ret = npuq_model_info_read(model, &incident->model);
+	if (ret == -ENOMEM)
+		return ret;
+	/* The tensors are worth having even without their names. */
+	if (ret)
+		npuq_log(NPUQ_LOG_WARNING, "record %llu: %s", record->id, npuq_last_error());
+	return npuq_incident_describe(incident);
+}
+
+int npuq_incident_describe(struct npuq_incident *incident)
+{
+	const struct npuq_record *record = incident->record;
+	size_t room = record->tensor_count + 1;
+	struct npuq_dump_tensor *tensors;
+	int ret;
+
+	find_op(incident);
+	if (incident->op)
+		room += incident->op->input_count + incident->op->output_count;
+	tensors = arena_new(&incident->arena, struct npuq_dump_tensor, room);
+	incident->dump = (struct npuq_dump){
+		.task_id = record->op.task,
+		.stream_id = record->op.stream,
+		.time_us = record->time_ns / 1000,
+		.tensors = tensors,
+	};
+	ret = tensors ? set_names(incident) : -ENOMEM;
+	for (enum npuq_role role = NPUQ_INPUT; !ret && role <= NPUQ_WORKSPACE; role++)
+		ret = add_role(incident, tensors, role, false) ?:
+			      add_role(incident, tensors, role, true);
+	return ret;
+}
+
+void npuq_incident_close(struct npuq_incident *incident)
+{
+	npuq_dbg_op_free(incident->op);
+	npuq_model_info_close(&incident->model);
+	npuq_arena_free(&incident->arena);
+}

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* A record, explained by its model. */
+#ifndef NPUQ_COLLECT_INCIDENT_H
+#define NPUQ_COLLECT_INCIDENT_H
+
+#include <stdio.h>
+
+#include <npuq/collect.h>
+#include <npuq/dump.h>
+
+#include "common/arena.h"
+#include "exception/model.h"
+
+struct npuq_incident {
+	struct npuq_group *group;
+	const struct npuq_record *record;
+	/* Empty if the record has no model, or a damaged one. */
+	struct npuq_model_info model;
+	/* The operator that the record is about, if the model knows it. */
+	struct npuq_dbg_op *op;
+	/* All but the summary. Payloads point into the group, and the rest into the arena. */
+	struct npuq_dump dump;
+	struct npuq_arena arena;
+};
+
+/* The caller ends it with npuq_incident_close(), whether or not this succeeds. */
+int npuq_incident_open(struct npuq_incident *incident, struct npuq_group *group,
+		       const struct npuq_record *record);
+void npuq_incident_close(struct npuq_incident *incident);
+
+/* The second half of opening, for an incident that has its group, record and model. */
+int npuq_incident_describe(struct npuq_incident *incident);
+
+/* The model's description of one of the record's operators, which the caller frees. Or null. */
+struct npuq_dbg_op *npuq_incident_read_op(const struct npuq_incident *incident,
+					  const struct npuq_record_op *op);
+
+void npuq_incident_summarize(const struct npuq_incident *incident, FILE *to);
+
+/* What the detail level adds: the group's queues, and the driver's bytes. */
+void npuq_incident_add_detail(const struct npuq_incident *incident, FILE *to);
+
+#endif

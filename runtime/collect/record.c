@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <stdlib.h>
+
+#include <npuq/trigger.h>
+
+#include "common/error.h"
+#include "collect/record.h"
+#include "queue/group.h"
+
+void npuq_record_bound(struct npuq_record *record)
+{
+	record->tensor_count = npuq_min(record->tensor_count, NPUQ_MAX_TENSORS);
+	record->op_tensor_count = npuq_min(record->op_tensor_count, record->tensor_count);
+	record->recent_count = npuq_min(record->recent_count, NPUQ_MAX_RECENT);
+	record->driver_data_size = npuq_min(record->driver_data_size, NPUQ_DRIVER_DATA_SIZE);
+	record->comm[NPUQ_COMM_SIZE - 1] = '\0';
+	record->note[NPUQ_NOTE_SIZE - 1] = '\0';
+	record->op_name[NPUQ_OP_NAME_SIZE - 1] = '\0';
+	record->op_type[NPUQ_OP_TYPE_SIZE - 1] = '\0';
+	for (uint32_t i = 0; i < record->tensor_count; i++) {
+		struct npuq_record_tensor *tensor = &record->tensors[i];
+
+		tensor->role = npuq_min(tensor->role, NPUQ_WORKSPACE);
+		tensor->device.rank = npuq_min(tensor->device.rank, NPUQ_HEAD_MAX_RANK);
+		tensor->original.rank = npuq_min(tensor->original.rank, NPUQ_HEAD_MAX_RANK);
+	}
+}
+
+int npuq_record_next(struct npuq_group *group, int64_t timeout_ns, struct npuq_record **out)
+{
+	struct npuq_wait wait = { group, &group->watches.records, timeout_ns };
+	struct npuq_membership *membership = &group->membership;
+	struct npuq_record *record;
+	int ret = npuq_group_check(group);
+
+	if (ret)
+		return ret;
+	record = malloc(sizeof(*record));
+	if (!record)
+		return npuq_fail_nomem();
+	do {
+		ret = membership->backend->record_read(membership, record);
+	} while (ret == -ENODATA && !(ret = npuq_wait(&wait)));
+	if (npuq_wait_end(&wait, ret)) {
+		free(record);
+		return npuq_wait_fail(ret, "group", group->name, "has no record to read");
+	}
+	npuq_record_bound(record);
+	*out = record;
+	return 0;
+}
+
+const void *npuq_record_bytes(struct npuq_group *group, struct npuq_span span)
+{
+	if (npuq_group_check(group) || !span.offset)
+		return NULL;
+	return npuq_shm_at(npuq_shm_of(group), span.offset, span.size);
+}
+
+static int end_claim(struct npuq_group *group, const struct npuq_record *record, uint32_t flags)
+{
+	struct npuq_ioc_record_ack request = { record->id, flags };
+	struct npuq_membership *membership = &group->membership;
+
+	return npuq_patiently(&membership->shm,
+			      membership->backend->record_ack(membership, &request));
+}
+
+int npuq_record_acknowledge(struct npuq_group *group, struct npuq_record *record)
+{
+	int ret = npuq_group_check(group);
+
+	if (!ret)
+		ret = end_claim(group, record, 0);
+	if (!ret) {
+		free(record);
+		return 0;
+	}
+	npuq_record_release(group, record);
+	return group->open ? npuq_group_fail(group, ret, "acknowledge a record") : ret;
+}
+
+void npuq_record_release(struct npuq_group *group, struct npuq_record *record)
+{
+	if (record && group->open)
+		end_claim(group, record, NPUQ_ACK_KEEP);
+	free(record);
+}
+
+int npuq_record_fd(struct npuq_group *group)
+{
+	return npuq_watch_export(group, &group->watches.records);
+}

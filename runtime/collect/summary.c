@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* An incident in words. */
+#include <inttypes.h>
+
+#include <npuq/status.h>
+
+#include "common/util.h"
+#include "collect/incident.h"
+
+#define SHOWN_NAME_SIZE 1024
+#define NS_PER_MS 1000000
+#define BYTES_PER_LINE 16
+
+static const struct {
+	const char *name;
+	const char *meaning;
+} causes[] = {
+	{ "unknown", "the record is damaged" },
+	[NPUQ_CAUSE_REQUEST] = { "request", "a program or an administrator asked" },
+	[NPUQ_CAUSE_DRIVER] = { "driver", "an NPU driver reported a fault" },
+	[NPUQ_CAUSE_DEATH] = { "death", "the process died inside the operator" },
+	[NPUQ_CAUSE_DEADLINE] = { "deadline", "the operator outlasted its deadline" },
+};
+
+const char *npuq_cause_name(enum npuq_cause cause)
+{
+	return causes[npuq_bound(cause, ARRAY_SIZE(causes))].name;
+}
+
+static void print_text(FILE *to, struct npuq_text text)
+{
+	char shown[SHOWN_NAME_SIZE];
+
+	fputs(npuq_printable(shown, sizeof(shown), text.data, text.length), to);
+}
+
+static void print_string(FILE *to, const char *string)
+{
+	print_text(to, (struct npuq_text){ string, strlen(string) });
+}
+
+static void print_ids(FILE *to, const struct npuq_record_op *op)
+{
+	fprintf(to, ", stream %u, task %u", op->stream, op->task);
+}
+
+static void print_op(FILE *to, const struct npuq_dbg_op *known, const struct npuq_record_op *op)
+{
+	if (known) {
+		print_text(to, known->name);
+		fputs(" (", to);
+		print_text(to, known->type);
+		fputs(")", to);
+	} else {
+		fputs(op->op_index == NPUQ_OP_WHOLE_MODEL ? "the whole model" : "unknown", to);
+	}
+	print_ids(to, op);
+}
+
+static void print_subject(const struct npuq_incident *incident, FILE *to)
+{
+	const struct npuq_record *record = incident->record;
+	const struct npuq_dbg_op *op = incident->op;
+
+	fputs("operator: ", to);
+	if (!op && *record->op_name) {
+		print_string(to, record->op_name);
+		if (record->op.stream || record->op.task)
+			print_ids(to, &record->op);
+	} else if (record->op.op_index == NPUQ_OP_NONE) {
+		fputs("none was open", to);
+	} else {
+		print_op(to, op, &record->op);
+	}
+	if (record->op.open)
+		fprintf(to, ", open for %llu ms", record->op.age_ns / NS_PER_MS);
+	for (size_t i = 0; op && i < op->original_name_count; i++) {
+		fputs(i ? ", " : "\noriginal names: ", to);
+		print_text(to, op->original_names[i]);
+	}
+	if (incident->model.dbg) {
+		fputs("\nmodel: ", to);
+		print_text(to, npuq_dbg_model_name(incident->model.dbg));
+		fprintf(to, ", id %u, session %llu, step %llu", record->model_id, record->session,
+			record->op.step);
+	}
+	if (op && record->op.op_index == NPUQ_OP_WHOLE_MODEL && record->tensor_count &&
+	    !*record->op_name)
+		fputs("\ntensors: the model's, not the operator's", to);
+	fputc('\n', to);
+}
+
+static void print_marks(const struct npuq_dump *dump, FILE *to)
+{
+	for (size_t i = 0; i < dump->tensor_count; i++) {
+		const struct npuq_dump_tensor *tensor = &dump->tensors[i];
+
+		if (tensor->of_model)
+			fprintf(to, "%s %u: the model's, not the operator's\n",
+				npuq_dump_role_name(tensor->role), tensor->index);
+		if (tensor->mark != NPUQ_DUMP_INTACT)
+			fprintf(to, "%s %u: %s\n", npuq_dump_role_name(tensor->role), tensor->index,
+				tensor->mark == NPUQ_DUMP_MISSING ?
+					"missing" :
+					"may have changed since the trigger");
+	}
+}
+
+static void print_note(const char *note, FILE *to)
+{
+	while (*note) {
+		struct npuq_text line = { note, strcspn(note, "\n") };
+
+		fputs("note: ", to);
+		print_text(to, line);
+		fputc('\n', to);
+		note += line.length + (note[line.length] == '\n');
+	}
+}
+
+static void print_recent(const struct npuq_incident *incident, FILE *to)
+{
+	for (uint32_t i = 0; i < incident->record->recent_count; i++) {
+		const struct npuq_record_op *op = &incident->record->recent[i];
+		struct npuq_dbg_op *known = npuq_incident_read_op(incident, op);
+
+		fputs(i ? "  " : "recent operators, newest first:\n  ", to);
+		print_op(to, known, op);
+		fprintf(to, ", step %llu, transaction %llu, %llu ms before%s\n", op->step,
+			op->transaction_id, op->age_ns / NS_PER_MS, op->open ? ", open" : "");
+		npuq_dbg_op_free(known);
+	}
+}
+
+void npuq_incident_summarize(const struct npuq_incident *incident, FILE *to)
+{
+	const struct npuq_record *record = incident->record;
+	uint32_t cause = npuq_bound(record->cause, ARRAY_SIZE(causes));
+
+	fprintf(to, "cause: %s (%s)\npid: %u (", causes[cause].name, causes[cause].meaning,
+		record->pid);
+	print_string(to, record->comm);
+	fprintf(to, "), member %u, device %u\n", record->member, record->device);
+	print_subject(incident, to);
+	fprintf(to, "error code: %u\ntransaction id: %llu\n", record->error_code,
+		record->op.transaction_id);
+	print_marks(&incident->dump, to);
+	print_note(record->note, to);
+	print_recent(incident, to);
+}
+
+static void print_queues(struct npuq_group *group, FILE *to)
+{
+	struct npuq_status *status;
+
+	if (npuq_group_status(group, &status)) {
+		fprintf(to, "queues: unknown: %s\n", npuq_last_error());
+		return;
+	}
+	fprintf(to, "queues, when this was written (%" PRIu64 " of %" PRIu64 " bytes in use):\n",
+		status->bytes_in_use, status->size);
+	for (const struct npuq_queue_status *queue = status->queues; queue; queue = queue->next) {
+		const struct npuq_queue_stats *stats = &queue->stats;
+
+		fputs("  ", to);
+		print_string(to, queue->name);
+		fprintf(to,
+			": holds %u of %u; %" PRIu64 " enqueued, %" PRIu64 " dequeued, %" PRIu64
+			" dropped\n",
+			stats->length, stats->depth, stats->enqueued, stats->dequeued,
+			stats->overwritten + stats->aged_out);
+	}
+	npuq_status_free(status);
+}
+
+void npuq_incident_add_detail(const struct npuq_incident *incident, FILE *to)
+{
+	const struct npuq_record *record = incident->record;
+
+	print_queues(incident->group, to);
+	fprintf(to, "driver data: %u bytes", record->driver_data_size);
+	for (uint32_t i = 0; i < record->driver_data_size; i++)
+		fprintf(to, "%s%02x", i % BYTES_PER_LINE ? " " : "\n  ", record->driver_data[i]);
+	fputc('\n', to);
+}

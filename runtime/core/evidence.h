@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* Filling in a record from a member that may be running meanwhile. */
+#ifndef NPUQ_CORE_EVIDENCE_H
+#define NPUQ_CORE_EVIDENCE_H
+
+#include "run.h"
+
+/* What a record is about. There may be no run, or a run and no operator. */
+struct npuq_subject {
+	enum npuq_cause cause;
+	__u32 error_code;
+	__u32 member;
+	const struct npuq_run_view *run;
+	struct npuq_shm_op *op;
+	/* If the trigger brought one; terminated. */
+	const char *op_name;
+};
+
+void npuq_head_get_dims(const struct npuq_head *head, struct npuq_record_dims *dims);
+void npuq_head_set_dims(struct npuq_head *head, const struct npuq_record_dims *dims);
+/* Fills in unknown @dims from the mbuf's description, if the bytes given are all its data. */
+void npuq_describe_from_mbuf(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u64 offset,
+			     __u64 size, struct npuq_record_dims *dims);
+/* Returns the operator's serial, or 0 if its slot is unused or being rewritten. */
+__u64 npuq_describe_op(const struct npuq_run_view *run, const struct npuq_shm_op *op,
+		       struct npuq_record_op *out);
+
+/* Under the lock: a record of all but the operator, or null if there is no room. */
+struct npuq_shm_record *npuq_start_record(struct npuq_shm *shm, const struct npuq_subject *subject);
+/* Under the lock: gives the record the registered model with @handle, if that is still there. */
+void npuq_pin_model(struct npuq_shm *shm, __u64 handle, struct npuq_shm_record *slot);
+/* Under the lock: adds the tensors of the subject's operator, which has @serial. */
+void npuq_pin_op(struct npuq_shm *shm, const struct npuq_subject *subject, __u64 serial,
+		 struct npuq_shm_record *slot);
+
+#endif

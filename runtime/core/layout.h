@@ -1,0 +1,385 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/*
+ * A group's memory. Documentation/protocol.md explains why it survives a kill.
+ *
+ * Any change here needs a new NPUQ_LAYOUT_VERSION. Index 0 of the mbuf, block and member tables
+ * stands for none.
+ */
+#ifndef NPUQ_CORE_LAYOUT_H
+#define NPUQ_CORE_LAYOUT_H
+
+#include "../../uapi/ioctl.h"
+#include "port.h"
+
+#define NPUQ_LAYOUT_MAGIC 0x7175706eU
+#define NPUQ_LAYOUT_VERSION 8
+
+#define NPUQ_LINE 64
+#define __npuq_own_line __aligned(NPUQ_LINE)
+/* Processors fetch lines in pairs, so what different members write lies this far apart. */
+#define __npuq_apart __aligned(2 * NPUQ_LINE)
+
+#define NPUQ_MAX_MEMBERS 256
+#define NPUQ_MAX_QUEUES 4096
+#define NPUQ_MAX_RUNS 256
+#define NPUQ_MAX_OPEN_OPS 1024
+#define NPUQ_MAX_CHAIN 128
+
+#define NPUQ_INDEX_BITS 24
+#define NPUQ_INDEX_MASK ((1U << NPUQ_INDEX_BITS) - 1)
+
+/*
+ * Who has an mbuf. Its state word holds a kind (4 bits), "who" (12) and a detail (48), and every
+ * change of hands is one write to that word.
+ */
+enum npuq_kind {
+	NPUQ_UNUSED, /* the allocator's, under the lock; it has no block */
+	NPUQ_CACHED, /* anyone's to take, with its block. Who: the size class */
+	NPUQ_RELEASED, /* garbage that waits for the lock */
+	NPUQ_QUEUED, /* who: the queue. Detail: the position */
+	NPUQ_CHAINED, /* detail: the previous mbuf and the serial */
+	/* For the rest, who is a member's slot and the detail is the serial. */
+	NPUQ_HELD,
+	NPUQ_PARKED, /* freed, but an open operator still has it */
+	NPUQ_BUFFER, /* a bare buffer */
+	NPUQ_PRIVATE, /* a run's operators, or a model */
+};
+
+struct npuq_shm_mbuf {
+	__u64 state;
+	__u64 size;
+	__u64 length;
+	__u64 transaction_id; /* moves into the head once that is valid */
+	__u64 enqueue_time; /* only in queues that drop by age */
+	__u32 block;
+	__u32 serial; /* tells this tenure from earlier ones */
+	__u32 next; /* in its chain, or among the unused */
+	__u8 sender; /* the slot of the member that last tried to enqueue it */
+	__u8 size_class; /* 0 if it cannot be cached */
+	__u8 has_head; /* until then the head counts as zeros */
+	__u8 in_op; /* enum npuq_op_use */
+	__u8 shared; /* its block may have other users */
+} __npuq_own_line;
+
+enum npuq_op_use {
+	NPUQ_OP_UNUSED,
+	NPUQ_OP_MAY_USE,
+	NPUQ_OP_CAPTURED,
+};
+
+enum npuq_heap_id {
+	NPUQ_HEAP_DATA,
+	NPUQ_HEAP_SYSTEM, /* rings and runs, which would fragment the data */
+	NPUQ_HEAP_EVIDENCE, /* snapshots, which must fit when the data is full */
+	NPUQ_HEAPS,
+};
+
+/* A used part of a heap. Offset, size and next are the truth; the rest can be worked out again. */
+struct npuq_shm_block {
+	__u64 offset;
+	__u64 size;
+	__u32 next; /* by address, or among the unused */
+	__u32 prev;
+	__u32 bin_next;
+	__u32 bin_prev;
+	__u32 users;
+	__u8 heap;
+	__u8 bin; /* 0, or the bit length of the gap that follows */
+	__u8 aliased; /* more than one mbuf has had it */
+};
+
+#define NPUQ_BINS 65
+#define NPUQ_SIZE_CLASSES 113
+#define NPUQ_DEPOT_BATCHES 32
+#define NPUQ_BATCH 128
+
+/*
+ * Batches of mbufs that were cached when they were listed. They are hints, and may be lost. A short
+ * one ends in 0.
+ */
+struct npuq_shm_depot {
+	__u64 filled __npuq_apart;
+	__u32 batches[NPUQ_DEPOT_BATCHES][NPUQ_BATCH] __npuq_apart;
+};
+
+/* Someone may be asleep while the two differ. */
+struct npuq_shm_wait {
+	__u64 armed;
+	__u64 woken;
+};
+
+struct npuq_shm_members {
+	__u64 bits[NPUQ_MAX_MEMBERS / 64];
+};
+
+enum npuq_side {
+	NPUQ_CONSUMERS,
+	NPUQ_PRODUCERS,
+	NPUQ_SIDES,
+};
+
+#define NPUQ_PEER_SIZE 52
+
+/* What an exclusive member that talks to another host tells onlookers. */
+struct npuq_shm_link {
+	__u64 since; /* 0 if there is no such member */
+	__u32 state;
+	char peer[NPUQ_PEER_SIZE];
+};
+
+/* A count that moves with a side's position, but only for the exclusive member that starts it. */
+struct npuq_shm_tally {
+	__u64 running;
+	__u64 base; /* while it runs: the position, less the count */
+	__u64 count; /* otherwise */
+};
+
+struct npuq_shm_side {
+	struct npuq_shm_link link;
+	__u64 last_to_leave; /* its pid, above a bit that says whether it died */
+	struct npuq_shm_members members;
+	__u64 exclusive; /* the slot of the only member allowed, or 0 */
+	__u64 departures;
+	__u64 deaths;
+	__u64 notes[4]; /* zeros at first; what the exclusive member leaves to the next one */
+	struct npuq_shm_tally tally;
+};
+
+/* The exclusive writer's position, valid once the queue has accepted this many messages. */
+struct npuq_shm_mark {
+	__u64 accepted;
+	__u64 position;
+};
+
+/* How far the exclusive reader has got in passing copies of a message on to other queues. */
+struct npuq_shm_relay {
+	__u64 progress;
+	__u64 copy; /* the handle of the mbuf that it is enqueuing, or 0 */
+	__u64 next_progress; /* holds from the moment a queue accepts that mbuf */
+	__u64 notes[4]; /* for the reader's own use */
+};
+
+struct npuq_shm_queue {
+	__u64 live;
+	__u64 ring; /* the offset of its slots, each a lap (40 bits) and an mbuf */
+	__u64 max_age_ns;
+	__u32 block;
+	__u32 depth;
+	__u32 policy;
+	struct npuq_shm_wait waits[NPUQ_SIDES];
+
+	/* Tail, limit, head and scanned are hints: they may lag, and never lead. */
+	__u64 tail __npuq_apart;
+	__u64 limit; /* positions below it have room */
+	__u64 last_id;
+	__u64 found_full;
+	__u64 overwritten;
+	struct npuq_shm_mark marks[2];
+
+	__u64 head __npuq_apart;
+	__u64 scanned; /* positions below it have been filled */
+	__u64 cursor; /* how far the exclusive reader has read ahead */
+	__u64 found_empty;
+	__u64 aged_out;
+	struct npuq_shm_relay relay;
+
+	struct npuq_shm_members users __npuq_apart;
+	struct npuq_shm_side sides[NPUQ_SIDES];
+	char name[NPUQ_QUEUE_NAME_SIZE];
+};
+
+enum npuq_life {
+	NPUQ_VACANT,
+	NPUQ_ALIVE,
+	NPUQ_DEAD, /* and not yet cleaned up after */
+};
+
+#define NPUQ_SHOWN_SLEEPS 4
+#define NPUQ_SLEEP_EVENT_BITS 16
+
+struct npuq_shm_member {
+	__u64 status; /* enum npuq_life, above the 32-bit id: a generation and the slot */
+	__u32 pid;
+	char comm[NPUQ_COMM_SIZE];
+	/* What its threads sleep on: since when, in milliseconds, above the event. Or 0. */
+	__u64 sleeps[NPUQ_SHOWN_SLEEPS];
+};
+
+enum npuq_span_kind {
+	NPUQ_SPAN_OPERATOR,
+	NPUQ_SPAN_ENQUEUE,
+	NPUQ_SPAN_DEQUEUE,
+	NPUQ_SPAN_PEEK,
+	NPUQ_SPAN_READ_AHEAD,
+	NPUQ_SPAN_CHANNEL_ALLOCATE,
+	NPUQ_SPAN_CHANNEL_TRANSFER,
+	NPUQ_SPAN_CHANNEL_ENQUEUE,
+	/* Only the tracer makes these two. */
+	NPUQ_SPAN_TRIGGER,
+	NPUQ_SPAN_LOSS,
+	NPUQ_SPAN_KINDS,
+	/* No span: it says what its label stands for, in text that fills the places after it. */
+	NPUQ_SPAN_LABEL = 0xff,
+};
+
+struct npuq_shm_span {
+	union {
+		struct {
+			__u64 begin; /* by the session's clock */
+			__u64 end;
+		};
+		__u32 text_lengths[3];
+	};
+	__u64 transaction_id;
+	__u64 bytes;
+	__u64 position; /* of a message, from 1; an operator's step */
+	__u64 stream; /* an operator's; for a channel, what both ends call it */
+	__u32 task;
+	__u32 label; /* 0 for none */
+	__u32 thread; /* the tracer fills it in */
+	__s16 outcome; /* 0 or a negative errno */
+	__u8 kind; /* enum npuq_span_kind */
+};
+
+#define NPUQ_CHUNK_SPANS 63
+
+/* One thread's spans on their way to the tracer. runtime/queue/span.h has the protocol. */
+struct npuq_shm_chunk {
+	__u64 lease;
+	__u64 session;
+	__u32 pid;
+	__u32 tid;
+	char comm[NPUQ_COMM_SIZE];
+	struct npuq_shm_span spans[NPUQ_CHUNK_SPANS] __npuq_own_line;
+};
+
+#define NPUQ_FIRINGS 64
+#define NPUQ_FIRING_NAME_SIZE 128
+
+/* A trigger, as the tracer hears of it. */
+struct npuq_shm_firing {
+	__u64 number; /* counts from 1; 0 while the rest is being written */
+	__u64 wall_time;
+	__u32 cause;
+	__u32 error_code;
+	__u32 member;
+	__u32 pid;
+	char comm[NPUQ_COMM_SIZE];
+	__u64 has_op;
+	struct npuq_shm_span op; /* see npuq_tracing_describe() */
+	char op_name[NPUQ_FIRING_NAME_SIZE]; /* if the trigger brought one */
+};
+
+struct npuq_shm_tracing {
+	__u64 session; /* 0 while tracing is off */
+	__u64 tracer; /* a member's id, or 0 */
+
+	__u64 last_session __npuq_apart;
+	__u64 last_label;
+	__u64 next_chunk; /* a hint */
+	__u64 lost;
+	__u64 last_firing; /* under the lock */
+	struct npuq_shm_firing firings[NPUQ_FIRINGS];
+};
+
+enum npuq_place {
+	NPUQ_IN_MBUF,
+	NPUQ_IN_PROCESS,
+	NPUQ_ON_DEVICE,
+};
+
+struct npuq_shm_operand {
+	__u64 handle;
+	__u64 offset; /* in the mbuf, or else an address */
+	__u64 size;
+	__u32 role; /* enum npuq_role */
+	__u32 place; /* enum npuq_place */
+};
+
+/* An operator, open or recent. */
+struct npuq_shm_op {
+	__u64 serial; /* counts from 1 in its run; 0 while the slot is being written */
+	__u64 overdue; /* equals serial once its deadline has fired */
+	__u64 begin_time;
+	__u64 step;
+	__u64 transaction_id;
+	__u32 stream;
+	__u32 task;
+	__u32 op_index;
+	__u32 operand_count;
+	__u64 traced; /* while it is open, the tracing session in which it began, or 0 */
+	__u64 traced_begin;
+	__u32 traced_label;
+	struct npuq_shm_operand operands[NPUQ_MAX_TENSORS] __npuq_own_line;
+};
+
+struct npuq_shm_run_area {
+	__u64 open[NPUQ_MAX_OPEN_OPS / 64];
+	struct npuq_shm_op ops[];
+};
+
+struct npuq_shm_run {
+	__u64 owner; /* a member's id, or 0 */
+	__u64 area; /* the offset of its struct npuq_shm_run_area; 0 until the rest is valid */
+	__u64 model; /* a handle, or 0 */
+	__u64 session;
+	__u64 deadline_ns;
+	__u32 op_count;
+	__u32 device;
+	__u32 model_id;
+	__u32 exception_level;
+};
+
+/* All that the layout depends on. */
+struct npuq_shm_shape {
+	__u32 magic;
+	__u32 version;
+	__u64 size;
+	__u32 max_mbufs;
+	__u32 page_size;
+};
+
+/* The tables and heaps follow, where npuq_shm_map() puts them. */
+struct npuq_shm_header {
+	struct npuq_shm_shape shape;
+	struct npuq_shm_wait waits[2]; /* by event */
+	__u64 run_top; /* each top is one more than the highest index ever used */
+	__u32 queue_top;
+	/* The live dump settings: a count of changes, above the block that holds them. */
+	__u64 settings __npuq_apart;
+
+	struct npuq_shm_tracing tracing;
+
+	__u64 lock __npuq_apart; /* its holder's id */
+	__u64 growth; /* in bytes of data blocks, since cached mbufs were last taken back */
+	__u32 mbuf_top;
+	__u32 block_top;
+	__u32 unused_mbufs;
+	__u32 unused_blocks;
+	__u32 mbufs_taken;
+	__u32 bins[NPUQ_HEAPS][NPUQ_BINS];
+
+	__u64 members_died __npuq_apart;
+	__u64 mbufs_lost;
+	struct npuq_shm_member members[NPUQ_MAX_MEMBERS];
+	struct npuq_shm_run runs[NPUQ_MAX_RUNS] __npuq_apart;
+	struct npuq_shm_depot depots[NPUQ_SIZE_CLASSES];
+	__u64 overflows[NPUQ_MAX_OPEN_OPS]; /* see npuq_overflow_flag() */
+};
+
+struct npuq_shm_record {
+	__u64 status; /* 0 if unused; else the record's id, above the slot that has claimed it */
+	__u32 tensors_pinned; /* for status, which may look while the record is rewritten */
+	__u32 pin_count;
+	__u32 pins[NPUQ_MAX_TENSORS + 1]; /* blocks */
+	struct npuq_record record;
+};
+
+/* In kernel memory with the module, else in the group. */
+struct npuq_shm_records {
+	__u64 last_id;
+	__u64 dropped;
+	struct npuq_shm_record slots[NPUQ_MAX_RECORDS];
+};
+
+#endif

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include "member.h"
+#include "capture.h"
+#include "heap.h"
+#include "queue.h"
+#include "records.h"
+#include "run.h"
+#include "tracing.h"
+
+static void set_life(struct npuq_shm *shm, __u32 slot, enum npuq_life life)
+{
+	__u64 *status = &npuq_shm_member(shm, slot)->status;
+
+	npuq_publish(status, npuq_member_status(life, READ_ONCE(*status)));
+}
+
+void npuq_shm_enter(struct npuq_shm *shm, __u32 slot)
+{
+	__u64 *status = &npuq_shm_member(shm, slot)->status;
+	__u32 generation = (__u32)READ_ONCE(*status) / NPUQ_MAX_MEMBERS;
+
+	shm->slot = slot;
+	shm->member = ((generation + 1) * NPUQ_MAX_MEMBERS ?: NPUQ_MAX_MEMBERS) + slot;
+	npuq_publish(status, npuq_member_status(NPUQ_ALIVE, shm->member));
+}
+
+void npuq_shm_introduce(struct npuq_shm *shm, __u32 pid, const char comm[NPUQ_COMM_SIZE])
+{
+	struct npuq_shm_member *member = npuq_shm_member(shm, shm->slot);
+
+	member->pid = pid;
+	memset(member->sleeps, 0, sizeof(member->sleeps));
+	memcpy(member->comm, comm, NPUQ_COMM_SIZE);
+}
+
+void npuq_shm_declare_dead(struct npuq_shm *shm, __u32 slot)
+{
+	set_life(shm, slot, NPUQ_DEAD);
+}
+
+void npuq_shm_vacate(struct npuq_shm *shm, __u32 slot)
+{
+	set_life(shm, slot, NPUQ_VACANT);
+}
+
+static int free_the_lock(struct npuq_shm *shm)
+{
+	__u64 holder = READ_ONCE(shm->header->lock);
+
+	if (!holder || npuq_shm_is_alive(shm, holder))
+		return 0;
+	if (npuq_shm_lock(shm))
+		return -ENOLCK;
+	npuq_shm_unlock(shm);
+	return 0;
+}
+
+static void close_runs(struct npuq_shm *shm, __u32 slot)
+{
+	for (__u32 index = npuq_shm_run_top(shm); index--;) {
+		struct npuq_shm_run *run = &shm->header->runs[index];
+
+		if (npuq_member_slot(READ_ONCE(run->owner)) == slot)
+			npuq_run_withdraw(run);
+	}
+}
+
+/*
+ * A sender marks an mbuf as queued just before the ring accepts it, and may die in between. It then
+ * has the queue open, which keeps a new queue with the same id and positions from taking its place.
+ */
+static void undo_enqueue(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u32 slot)
+{
+	__u64 state = npuq_observe(&mbuf->state);
+	struct npuq_ring ring;
+
+	if (npuq_state_kind(state) != NPUQ_QUEUED || READ_ONCE(mbuf->sender) != slot ||
+	    !npuq_members_has(&npuq_shm_queue(shm, npuq_state_who(state))->users, slot) ||
+	    npuq_ring_load(shm, npuq_state_who(state), &ring) ||
+	    npuq_ring_waiting_at(&ring, npuq_state_detail(state)) == mbuf)
+		return;
+	/* This fails if the ring did accept it and a consumer has just taken it. */
+	npuq_cas(&mbuf->state, state, npuq_state(NPUQ_HELD, slot, mbuf->serial & NPUQ_INDEX_MASK));
+}
+
+/* A relay's copy was accepted unless its sender still has it, which the sweep would then hide. */
+static void settle_relays(struct npuq_shm *shm, __u32 slot)
+{
+	for (__u32 id = npuq_shm_queue_top(shm); id--;) {
+		struct npuq_shm_queue *queue = &shm->queues[id];
+		struct npuq_shm_mbuf *mbuf;
+		__u64 copy;
+
+		if (READ_ONCE(queue->sides[NPUQ_CONSUMERS].exclusive) != slot)
+			continue;
+		copy = npuq_observe(&queue->relay.copy);
+		if (!copy)
+			continue;
+		mbuf = npuq_shm_mbuf(shm, npuq_handle_index(copy));
+		undo_enqueue(shm, mbuf, slot);
+		if (npuq_shm_state(mbuf) != npuq_state(NPUQ_HELD, slot, npuq_handle_serial(copy)))
+			npuq_publish(&queue->relay.progress, READ_ONCE(queue->relay.next_progress));
+		npuq_publish(&queue->relay.copy, 0);
+	}
+}
+
+static void reclaim_mbufs(struct npuq_shm *shm, __u32 slot, bool died)
+{
+	for (__u32 index = npuq_shm_mbuf_top(shm); index-- > 1;) {
+		struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, index);
+		__u64 state;
+
+		npuq_shm_breathe(index);
+		undo_enqueue(shm, mbuf, slot);
+		state = npuq_observe(&mbuf->state);
+		if (npuq_state_kind(state) < NPUQ_HELD || npuq_state_who(state) != slot)
+			continue;
+		if (died && npuq_state_kind(state) == NPUQ_HELD && mbuf->in_op != NPUQ_OP_CAPTURED)
+			npuq_fetch_add(&shm->header->mbufs_lost, 1);
+		npuq_shm_discard(shm, NULL, mbuf, state);
+		cond_resched();
+	}
+}
+
+static void leave_queues(struct npuq_shm *shm, __u32 slot, bool died)
+{
+	struct npuq_ring ring;
+
+	for (__u32 id = npuq_shm_queue_top(shm); id--;) {
+		if (npuq_members_has(&shm->queues[id].users, slot) &&
+		    !npuq_ring_load(shm, id, &ring))
+			npuq_shm_queue_leave(&ring, slot, died);
+		cond_resched();
+	}
+}
+
+int npuq_shm_recover(struct npuq_shm *shm, __u32 slot, bool died)
+{
+	npuq_tracing_release(shm, slot);
+	if (died && (free_the_lock(shm) || npuq_capture_death(shm, slot)))
+		return -ENOLCK;
+	close_runs(shm, slot);
+	settle_relays(shm, slot);
+	reclaim_mbufs(shm, slot, died);
+	leave_queues(shm, slot, died);
+	npuq_records_release_claims(shm, slot);
+	npuq_fetch_add(&shm->header->members_died, died);
+	npuq_shm_notify_all(shm);
+	return 0;
+}

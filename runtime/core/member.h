@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* Joining a group, and cleaning up after a member while the others carry on. */
+#ifndef NPUQ_CORE_MEMBER_H
+#define NPUQ_CORE_MEMBER_H
+
+#include "view.h"
+
+/* The back end decides who has a slot. This gives @shm the next id of that slot. */
+void npuq_shm_enter(struct npuq_shm *shm, __u32 slot);
+void npuq_shm_introduce(struct npuq_shm *shm, __u32 pid, const char comm[NPUQ_COMM_SIZE]);
+
+/* Lets others take the lock from the member in @slot. */
+void npuq_shm_declare_dead(struct npuq_shm *shm, __u32 slot);
+
+/*
+ * Gives back all that the member in @slot had, after recording its open operators if it @died. One
+ * caller does this at a time. If that one dies too, the next starts over, which misses nothing but
+ * may record an operator, or count a lost mbuf or the death, again. After -ENOLCK, try again.
+ */
+int npuq_shm_recover(struct npuq_shm *shm, __u32 slot, bool died);
+void npuq_shm_vacate(struct npuq_shm *shm, __u32 slot);
+
+#endif

@@ -1,0 +1,265 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include "queue.h"
+#include "chain.h"
+#include "heap.h"
+
+#define KNOWN_POLICIES (NPUQ_QUEUE_OVERWRITE | NPUQ_QUEUE_CUSTOM_IDS)
+/* Even a short queue gets 64 slots, so that their lap count takes years to wrap. */
+#define MIN_RING_ORDER 6
+
+static void members_add(struct npuq_shm_members *members, __u32 slot)
+{
+	npuq_fetch_or(&members->bits[slot / 64], 1ULL << slot % 64);
+}
+
+static void members_remove(struct npuq_shm_members *members, __u32 slot)
+{
+	npuq_fetch_and(&members->bits[slot / 64], ~(1ULL << slot % 64));
+}
+
+__u32 npuq_members_count(const struct npuq_shm_members *members)
+{
+	__u32 count = 0;
+
+	for (__u32 word = 0; word < NPUQ_MAX_MEMBERS / 64; word++)
+		for (__u64 bits = npuq_observe(&members->bits[word]); bits; bits &= bits - 1)
+			count++;
+	return count;
+}
+
+bool npuq_ring_has_dead_user(struct npuq_ring *ring)
+{
+	for (__u32 slot = 1; slot < NPUQ_MAX_MEMBERS; slot++) {
+		__u64 status = npuq_observe(&npuq_shm_member(ring->shm, slot)->status);
+
+		if (npuq_status_life(status) == NPUQ_DEAD &&
+		    npuq_members_has(&ring->queue->users, slot))
+			return true;
+	}
+	return false;
+}
+
+static __u32 ring_order(__u32 depth)
+{
+	return npuq_max(fls64((depth - 1) | 1), MIN_RING_ORDER);
+}
+
+int npuq_ring_load(struct npuq_shm *shm, __u32 id, struct npuq_ring *ring)
+{
+	struct npuq_shm_queue *queue = npuq_shm_queue(shm, id);
+	__u64 offset;
+
+	if (id >= shm->queue_count || !npuq_observe(&queue->live))
+		return -EBADF;
+	offset = READ_ONCE(queue->ring);
+	*ring = (struct npuq_ring){
+		.shm = shm,
+		.queue = queue,
+		.id = id,
+		.depth = npuq_bound(READ_ONCE(queue->depth), NPUQ_MAX_DEPTH + 1),
+		.policy = READ_ONCE(queue->policy),
+		.max_age_ns = READ_ONCE(queue->max_age_ns),
+	};
+	if (!ring->depth || offset % NPUQ_LINE)
+		return -EBADF;
+	ring->order = ring_order(ring->depth);
+	ring->mask = (1ULL << ring->order) - 1;
+	ring->slots = npuq_shm_at(shm, offset, sizeof(*ring->slots) << ring->order);
+	return ring->slots ? 0 : -EBADF;
+}
+
+/* Under the lock. The id of the queue called @name, or with a null @name of an unused one. */
+static int find(struct npuq_shm *shm, const char *name)
+{
+	__u32 top = npuq_shm_queue_top(shm);
+
+	for (__u32 id = 0; id < top; id++) {
+		struct npuq_shm_queue *queue = &shm->queues[id];
+
+		if (name ? queue->live && !strncmp(queue->name, name, sizeof(queue->name)) :
+			   !queue->live)
+			return id;
+	}
+	return name || top == shm->queue_count ? -ENOENT : (int)top;
+}
+
+static int create(struct npuq_shm *shm, const struct npuq_ioc_queue_open *request)
+{
+	__u32 depth = request->depth ?: NPUQ_DEFAULT_DEPTH, block;
+	__u64 size = sizeof(__u64) << ring_order(depth), offset;
+	struct npuq_shm_queue *queue;
+	int id = find(shm, NULL);
+	__u64 *slots;
+
+	if (id < 0)
+		return -ENFILE;
+	block = npuq_system_block_alloc(shm, size);
+	offset = READ_ONCE(npuq_shm_block(shm, block)->offset);
+	slots = npuq_shm_at(shm, offset, size);
+	if (!block || !slots)
+		return -ENOBUFS;
+	memset(slots, 0, size);
+
+	queue = npuq_shm_queue(shm, id);
+	memset(queue, 0, sizeof(*queue));
+	queue->ring = offset;
+	queue->block = block;
+	queue->depth = depth;
+	queue->policy = request->policy;
+	queue->max_age_ns = request->max_age_ns;
+	memcpy(queue->name, request->name, strlen(request->name));
+	WRITE_ONCE(shm->header->queue_top, npuq_max(shm->header->queue_top, id + 1));
+	npuq_publish(&queue->live, true);
+	return id;
+}
+
+static bool suits(const struct npuq_shm_queue *queue, const struct npuq_ioc_queue_open *request)
+{
+	return !(request->flags & NPUQ_OPEN_NEW) && !(request->policy & ~queue->policy) &&
+	       (!request->depth || request->depth == queue->depth) &&
+	       (!request->max_age_ns || request->max_age_ns == queue->max_age_ns);
+}
+
+int npuq_shm_queue_open(struct npuq_shm *shm, struct npuq_ioc_queue_open *request)
+{
+	int id;
+
+	if (strnlen(request->name, sizeof(request->name)) == sizeof(request->name))
+		return -ENAMETOOLONG;
+	if (!request->name[0] || request->flags > NPUQ_OPEN_NEW ||
+	    request->policy & ~KNOWN_POLICIES || request->depth > NPUQ_MAX_DEPTH)
+		return -EINVAL;
+	if (npuq_shm_lock(shm))
+		return -ENOLCK;
+	id = find(shm, request->name);
+	if (id >= 0 && !suits(npuq_shm_queue(shm, id), request))
+		id = -EEXIST;
+	else if (id < 0 && !(request->flags & NPUQ_OPEN_EXISTING))
+		id = create(shm, request);
+	if (id >= 0) {
+		members_add(&npuq_shm_queue(shm, id)->users, shm->slot);
+		request->queue = id;
+	}
+	npuq_shm_unlock(shm);
+	return id < 0 ? id : 0;
+}
+
+/* Under the lock. Oldest first, so that a kill leaves a shorter queue. */
+static void drain(struct npuq_ring *ring)
+{
+	__u64 head = npuq_ring_head(ring);
+
+	for (__u64 position = head; position - head < ring->depth; position++) {
+		struct npuq_shm_mbuf *mbuf = npuq_ring_waiting_at(ring, position);
+
+		if (mbuf)
+			npuq_chain_dissolve(ring->shm, mbuf);
+	}
+}
+
+int npuq_shm_queue_remove(struct npuq_shm *shm, const char *name)
+{
+	struct npuq_ring ring;
+	int ret;
+
+	if (npuq_shm_lock(shm))
+		return -ENOLCK;
+	ret = find(shm, name);
+	if (ret >= 0)
+		ret = npuq_ring_load(shm, ret, &ring);
+	if (!ret && npuq_ring_has_dead_user(&ring))
+		ret = -ENOLCK;
+	if (!ret && npuq_members_count(&ring.queue->users))
+		ret = -EBUSY;
+	if (!ret) {
+		drain(&ring);
+		npuq_publish(&ring.queue->live, false);
+		npuq_block_put(shm, ring.queue->block);
+	}
+	npuq_shm_unlock(shm);
+	npuq_shm_notify_group(shm, NPUQ_EVENT_MEMORY);
+	return ret;
+}
+
+int npuq_ring_attach(struct npuq_ring *ring, enum npuq_side side_id, bool exclusive)
+{
+	struct npuq_shm_side *side = &ring->queue->sides[side_id];
+	__u32 slot = ring->shm->slot;
+
+	/* Each kind of member shows itself and then looks for the other kind. */
+	if (exclusive) {
+		if (!npuq_cas(&side->exclusive, 0, slot))
+			return -EBUSY;
+		if (npuq_members_count(&side->members)) {
+			npuq_publish(&side->exclusive, 0);
+			return -EBUSY;
+		}
+		if (side_id == NPUQ_CONSUMERS)
+			WRITE_ONCE(ring->queue->cursor, 0);
+		members_add(&side->members, slot);
+		return 0;
+	}
+	if (npuq_members_has(&side->members, slot))
+		return READ_ONCE(side->exclusive) == slot ? -EBUSY : 0;
+	members_add(&side->members, slot);
+	if (!READ_ONCE(side->exclusive))
+		return 0;
+	members_remove(&side->members, slot);
+	return -EBUSY;
+}
+
+static __u64 position_of(struct npuq_ring *ring, enum npuq_side side)
+{
+	return side == NPUQ_PRODUCERS ? npuq_ring_marked(ring) : npuq_ring_head(ring);
+}
+
+__u64 npuq_ring_start_tally(struct npuq_ring *ring, enum npuq_side side, __u64 count)
+{
+	struct npuq_shm_tally *tally = &ring->queue->sides[side].tally;
+	__u64 base = position_of(ring, side) - count;
+
+	npuq_publish(&tally->base, base);
+	npuq_publish(&tally->running, true);
+	return base;
+}
+
+/* Nobody else can move the position yet, so this may be cut short and repeated. */
+static void stop_tally(struct npuq_ring *ring, enum npuq_side side)
+{
+	struct npuq_shm_tally *tally = &ring->queue->sides[side].tally;
+
+	if (!npuq_observe(&tally->running))
+		return;
+	npuq_publish(&tally->count, position_of(ring, side) - READ_ONCE(tally->base));
+	npuq_publish(&tally->running, false);
+}
+
+void npuq_ring_detach(struct npuq_ring *ring, enum npuq_side side_id, __u32 slot, bool died)
+{
+	struct npuq_shm_side *side = &ring->queue->sides[side_id];
+	bool exclusive = READ_ONCE(side->exclusive) == slot;
+
+	if (exclusive && side_id == NPUQ_PRODUCERS)
+		npuq_ring_settle_marks(ring);
+	if (exclusive) {
+		stop_tally(ring, side_id);
+		WRITE_ONCE(side->link.since, 0);
+	}
+	if (npuq_members_has(&side->members, slot)) {
+		WRITE_ONCE(side->last_to_leave,
+			   (__u64)npuq_shm_member(ring->shm, slot)->pid << 1 | died);
+		npuq_fetch_add(&side->departures, 1);
+		npuq_fetch_add(&side->deaths, died);
+		members_remove(&side->members, slot);
+		npuq_ring_notify(ring, !side_id);
+	}
+	if (exclusive)
+		npuq_publish(&side->exclusive, 0);
+}
+
+void npuq_shm_queue_leave(struct npuq_ring *ring, __u32 slot, bool died)
+{
+	npuq_ring_detach(ring, NPUQ_CONSUMERS, slot, died);
+	npuq_ring_detach(ring, NPUQ_PRODUCERS, slot, died);
+	members_remove(&ring->queue->users, slot);
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* The table of queues, and who uses each. */
+#ifndef NPUQ_CORE_QUEUE_H
+#define NPUQ_CORE_QUEUE_H
+
+#include "ring.h"
+
+/* Finds or creates a queue, as NPUQ_IOCTL_QUEUE_OPEN describes, and counts us among its users. */
+int npuq_shm_queue_open(struct npuq_shm *shm, struct npuq_ioc_queue_open *request);
+/* Takes the member in @slot off both sides and off the users. */
+void npuq_shm_queue_leave(struct npuq_ring *ring, __u32 slot, bool died);
+/* Frees the queue's messages too. -EBUSY while it has users; -ENOENT; -ENOLCK. */
+int npuq_shm_queue_remove(struct npuq_shm *shm, const char *name);
+
+/* -EBADF unless @id is a queue. */
+int npuq_ring_load(struct npuq_shm *shm, __u32 id, struct npuq_ring *ring);
+
+/* Joins a side. -EBUSY if an exclusive member has it, or if @exclusive and anyone is on it. */
+int npuq_ring_attach(struct npuq_ring *ring, enum npuq_side side, bool exclusive);
+void npuq_ring_detach(struct npuq_ring *ring, enum npuq_side side, __u32 slot, bool died);
+
+/*
+ * For @side's exclusive member. Sets the tally to @count, in one step. It then follows the reader's
+ * or writer's position until this member leaves or dies. Returns the position, less @count.
+ */
+__u64 npuq_ring_start_tally(struct npuq_ring *ring, enum npuq_side side, __u64 count);
+
+/* Where the tally stopped, whoever has used the queue since. */
+static inline __u64 npuq_ring_stopped_tally(const struct npuq_ring *ring, enum npuq_side side)
+{
+	return READ_ONCE(ring->queue->sides[side].tally.count);
+}
+
+/* Whether one of its users has died, and is not yet cleaned up after. */
+bool npuq_ring_has_dead_user(struct npuq_ring *ring);
+
+__u32 npuq_members_count(const struct npuq_shm_members *members);
+
+static inline bool npuq_members_has(const struct npuq_shm_members *members, __u32 slot)
+{
+	return npuq_observe(&members->bits[slot / 64]) >> slot % 64 & 1;
+}
+
+#endif

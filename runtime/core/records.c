@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include "records.h"
+#include "event.h"
+#include "heap.h"
+
+static __u64 status_of(__u64 id, __u32 claimant)
+{
+	return id * NPUQ_MAX_MEMBERS + claimant;
+}
+
+static __u32 pin_count(const struct npuq_shm_record *slot)
+{
+	return npuq_min(READ_ONCE(slot->pin_count), NPUQ_MAX_TENSORS + 1);
+}
+
+struct npuq_shm_record *npuq_records_reserve(struct npuq_shm *shm)
+{
+	for (__u32 i = 0; i < NPUQ_MAX_RECORDS; i++) {
+		struct npuq_shm_record *slot = &shm->records->slots[i];
+
+		if (READ_ONCE(slot->status))
+			continue;
+		WRITE_ONCE(slot->pin_count, 0);
+		memset(&slot->record, 0, sizeof(slot->record));
+		slot->record.time_ns = npuq_wall_time();
+		return slot;
+	}
+	WRITE_ONCE(shm->records->dropped, shm->records->dropped + 1);
+	return NULL;
+}
+
+struct npuq_span npuq_records_pin(struct npuq_shm *shm, struct npuq_shm_record *slot,
+				  struct npuq_shm_mbuf *mbuf, __u64 offset, __u64 size)
+{
+	__u32 count = pin_count(slot), block = READ_ONCE(mbuf->block);
+	struct npuq_span span = { npuq_shm_place(shm, mbuf) + offset, size };
+
+	if (count > NPUQ_MAX_TENSORS || !npuq_shm_at(shm, span.offset, size))
+		return (struct npuq_span){};
+	npuq_shm_block(shm, block)->users++;
+	slot->pins[count] = block;
+	WRITE_ONCE(slot->pin_count, count + 1);
+	return span;
+}
+
+void npuq_records_commit(struct npuq_shm *shm, struct npuq_shm_record *slot)
+{
+	WRITE_ONCE(slot->tensors_pinned, pin_count(slot) - !!slot->record.model.size);
+	slot->record.id = ++shm->records->last_id;
+	npuq_shm_recorded(shm, &slot->record);
+	npuq_cas(&slot->status, 0, status_of(slot->record.id, 0));
+	npuq_shm_notify_group(shm, NPUQ_EVENT_RECORDS);
+}
+
+struct npuq_shm_record *npuq_records_oldest_unclaimed(struct npuq_shm *shm)
+{
+	struct npuq_shm_record *oldest = NULL;
+	__u64 lowest = ~0ULL;
+
+	for (__u32 i = 0; i < NPUQ_MAX_RECORDS; i++) {
+		__u64 status = npuq_observe(&shm->records->slots[i].status);
+
+		if (status && !npuq_member_slot(status) && status < lowest) {
+			lowest = status;
+			oldest = &shm->records->slots[i];
+		}
+	}
+	return oldest;
+}
+
+const struct npuq_record *npuq_records_claim(struct npuq_shm *shm)
+{
+	for (__u32 try = 0; try < NPUQ_MAX_RECORDS; try++) {
+		struct npuq_shm_record *slot = npuq_records_oldest_unclaimed(shm);
+		__u64 id;
+
+		if (!slot)
+			break;
+		id = READ_ONCE(slot->status) / NPUQ_MAX_MEMBERS;
+		if (id && npuq_cas(&slot->status, status_of(id, 0), status_of(id, shm->slot)))
+			return &slot->record;
+	}
+	return NULL;
+}
+
+static int forget(struct npuq_shm *shm, struct npuq_shm_record *slot, __u64 claimed)
+{
+	bool ours;
+
+	if (npuq_shm_lock(shm))
+		return -ENOLCK;
+	ours = npuq_cas(&slot->status, claimed, 0);
+	for (__u32 pin = ours ? pin_count(slot) : 0; pin--;)
+		npuq_block_put(shm, slot->pins[pin]);
+	npuq_shm_unlock(shm);
+	/* Pairs with npuq_shm_arm(). */
+	smp_mb();
+	npuq_shm_notify_group(shm, NPUQ_EVENT_MEMORY);
+	return ours ? 0 : -ENOENT;
+}
+
+int npuq_records_ack(struct npuq_shm *shm, const struct npuq_ioc_record_ack *request)
+{
+	__u64 claimed = status_of(request->id, shm->slot);
+
+	if (request->flags & ~NPUQ_ACK_KEEP || request->pad)
+		return -EINVAL;
+	for (__u32 i = 0; i < NPUQ_MAX_RECORDS; i++) {
+		struct npuq_shm_record *slot = &shm->records->slots[i];
+
+		if (READ_ONCE(slot->status) != claimed || slot->record.id != request->id)
+			continue;
+		if (!(request->flags & NPUQ_ACK_KEEP))
+			return forget(shm, slot, claimed);
+		npuq_cas(&slot->status, claimed, status_of(request->id, 0));
+		npuq_shm_notify_group(shm, NPUQ_EVENT_RECORDS);
+		return 0;
+	}
+	return -ENOENT;
+}
+
+void npuq_records_release_claims(struct npuq_shm *shm, __u32 slot)
+{
+	for (__u32 i = 0; i < NPUQ_MAX_RECORDS; i++) {
+		__u64 *word = &shm->records->slots[i].status, status = READ_ONCE(*word);
+
+		if (npuq_member_slot(status) == slot)
+			npuq_cas(word, status, status - slot);
+	}
+}
+
+void npuq_records_count(struct npuq_shm *shm, struct npuq_ioc_group_status *status)
+{
+	status->records_dropped = READ_ONCE(shm->records->dropped);
+	for (__u32 i = 0; i < NPUQ_MAX_RECORDS; i++) {
+		struct npuq_shm_record *slot = &shm->records->slots[i];
+
+		if (!npuq_observe(&slot->status))
+			continue;
+		status->records_pending++;
+		status->tensors_pinned += READ_ONCE(slot->tensors_pinned);
+	}
+}

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* A program's own trigger, which copies its tensors before it returns. */
+#include "capture.h"
+#include "chain.h"
+#include "evidence.h"
+#include "heap.h"
+#include "mbuf.h"
+#include "records.h"
+
+#define COPY_CHUNK (1U << 20)
+
+static void copy_bytes(char *to, const char *from, __u64 size)
+{
+	for (__u64 done = 0; done < size; done += COPY_CHUNK) {
+		memmove(to + done, from + done, npuq_min(COPY_CHUNK, size - done));
+		cond_resched();
+	}
+}
+
+static bool dims_are_valid(const struct npuq_record_dims *dims)
+{
+	return dims->known <= 1 && dims->rank <= NPUQ_HEAD_MAX_RANK;
+}
+
+/* Also completes its description, and finds the first transaction id, from its mbuf. */
+static int check_tensor(struct npuq_shm *shm, struct npuq_ioc_tensor *tensor, __u64 *transaction_id)
+{
+	struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, npuq_handle_index(tensor->handle));
+	int ret;
+
+	if (tensor->role > NPUQ_WORKSPACE || tensor->source > NPUQ_SOURCE_SNAPSHOT ||
+	    !dims_are_valid(&tensor->device) || !dims_are_valid(&tensor->original))
+		return -EINVAL;
+	if (tensor->source == NPUQ_SOURCE_NONE || tensor->source == NPUQ_SOURCE_ADDRESS)
+		return tensor->handle ? -EINVAL : 0;
+	/* An open operator keeps even what its program has freed. */
+	if (!npuq_handle_index(tensor->handle) || !npuq_runs_use(shm, shm->slot, mbuf)) {
+		ret = npuq_shm_resolve(shm, tensor->handle, NPUQ_BORROW, &mbuf);
+		if (ret)
+			return ret;
+	}
+	if (tensor->offset > mbuf->size || tensor->size > mbuf->size - tensor->offset)
+		return -EMSGSIZE;
+	npuq_describe_from_mbuf(shm, mbuf, tensor->offset, tensor->size, &tensor->device);
+	*transaction_id = *transaction_id ?: *npuq_shm_transaction_id(shm, mbuf);
+	return 0;
+}
+
+/* Returns true if @tensor is now a snapshot, which the caller frees. */
+static bool take_snapshot(struct npuq_shm *shm, struct npuq_ioc_tensor *tensor,
+			  npuq_copy_in_fn copy_in)
+{
+	struct npuq_shm_mbuf *source = npuq_shm_mbuf(shm, npuq_handle_index(tensor->handle)), *copy;
+	struct npuq_span to = { .size = tensor->size };
+	const char *from;
+	char *bytes;
+
+	if ((tensor->source != NPUQ_SOURCE_MBUF && tensor->source != NPUQ_SOURCE_ADDRESS) ||
+	    npuq_patiently(shm,
+			   npuq_shm_alloc_in(shm, NPUQ_HEAP_EVIDENCE, NPUQ_HELD, to.size, &copy)))
+		return false;
+	to.offset = npuq_shm_place(shm, copy);
+	bytes = npuq_shm_at(shm, to.offset, to.size);
+	from = npuq_shm_at(shm, npuq_shm_place(shm, source) + tensor->offset, to.size);
+	if (bytes && from && tensor->source == NPUQ_SOURCE_MBUF) {
+		copy_bytes(bytes, from, to.size);
+	} else if (!bytes || tensor->source == NPUQ_SOURCE_MBUF ||
+		   copy_in(shm, to, tensor->offset)) {
+		npuq_shm_free(shm, NULL, copy);
+		return false;
+	}
+	tensor->source = NPUQ_SOURCE_SNAPSHOT;
+	tensor->handle = npuq_shm_handle(shm, copy);
+	tensor->offset = 0;
+	return true;
+}
+
+/* A tensor that found no room for a snapshot is pinned where it is, or else missing. */
+static void pin_tensor(struct npuq_shm *shm, const struct npuq_ioc_tensor *tensor,
+		       struct npuq_shm_record *slot, struct npuq_record_tensor *out)
+{
+	struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, npuq_handle_index(tensor->handle));
+
+	out->role = tensor->role;
+	out->device = tensor->device;
+	out->original = tensor->original;
+	if (tensor->handle) {
+		npuq_shm_share(mbuf);
+		if (npuq_state_kind(npuq_shm_state(mbuf)) >= NPUQ_QUEUED)
+			out->bytes =
+				npuq_records_pin(shm, slot, mbuf, tensor->offset, tensor->size);
+	}
+	out->bytes.size = tensor->size;
+	if (out->bytes.offset)
+		out->evidence = tensor->source == NPUQ_SOURCE_SNAPSHOT ?
+					NPUQ_EVIDENCE_EXACT :
+					NPUQ_EVIDENCE_MAY_HAVE_CHANGED;
+}
+
+static void place_in_model(const struct npuq_ioc_trigger *request, struct npuq_record *record)
+{
+	record->op.op_index = NPUQ_OP_WHOLE_MODEL;
+	record->op.stream = request->stream;
+	record->op.task = request->task;
+	record->op_tensor_count = request->op_tensor_count;
+	/* Another thread may have ended the model, and reused its memory, during the copying. */
+	for (__u32 i = 0; !record->op.open && i + request->op_tensor_count < record->tensor_count;
+	     i++)
+		if (record->tensors[i].evidence == NPUQ_EVIDENCE_EXACT)
+			record->tensors[i].evidence = NPUQ_EVIDENCE_MAY_HAVE_CHANGED;
+}
+
+static int capture_own(struct npuq_shm *shm, const struct npuq_ioc_trigger *request,
+		       const struct npuq_ioc_tensor *tensors, __u64 transaction_id)
+{
+	struct npuq_subject subject = { NPUQ_CAUSE_REQUEST, request->error_code, shm->member };
+	bool has_task = request->run || request->stream || request->task;
+	struct npuq_shm_record *slot;
+	struct npuq_record *record;
+	struct npuq_run_view run;
+
+	if (request->run) {
+		if (request->run > NPUQ_MAX_RUNS ||
+		    !npuq_run_load_for(shm, request->run - 1, shm->slot, &run))
+			return -EBADF;
+		subject.run = &run;
+	}
+	for (__u32 i = 0; request->run && request->op_serial && i < run.run.op_count; i++)
+		if (READ_ONCE(run.area->ops[i].serial) == request->op_serial)
+			subject.op = &run.area->ops[i];
+	subject.op_name = request->op_name;
+	if (npuq_shm_lock(shm))
+		return -ENOLCK;
+	slot = npuq_start_record(shm, &subject);
+	if (!slot) {
+		npuq_shm_unlock(shm);
+		return -ENOSPC;
+	}
+	record = &slot->record;
+	record->op = (struct npuq_record_op){
+		.transaction_id = transaction_id,
+		.stream = request->stream,
+		.task = request->task,
+		.op_index = has_task ? NPUQ_OP_BY_ID : NPUQ_OP_NONE,
+	};
+	if (!request->run)
+		record->device = request->device;
+	if (request->model && !record->model.size)
+		npuq_pin_model(shm, request->model, slot);
+	if (subject.op && READ_ONCE(subject.op->serial) == request->op_serial)
+		npuq_describe_op(&run, subject.op, &record->op);
+	memcpy(record->op_name, request->op_name, strlen(request->op_name));
+	memcpy(record->op_type, request->op_type, strlen(request->op_type));
+	memcpy(record->note, request->note, strlen(request->note));
+	record->tensor_count = request->tensor_count;
+	for (__u32 i = 0; i < request->tensor_count; i++)
+		pin_tensor(shm, &tensors[i], slot, &record->tensors[i]);
+	if (request->flags & NPUQ_TRIGGER_IN_MODEL)
+		place_in_model(request, record);
+	npuq_records_commit(shm, slot);
+	npuq_shm_unlock(shm);
+	return 1;
+}
+
+int npuq_capture_request(struct npuq_shm *shm, const struct npuq_ioc_trigger *request,
+			 struct npuq_ioc_tensor *tensors, npuq_copy_in_fn copy_in)
+{
+	__u64 snapshots = 0, transaction_id = 0;
+	int ret = 0;
+
+	if (request->flags & ~NPUQ_TRIGGER_IN_MODEL ||
+	    request->op_tensor_count > request->tensor_count)
+		return -EINVAL;
+	if (request->member)
+		return npuq_patiently(shm, npuq_capture_member(shm, request->member,
+							       request->error_code));
+	if (strnlen(request->op_name, NPUQ_OP_NAME_SIZE) == NPUQ_OP_NAME_SIZE ||
+	    strnlen(request->op_type, NPUQ_OP_TYPE_SIZE) == NPUQ_OP_TYPE_SIZE ||
+	    strnlen(request->note, NPUQ_NOTE_SIZE) == NPUQ_NOTE_SIZE)
+		return -ENAMETOOLONG;
+	for (__u32 i = 0; !ret && i < request->tensor_count; i++)
+		ret = check_tensor(shm, &tensors[i], &transaction_id);
+	if (ret)
+		return ret;
+
+	for (__u32 i = 0; i < request->tensor_count; i++)
+		snapshots |= (__u64)take_snapshot(shm, &tensors[i], copy_in) << i;
+	ret = npuq_patiently(shm, capture_own(shm, request, tensors, transaction_id));
+	for (; snapshots; snapshots &= snapshots - 1) {
+		__u32 index = npuq_handle_index(tensors[__ffs64(snapshots)].handle);
+
+		npuq_shm_free(shm, NULL, npuq_shm_mbuf(shm, index));
+	}
+	return ret;
+}

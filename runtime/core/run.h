@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* Looking at the operators that members have open. Only a run's owner writes them. */
+#ifndef NPUQ_CORE_RUN_H
+#define NPUQ_CORE_RUN_H
+
+#include "view.h"
+
+/* A private, checked copy of an entry of the run table. */
+struct npuq_run_view {
+	struct npuq_shm *shm;
+	struct npuq_shm_run run;
+	struct npuq_shm_run_area *area;
+};
+
+/* False if no run is there. */
+bool npuq_run_load(struct npuq_shm *shm, __u32 index, struct npuq_run_view *view);
+/* The same, and false too unless the member in @slot owns it. */
+bool npuq_run_load_for(struct npuq_shm *shm, __u32 index, __u32 slot, struct npuq_run_view *view);
+
+/* Whether an open operator of the member in @slot has @mbuf. */
+bool npuq_runs_use(struct npuq_shm *shm, __u32 slot, struct npuq_shm_mbuf *mbuf);
+
+/* The open operator with the lowest serial above @serial, or null. */
+struct npuq_shm_op *npuq_run_op_after(const struct npuq_run_view *view, __u64 serial);
+
+static inline void npuq_run_withdraw(struct npuq_shm_run *run)
+{
+	npuq_publish(&run->area, 0);
+	npuq_publish(&run->owner, 0);
+}
+
+static inline __u64 npuq_run_area_size(__u32 op_count)
+{
+	return sizeof(struct npuq_shm_run_area) + op_count * sizeof(struct npuq_shm_op);
+}
+
+static inline bool npuq_op_is_open(const struct npuq_shm_run_area *area,
+				   const struct npuq_shm_op *op)
+{
+	__u32 index = op - area->ops;
+
+	return npuq_observe(&area->open[index / 64]) >> index % 64 & 1;
+}
+
+static inline __u32 npuq_op_operand_count(const struct npuq_shm_op *op)
+{
+	return npuq_min(READ_ONCE(op->operand_count), NPUQ_MAX_TENSORS);
+}
+
+/* A trigger may read an operand while its slot is reused, and finds out by the serial. */
+static inline struct npuq_shm_operand npuq_operand_load(const struct npuq_shm_operand *from)
+{
+	return (struct npuq_shm_operand){ READ_ONCE(from->handle), READ_ONCE(from->offset),
+					  READ_ONCE(from->size), READ_ONCE(from->role),
+					  READ_ONCE(from->place) };
+}
+
+static inline void npuq_operand_store(struct npuq_shm_operand *to, struct npuq_shm_operand operand)
+{
+	WRITE_ONCE(to->handle, operand.handle);
+	WRITE_ONCE(to->offset, operand.offset);
+	WRITE_ONCE(to->size, operand.size);
+	WRITE_ONCE(to->role, operand.role);
+	WRITE_ONCE(to->place, operand.place);
+}
+
+/* A word that holds the tag, above a 32-bit status, while the task is flagged. */
+struct npuq_overflow_flag {
+	__u64 *word;
+	__u64 tag;
+};
+
+/*
+ * Tasks share the words by a hash, in which a stream's consecutive tasks never meet. So flagging
+ * needs no search and no lock, and is done by the time that a driver reports the task's end.
+ */
+static inline struct npuq_overflow_flag npuq_overflow_flag(struct npuq_shm *shm, __u32 device,
+							   __u32 stream, __u32 task)
+{
+	__u64 hash = ((__u64)device << 32 | stream) * 0x9e3779b97f4a7c15ULL;
+	__u32 key = (__u32)(hash >> 32) + task;
+
+	return (struct npuq_overflow_flag){ &shm->header->overflows[key % NPUQ_MAX_OPEN_OPS],
+					    (__u64)(key | 1) << 32 };
+}
+
+static inline void npuq_shm_flag_overflow(struct npuq_shm *shm, __u32 device, __u32 stream,
+					  __u32 task, __u32 status)
+{
+	struct npuq_overflow_flag flag = npuq_overflow_flag(shm, device, stream, task);
+
+	npuq_publish(flag.word, flag.tag | status);
+}
+
+#endif

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/*
+ * Inputs are copied at begin, before the operator can touch them, unless an earlier operator is
+ * still open and may be producing them. Then they wait for the end, as outputs do, except those that
+ * the operator overwrites. What is copied at the end may have been overwritten by a later operator.
+ */
+#include <linux/limits.h>
+#include <stdlib.h>
+
+#include "dumper/data_dump.h"
+#include "dumper/snapshot.h"
+
+static uint64_t bit_of(const struct npuq_shm_op *op, const struct npuq_shm_operand *operand)
+{
+	return operand ? 1ULL << (operand - op->operands) : 0;
+}
+
+/* A graph's Data node has no task and no name in the debug info, so it goes by its consumer. */
+static void dump_data_node(struct npuq_snapshot *snapshot, const struct npuq_shm_op *op,
+			   const struct npuq_dump_tensor *input, enum npuq_dump_mark mark)
+{
+	const struct npuq_shm_operand *operand = npuq_operand_of(op, input);
+	struct npuq_dump dump = snapshot->incident.dump;
+	struct npuq_dump_tensor output = *input;
+	struct npuq_job *job;
+	char name[NAME_MAX + 1];
+
+	snprintf(name, sizeof(name), "%.200s_input%u", dump.op_name, input->index);
+	output.role = NPUQ_DUMP_OUTPUT;
+	output.mark = mark;
+	dump.op_type = "Data";
+	dump.op_name = name;
+	dump.tensors = &output;
+	dump.tensor_count = 1;
+	job = npuq_snapshot_reserve(snapshot, &dump);
+	if (!job)
+		return;
+	npuq_tensor_fill(snapshot->run, job->tensors, operand);
+	npuq_tensor_mark_if_overtaken(snapshot->run, op, job->tensors, operand);
+	npuq_plan_submit(snapshot->plan, job);
+}
+
+/* Where only outputs are dumped, the model's own inputs would otherwise be nowhere. */
+static void dump_data_nodes(struct npuq_snapshot *snapshot, const struct npuq_shm_op *op,
+			    uint64_t operands, enum npuq_dump_mark mark)
+{
+	const struct npuq_dbg_op *known = snapshot->incident.op;
+	uint64_t dropped = npuq_plan_choice(snapshot->plan, op->op_index)->dropped_inputs;
+
+	for (size_t i = 0; known && i < known->input_count; i++) {
+		const struct npuq_dump_tensor *input = &snapshot->tensors[i];
+		const struct npuq_shm_operand *operand = npuq_operand_of(op, input);
+
+		if (known->inputs[i].address_type == NPUQ_ADDRESS_MODEL_IO &&
+		    input->mark != NPUQ_DUMP_MISSING && bit_of(op, operand) & operands &&
+		    !npuq_is_dropped(dropped, i))
+			dump_data_node(snapshot, op, input, mark);
+	}
+}
+
+/* Deals with @operands. Room for the operator's own dump is taken only when @reserve says so. */
+static void copy(struct npuq_data_dump *dump, struct npuq_run *run, struct npuq_plan *plan,
+		 const struct npuq_shm_op *op, uint64_t operands, enum npuq_dump_mark mark,
+		 bool reserve)
+{
+	struct npuq_snapshot snapshot;
+
+	dump->copied |= operands;
+	if (!dump->reserved) {
+		dump->reserved = reserve;
+		npuq_spool_prefetch();
+		if (npuq_snapshot_open(&snapshot, run, plan, op))
+			return;
+		if (!plan->config->public.inputs && plan->has_steps)
+			dump_data_nodes(&snapshot, op, operands, mark);
+		npuq_snapshot_narrow(&snapshot);
+		if (reserve)
+			dump->job = npuq_snapshot_reserve(&snapshot, &snapshot.incident.dump);
+		npuq_snapshot_close(&snapshot);
+	}
+	for (size_t i = 0; dump->job && i < dump->job->dump.tensor_count; i++) {
+		struct npuq_dump_tensor *tensor = &dump->job->tensors[i];
+		const struct npuq_shm_operand *operand = npuq_operand_of(op, tensor);
+
+		if (tensor->mark == NPUQ_DUMP_MISSING || !(bit_of(op, operand) & operands))
+			continue;
+		tensor->mark = mark;
+		npuq_tensor_fill(run, tensor, operand);
+		npuq_tensor_mark_if_overtaken(run, op, tensor, operand);
+	}
+}
+
+static uint64_t inputs_of(const struct npuq_shm_op *op)
+{
+	uint64_t inputs = 0;
+
+	for (uint32_t i = 0; i < npuq_op_operand_count(op); i++)
+		inputs |= (uint64_t)(op->operands[i].role == NPUQ_INPUT) << i;
+	return inputs;
+}
+
+void npuq_data_dump_begin(struct npuq_data_dump *dump, struct npuq_run *run, struct npuq_plan *plan,
+			  const struct npuq_shm_op *op)
+{
+	bool ready = npuq_op_inputs_are_ready(run, op), wanted = plan->config->public.inputs;
+	uint64_t early = ready && wanted ? inputs_of(op) : npuq_op_overwritten_inputs(run, op);
+
+	*dump = (struct npuq_data_dump){};
+	if (early)
+		copy(dump, run, plan, op, early,
+		     ready ? NPUQ_DUMP_INTACT : NPUQ_DUMP_MAY_HAVE_CHANGED, wanted);
+}
+
+void npuq_data_dump_end(struct npuq_data_dump *dump, struct npuq_run *run, struct npuq_plan *plan,
+			const struct npuq_shm_op *op)
+{
+	copy(dump, run, plan, op, ~dump->copied, NPUQ_DUMP_INTACT, true);
+	if (dump->job)
+		npuq_plan_submit(plan, dump->job);
+	dump->job = NULL;
+}

@@ -1,0 +1,251 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "dumper/ledger.h"
+
+/* One that has been dumped to. An open descriptor would keep it from being unmounted. */
+struct file_system {
+	struct file_system *next;
+	dev_t device;
+	char folder[PATH_MAX];
+};
+
+/* Keeps an older state of a file from replacing a newer one. It is taken first. */
+static pthread_mutex_t save_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct npuq_ledger *unsaved;
+static struct file_system *file_systems;
+static struct npuq_dump_counters totals;
+static int first_error;
+static char first_sentence[1024];
+
+static void lock_for_fork(void)
+{
+	pthread_mutex_lock(&save_lock);
+	pthread_mutex_lock(&lock);
+}
+
+static void unlock_in_parent(void)
+{
+	pthread_mutex_unlock(&lock);
+	pthread_mutex_unlock(&save_lock);
+}
+
+static void unlock_in_child(void)
+{
+	for (; unsaved; unsaved = unsaved->next_unsaved)
+		unsaved->unsaved = false;
+	totals = (struct npuq_dump_counters){};
+	first_error = 0;
+	unlock_in_parent();
+}
+
+/* Runs before the spool's, so that fork takes the spool's lock before these. */
+static __attribute__((constructor(200))) void watch_forks(void)
+{
+	pthread_atfork(lock_for_fork, unlock_in_parent, unlock_in_child);
+}
+
+bool npuq_ledger_spend(struct npuq_ledger *ledger, uint64_t bytes)
+{
+	uint64_t budget = ledger->config->public.budget;
+
+	return !budget || (ledger->spent <= budget &&
+			   atomic_fetch_add(&ledger->spent, bytes) + bytes <= budget);
+}
+
+void npuq_ledger_refund(struct npuq_ledger *ledger, uint64_t bytes)
+{
+	if (ledger->config->public.budget)
+		ledger->spent -= bytes;
+}
+
+void npuq_ledger_count_wait(void)
+{
+	pthread_mutex_lock(&lock);
+	totals.waits++;
+	pthread_mutex_unlock(&lock);
+}
+
+/* Under the lock. */
+static void remember_file_system(struct npuq_ledger *ledger)
+{
+	const char *folder = ledger->config->public.root;
+	struct file_system *system = file_systems;
+	struct stat status;
+
+	if (ledger->file_system_known || stat(folder, &status))
+		return;
+	while (system && system->device != status.st_dev)
+		system = system->next;
+	if (!system) {
+		system = malloc(sizeof(*system));
+		if (!system)
+			return;
+		system->device = status.st_dev;
+		system->next = file_systems;
+		file_systems = system;
+	}
+	snprintf(system->folder, sizeof(system->folder), "%s", folder);
+	ledger->file_system_known = true;
+}
+
+void npuq_ledger_count_written(struct npuq_ledger *ledger)
+{
+	pthread_mutex_lock(&lock);
+	totals.written++;
+	remember_file_system(ledger);
+	pthread_mutex_unlock(&lock);
+}
+
+/* Under the lock. */
+static void mark_unsaved(struct npuq_ledger *ledger)
+{
+	if (ledger->unsaved)
+		return;
+	npuq_config_get(ledger->config);
+	ledger->unsaved = true;
+	ledger->next_unsaved = unsaved;
+	unsaved = ledger;
+}
+
+bool npuq_ledger_count_loss(struct npuq_ledger *ledger, enum npuq_loss why, uint64_t step,
+			    int error)
+{
+	static const char *const reasons[] = {
+		[NPUQ_LOST_BEHIND] = "the writer is behind",
+		[NPUQ_LOST_OVER_BUDGET] = "npuq_budget is used up",
+	};
+	bool first, all_were_saved;
+
+	pthread_mutex_lock(&lock);
+	all_were_saved = !unsaved;
+	first = !ledger->lost[why]++;
+	ledger->first_step = ledger->tag ? MIN(ledger->first_step, step) : step;
+	ledger->last_step = MAX(ledger->last_step, step);
+	/* Processes in different pid namespaces can share a folder. */
+	while (!ledger->tag)
+		if (getrandom(&ledger->tag, sizeof(ledger->tag), GRND_NONBLOCK) < 0)
+			ledger->tag = 1;
+	mark_unsaved(ledger);
+	*(why == NPUQ_LOST_FAILED ? &totals.failed : &totals.dropped) += 1;
+	if (why == NPUQ_LOST_FAILED && !first_error) {
+		first_error = error;
+		snprintf(first_sentence, sizeof(first_sentence), "%s", npuq_last_error());
+	}
+	pthread_mutex_unlock(&lock);
+	if (first)
+		npuq_log(NPUQ_LOG_WARNING, "dumps are being lost, from step %" PRIu64 ": %s", step,
+			 why == NPUQ_LOST_FAILED ? npuq_last_error() : reasons[why]);
+	return all_were_saved;
+}
+
+bool npuq_ledgers_unsaved(void)
+{
+	bool any;
+
+	pthread_mutex_lock(&lock);
+	any = unsaved;
+	pthread_mutex_unlock(&lock);
+	return any;
+}
+
+static void save(struct npuq_ledger *ledger)
+{
+	const char *root = ledger->config->public.root;
+	char path[PATH_MAX], text[256];
+	int ret;
+
+	pthread_mutex_lock(&lock);
+	ledger->unsaved = false;
+	snprintf(path, sizeof(path), "%s/dropped.%d.%08x.json", root, getpid(), ledger->tag);
+	snprintf(text, sizeof(text),
+		 "{\"behind\": %" PRIu64 ", \"over_budget\": %" PRIu64 ", \"failed\": %" PRIu64
+		 ", \"first_step\": %" PRIu64 ", \"last_step\": %" PRIu64 "}\n",
+		 ledger->lost[NPUQ_LOST_BEHIND], ledger->lost[NPUQ_LOST_OVER_BUDGET],
+		 ledger->lost[NPUQ_LOST_FAILED], ledger->first_step, ledger->last_step);
+	pthread_mutex_unlock(&lock);
+
+	ret = npuq_make_folders(root);
+	if (!ret)
+		ret = npuq_file_save(path, NPUQ_FILE_REPLACE | NPUQ_FILE_PRIVATE, text,
+				     strlen(text));
+
+	pthread_mutex_lock(&lock);
+	remember_file_system(ledger);
+	/* Someone may yet make room. */
+	if (ret == -ENOSPC || ret == -EDQUOT)
+		mark_unsaved(ledger);
+	pthread_mutex_unlock(&lock);
+	npuq_config_put(ledger->config);
+}
+
+void npuq_ledgers_save(void)
+{
+	struct npuq_ledger *ledger, *next;
+
+	pthread_mutex_lock(&save_lock);
+	pthread_mutex_lock(&lock);
+	ledger = unsaved;
+	unsaved = NULL;
+	pthread_mutex_unlock(&lock);
+	for (; ledger; ledger = next) {
+		next = ledger->next_unsaved;
+		save(ledger);
+	}
+	pthread_mutex_unlock(&save_lock);
+}
+
+static int sync_file_system(const struct file_system *system)
+{
+	char folder[PATH_MAX];
+	int fd, ret = 0;
+
+	pthread_mutex_lock(&lock);
+	memcpy(folder, system->folder, sizeof(folder));
+	pthread_mutex_unlock(&lock);
+	/* The dumps may have been moved or removed since. */
+	while ((fd = open(folder, O_DIRECTORY | O_CLOEXEC)) < 0 && errno == ENOENT) {
+		char *slash = strrchr(folder, '/');
+
+		slash[slash == folder] = '\0';
+	}
+	if (fd < 0 || syncfs(fd))
+		ret = npuq_fail_errno("cannot sync %s: %m", folder);
+	if (fd >= 0)
+		close(fd);
+	return ret;
+}
+
+int npuq_ledgers_settle(struct npuq_dump_counters *counters)
+{
+	const struct file_system *system;
+	int ret = 0;
+
+	npuq_ledgers_save();
+	pthread_mutex_lock(&lock);
+	system = file_systems;
+	pthread_mutex_unlock(&lock);
+	for (; system; system = system->next)
+		ret = sync_file_system(system) ?: ret;
+
+	pthread_mutex_lock(&lock);
+	if (first_error < 0)
+		ret = npuq_fail(first_error, "%s", first_sentence);
+	first_error = 0;
+	if (counters) {
+		totals.struct_size = counters->struct_size;
+		memcpy(counters, &totals, MIN(counters->struct_size, sizeof(totals)));
+	}
+	pthread_mutex_unlock(&lock);
+	return ret;
+}

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "dumpfile/names.h"
+#include "dumper/plan.h"
+#include "dumper/spool.h"
+#include "dumper/watcher.h"
+
+#define MAX_WARNINGS 8
+
+void npuq_plan_put(struct npuq_plan *plan)
+{
+	if (!plan || --plan->references)
+		return;
+	npuq_watcher_destroy(plan->watcher);
+	npuq_dump_selection_free(plan->selection);
+	npuq_config_put(plan->config);
+	free(plan->folder);
+	free(plan);
+}
+
+static int choose_folder(struct npuq_plan *plan, const struct npuq_dbg *dbg,
+			 const struct npuq_run_opts *opts)
+{
+	const struct npuq_dump_config *config = &plan->config->public;
+	char model[NAME_MAX + 1], process[24] = "", worker[24] = "";
+	int length;
+
+	if (plan->has_steps) {
+		npuq_model_folder_name(model, npuq_dbg_model_name(dbg));
+		if (config->worker >= 0) {
+			snprintf(process, sizeof(process), "/pid%d", getpid());
+			snprintf(worker, sizeof(worker), "/%" PRId64, config->worker);
+		}
+		length = asprintf(&plan->folder, "%s/%u%s/%s/%u%s", config->root, opts->device,
+				  process, model, opts->model_id, worker);
+	} else {
+		length = asprintf(&plan->folder, "%s/%u", config->root, opts->device);
+	}
+	if (length >= 0)
+		return 0;
+	plan->folder = NULL;
+	return npuq_fail_nomem();
+}
+
+static int select_ops(struct npuq_plan *plan, const struct npuq_dbg *dbg, const char *file_name)
+{
+	const struct npuq_dump_config *config = &plan->config->public;
+	int ret = npuq_dump_select(config, dbg, file_name, &plan->selection);
+
+	if (ret)
+		return ret;
+	for (size_t i = 0; i < MAX_WARNINGS && plan->selection->unmatched[i]; i++)
+		npuq_log(NPUQ_LOG_WARNING, "%s", plan->selection->unmatched[i]);
+	plan->otherwise.selected = plan->selection->whole;
+	if (config->kind == NPUQ_DUMP_WATCHER)
+		return npuq_watcher_create(plan->selection, &plan->watcher);
+	return 0;
+}
+
+int npuq_plan_create(struct npuq_config *config, const struct npuq_run *run,
+		     const struct npuq_run_opts *opts, struct npuq_plan **out)
+{
+	const struct npuq_dbg *dbg = run->model && !opts->single_ops ? run->model->info.dbg : NULL;
+	struct npuq_plan *plan;
+	int ret;
+
+	*out = NULL;
+	if (!npuq_config_dumps_ops(config) ||
+	    !(dbg ? config->public.models : config->public.single_ops))
+		return 0;
+	plan = malloc(sizeof(*plan));
+	if (!plan)
+		return npuq_fail_nomem();
+	*plan = (struct npuq_plan){
+		.references = 1,
+		.config = npuq_config_get(config),
+		.otherwise.selected = true,
+		.has_steps = dbg,
+	};
+	ret = choose_folder(plan, dbg, opts);
+	if (!ret && dbg)
+		ret = select_ops(plan, dbg, opts->model_file);
+	if (ret)
+		npuq_plan_put(plan);
+	else
+		*out = plan;
+	return ret;
+}
+
+/* Readers put dumps in order by their times. */
+void npuq_plan_submit(struct npuq_plan *plan, struct npuq_job *job)
+{
+	uint64_t now = npuq_wall_time() / 1000, last = plan->last_time_us;
+
+	do {
+		job->dump.time_us = npuq_max(now, last + 1);
+	} while (!atomic_compare_exchange_weak(&plan->last_time_us, &last, job->dump.time_us));
+	npuq_spool_submit(job);
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* Settings worked out for one run. An operator ends under the plan that it began under. */
+#ifndef NPUQ_DUMPER_PLAN_H
+#define NPUQ_DUMPER_PLAN_H
+
+#include "dumper/job.h"
+#include "exception/run.h"
+
+struct npuq_plan {
+	atomic_uint references;
+	struct npuq_config *config;
+	/* Null for a run without a model. */
+	const struct npuq_dump_selection *selection;
+	/* For a whole model, or a task that the selection does not cover. */
+	struct npuq_dump_choice otherwise;
+	/* Unless the run is of single operators, the step follows. */
+	char *folder;
+	bool has_steps;
+	_Atomic uint64_t last_time_us;
+	atomic_bool warned_of_unchecked;
+	struct npuq_watcher *watcher;
+};
+
+/* Gives null if @config dumps nothing of the run that @opts describe. */
+int npuq_plan_create(struct npuq_config *config, const struct npuq_run *run,
+		     const struct npuq_run_opts *opts, struct npuq_plan **out);
+/* @plan may be null. */
+void npuq_plan_put(struct npuq_plan *plan);
+
+/* Hands @job to the writer, with a time that is later than that of the plan's other dumps. */
+void npuq_plan_submit(struct npuq_plan *plan, struct npuq_job *job);
+
+static inline const struct npuq_dump_choice *npuq_plan_choice(const struct npuq_plan *plan,
+							      uint32_t op_index)
+{
+	if (plan->selection && op_index < plan->selection->op_count)
+		return &plan->selection->ops[op_index];
+	return &plan->otherwise;
+}
+
+#endif

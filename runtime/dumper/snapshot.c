@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <limits.h>
+
+#include "dumper/snapshot.h"
+#include "core/evidence.h"
+
+/* Only as much of the record as an incident reads: clearing it all would cost more than the rest. */
+static void fill_record(struct npuq_record *record, struct npuq_run *run,
+			const struct npuq_shm_op *op)
+{
+	struct npuq_shm *shm = npuq_shm_of(run->group);
+
+	memset(record, 0, offsetof(struct npuq_record, op_name));
+	record->op_name[0] = record->op_type[0] = record->note[0] = '\0';
+	record->op = (struct npuq_record_op){
+		.step = op->step,
+		.stream = op->stream,
+		.task = op->task,
+		.op_index = op->op_index,
+	};
+	for (uint32_t i = 0; i < npuq_op_operand_count(op); i++) {
+		const struct npuq_shm_operand *operand = &op->operands[i];
+		struct npuq_record_tensor *tensor = &record->tensors[record->tensor_count];
+
+		if (operand->role == NPUQ_WORKSPACE)
+			continue;
+		*tensor = (struct npuq_record_tensor){ { .size = operand->size }, operand->role };
+		if (operand->place == NPUQ_IN_MBUF)
+			npuq_describe_from_mbuf(
+				shm, npuq_shm_mbuf(shm, npuq_handle_index(operand->handle)),
+				operand->offset, operand->size, &tensor->device);
+		record->tensor_count++;
+	}
+}
+
+/*
+ * With dynamic shapes the model knows a tensor's type but not its extent. It is then taken as one
+ * row, so that it can still be summed up and checked for overflow.
+ */
+static int flatten_if_unfit(struct npuq_incident *incident, struct npuq_dump_tensor *each)
+{
+	const struct npuq_dbg_op *known = incident->op;
+	bool input = each->role == NPUQ_DUMP_INPUT;
+	struct npuq_tensor *tensor = &each->tensor;
+	enum npuq_dtype dtype = tensor->dtype;
+	uint64_t needed;
+	int64_t length;
+
+	if (dtype == NPUQ_DT_UNDEFINED && known &&
+	    each->index < (input ? known->input_count : known->output_count))
+		dtype = (input ? known->inputs : known->outputs)[each->index].dtype;
+	if (!npuq_dtype_bits(dtype) ||
+	    (dtype == tensor->dtype &&
+	     !npuq_tensor_size(dtype, tensor->shape.dims, tensor->shape.rank, &needed) &&
+	     needed <= tensor->size))
+		return 0;
+	length = (int64_t)(tensor->size * CHAR_BIT / npuq_dtype_bits(dtype));
+	*tensor = (struct npuq_tensor){
+		dtype,
+		NPUQ_FORMAT_ND,
+		.shape = { npuq_arena_copy(&incident->arena, &length, sizeof(length)), 1 },
+		.original_format = NPUQ_FORMAT_RESERVED,
+		.size = tensor->size,
+	};
+	return tensor->shape.dims ? 0 : npuq_fail_nomem();
+}
+
+static int locate(struct npuq_snapshot *snapshot, const struct npuq_shm_op *op,
+		  struct npuq_dump_tensor *tensor)
+{
+	const struct npuq_shm_operand *operand = npuq_operand_of(op, tensor);
+	int ret;
+
+	/* Only exception dumps have these two. */
+	tensor->arg_index = tensor->input_type = 0;
+	if (!operand || operand->size != tensor->tensor.size ||
+	    !npuq_operand_is_in_reach(snapshot->run, operand))
+		return 0;
+	ret = flatten_if_unfit(&snapshot->incident, tensor);
+	tensor->mark = NPUQ_DUMP_INTACT;
+	tensor->tensor.data = npuq_operand_data(snapshot->run, operand);
+	tensor->address = operand->place == NPUQ_ON_DEVICE ? operand->offset : 0;
+	return ret;
+}
+
+int npuq_snapshot_open(struct npuq_snapshot *snapshot, struct npuq_run *run, struct npuq_plan *plan,
+		       const struct npuq_shm_op *op)
+{
+	struct npuq_incident *incident = &snapshot->incident;
+	int ret;
+
+	snapshot->run = run;
+	snapshot->plan = plan;
+	fill_record(&snapshot->record, run, op);
+	*incident = (struct npuq_incident){ run->group, &snapshot->record };
+	if (run->model)
+		incident->model = run->model->info;
+	ret = npuq_incident_describe(incident);
+	snapshot->tensors = (struct npuq_dump_tensor *)incident->dump.tensors;
+	for (size_t i = 0; !ret && i < incident->dump.tensor_count; i++)
+		ret = locate(snapshot, op, &snapshot->tensors[i]);
+	if (ret) {
+		npuq_spool_fail(plan->config, op->step, ret);
+		npuq_snapshot_close(snapshot);
+	}
+	return ret;
+}
+
+void npuq_snapshot_close(struct npuq_snapshot *snapshot)
+{
+	/* The model is the run's. */
+	snapshot->incident.model = (struct npuq_model_info){};
+	npuq_incident_close(&snapshot->incident);
+}
+
+void npuq_snapshot_narrow(struct npuq_snapshot *snapshot)
+{
+	const struct npuq_dump_config *config = &snapshot->plan->config->public;
+	const struct npuq_dump_choice *choice =
+		npuq_plan_choice(snapshot->plan, snapshot->record.op.op_index);
+	struct npuq_dump *dump = &snapshot->incident.dump;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < dump->tensor_count; i++) {
+		const struct npuq_dump_tensor *tensor = &snapshot->tensors[i];
+		bool input = tensor->role == NPUQ_DUMP_INPUT;
+
+		if ((input ? config->inputs : config->outputs) &&
+		    !npuq_is_dropped(input ? choice->dropped_inputs : choice->dropped_outputs,
+				     tensor->index))
+			snapshot->tensors[kept++] = *tensor;
+	}
+	dump->tensor_count = kept;
+}
+
+struct npuq_job *npuq_snapshot_reserve(const struct npuq_snapshot *snapshot,
+				       const struct npuq_dump *dump)
+{
+	const struct npuq_plan *plan = snapshot->plan;
+	const struct npuq_job_place place = { plan->folder, snapshot->record.op.step,
+					      plan->has_steps };
+	bool empty = true;
+
+	for (size_t i = 0; i < dump->tensor_count; i++)
+		empty &= !dump->tensors[i].tensor.size;
+	return empty ? NULL : npuq_spool_reserve(plan->config, place, dump);
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* What the readers of the several containers share. */
+#ifndef NPUQ_DUMPFILE_READER_H
+#define NPUQ_DUMPFILE_READER_H
+
+#include <npuq/dump_tree.h>
+
+#include "common/arena.h"
+#include "common/error.h"
+#include "dumpfile/names.h"
+
+#define NPUQ_CSV_SUFFIX ".csv"
+
+struct npuq_reader {
+	struct npuq_dump dump;
+	/* The dump's own, but not const. */
+	struct npuq_dump_tensor *tensors;
+	/* Holds all of this, and a small file's bytes too. */
+	struct npuq_arena arena;
+	struct npuq_bytes file;
+	bool mapped;
+	/* The bytes after the last payload. */
+	size_t surplus;
+	/* What is too large or too strictly aligned for the arena, or null. */
+	void *heap;
+};
+
+#define npuq_damaged(...) npuq_fail(-EBADMSG, __VA_ARGS__)
+
+/* npuq_dump_open() for a name that is already taken apart. */
+int npuq_reader_open(const char *path, const struct npuq_name_fields *name,
+		     struct npuq_reader **out);
+
+/* Makes room for all the tensors, so that npuq_reader_add() cannot fail. */
+int npuq_reader_reserve(struct npuq_reader *reader, size_t count);
+
+/* Appends a tensor of which nothing is known yet. Roles must come in order. */
+struct npuq_dump_tensor *npuq_reader_add(struct npuq_reader *reader, enum npuq_dump_role role);
+
+/* Each adds the tensors that a header describes. The payloads of version 1 come with them. */
+int npuq_read_protobuf(struct npuq_reader *reader, struct npuq_bytes bytes, bool legacy,
+		       const struct npuq_name_fields *name);
+int npuq_read_nano(struct npuq_reader *reader, struct npuq_bytes header);
+
+bool npuq_is_statistics(struct npuq_bytes file);
+int npuq_read_statistics(struct npuq_reader *reader);
+
+bool npuq_is_same_tensor(const struct npuq_tensor *tensor, const struct npuq_dbg_tensor *known);
+
+/* Fills in what @to lacks from a tensor of a .dbg file. */
+int npuq_dump_tensor_describe(struct npuq_arena *arena, struct npuq_dump_tensor *to,
+			      const struct npuq_dbg_tensor *from);
+
+/* Puts "<role> <index>: " before the current error. */
+int npuq_fail_in_tensor(int error, const struct npuq_dump_tensor *tensor);
+
+#endif

@@ -1,0 +1,398 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* Comparing two trees, operator by operator. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/array.h"
+#include "common/parallel.h"
+#include "dumpfile/csv.h"
+#include "inspect/pairing.h"
+#include "inspect/verdict.h"
+
+struct job {
+	struct npuq_comparison result;
+	struct npuq_pairing pairing;
+	/* Guards the pairing's arena, which also holds the rows and their text. */
+	pthread_mutex_t lock;
+	struct npuq_progress progress;
+	/* The second round takes the runs that names alone did not settle. */
+	bool second_round;
+	_Atomic(bool) out_of_memory;
+};
+
+struct loaded_tensor {
+	const struct npuq_dump_tensor *tensor;
+	const struct npuq_tree_file *file;
+};
+
+/* A run's files, read. */
+struct loaded_run {
+	struct npuq_op_run *run;
+	struct npuq_dump **dumps;
+	size_t dump_count, dump_room;
+	/* Inputs and then outputs, each by index. */
+	struct loaded_tensor *tensors;
+	size_t count, room;
+};
+
+/* The rows of one run, as they are made. */
+struct sheet {
+	struct job *job;
+	size_t op;
+	const char *op_name;
+	struct npuq_compare_row *rows;
+	size_t count, room;
+};
+
+static void *keep(struct job *job, const void *data, size_t size)
+{
+	void *copy;
+
+	pthread_mutex_lock(&job->lock);
+	copy = npuq_arena_copy(&job->pairing.arena, data, size);
+	pthread_mutex_unlock(&job->lock);
+	if (!copy)
+		job->out_of_memory = true;
+	return copy;
+}
+
+static const char *keep_text(struct job *job, const char *text)
+{
+	return *text ? keep(job, text, strlen(text) + 1) : "";
+}
+
+static int by_role_then_index(const void *left, const void *right)
+{
+	const struct npuq_dump_tensor *a = ((const struct loaded_tensor *)left)->tensor;
+	const struct npuq_dump_tensor *b = ((const struct loaded_tensor *)right)->tensor;
+
+	return ORDER(a->role, b->role) ?: ORDER(a->index, b->index);
+}
+
+static bool add_dump(struct loaded_run *loaded, struct npuq_dump *dump,
+		     const struct npuq_tree_file *file)
+{
+	if (!npuq_make_room(&loaded->dumps, &loaded->dump_room, loaded->dump_count)) {
+		npuq_dump_close(dump);
+		return false;
+	}
+	loaded->dumps[loaded->dump_count++] = dump;
+	for (size_t i = 0; i < dump->tensor_count && dump->tensors[i].role <= NPUQ_DUMP_OUTPUT;
+	     i++) {
+		if (!npuq_make_room(&loaded->tensors, &loaded->room, loaded->count))
+			return false;
+		loaded->tensors[loaded->count++] =
+			(struct loaded_tensor){ &dump->tensors[i], file };
+	}
+	return true;
+}
+
+/* Returns whether all of it could be read. The caller unloads it either way. */
+static bool load(struct job *job, enum npuq_tree_side side, struct npuq_op_run *run,
+		 struct loaded_run *loaded)
+{
+	*loaded = (struct loaded_run){ .run = run };
+	for (size_t i = 0; i < run->file_count; i++) {
+		struct npuq_dump *dump = npuq_tree_read(job->pairing.trees[side], run->files[i]);
+
+		if (dump && !add_dump(loaded, dump, run->files[i]))
+			job->out_of_memory = true;
+	}
+	if (run->file_count > 1 && loaded->count)
+		qsort(loaded->tensors, loaded->count, sizeof(*loaded->tensors), by_role_then_index);
+	return loaded->dump_count == run->file_count;
+}
+
+static void unload(struct loaded_run *loaded)
+{
+	while (loaded->dump_count)
+		npuq_dump_close(loaded->dumps[--loaded->dump_count]);
+	free(loaded->dumps);
+	free(loaded->tensors);
+}
+
+static const struct loaded_tensor *find(const struct loaded_run *loaded, enum npuq_dump_role role,
+					uint32_t index)
+{
+	const struct npuq_dump_tensor wanted = { .role = role, .index = index };
+	const struct loaded_tensor key = { &wanted };
+
+	return loaded->count ? bsearch(&key, loaded->tensors, loaded->count, sizeof(key),
+				       by_role_then_index) :
+			       NULL;
+}
+
+static const struct npuq_dump_entry *entry_of(const struct npuq_op_run *run)
+{
+	return run ? &run->files[0]->entry : NULL;
+}
+
+static struct npuq_compare_row blank_row(size_t op, const struct npuq_op_run *tested,
+					 const struct npuq_op_run *reference,
+					 enum npuq_verdict verdict, const char *note)
+{
+	return (struct npuq_compare_row){
+		.op = op,
+		.tested = { entry_of(tested), NPUQ_DT_UNDEFINED },
+		.reference = { entry_of(reference), NPUQ_DT_UNDEFINED },
+		.verdict = verdict,
+		.op_name = entry_of(tested ?: reference)->op_name,
+		.shape = "",
+		.breach = "",
+		.note = note,
+	};
+}
+
+static void add_row(struct sheet *sheet, const struct npuq_compare_row *row)
+{
+	if (npuq_make_room(&sheet->rows, &sheet->room, sheet->count))
+		sheet->rows[sheet->count++] = *row;
+	else
+		sheet->job->out_of_memory = true;
+}
+
+static void describe_side(struct npuq_compare_row *row, struct npuq_compared_side *side,
+			  const struct loaded_tensor *loaded)
+{
+	if (!loaded)
+		return;
+	row->role = loaded->tensor->role;
+	row->index = loaded->tensor->index;
+	side->dtype = loaded->tensor->tensor.dtype;
+	side->address = loaded->tensor->address;
+}
+
+/* One of @a and @b may be null. */
+static void compare_tensors(struct sheet *sheet, const struct loaded_run runs[2],
+			    const struct loaded_tensor *a, const struct loaded_tensor *b)
+{
+	struct npuq_compare_row row = blank_row(sheet->op, runs[0].run, runs[1].run, NPUQ_UNPAIRED,
+						a ? "the reference lacks this tensor" :
+						    "only the reference has this tensor");
+	struct npuq_row_text text;
+
+	row.has_tensor = true;
+	row.op_name = sheet->op_name;
+	/* Paired by original name, the two may differ in index. The row takes the tested one's. */
+	describe_side(&row, &row.reference, b);
+	describe_side(&row, &row.tested, a);
+	if (a && b) {
+		npuq_judge(&sheet->job->result, a->tensor, b->tensor,
+			   a->file->fields.npy || b->file->fields.npy, &row, &text);
+		row.shape = keep_text(sheet->job, text.shape);
+		row.breach = keep_text(sheet->job, text.breach);
+		row.note = keep_text(sheet->job, text.note);
+	}
+	add_row(sheet, &row);
+}
+
+static void compare_by_index(struct sheet *sheet, const struct loaded_run runs[2])
+{
+	size_t i = 0, j = 0;
+
+	while (i < runs[0].count || j < runs[1].count) {
+		const struct loaded_tensor *a = i < runs[0].count ? &runs[0].tensors[i] : NULL;
+		const struct loaded_tensor *b = j < runs[1].count ? &runs[1].tensors[j] : NULL;
+		int order = a && b ? by_role_then_index(a, b) : a ? -1 : 1;
+
+		compare_tensors(sheet, runs, order <= 0 ? a : NULL, order >= 0 ? b : NULL);
+		i += order <= 0;
+		j += order >= 0;
+	}
+}
+
+/* A fused operator may bear the name of its first part, but give the output of its last. */
+static bool outputs_correspond(const struct loaded_run runs[2])
+{
+	for (size_t i = 0; i < runs[0].count; i++) {
+		const struct npuq_dump_tensor *each = runs[0].tensors[i].tensor;
+		const struct loaded_tensor *other = find(&runs[1], each->role, each->index);
+
+		if (each->role == NPUQ_DUMP_OUTPUT && other &&
+		    !npuq_same_origin(each, other->tensor, runs[0].dumps[0]->op_name))
+			return false;
+	}
+	return true;
+}
+
+static void add_unreadable(struct sheet *sheet, const struct npuq_op_run *tested,
+			   const struct npuq_op_run *reference)
+{
+	struct npuq_compare_row row =
+		blank_row(sheet->op, tested, reference, NPUQ_SKIPPED, "a file could not be read");
+
+	add_row(sheet, &row);
+}
+
+/* Returns false if the run has to wait for the second round. */
+static bool compare_namesakes(struct sheet *sheet, struct loaded_run runs[2], bool tested_is_whole)
+{
+	struct npuq_op_run *reference = runs[0].run->namesake;
+	bool done = true;
+
+	if (!load(sheet->job, NPUQ_REFERENCE, reference, &runs[1]) || !tested_is_whole)
+		add_unreadable(sheet, runs[0].run, reference);
+	else if (sheet->job->second_round || outputs_correspond(runs))
+		compare_by_index(sheet, runs);
+	else
+		done = false;
+	unload(&runs[1]);
+	if (done)
+		reference->settled = true;
+	return done;
+}
+
+/* The inputs of a fused operator are not those of the operator that it ends with. */
+static void compare_linked_outputs(struct sheet *sheet, struct loaded_run runs[2])
+{
+	for (size_t i = 0; i < runs[0].count; i++) {
+		const struct loaded_tensor *output = &runs[0].tensors[i];
+		const struct npuq_link *link = runs[0].run->links;
+
+		if (output->tensor->role != NPUQ_DUMP_OUTPUT)
+			continue;
+		while (link && link->output != output->tensor->index)
+			link = link->next;
+		runs[1] = (struct loaded_run){};
+		if (!link)
+			compare_tensors(sheet, runs, output, NULL);
+		else if (load(sheet->job, NPUQ_REFERENCE, link->reference, &runs[1]))
+			compare_tensors(sheet, runs, output,
+					find(&runs[1], NPUQ_DUMP_OUTPUT, link->reference_output));
+		else
+			add_unreadable(sheet, runs[0].run, link->reference);
+		unload(&runs[1]);
+	}
+}
+
+/* As when the two spell one name differently. Their inputs can then be compared too. */
+static bool links_to_namesake(const struct npuq_op_run *run)
+{
+	for (const struct npuq_link *link = run->links; link; link = link->next)
+		if (link->reference != run->namesake || link->output != link->reference_output)
+			return false;
+	return true;
+}
+
+static void compare_run(void *context, size_t index)
+{
+	struct job *job = context;
+	struct npuq_op_run *run = job->pairing.runs[NPUQ_TESTED][index];
+	struct sheet sheet = { .job = job, .op = index, .op_name = entry_of(run)->op_name };
+	struct loaded_run runs[2];
+	locale_t callers;
+	bool whole;
+
+	if (run->settled || (!run->links && (!run->namesake || run->namesake->linked_to)))
+		return;
+	callers = npuq_use_c_locale();
+	whole = load(job, NPUQ_TESTED, run, &runs[0]);
+	if (runs[0].dump_count && strcmp(runs[0].dumps[0]->op_name, sheet.op_name) != 0)
+		sheet.op_name = keep_text(job, runs[0].dumps[0]->op_name);
+	run->settled = true;
+	if (links_to_namesake(run))
+		run->settled = compare_namesakes(&sheet, runs, whole);
+	else
+		compare_linked_outputs(&sheet, runs);
+	unload(&runs[0]);
+	uselocale(callers);
+	if (sheet.count)
+		run->rows = keep(job, sheet.rows, sheet.count * sizeof(*sheet.rows));
+	run->row_count = sheet.count;
+	free(sheet.rows);
+	if (run->settled)
+		npuq_progress_step(&job->progress);
+}
+
+static int collect_rows(struct job *job)
+{
+	static const char *const notes[] = { "only in the run under test",
+					     "only in the reference" };
+	const struct npuq_pairing *pairing = &job->pairing;
+	struct npuq_compare_row *rows;
+	size_t count = 0, op = 0;
+
+	for (size_t side = 0; side < 2; side++)
+		for (size_t i = 0; i < pairing->counts[side]; i++)
+			count += pairing->runs[side][i]->row_count +
+				 !pairing->runs[side][i]->settled;
+	rows = npuq_arena_alloc(&job->pairing.arena, count, sizeof(*rows));
+	if (!rows || job->out_of_memory)
+		return npuq_fail_nomem();
+	job->result.rows = rows;
+	job->result.row_count = count;
+	for (size_t side = 0; side < 2; side++) {
+		for (size_t i = 0; i < pairing->counts[side]; i++) {
+			const struct npuq_op_run *run = pairing->runs[side][i];
+
+			if (run->row_count)
+				rows = mempcpy(rows, run->rows, run->row_count * sizeof(*rows));
+			if (!run->settled)
+				*rows++ = blank_row(op, side ? NULL : run, side ? run : NULL,
+						    NPUQ_UNPAIRED, notes[side]);
+			op += side == NPUQ_TESTED || !run->settled;
+		}
+	}
+	return 0;
+}
+
+static int run_job(struct job *job)
+{
+	struct npuq_pairing *pairing = &job->pairing;
+	struct npuq_dump_tree *const *trees = pairing->trees;
+	size_t problems;
+	int ret;
+
+	ret = npuq_pair_by_name(pairing);
+	if (ret)
+		return ret;
+	job->progress = (struct npuq_progress){ trees[NPUQ_TESTED], pairing->counts[NPUQ_TESTED] };
+	npuq_parallel(pairing->counts[NPUQ_TESTED], NPUQ_ALL_CORES, compare_run, job);
+	ret = npuq_pair_by_original_name(pairing);
+	if (ret)
+		return ret;
+	job->second_round = true;
+	npuq_parallel(pairing->counts[NPUQ_TESTED], NPUQ_ALL_CORES, compare_run, job);
+	problems = trees[0]->problems + (trees[1] == trees[0] ? 0 : trees[1]->problems);
+	return collect_rows(job) ?: npuq_conclude(&job->result, problems);
+}
+
+int npuq_compare(struct npuq_dump_tree *tested, struct npuq_dump_tree *reference,
+		 const struct npuq_compare_opts *opts, struct npuq_comparison **out)
+{
+	static const struct npuq_thresholds defaults = NPUQ_DEFAULT_THRESHOLDS;
+	struct npuq_compare_opts ours;
+	struct job *job;
+	int ret;
+
+	ret = npuq_copy_opts(&ours, sizeof(ours), opts);
+	if (ret)
+		return ret;
+	job = calloc(1, sizeof(*job));
+	if (!job)
+		return npuq_fail_nomem();
+	pthread_mutex_init(&job->lock, NULL);
+	job->pairing.trees[NPUQ_TESTED] = tested;
+	job->pairing.trees[NPUQ_REFERENCE] = reference;
+	job->result.order = ours.order;
+	job->result.thresholds = *(ours.thresholds ?: &defaults);
+	ret = run_job(job);
+	if (ret)
+		npuq_comparison_free(&job->result);
+	else
+		*out = &job->result;
+	return ret;
+}
+
+void npuq_comparison_free(struct npuq_comparison *comparison)
+{
+	struct job *job;
+
+	if (!comparison)
+		return;
+	job = container_of(comparison, struct job, result);
+	free((char *)comparison->summary);
+	npuq_arena_free(&job->pairing.arena);
+	pthread_mutex_destroy(&job->lock);
+	free(job);
+}

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/parallel.h"
+#include "inspect/tree.h"
+
+/* Names without a time go by step and then by number, so that op2 comes before op10. */
+static int by_execution(const void *left, const void *right)
+{
+	const struct npuq_tree_file *a = *(struct npuq_tree_file *const *)left;
+	const struct npuq_tree_file *b = *(struct npuq_tree_file *const *)right;
+
+	if (a->fields.time != b->fields.time)
+		return ORDER(a->fields.time, b->fields.time);
+	if (a->entry.step != b->entry.step)
+		return ORDER(a->entry.step, b->entry.step);
+	if (a->fields.task_id != b->fields.task_id)
+		return ORDER(a->fields.task_id, b->fields.task_id);
+	return strverscmp(a->entry.path, b->entry.path);
+}
+
+int npuq_dump_tree_open(const char *path, const struct npuq_dump_tree_opts *opts,
+			struct npuq_dump_tree **out)
+{
+	struct npuq_dump_tree *tree = calloc(1, sizeof(*tree));
+	int ret;
+
+	if (!tree)
+		return npuq_fail_nomem();
+	pthread_mutex_init(&tree->lock, NULL);
+	ret = npuq_copy_opts(&tree->opts, sizeof(tree->opts), opts);
+	if (!ret) {
+		tree->hints_matched = npuq_arena_alloc(&tree->arena, tree->opts.hint_count,
+						       sizeof(*tree->hints_matched));
+		ret = tree->hints_matched ? npuq_tree_list(tree, path) : npuq_fail_nomem();
+	}
+	if (ret) {
+		npuq_dump_tree_close(tree);
+		return ret;
+	}
+	qsort(tree->files, tree->count, sizeof(struct npuq_tree_file *), by_execution);
+	*out = tree;
+	return 0;
+}
+
+void npuq_dump_tree_close(struct npuq_dump_tree *tree)
+{
+	if (!tree)
+		return;
+	pthread_mutex_destroy(&tree->lock);
+	npuq_arena_free(&tree->arena);
+	free(tree->files);
+	free(tree);
+}
+
+size_t npuq_dump_tree_count(const struct npuq_dump_tree *tree)
+{
+	return tree->count;
+}
+
+const struct npuq_dump_entry *npuq_dump_tree_entry(const struct npuq_dump_tree *tree, size_t index)
+{
+	return &tree->files[index]->entry;
+}
+
+size_t npuq_dump_tree_problems(const struct npuq_dump_tree *tree)
+{
+	return tree->problems;
+}
+
+bool npuq_dump_tree_hint_matched(const struct npuq_dump_tree *tree, size_t index)
+{
+	return tree->hints_matched[index];
+}
+
+void npuq_tree_report(struct npuq_dump_tree *tree, struct npuq_tree_file *file)
+{
+	pthread_mutex_lock(&tree->lock);
+	if (!file || !file->failed) {
+		tree->problems++;
+		if (tree->opts.problem)
+			tree->opts.problem(tree->opts.context, npuq_last_error());
+	}
+	if (file)
+		file->failed = true;
+	pthread_mutex_unlock(&tree->lock);
+}
+
+struct npuq_dump *npuq_tree_read(struct npuq_dump_tree *tree, struct npuq_tree_file *file)
+{
+	struct npuq_reader *reader;
+
+	if (!npuq_reader_open(file->entry.path, &file->fields, &reader)) {
+		if (!npuq_tree_complete(tree, file, reader))
+			return &reader->dump;
+		npuq_dump_close(&reader->dump);
+	}
+	npuq_tree_report(tree, file);
+	return NULL;
+}
+
+void npuq_progress_step(struct npuq_progress *progress)
+{
+	struct npuq_dump_tree *tree = progress->tree;
+
+	if (!tree->opts.progress)
+		return;
+	pthread_mutex_lock(&tree->lock);
+	tree->opts.progress(tree->opts.context, ++progress->done, progress->total);
+	pthread_mutex_unlock(&tree->lock);
+}
+
+struct visit {
+	struct npuq_progress progress;
+	int (*visit)(void *context, size_t index, const struct npuq_dump *dump);
+	void *context;
+};
+
+static void visit_file(void *context, size_t index)
+{
+	struct visit *visit = context;
+	struct npuq_dump_tree *tree = visit->progress.tree;
+	struct npuq_tree_file *file = tree->files[index];
+	struct npuq_dump *dump = npuq_tree_read(tree, file);
+
+	if (dump && visit->visit(visit->context, index, dump)) {
+		(void)npuq_fail_in(-EIO, file->entry.path);
+		npuq_tree_report(tree, file);
+	}
+	npuq_dump_close(dump);
+	npuq_progress_step(&visit->progress);
+}
+
+int npuq_dump_tree_visit(struct npuq_dump_tree *tree,
+			 int (*visit)(void *context, size_t index, const struct npuq_dump *dump),
+			 void *context)
+{
+	struct visit each = { { tree, tree->count }, visit, context };
+	size_t problems;
+
+	npuq_parallel(tree->count, NPUQ_ALL_CORES, visit_file, &each);
+	problems = tree->problems;
+	if (problems)
+		return npuq_fail(-EIO, "%zu %s could not be processed", problems,
+				 problems == 1 ? "file" : "files");
+	return 0;
+}

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+#ifndef NPUQ_INSPECT_TREE_H
+#define NPUQ_INSPECT_TREE_H
+
+#include <pthread.h>
+
+#include "dumpfile/reader.h"
+
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+struct npuq_tree_file {
+	struct npuq_dump_entry entry;
+	struct npuq_name_fields fields;
+	/* The name that mapping.csv gives it, or null. */
+	const char *long_name;
+	/* A file that is read twice has its problem told once. */
+	bool failed;
+};
+
+struct npuq_dump_tree {
+	struct npuq_dump_tree_opts opts;
+	struct npuq_tree_file **files;
+	size_t count, room;
+	bool single_file;
+	struct npuq_arena arena;
+	/* Guards the callbacks, and each file's @failed. */
+	pthread_mutex_t lock;
+	_Atomic(size_t) problems;
+	/* By hint: whether a tensor that it speaks of has been read. */
+	_Atomic(bool) *hints_matched;
+};
+
+/* Adds @path, a folder or a file, to @tree's files in no order. */
+int npuq_tree_list(struct npuq_dump_tree *tree, const char *path);
+
+/* Tells of the current error, which concerns @file if that is not null. */
+void npuq_tree_report(struct npuq_dump_tree *tree, struct npuq_tree_file *file);
+
+/* Applies the tree's debug info and hints, and what the dump's tensors tell of each other. */
+int npuq_tree_complete(struct npuq_dump_tree *tree, const struct npuq_tree_file *file,
+		       struct npuq_reader *reader);
+
+/* Reads and completes a dump, or reports why not and returns null. */
+struct npuq_dump *npuq_tree_read(struct npuq_dump_tree *tree, struct npuq_tree_file *file);
+
+struct npuq_progress {
+	struct npuq_dump_tree *tree;
+	size_t total;
+	/* Under the tree's lock. */
+	size_t done;
+};
+
+void npuq_progress_step(struct npuq_progress *progress);
+
+#endif

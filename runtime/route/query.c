@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* A route's state is worked out from its queues, so it is right whatever became of its router. */
+#include <stdlib.h>
+
+#include "route/bind.h"
+#include "common/error.h"
+
+/* The first of a list owns the table that all of them point into. */
+struct listed_route {
+	struct npuq_route_status status;
+	struct npuq_route_table table;
+	char reason[];
+};
+
+/* False if the queue is missing. */
+static bool look_at(struct npuq_group *group, const char *name, struct npuq_queue_stats *stats,
+		    struct npuq_shm_relay *relay)
+{
+	struct npuq_queue_opts opts = { sizeof(opts), NPUQ_OPEN_EXISTING };
+	struct npuq_queue *queue;
+
+	if (npuq_queue_open(group, name, &opts, &queue))
+		return false;
+	npuq_ring_stats(&queue->ring, stats);
+	*relay = queue->ring.queue->relay;
+	npuq_queue_close(queue);
+	return true;
+}
+
+int npuq_route_survey(struct npuq_group *group, const struct npuq_route *route,
+		      struct npuq_route_survey *survey)
+{
+	const char *consumed = NULL, *written = NULL, *custom = NULL, *plain = NULL;
+	struct npuq_route_status *status = &survey->status;
+	struct npuq_queue_stats stats;
+	struct npuq_shm_relay relay;
+
+	*survey = (struct npuq_route_survey){};
+	for (uint32_t i = 0; i < route->source_count; i++) {
+		if (!look_at(group, route->sources[i], &stats, &relay))
+			continue;
+		status->waiting += stats.length;
+		status->taken += stats.dequeued;
+		if (!i && route->flags & NPUQ_ROUTE_MERGE) {
+			status->gaps = relay.notes[NPUQ_MERGE_GAPS];
+			status->late = relay.notes[NPUQ_MERGE_LATE];
+		}
+		if (npuq_is_router(group, stats.consumers.exclusive))
+			status->router = stats.consumers.exclusive;
+		else if (stats.consumers.members)
+			consumed = route->sources[i];
+		if (stats.policy & NPUQ_QUEUE_CUSTOM_IDS)
+			custom = route->sources[i];
+	}
+	for (uint32_t i = 0; i < route->destination_count; i++) {
+		if (!look_at(group, route->destinations[i], &stats, &relay))
+			continue;
+		if (stats.producers.exclusive)
+			written = route->destinations[i];
+		if (!(stats.policy & NPUQ_QUEUE_CUSTOM_IDS))
+			plain = route->destinations[i];
+		if (stats.length == stats.depth && !(stats.policy & NPUQ_QUEUE_OVERWRITE))
+			survey->full = route->destinations[i];
+	}
+	survey->has_custom_ids = custom;
+	if (consumed)
+		return npuq_fail(-EBUSY,
+				 "queue '%s' has a consumer, and a router must be its only one",
+				 consumed);
+	if (written)
+		return npuq_fail(-EBUSY, "queue '%s' has an exclusive writer", written);
+	if (custom && plain)
+		return npuq_fail(
+			-EPROTO,
+			"queue '%s' allows custom transaction ids, and queue '%s' does not", custom,
+			plain);
+	return 0;
+}
+
+static struct listed_route *describe(struct npuq_group *group, const struct npuq_route_entry *entry)
+{
+	enum npuq_route_state state = NPUQ_ROUTE_RUNNING;
+	struct npuq_route_survey survey;
+	struct listed_route *listed;
+	const char *reason = "";
+
+	if (npuq_route_survey(group, &entry->route, &survey)) {
+		state = NPUQ_ROUTE_FAULTY;
+		reason = npuq_last_error();
+	} else if (!survey.status.router) {
+		state = NPUQ_ROUTE_UNSERVED;
+	} else if (survey.full && survey.status.waiting) {
+		state = NPUQ_ROUTE_BLOCKED;
+		npuq_set_error(-EAGAIN, "queue '%s' is full", survey.full);
+		reason = npuq_last_error();
+	}
+	listed = calloc(1, sizeof(*listed) + strlen(reason) + 1);
+	if (!listed)
+		return NULL;
+	listed->status = survey.status;
+	listed->status.route = &entry->route;
+	listed->status.owner = entry->owner;
+	listed->status.state = state;
+	if (*reason)
+		listed->status.reason = memcpy(listed->reason, reason, strlen(reason));
+	return listed;
+}
+
+static bool matches(const char *wanted, const char *const *names, uint32_t count)
+{
+	for (uint32_t i = 0; wanted && i < count; i++)
+		if (!strcmp(wanted, names[i]))
+			return true;
+	return !wanted;
+}
+
+int npuq_route_query(struct npuq_group *group, const char *source, const char *destination,
+		     struct npuq_route_status **out)
+{
+	struct npuq_route_status *list = NULL;
+	struct npuq_route_table table = {};
+	struct npuq_queue *store;
+	int ret = npuq_route_store_open(group, NPUQ_OPEN_EXISTING, &store);
+
+	if (!ret) {
+		npuq_backend_reap(&group->membership);
+		ret = npuq_route_store_load(store, &table);
+		npuq_queue_close(store);
+	}
+	if (ret && ret != -ENOENT)
+		return ret;
+	for (uint32_t i = table.count; i--;) {
+		const struct npuq_route *route = &table.entries[i].route;
+		struct listed_route *listed;
+
+		if (!matches(source, route->sources, route->source_count) ||
+		    !matches(destination, route->destinations, route->destination_count))
+			continue;
+		listed = describe(group, &table.entries[i]);
+		if (!listed) {
+			npuq_route_status_free(list);
+			npuq_route_table_fini(&table);
+			return npuq_fail_nomem();
+		}
+		listed->status.next = list;
+		list = &listed->status;
+	}
+	if (list)
+		container_of(list, struct listed_route, status)->table = table;
+	else
+		npuq_route_table_fini(&table);
+	*out = list;
+	return 0;
+}
+
+void npuq_route_status_free(struct npuq_route_status *list)
+{
+	while (list) {
+		struct listed_route *listed = container_of(list, struct listed_route, status);
+
+		list = list->next;
+		npuq_route_table_fini(&listed->table);
+		free(listed);
+	}
+}

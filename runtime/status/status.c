@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <stdlib.h>
+
+#include <npuq/status.h>
+
+#include "common/error.h"
+#include "status/stuck.h"
+#include "queue/queue.h"
+#include "core/chain.h"
+#include "core/run.h"
+
+/* Where each member's and queue's mbufs are counted; null for those that are not listed. */
+struct holders {
+	struct npuq_holding *members[NPUQ_MAX_MEMBERS];
+	struct npuq_holding *queues[NPUQ_MAX_QUEUES];
+};
+
+static uint32_t count_open_ops(struct npuq_shm *shm, uint32_t slot)
+{
+	struct npuq_run_view run;
+	uint32_t count = 0;
+
+	for (uint32_t index = npuq_shm_run_top(shm); index--;)
+		if (npuq_run_load_for(shm, index, slot, &run))
+			for (uint32_t op = 0; op < run.run.op_count; op++)
+				count += npuq_op_is_open(run.area, &run.area->ops[op]);
+	return count;
+}
+
+static int list_members(struct npuq_shm *shm, struct npuq_status *status, struct holders *holders)
+{
+	for (uint32_t slot = NPUQ_MAX_MEMBERS; --slot;) {
+		const struct npuq_shm_member *member = npuq_shm_member(shm, slot);
+		uint64_t word = npuq_observe(&member->status);
+		struct npuq_member_status *entry;
+
+		if (npuq_status_life(word) == NPUQ_VACANT)
+			continue;
+		entry = malloc(sizeof(*entry));
+		if (!entry)
+			return -ENOMEM;
+		*entry = (struct npuq_member_status){
+			.next = status->members,
+			.id = word,
+			.pid = member->pid,
+			.alive = npuq_status_life(word) == NPUQ_ALIVE,
+			.open_ops = count_open_ops(shm, slot),
+		};
+		memcpy(entry->comm, member->comm, sizeof(entry->comm) - 1);
+		status->members = entry;
+		holders->members[slot] = &entry->holds;
+	}
+	return 0;
+}
+
+static int list_queues(struct npuq_shm *shm, struct npuq_status *status, struct holders *holders)
+{
+	for (uint32_t id = npuq_shm_queue_top(shm); id--;) {
+		struct npuq_queue_status *entry;
+		struct npuq_ring ring;
+
+		if (npuq_ring_load(shm, id, &ring))
+			continue;
+		entry = calloc(1, sizeof(*entry));
+		if (!entry)
+			return -ENOMEM;
+		entry->next = status->queues;
+		memcpy(entry->name, ring.queue->name, sizeof(entry->name) - 1);
+		npuq_ring_stats(&ring, &entry->stats);
+		status->queues = entry;
+		holders->queues[id] = &entry->holds;
+	}
+	return 0;
+}
+
+static void count_mbufs(struct npuq_shm *shm, struct npuq_status *status, struct holders *holders)
+{
+	for (uint32_t index = npuq_shm_mbuf_top(shm); index-- > 1;) {
+		struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, index);
+		uint64_t state = npuq_chain_top_state(shm, mbuf), size = READ_ONCE(mbuf->size);
+		enum npuq_kind kind = npuq_state_kind(state);
+		struct npuq_holding *holder;
+
+		if (kind < NPUQ_QUEUED || kind == NPUQ_PRIVATE)
+			continue;
+		/* The library's own bookkeeping may wait in a queue too. */
+		if (READ_ONCE(npuq_shm_block(shm, READ_ONCE(mbuf->block))->heap) ==
+		    NPUQ_HEAP_SYSTEM)
+			continue;
+		status->mbufs_in_use++;
+		status->bytes_in_use += size;
+		holder = kind == NPUQ_QUEUED ?
+				 holders->queues[npuq_state_who(state)] :
+				 holders->members[npuq_member_slot(npuq_state_who(state))];
+		if (holder) {
+			holder->mbufs++;
+			holder->bytes += size;
+		}
+	}
+}
+
+int npuq_group_status(struct npuq_group *group, struct npuq_status **out)
+{
+	struct npuq_membership *membership = &group->membership;
+	struct npuq_shm *shm = &membership->shm;
+	struct npuq_ioc_group_status backend;
+	struct npuq_status *status;
+	struct holders *holders;
+	int ret = npuq_group_check(group);
+
+	if (ret)
+		return ret;
+	ret = membership->backend->status(membership, &backend);
+	if (ret)
+		return npuq_group_fail(group, ret, "read the status");
+	status = malloc(sizeof(*status));
+	if (!status)
+		return npuq_fail_nomem();
+	*status = (struct npuq_status){
+		.backend = membership->backend->name,
+		.size = shm->shape.size,
+		.max_mbufs = shm->shape.max_mbufs,
+		.uid = backend.uid,
+		.gid = backend.gid,
+		.mode = backend.mode,
+		.mbufs_in_use = backend.tensors_pinned,
+		.records_pending = backend.records_pending,
+		.records_dropped = backend.records_dropped,
+		.reports_unmatched = backend.reports_unmatched,
+		.members_died = READ_ONCE(shm->header->members_died),
+		.mbufs_lost = READ_ONCE(shm->header->mbufs_lost),
+		.tracer = npuq_session(shm) ? READ_ONCE(shm->header->tracing.tracer) : 0,
+	};
+	memcpy(status->name, group->name, sizeof(status->name));
+	holders = calloc(1, sizeof(*holders));
+	if (!holders || list_members(shm, status, holders) || list_queues(shm, status, holders) ||
+	    npuq_status_explain(shm, status)) {
+		npuq_status_free(status);
+		ret = npuq_fail_nomem();
+	} else {
+		count_mbufs(shm, status, holders);
+		*out = status;
+	}
+	free(holders);
+	return ret;
+}
+
+void npuq_status_free(struct npuq_status *status)
+{
+	if (!status)
+		return;
+	for (struct npuq_member_status *member = status->members, *next; member; member = next) {
+		next = member->next;
+		free(member->activity);
+		free(member);
+	}
+	for (struct npuq_queue_status *queue = status->queues, *next; queue; queue = next) {
+		next = queue->next;
+		free(queue->why);
+		free(queue);
+	}
+	free(status);
+}

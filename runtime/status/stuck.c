@@ -1,0 +1,353 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* Saying in words what each member is doing, and so why a queue does not move. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "route/store.h"
+#include "common/error.h"
+#include "exception/operator.h"
+#include "status/stuck.h"
+
+#define SECOND 1000000000ULL
+/* Anything shorter is the ordinary give and take of a pipeline. */
+#define PATIENCE_NS SECOND
+#define MEMBERS_NAMED 4
+#define SHOWN_NAME_SIZE 256
+#define SLEEP_EVENT_MASK ((1U << NPUQ_SLEEP_EVENT_BITS) - 1)
+
+_Static_assert(NPUQ_PEER_SIZE <= NPUQ_LINK_URL_SIZE, "a link's URL is copied whole");
+
+struct survey {
+	struct npuq_shm *shm;
+	uint64_t now;
+	/* By slot. */
+	const struct npuq_member_status *members[NPUQ_MAX_MEMBERS];
+	const struct npuq_open_op *ops[NPUQ_MAX_MEMBERS];
+	/* It cannot get on, or has not for too long. */
+	bool held_up[NPUQ_MAX_MEMBERS];
+};
+
+struct sleep {
+	uint32_t event;
+	uint64_t ns;
+};
+
+static void print_name(FILE *to, const char *name, size_t length)
+{
+	char shown[SHOWN_NAME_SIZE];
+
+	fputs(npuq_printable(shown, sizeof(shown), name, length), to);
+}
+
+static void print_for(FILE *to, uint64_t ns)
+{
+	uint64_t seconds = ns / SECOND;
+
+	if (!seconds)
+		fprintf(to, " for %" PRIu64 " ms", ns / 1000000);
+	else if (seconds < 120)
+		fprintf(to, " for %" PRIu64 " s", seconds);
+	else if (seconds < 7200)
+		fprintf(to, " for %" PRIu64 " min", seconds / 60);
+	else
+		fprintf(to, " for %" PRIu64 " h", seconds / 3600);
+}
+
+/* The pid may be of another namespace, so the command has to match too. */
+static bool is_stopped(const struct npuq_member_status *member)
+{
+	char path[32], line[64] = "", start[48];
+	int length = snprintf(start, sizeof(start), "%u (%s) ", member->pid, member->comm);
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/%u/stat", member->pid);
+	file = fopen(path, "re");
+	if (!file)
+		return false;
+	line[fread(line, 1, sizeof(line) - 1, file)] = '\0';
+	fclose(file);
+	return !strncmp(line, start, length) && (line[length] == 'T' || line[length] == 't');
+}
+
+/* Its event is NPUQ_EVENT_RECORDS, which explains nothing, if no thread sleeps there. */
+static struct sleep sleep_at(const struct survey *survey, uint32_t slot, unsigned int index)
+{
+	uint64_t word = READ_ONCE(npuq_shm_member(survey->shm, slot)->sleeps[index]);
+	uint64_t since = (word >> NPUQ_SLEEP_EVENT_BITS) * 1000000;
+
+	if (!word)
+		return (struct sleep){ NPUQ_EVENT_RECORDS };
+	return (struct sleep){ word & SLEEP_EVENT_MASK,
+			       survey->now - npuq_min(since, survey->now) };
+}
+
+/* To wait for a message is to be idle, and other threads may well be busy. */
+static bool is_blocking(struct sleep sleep)
+{
+	return sleep.event == NPUQ_EVENT_MEMORY ||
+	       (sleep.event > NPUQ_EVENT_RECORDS && npuq_event_side(sleep.event) == NPUQ_PRODUCERS);
+}
+
+static struct sleep most_telling_sleep(const struct survey *survey, uint32_t slot)
+{
+	struct sleep best = { NPUQ_EVENT_RECORDS };
+
+	for (unsigned int index = 0; index < NPUQ_SHOWN_SLEEPS; index++) {
+		struct sleep sleep = sleep_at(survey, slot, index);
+
+		if (sleep.event != NPUQ_EVENT_RECORDS &&
+		    (is_blocking(sleep) == is_blocking(best) ? sleep.ns >= best.ns :
+							       is_blocking(sleep)))
+			best = sleep;
+	}
+	return best;
+}
+
+static void print_sleep(FILE *to, struct npuq_shm *shm, struct sleep sleep)
+{
+	const char *queue = npuq_shm_queue(shm, npuq_event_queue(sleep.event))->name;
+
+	if (sleep.event == NPUQ_EVENT_MEMORY) {
+		fputs("has waited for memory in the group", to);
+	} else {
+		fputs(is_blocking(sleep) ? "has waited for room in '" :
+					   "has waited for a message in '",
+		      to);
+		print_name(to, queue, strnlen(queue, NPUQ_QUEUE_NAME_SIZE));
+		fputc('\'', to);
+	}
+	print_for(to, sleep.ns);
+}
+
+static void print_op(FILE *to, const struct npuq_open_op *op)
+{
+	struct npuq_text name = op->parts[NPUQ_LABEL_NAME];
+
+	fputs(op->whole_model ? "has been in model " : "has been in ", to);
+	if (name.length)
+		print_name(to, name.data, name.length);
+	else
+		fprintf(to, "task %u of stream %llu", op->span.task, op->span.stream);
+	print_for(to, op->age_ns);
+}
+
+/* Returns whether that holds it up. */
+static bool print_activity(FILE *to, const struct survey *survey, uint32_t slot)
+{
+	const struct npuq_open_op *op = survey->ops[slot];
+	struct sleep sleep = most_telling_sleep(survey, slot);
+	bool blocked = is_blocking(sleep) && sleep.ns >= PATIENCE_NS;
+	bool stopped = survey->members[slot]->alive && is_stopped(survey->members[slot]);
+
+	if (!survey->members[slot]->alive) {
+		fputs("has died", to);
+		return true;
+	}
+	if (stopped)
+		fputs(op ? "is stopped by a signal, and " : "is stopped by a signal", to);
+	if (op && (stopped || !blocked))
+		print_op(to, op);
+	else if (!stopped && sleep.event != NPUQ_EVENT_RECORDS)
+		print_sleep(to, survey->shm, sleep);
+	else if (!stopped)
+		fputs("is alive, and in no operator", to);
+	return stopped || blocked || (op && op->age_ns >= PATIENCE_NS);
+}
+
+static int describe_member(struct survey *survey, struct npuq_member_status *member)
+{
+	uint32_t slot = npuq_member_slot(member->id);
+	size_t size;
+	FILE *to = open_memstream(&member->activity, &size);
+
+	if (!to)
+		return -ENOMEM;
+	survey->members[slot] = member;
+	member->op_age_ns = survey->ops[slot] ? survey->ops[slot]->age_ns : 0;
+	survey->held_up[slot] = print_activity(to, survey, slot);
+	return fclose(to) || !member->activity ? -ENOMEM : 0;
+}
+
+static void read_link(const struct survey *survey, const struct npuq_shm_link *shown,
+		      struct npuq_link_status *link)
+{
+	uint64_t since = npuq_observe(&shown->since);
+
+	if (!since)
+		return;
+	memcpy(link->url, shown->peer, NPUQ_PEER_SIZE - 1);
+	link->state = npuq_bound(READ_ONCE(shown->state), NPUQ_LINK_REFUSED + 1);
+	link->age_ns = survey->now - npuq_min(since, survey->now);
+}
+
+/* Returns whether that holds the channel up. */
+static bool print_link(FILE *to, const struct npuq_link_status *link, enum npuq_side side)
+{
+	static const char *const states[] = {
+		[NPUQ_LINK_UNCONNECTED] = "has had no link",
+		[NPUQ_LINK_CONNECTED] = "has had a link",
+		[NPUQ_LINK_ABNORMAL] = "has had no link",
+		[NPUQ_LINK_STOPPED] = "has had a stopped channel",
+		[NPUQ_LINK_REFUSED] = "has been refused a link",
+	};
+
+	fprintf(to, "%s %s ", states[link->state], side == NPUQ_CONSUMERS ? "to" : "on");
+	print_name(to, link->url, strlen(link->url));
+	print_for(to, link->age_ns);
+	return link->state != NPUQ_LINK_CONNECTED &&
+	       (link->state != NPUQ_LINK_UNCONNECTED || link->age_ns >= PATIENCE_NS);
+}
+
+static const char *role_of(enum npuq_side side)
+{
+	return side == NPUQ_CONSUMERS ? "consumer" : "producer";
+}
+
+/* Returns whether the last one died. */
+static bool print_absence(FILE *to, const struct npuq_shm_side *side, const char *role)
+{
+	uint64_t last = READ_ONCE(side->last_to_leave);
+
+	if (!last)
+		fprintf(to, "it has had no %s yet", role);
+	else
+		fprintf(to, "its last %s, pid %" PRIu64 ", has %s", role, last >> 1,
+			last & 1 ? "died" : "left");
+	return last & 1;
+}
+
+/* Returns whether the side can be expected to do nothing. */
+static bool print_side(FILE *to, const struct survey *survey, const struct npuq_queue_status *queue,
+		       enum npuq_side side_id)
+{
+	const struct npuq_shm_side *side =
+		&npuq_shm_queue(survey->shm, queue->stats.id)->sides[side_id];
+	const struct npuq_link_status *link =
+		side_id == NPUQ_CONSUMERS ? &queue->sender : &queue->receiver;
+	uint32_t slots[NPUQ_MAX_MEMBERS], count = 0;
+	bool all_held_up = true;
+
+	for (uint32_t slot = 1; slot < NPUQ_MAX_MEMBERS; slot++) {
+		if (!survey->members[slot] || !npuq_members_has(&side->members, slot))
+			continue;
+		slots[count++] = slot;
+		all_held_up &= survey->held_up[slot];
+	}
+	if (!count)
+		return print_absence(to, side, role_of(side_id));
+	if (count == 1) {
+		fprintf(to, "its only %s, pid %u, ", role_of(side_id),
+			survey->members[*slots]->pid);
+		if (link->url[0] && !all_held_up)
+			return print_link(to, link, side_id);
+		fputs(survey->members[*slots]->activity, to);
+		return all_held_up;
+	}
+	fprintf(to, "of its %u %ss,", count, role_of(side_id));
+	for (uint32_t i = 0; i < npuq_min(count, MEMBERS_NAMED); i++)
+		fprintf(to, "%s pid %u %s", i ? ";" : "", survey->members[slots[i]]->pid,
+			survey->members[slots[i]]->activity);
+	if (count > MEMBERS_NAMED)
+		fprintf(to, "; and %u more", count - MEMBERS_NAMED);
+	return all_held_up;
+}
+
+static uint64_t longest_sleep_on(const struct survey *survey, uint32_t event)
+{
+	uint64_t longest = 0;
+
+	for (uint32_t slot = 1; slot < NPUQ_MAX_MEMBERS; slot++) {
+		for (unsigned int index = 0; survey->members[slot] && index < NPUQ_SHOWN_SLEEPS;
+		     index++) {
+			struct sleep sleep = sleep_at(survey, slot, index);
+
+			if (sleep.event == event)
+				longest = npuq_max(longest, sleep.ns);
+		}
+	}
+	return longest;
+}
+
+/* Sets whether it is stuck, and returns whether the words are worth keeping. */
+static bool print_why(FILE *to, const struct survey *survey, struct npuq_queue_status *queue)
+{
+	const struct npuq_queue_stats *stats = &queue->stats;
+	bool full = stats->length == stats->depth, drops = stats->policy & NPUQ_QUEUE_OVERWRITE;
+	/* The side whose turn it is. */
+	enum npuq_side side = stats->length ? NPUQ_CONSUMERS : NPUQ_PRODUCERS;
+	bool absent = !(stats->length ? stats->consumers : stats->producers).members, waited_long;
+	uint64_t waited;
+
+	if (!stats->length && !stats->consumers.members)
+		return false;
+	if (full)
+		fputs(drops ? "full, and dropping the oldest; " : "full; ", to);
+	else if (stats->length)
+		fprintf(to, "holds %u of %u; ", stats->length, stats->depth);
+	else
+		fputs("empty; ", to);
+	queue->stuck = print_side(to, survey, queue, side);
+	waited = longest_sleep_on(survey, npuq_side_event(stats->id, !side));
+	waited_long = waited >= PATIENCE_NS && (full || !stats->length);
+	if (waited_long && !queue->stuck) {
+		fprintf(to, "; a %s has waited", role_of(!side));
+		print_for(to, waited);
+	}
+	queue->stuck |= full && !drops && (absent || waited_long);
+	return queue->stuck || full || absent || waited_long;
+}
+
+static int explain_queue(const struct survey *survey, struct npuq_queue_status *queue)
+{
+	const struct npuq_shm_side *sides = npuq_shm_queue(survey->shm, queue->stats.id)->sides;
+	bool worth_keeping;
+	size_t size;
+	FILE *to;
+
+	read_link(survey, &sides[NPUQ_CONSUMERS].link, &queue->sender);
+	read_link(survey, &sides[NPUQ_PRODUCERS].link, &queue->receiver);
+	/* These keep the routes, and are not meant to move. */
+	if (!strncmp(queue->name, NPUQ_ROUTE_PREFIX, strlen(NPUQ_ROUTE_PREFIX)))
+		return 0;
+	to = open_memstream(&queue->why, &size);
+	if (!to)
+		return -ENOMEM;
+	worth_keeping = print_why(to, survey, queue);
+	if (fclose(to) || !queue->why)
+		return -ENOMEM;
+	if (!worth_keeping) {
+		free(queue->why);
+		queue->why = NULL;
+	}
+	return 0;
+}
+
+/* The oldest, though one of a model's operators says more than the model does. */
+static bool says_more(const struct npuq_open_op *op, const struct npuq_open_op *than)
+{
+	if (!than || op->whole_model != than->whole_model)
+		return !than || than->whole_model;
+	return op->age_ns > than->age_ns ||
+	       (op->age_ns == than->age_ns && op->serial < than->serial);
+}
+
+int npuq_status_explain(struct npuq_shm *shm, struct npuq_status *status)
+{
+	struct survey survey = { shm, npuq_now() };
+	struct npuq_open_op *ops;
+	int ret = npuq_open_ops_list(shm, 0, &ops);
+
+	if (ret)
+		return ret;
+	for (const struct npuq_open_op *op = ops; op; op = op->next)
+		if (says_more(op, survey.ops[npuq_member_slot(op->member)]))
+			survey.ops[npuq_member_slot(op->member)] = op;
+	for (struct npuq_member_status *member = status->members; !ret && member;
+	     member = member->next)
+		ret = describe_member(&survey, member);
+	for (struct npuq_queue_status *queue = status->queues; !ret && queue; queue = queue->next)
+		ret = explain_queue(&survey, queue);
+	npuq_open_ops_free(ops);
+	return ret;
+}

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+#ifndef NPUQ_STATUS_STUCK_H
+#define NPUQ_STATUS_STUCK_H
+
+#include <npuq/status.h>
+
+#include "core/view.h"
+
+/* Adds what the listed members are doing, the links, and why queues do not move. -ENOMEM. */
+int npuq_status_explain(struct npuq_shm *shm, struct npuq_status *status);
+
+#endif
