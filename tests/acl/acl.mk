@@ -14,7 +14,7 @@ $(O)/obj/tests/acl/%.o: tests/acl/%.c
 	@mkdir -p $(@D)
 	$(compile) $(fake_acl_flags) -c -o $@ $<
 
-$(O)/selftests/group/acl_test: $(call fake_acl,new)
-$(O)/selftests/group/acl_test: private libs += $(call fake_acl,new) \
+$(O)/selftests/acl/hook_test: $(call fake_acl,new)
+$(O)/selftests/acl/hook_test: private libs += $(call fake_acl,new) \
 	-Wl,-rpath,$(abspath $(dir $(call fake_acl,new)))
-$(O)/selftests/files/acl_release_test: | $(call fake_acl,new) $(call fake_acl,old)
+$(O)/selftests/acl/release_test: | $(call fake_acl,new) $(call fake_acl,old)

@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "channel/channel_helpers.h"
 #include "fuzz.h"
-#include "group/channel_helpers.h"
 
 #define MAX_INPUT 16384
 #define MESSAGES 3

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "files/dbg_helpers.h"
 #include "fuzz.h"
+#include "model/dbg_helpers.h"
 
 size_t inputs_accepted;
 

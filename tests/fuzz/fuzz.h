@@ -3,7 +3,7 @@
 #ifndef NPUQ_FUZZ_H
 #define NPUQ_FUZZ_H
 
-#include "group/group_helpers.h"
+#include "queue/group_helpers.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

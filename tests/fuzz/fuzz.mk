@@ -20,7 +20,7 @@ $(O)/obj/tests/fuzz/%_slice.o: tests/fuzz/%_fuzz.c | $(proto_sources) $(deps)/li
 	$(compile) $(selftest_flags) -DLLVMFuzzerInitialize=prepare_$* -DLLVMFuzzerTestOneInput=fuzz_$* \
 		-c -o $@ $<
 
-$(O)/selftests/files/fuzz_test: $(O)/obj/tests/selftests/files/fuzz_test.o \
+$(O)/selftests/release/fuzz_test: $(O)/obj/tests/selftests/release/fuzz_test.o \
 		$(fuzz_targets:%=$(O)/obj/tests/fuzz/%_slice.o) $(O)/obj/tests/fuzz/fuzz.o \
 		$(O)/obj/tests/selftests/helpers.a $(lib_objects)
 	@mkdir -p $(@D)
@@ -29,8 +29,8 @@ $(O)/selftests/files/fuzz_test: $(O)/obj/tests/selftests/files/fuzz_test.o \
 $(O)/lib/keep_seeds.so: $(O)/obj/tests/fuzz/keep_seeds.o $(library)
 	$(link) -shared -o $@ $< $(call use_libnpuq,..)
 
-seed_tests := $(addprefix files/,config config_select dbg_command dbg_format dbg_generate dump_numpy \
-	dump_read dump_write om)
+seed_tests := config/config config/select dumpfile/read dumpfile/write inspect/numpy \
+	$(addprefix model/,command format generate om)
 
 # Without the samples. The tests' verdicts do not matter here.
 $(fuzzed)/seeds: $(O)/lib/keep_seeds.so $(O)/bin/npuq $(seed_tests:%=$(O)/selftests/%_test)

@@ -6,7 +6,7 @@ stage: all
 	@rm -rf $(O)/stage && umask 077 && $(MAKE) -s install install-dkms DESTDIR=$(O)/stage \
 		PREFIX=/opt/npuq LIBDIR=/opt/npuq/lib64
 
-$(O)/selftests/files/install_test: | stage
+$(O)/selftests/release/install_test: | stage
 
 check-packages: deb $(deps)/kernel-6.1/vmlinuz
 	$(if $(filter 0,$(shell id -u)),,sudo) tests/packages/run $(O) $(deps)/kernel-6.1

@@ -6,12 +6,12 @@ NPUQ_SOAK_SECONDS ?= 3600
 unexport NPUQ_SOAK_SECONDS
 
 .PHONY: check-kills check-soak
-check-kills: all $(O)/selftests/group/step_test $(O)/selftests/group/stress_test
+check-kills: all $(O)/selftests/core/step_test $(O)/selftests/core/stress_test
 	@export NPUQ_DEEP=1 NPUQ_TEST_SECONDS=7200; \
-		$(call report,$(call run_build,kills,$(O),group/step group/stress))
+		$(call report,$(call run_build,kills,$(O),core/step core/stress))
 
-check-soak: all $(O)/selftests/group/soak_test
+check-soak: all $(O)/selftests/core/soak_test
 	@export NPUQ_SOAK_SECONDS=$(NPUQ_SOAK_SECONDS) NPUQ_TEST_SECONDS=$$((2 * $(NPUQ_SOAK_SECONDS) + 300)); \
-		$(call report,$(call run_build,soak,$(O),group/soak))
+		$(call report,$(call run_build,soak,$(O),core/soak))
 
 check-deep: check-kills check-soak

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only OR MIT
 
+hash := \#
+
 # Each FOLDER/NAME_test.c is one program. The other sources are helpers that any of them may call.
 selftest_sources := $(wildcard tests/selftests/*/*_test.c)
 selftest_helpers := $(filter-out $(selftest_sources),$(wildcard tests/selftests/*.c tests/selftests/*/*.c))
 selftest_programs := $(selftest_sources:tests/selftests/%.c=$(O)/selftests/%)
-selftest_flags := $(private_flags) -Itests/selftests -isystem $(deps)/linux/tools/testing/selftests
+selftest_flags := $(private_flags) -I. -Itests/selftests -isystem $(deps)/linux/tools/testing/selftests
 # The harness defines each fixture's functions without declaring them.
 selftest_flags += -Wno-missing-prototypes
 selftest_flags += $(if $(findstring address,$(SANITIZE)),-include tests/selftests/leak_check.h)
@@ -25,24 +27,30 @@ $(O)/selftests/python/%_test: tests/selftests/python/run | python
 	@install -D $< $@
 
 # These run the demo.
-$(O)/selftests/group/dump_demo_test $(O)/selftests/python/package_test: | examples
-$(O)/selftests/files/trace_command_test: | examples
+$(O)/selftests/dumper/demo_test $(O)/selftests/python/package_test: | examples
+$(O)/selftests/profile/command_test: | examples
 
-# TESTS picks folders or programs, as in TESTS='files group/queue'.
-TESTS ?= files group kernel python
+# TESTS picks folders or programs, as in TESTS='channel queue/mbuf'.
+TESTS ?= %
 NPUQ_SAMPLES ?= ../shared/samples
-test_names := $(selftest_sources:tests/selftests/%_test.c=%)
-test_names += $(patsubst tests/selftests/%_test.py,%,$(wildcard tests/selftests/python/*_test.py))
+test_files := $(selftest_sources) $(wildcard tests/selftests/python/*_test.py)
+names_of = $(patsubst tests/selftests/%_test,%,$(basename $(1)))
+test_names := $(call names_of,$(test_files))
 tests_matching = $(filter $(1:%_test=%) $(addsuffix /%,$(1:%/=%)),$(test_names))
 chosen_tests := $(call tests_matching,$(TESTS))
 ifeq ($(origin TESTS),command line)
 $(foreach name,$(TESTS),$(if $(call tests_matching,$(name)),,$(error No test is named $(name))))
 endif
 
-native_tests := $(filter-out kernel/%,$(chosen_tests))
+# The second line of each test names its back ends: "embedded", "kernel", both, or "none".
+tests_on = $(call names_of,$(shell grep -lE '^(//|$(hash)) Back ends:.* ($(1))\>' $(test_files)))
+$(foreach name,$(filter-out $(call tests_on,none|embedded|kernel),$(test_names)), \
+	$(error The test $(name) does not say which back ends it runs on))
+
+native_tests := $(filter $(chosen_tests),$(call tests_on,none|embedded))
 # These need no interpreter or compiler that matches the build.
-c_tests := $(filter-out python/% files/install,$(native_tests))
-module_tests := $(filter-out files/% python/%,$(chosen_tests))
+c_tests := $(filter-out python/% release/install,$(native_tests))
+module_tests := $(filter $(chosen_tests),$(call tests_on,kernel))
 host_tests := $(if $(wildcard /dev/npuq),$(module_tests))
 # Without uring_cmd only the kernel's interface differs.
 guest_tests = $(filter $(if $(filter %-no-uring-cmd,$(1)),kernel/%,%),$(module_tests))
@@ -67,7 +75,6 @@ run_directly = NPUQ_BACKEND=$(1) $(call run_build,$(1),$(sanitized),$(2))
 run_in_guest = tests/vm/run -k $(1) -b $(O) -f tools/scripts/in-scratch -f tools/examples/demo.sh \
 	$(addprefix -f ,$(wildcard $(samples)) $(call programs_in,$(O),$(2))) \
 	tests/selftests/run linux-$(1) $(O) $(2) || printf '\n$(hash)> broken linux-$(1): the guest failed\n';
-hash := \#
 samples := $(abspath $(NPUQ_SAMPLES))
 
 run_native = $(call run_directly,embedded,$(native_tests))

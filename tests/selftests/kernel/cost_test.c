@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+// Back ends: kernel
 /* What a member who means harm can make the kernel, or another user, pay. */
 #include <sched.h>
 #include <sys/sysinfo.h>
 
 #include <kselftest_harness.h>
 
-#include "group/group_helpers.h"
 #include "guest.h"
+#include "queue/group_helpers.h"
 #include "raw.h"
 #include "scribble.h"
 

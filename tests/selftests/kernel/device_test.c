@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+// Back ends: kernel
 /* Joining, mapping, dying, limits and tracepoints. */
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -8,8 +9,8 @@
 
 #include <kselftest_harness.h>
 
-#include "group/group_helpers.h"
 #include "guest.h"
+#include "queue/group_helpers.h"
 #include "raw.h"
 
 #define NOBODY 65534

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+// Back ends: kernel
 /* What an NPU driver can do, through the stand-in that the guest loads. */
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
 #include <kselftest_harness.h>
 
-#include "group/group_helpers.h"
+#include "queue/group_helpers.h"
 #include "tests/vm/test_driver.h"
 
 #define DEVICE 3

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+// Back ends: kernel
 /* What a driver's interrupt handler adds to dumps. */
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
 #include <kselftest_harness.h>
 
-#include "group/engine_helpers.h"
+#include "dumper/dumper_helpers.h"
 #include "tests/vm/test_driver.h"
 
 /* A guest must have it. */

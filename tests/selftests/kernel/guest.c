@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "group/group_helpers.h"
 #include "guest.h"
+#include "queue/group_helpers.h"
 
 void write_setting(const char *path, const char *text)
 {

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+// Back ends: kernel
 /* Rings, mappings, pins and the module itself, each ending while something is under way. */
 #include <fcntl.h>
 #include <poll.h>
@@ -11,8 +12,8 @@
 
 #include <kselftest_harness.h>
 
-#include "group/group_helpers.h"
 #include "guest.h"
+#include "queue/group_helpers.h"
 #include "raw.h"
 #include "scribble.h"
 #include "tests/vm/test_driver.h"

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+// Back ends: kernel
 /* Each operation, through ioctl and through io_uring, against a libnpuq member. */
 #include <poll.h>
 #include <sys/mman.h>
 
 #include <kselftest_harness.h>
 
-#include "group/group_helpers.h"
+#include "queue/group_helpers.h"
 #include "raw.h"
 
 FIXTURE(abi)

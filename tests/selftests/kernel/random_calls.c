@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "group/group_helpers.h"
+#include "queue/group_helpers.h"
 #include "random_calls.h"
 #include "scribble.h"
 #include "tests/vm/test_driver.h"

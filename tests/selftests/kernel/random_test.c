@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+// Back ends: kernel
 /*
  * Seeded sequences of calls from two members, while a third thread scribbles on their group. The
  * guest's runner fails on anything that the kernel reports.
@@ -9,8 +10,8 @@
 
 #include <kselftest_harness.h>
 
-#include "group/group_helpers.h"
 #include "guest.h"
+#include "queue/group_helpers.h"
 #include "random_calls.h"
 #include "scribble.h"
 #include "tests/vm/test_driver.h"

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <assert.h>
+#include "core/run.h"
 #include "helpers.h"
 #include "queue/group.h"
 #include "scribble.h"
-#include "core/run.h"
 
 /* A test keeps to the first few entries of each table. */
 #define BUSY_MBUFS 96

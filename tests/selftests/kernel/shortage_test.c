@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+// Back ends: kernel
 /* Each allocation of each call fails in turn, and so does each copy to or from the caller. */
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
 #include <kselftest_harness.h>
 
-#include "group/group_helpers.h"
 #include "guest.h"
+#include "queue/group_helpers.h"
 #include "raw.h"
 #include "tests/vm/test_driver.h"
 

@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR MIT
+# Back ends: embedded
 """Operator brackets, and dumps as arrays."""
 import errno
 import json

@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR MIT
+# Back ends: embedded
 """.npy files through npuq send and npuq recv."""
 import numpy as np
 import pytest

@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR MIT
+# Back ends: embedded
 """The package as pip installs it, and the example that uses it."""
 import shutil
 import subprocess

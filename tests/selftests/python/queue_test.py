@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR MIT
+# Back ends: embedded
 """Messages, arrays, flow info and waits."""
 import asyncio
 import ctypes

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+// Back ends: embedded kernel
+/* The command, as users run it, and as it is killed. */
+#include <jansson.h>
+#include <kselftest_harness.h>
+#include <signal.h>
+
+#include "channel/channel_helpers.h"
+
+FIXTURE(command)
+{
+	struct host from, to;
+	const char *url, *sender_log, *receiver_log;
+	struct child sender, receiver;
+};
+
+FOR_EACH_TRANSPORT(command);
+
+FIXTURE_SETUP(command)
+{
+	const char *obstacle = prepare_transport(variant->transport);
+	const char *text;
+
+	if (obstacle) {
+		end_test();
+		SKIP(return, "%s", obstacle);
+	}
+	self->from = new_host(8 * MIB, .depth = 32);
+	self->to = new_host(8 * MIB, .depth = 24);
+	self->sender_log = scratch_path("sender");
+	self->receiver_log = scratch_path("receiver");
+	self->receiver = start_channel(&self->to, NPUQ_RECEIVER, variant->transport,
+				       url_for(variant->transport, "127.0.0.1", 0),
+				       self->receiver_log, NULL);
+	wait_until(strchr(text = text_of_file(self->receiver_log), '\n'));
+	self->url = url_for(variant->transport, "127.0.0.1", port_of(text));
+}
+
+FIXTURE_TEARDOWN(command)
+{
+	if (!__test_passed(_metadata) && self->url)
+		fprintf(stderr, "%s%s", text_of_file(self->sender_log),
+			text_of_file(self->receiver_log));
+	end_test();
+}
+
+static int terminate(struct child child)
+{
+	kill(child.pid, SIGTERM);
+	return wait_child(child);
+}
+
+TEST_F(command, carries_files_from_send_to_recv)
+{
+	const char *in = scratch_path("in"), *out = scratch_path("out");
+	json_t *report;
+
+	must(npuq_file_save(in, 0, "hello", 5));
+	EXPECT_EQ(0, run_npuq("send", "-g", self->from.name, "q", in, in).status);
+	self->sender = start_channel(&self->from, NPUQ_SENDER, variant->transport, self->url,
+				     self->sender_log, (const char *[]){ "--json", NULL });
+	EXPECT_EQ(0, run_npuq("recv", "-g", self->to.name, "q", "--count=2", "--timeout=20s",
+			      "--out", out)
+			     .status);
+	EXPECT_STREQ("hello", text_of_file(textf("%s/000000000002.bin", out)));
+	EXPECT_EQ(0, terminate(self->sender));
+	EXPECT_EQ(0, terminate(self->receiver));
+	EXPECT_HAS(text_of_file(self->receiver_log), "2 messages delivered, 0 in the queue");
+	report = json_loads(strchr(text_of_file(self->sender_log), '{'), JSON_DISABLE_EOF_CHECK,
+			    NULL);
+	EXPECT_EQ(2, json_integer_value(json_object_get(report, "completed")));
+	EXPECT_EQ(10, json_integer_value(json_object_get(report, "bytes")));
+	json_decref(report);
+}
+
+TEST_F(command, a_refused_sender_fails_and_says_why)
+{
+	self->sender = start_channel(&self->from, NPUQ_SENDER, variant->transport, self->url,
+				     self->sender_log, (const char *[]){ "--tag=3", NULL });
+	EXPECT_EQ(1, wait_child(self->sender));
+	EXPECT_HAS(text_of_file(self->sender_log), "wrong tag");
+	EXPECT_NE(NULL, strstr(text_of_file(self->sender_log), ": refused; 0 messages delivered"));
+	EXPECT_EQ(0, terminate(self->receiver));
+}
+
+TEST_F_TIMEOUT(command, kills_at_random_lose_and_repeat_nothing, 120)
+{
+	volatile uint64_t *received = shared_memory(sizeof(*received));
+	struct child producer = start_producer(&self->from, UINT64_MAX, 0);
+	struct child consumer = start_consumer(&self->to, UINT64_MAX, received);
+	int kills = getenv("NPUQ_GUEST") ? 4 : 24;
+	uint64_t seed = 6;
+
+	self->sender = start_channel(&self->from, NPUQ_SENDER, variant->transport, self->url,
+				     self->sender_log, NULL);
+	for (int i = 0; i < kills; i++) {
+		bool sender = i < 2 ? i == 0 : next_random(&seed) % 2 == 0;
+		struct child *victim = sender ? &self->sender : &self->receiver;
+		uint64_t goal = *received + 40 + next_random(&seed) % 100;
+
+		wait_until(*received >= goal);
+		kill_child(*victim);
+		*victim = start_channel(sender ? &self->from : &self->to,
+					sender ? NPUQ_SENDER : NPUQ_RECEIVER, variant->transport,
+					self->url, sender ? self->sender_log : self->receiver_log,
+					NULL);
+	}
+	kill_child(producer);
+	wait_until(*received == stats_of(self->from.queue).enqueued);
+	wait_until(!stats_of(self->from.queue).length);
+	EXPECT_EQ(*received, stats_of(self->to.queue).enqueued);
+	EXPECT_EQ(NULL, strstr(text_of_file(self->sender_log), "in doubt"));
+	EXPECT_EQ(NULL, strstr(text_of_file(self->receiver_log), "in doubt"));
+	kill_child(consumer);
+	kill_child(self->sender);
+	kill_child(self->receiver);
+	EXPECT_TRUE(is_empty(self->from.group));
+	EXPECT_TRUE(is_empty(self->to.group));
+}
+
+TEST_HARNESS_MAIN

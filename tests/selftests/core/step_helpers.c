@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "core/step_helpers.h"
+
+/* Returns an errno. glibc's ptrace() may hand the kernel rubbish above the request's 32 bits. */
+static int trace_me(void)
+{
+	return syscall(SYS_ptrace, (long)PTRACE_TRACEME, 0L, 0L, 0L) ? errno : 0;
+}
+
+bool can_trace(void)
+{
+	struct child child = fork_child();
+	int error;
+
+	if (!child.pid)
+		_exit(trace_me());
+	error = wait_child(child);
+	/* No other failure may pass for a reason to skip. */
+	require(!error || error == EPERM || error == ENOSYS);
+	return !error;
+}
+
+void begin_steps(void)
+{
+	require(!trace_me());
+	kill(getpid(), SIGSTOP);
+}
+
+void end_steps(void)
+{
+	kill(getpid(), SIGSTOP);
+	abort();
+}
+
+int stop_signal(struct child child)
+{
+	int status;
+
+	require(waitpid(child.pid, &status, 0) == child.pid && WIFSTOPPED(status));
+	return WSTOPSIG(status);
+}
+
+bool step(struct child child)
+{
+	require(!ptrace(PTRACE_SINGLESTEP, child.pid, NULL, NULL));
+	return stop_signal(child) == SIGTRAP;
+}

@@ -1,0 +1,595 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+// Back ends: embedded kernel
+/* Members stopped and killed between two chosen instructions, which chance would seldom find. */
+#include <dlfcn.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/user.h>
+
+#include <kselftest_harness.h>
+
+#include "core/step_helpers.h"
+#include "exception/trigger_helpers.h"
+
+#define LONGEST time_allowed(500 * MS)
+#define MIN_POINTS 100
+#define MAX_POINTS 50000
+/* Long loops would otherwise take nearly all the time. */
+#define MAX_VISITS 8
+#define MAX_CODE_SIZE (64 * MIB)
+/* A larger prime, so that its multiples visit each point once. */
+#define STRIDE 1000003
+#define BOTH (NPUQ_PRODUCER | NPUQ_CONSUMER)
+#define STEPPED(name) TEST_F_TIMEOUT(stepped, name, 3600)
+
+GROUP_FIXTURE(stepped, MIB)
+
+struct victim {
+	struct npuq_group *group;
+	struct npuq_queue *queue;
+	struct npuq_run *run;
+};
+
+struct scene {
+	enum npuq_queue_use use;
+	void (*act)(struct victim *victim);
+	/* These may be null. The victim runs the first before it acts, and then the test the second. */
+	void (*prepare)(struct victim *victim);
+	void (*disturb)(struct npuq_group *group);
+};
+
+/* How many calls of the scene have returned, where that decides what must remain. It is shared. */
+static volatile uint64_t *progress;
+
+/* Returns with the victim stopped just before it acts. */
+static struct child start_victim(const struct scene *scene)
+{
+	struct victim victim;
+	struct child child;
+
+	progress = progress ?: shared_memory(sizeof(*progress));
+	child = fork_child();
+	if (child.pid) {
+		stop_signal(child);
+		return child;
+	}
+	victim.group = join_group();
+	/* Steps are slow, so what only a first call does is got out of the way. */
+	victim.queue = open_queue(victim.group, "rehearsal", .use = scene->use);
+	victim.run = open_conv_net(victim.group, OPTS(npuq_run_opts, .max_open = 1));
+	send_number(victim.group, victim.queue, 7);
+	if (scene->prepare)
+		scene->prepare(&victim);
+	scene->act(&victim);
+	while (stats_of(victim.queue).length)
+		receive_number(victim.queue);
+	close_queue(victim.queue);
+	victim.queue = open_queue(victim.group, "q", .use = scene->use);
+	if (scene->prepare)
+		scene->prepare(&victim);
+	*progress = 0;
+	begin_steps();
+	scene->act(&victim);
+	end_steps();
+}
+
+/* What a kill left. */
+struct remains {
+	uint64_t lost;
+	uint64_t queued;
+	uint64_t writer_position;
+	uint64_t triggered;
+	uint64_t died_in_operator;
+};
+
+/* Checks and frees whatever is in the queue and the records, which must leave the group empty. */
+static struct remains clean_up(struct npuq_group *group)
+{
+	struct npuq_queue *queue = open_queue(group, "q");
+	struct remains remains = { .lost = status_of(group).mbufs_lost,
+				   .writer_position = stats_of(queue).writer_position };
+	struct npuq_record *record;
+
+	for (; stats_of(queue).length; remains.queued++)
+		require(receive_number(queue) == 7);
+	while (!npuq_record_next(group, 0, &record)) {
+		require(has_pattern(npuq_record_bytes(group, record->tensors[0].bytes), TENSOR_SIZE,
+				    INPUT_PATTERN));
+		remains.triggered += record->cause == NPUQ_CAUSE_REQUEST;
+		remains.died_in_operator += record->cause == NPUQ_CAUSE_DEATH;
+		must(npuq_record_acknowledge(group, record));
+	}
+	require(!stats_of(queue).producers.exclusive && !stats_of(queue).producers.members);
+	close_queue(queue);
+	must(npuq_queue_remove(group, "q"));
+	require(is_empty(group));
+	return remains;
+}
+
+static void *next_instruction(struct child child)
+{
+	struct __ptrace_syscall_info info;
+
+	require(ptrace(PTRACE_GET_SYSCALL_INFO, child.pid, sizeof(info), &info) > 0);
+	return (void *)info.instruction_pointer;
+}
+
+/* Just before the victim runs an instruction, having run it @earlier_visits times. */
+struct point {
+	void *instruction;
+	unsigned int earlier_visits;
+};
+
+/* False if the victim got to its end instead. */
+static bool run_to_instruction(struct child child, void *instruction)
+{
+	long word = ptrace(PTRACE_PEEKTEXT, child.pid, instruction, NULL);
+#ifdef __x86_64__
+	long trap = (word & ~0xffL) | 0xcc;
+#else
+	/* Undefined, wherever instructions have four bytes. */
+	long trap = word | 0xffffffffL;
+#endif
+
+	require(!ptrace(PTRACE_POKETEXT, child.pid, instruction, trap));
+	require(!ptrace(PTRACE_CONT, child.pid, NULL, NULL));
+	if (stop_signal(child) == SIGSTOP)
+		return false;
+	require(!ptrace(PTRACE_POKETEXT, child.pid, instruction, word));
+#ifdef __x86_64__
+	require(!ptrace(PTRACE_POKEUSER, child.pid, offsetof(struct user, regs.rip), instruction));
+#endif
+	return true;
+}
+
+static bool run_to(struct child child, struct point point)
+{
+	for (unsigned int visit = 0; visit < point.earlier_visits; visit++)
+		if (!run_to_instruction(child, point.instruction) || !step(child))
+			return false;
+	return run_to_instruction(child, point.instruction);
+}
+
+/* Lists the points in the library that the victim passes, as far as there is time. */
+static size_t list_points(struct child child, struct point *list)
+{
+	uint8_t *visits = calloc(MAX_CODE_SIZE, 1);
+	int64_t started = now_ns();
+	Dl_info library, its;
+	size_t count = 0;
+
+	require(visits && dladdr(npuq_version(), &library));
+	while ((count < MIN_POINTS || now_ns() - started < LONGEST) && step(child)) {
+		char *instruction = next_instruction(child);
+		size_t offset = instruction - (char *)library.dli_fbase;
+
+		if (offset >= MAX_CODE_SIZE || visits[offset] == MAX_VISITS ||
+		    !dladdr(instruction, &its) || its.dli_fbase != library.dli_fbase)
+			continue;
+		list[count] = (struct point){ instruction, visits[offset]++ };
+		require(++count < MAX_POINTS);
+	}
+	free(visits);
+	return count;
+}
+
+/* In a new group each time, so that the victim takes the same path. */
+static struct child set_scene(const struct scene *scene, struct npuq_group **group)
+{
+	struct child child;
+
+	end_test();
+	*group = create_group(MIB);
+	child = start_victim(scene);
+	if (scene->disturb)
+		scene->disturb(*group);
+	return child;
+}
+
+/* Kills at as many of the scene's points as there is time for, spread over all of them. */
+static bool survives_kills(struct scene scene, bool (*is_right)(struct remains remains))
+{
+	static struct point points[MAX_POINTS];
+	struct npuq_group *group;
+	struct child child = set_scene(&scene, &group);
+	size_t count = list_points(child, points), reached = 0, round;
+	int64_t started = now_ns();
+
+	for (round = 0; round < count && now_ns() - started < LONGEST; round++) {
+		size_t chosen = round * STRIDE % count;
+		struct remains remains;
+
+		child = set_scene(&scene, &group);
+		reached += run_to(child, points[chosen]);
+		kill_child(child);
+		remains = clean_up(group);
+		if (!is_right(remains)) {
+			fprintf(stderr,
+				"# at point %zu of %zu: %lu lost, %lu queued, %lu records\n",
+				chosen, count, remains.lost, remains.queued,
+				remains.triggered + remains.died_in_operator);
+			return false;
+		}
+	}
+	if (is_deep() || reached < round)
+		fprintf(stderr, "# killed at %zu of %zu points, in %zu tries\n", reached, count,
+			round);
+	/* A path may depend on the clock. */
+	return reached && reached >= round / 2;
+}
+
+static void send_and_receive(struct victim *victim)
+{
+	send_number(victim->group, victim->queue, 7);
+	receive_number(victim->queue);
+}
+
+static bool is_in_one_place(struct remains remains)
+{
+	return remains.lost + remains.queued <= 1;
+}
+
+STEPPED(a_kill_on_the_data_path_leaves_the_message_in_one_place)
+{
+	NEED_PTRACE();
+	EXPECT_TRUE(survives_kills((struct scene){ BOTH, send_and_receive }, is_in_one_place));
+}
+
+static void send_with_position(struct victim *victim)
+{
+	must(npuq_enqueue_at(victim->queue, numbered_mbuf(victim->group, 7), 500, 0));
+}
+
+static bool position_follows_message(struct remains remains)
+{
+	return is_in_one_place(remains) && remains.writer_position == 500 * remains.queued;
+}
+
+STEPPED(a_kill_never_parts_the_writers_position_from_its_message)
+{
+	NEED_PTRACE();
+	EXPECT_TRUE(survives_kills((struct scene){ NPUQ_EXCLUSIVE_WRITER, send_with_position },
+				   position_follows_message));
+}
+
+static void share_a_chain(struct victim *victim)
+{
+	struct npuq_mbuf *chain = numbered_mbuf(victim->group, 7), *copy;
+
+	must(npuq_mbuf_append(chain, new_mbuf(victim->group, MIB / 4)));
+	must(npuq_enqueue(victim->queue, chain, 0));
+	must(npuq_queue_peek(victim->queue, 0, &copy, NULL));
+	receive_number(victim->queue);
+	npuq_mbuf_free(copy);
+}
+
+static bool is_within_four_mbufs(struct remains remains)
+{
+	return remains.queued <= 1 && remains.lost <= 4;
+}
+
+STEPPED(a_kill_under_the_lock_leaks_nothing)
+{
+	NEED_PTRACE();
+	EXPECT_TRUE(survives_kills((struct scene){ BOTH, share_a_chain }, is_within_four_mbufs));
+}
+
+static void run_an_operator(struct victim *victim)
+{
+	struct running_op running;
+
+	running = begin_task(victim->group, victim->run, CONV_TASK);
+	*progress = 1;
+	npuq_mbuf_free(running.input);
+	*progress = 2;
+	must(npuq_op_end(&running.op));
+	*progress = 3;
+	npuq_mbuf_free(running.output);
+}
+
+static bool is_recorded_while_open(struct remains remains)
+{
+	if (*progress == 1)
+		return remains.died_in_operator == 1 && !remains.lost;
+	return remains.died_in_operator <= (*progress < 3) && remains.lost <= 2;
+}
+
+STEPPED(a_kill_around_an_operator_leaves_right_bytes_or_no_record)
+{
+	NEED_PTRACE();
+	EXPECT_TRUE(survives_kills((struct scene){ 0, run_an_operator }, is_recorded_while_open));
+}
+
+static void fire_a_trigger(struct victim *victim)
+{
+	struct npuq_trigger_tensor tensor = {
+		{ NPUQ_INPUT, patterned_mbuf(victim->group, TENSOR_SIZE, INPUT_PATTERN) }
+	};
+
+	must(npuq_trigger(victim->group, OPTS(npuq_trigger_opts, .run = victim->run,
+					      .tensors = &tensor, .tensor_count = 1)));
+	*progress = 1;
+	npuq_mbuf_free(tensor.operand.mbuf);
+}
+
+/* The rehearsal has left one too. */
+static bool has_the_record_once_fired(struct remains remains)
+{
+	return remains.triggered >= 1 + *progress && remains.triggered <= 2;
+}
+
+STEPPED(a_kill_in_a_trigger_leaves_a_whole_record_or_none)
+{
+	NEED_PTRACE();
+	EXPECT_TRUE(survives_kills((struct scene){ 0, fire_a_trigger }, has_the_record_once_fired));
+}
+
+static void acknowledge(struct victim *victim)
+{
+	struct npuq_record *record;
+
+	must(npuq_record_next(victim->group, 0, &record));
+	*progress = 1;
+	must(npuq_record_acknowledge(victim->group, record));
+}
+
+static bool keeps_the_record_until_acknowledged(struct remains remains)
+{
+	return remains.triggered == 1 || (!remains.triggered && *progress);
+}
+
+STEPPED(a_killed_collector_leaves_the_record_to_the_next)
+{
+	NEED_PTRACE();
+	EXPECT_TRUE(survives_kills((struct scene){ 0, acknowledge, fire_a_trigger },
+				   keeps_the_record_until_acknowledged));
+}
+
+static void join_and_leave(struct victim *victim)
+{
+	struct npuq_group *group = join_group();
+	struct npuq_queue *queue = open_queue(group, "q", .use = NPUQ_EXCLUSIVE_WRITER);
+
+	new_mbuf(group, 8);
+	close_queue(queue);
+	close_group(group);
+}
+
+STEPPED(a_kill_while_joining_or_leaving_leaks_nothing)
+{
+	NEED_PTRACE();
+	EXPECT_TRUE(survives_kills((struct scene){ 0, join_and_leave }, is_in_one_place));
+}
+
+static void do_nothing(struct victim *victim)
+{
+}
+
+static void use_the_data_path(struct victim *victim)
+{
+	for (int i = 0; i < 1000; i++) {
+		send_and_receive(victim);
+		run_an_operator(victim);
+	}
+}
+
+static int count_system_call_stops(void (*act)(struct victim *victim))
+{
+	struct child child = start_victim(&(struct scene){ BOTH, act });
+	int count = 0;
+
+	while (!ptrace(PTRACE_SYSCALL, child.pid, NULL, NULL) && stop_signal(child) == SIGTRAP)
+		count++;
+	kill_child(child);
+	return count;
+}
+
+STEPPED(the_data_path_and_operators_make_no_system_call)
+{
+	int own;
+
+	NEED_PTRACE();
+	own = count_system_call_stops(do_nothing);
+	EXPECT_LT(0, own);
+	EXPECT_EQ(own, count_system_call_stops(use_the_data_path));
+}
+
+static void send_one(struct victim *victim)
+{
+	send_number(victim->group, victim->queue, 7);
+}
+
+static void receive_one(struct victim *victim)
+{
+	receive_number(victim->queue);
+}
+
+/* Another member, asleep in @act until the queue lets it finish. */
+static struct child start_sleeper(void (*act)(struct victim *victim))
+{
+	struct child child = fork_child();
+	struct victim sleeper;
+
+	if (child.pid) {
+		hear(child);
+		wait_until_asleep(child.pid);
+		return child;
+	}
+	sleeper.group = join_group();
+	sleeper.queue = open_queue(sleeper.group, "q");
+	tell(child, 0);
+	act(&sleeper);
+	_exit(0);
+}
+
+/* With a depth of 1, no later message makes up for the wake-up that the victim owes. */
+STEPPED(a_producer_stopped_before_its_wake_up_blocks_no_other)
+{
+	struct npuq_queue *queue = open_queue(self->group, "q", .depth = 1, .use = NPUQ_PRODUCER);
+	struct npuq_mbuf *mbuf = numbered_mbuf(self->group, 7);
+	struct child victim, sleeper;
+
+	NEED_PTRACE();
+	victim = start_victim(&(struct scene){ NPUQ_PRODUCER, send_one });
+	sleeper = start_sleeper(receive_one);
+	while (!stats_of(queue).enqueued)
+		ASSERT_TRUE(step(victim));
+	ASSERT_EQ(0, npuq_enqueue(queue, mbuf, PATIENCE / 2));
+	EXPECT_EQ(0, wait_child(sleeper));
+}
+
+STEPPED(a_consumer_stopped_before_its_wake_up_blocks_no_other)
+{
+	struct npuq_queue *queue = open_queue(self->group, "q", .depth = 1, .use = NPUQ_CONSUMER);
+	struct child victim, sleeper;
+	struct npuq_mbuf *mbuf;
+
+	NEED_PTRACE();
+	send_number(self->group, queue, 7);
+	victim = start_victim(&(struct scene){ NPUQ_CONSUMER, receive_one });
+	sleeper = start_sleeper(send_one);
+	while (!stats_of(queue).dequeued)
+		ASSERT_TRUE(step(victim));
+	ASSERT_EQ(0, npuq_dequeue(queue, PATIENCE / 2, &mbuf));
+	EXPECT_EQ(0, wait_child(sleeper));
+}
+
+STEPPED(a_producer_killed_before_its_wake_up_leaves_nobody_asleep)
+{
+	struct npuq_queue *queue = open_queue(self->group, "q");
+	struct child victim, sleeper;
+
+	NEED_PTRACE();
+	victim = start_victim(&(struct scene){ NPUQ_PRODUCER, send_one });
+	sleeper = start_sleeper(receive_one);
+	while (!stats_of(queue).enqueued)
+		ASSERT_TRUE(step(victim));
+	kill_child(victim);
+	EXPECT_EQ(0, wait_child(sleeper));
+}
+
+static void take_the_lock(struct victim *victim)
+{
+	npuq_mbuf_free(new_mbuf(victim->group, MIB / 4));
+}
+
+/* The victim of take_the_lock() has the lock when its mbuf shows. */
+static void *step_until_allocated(struct npuq_group *group, struct child victim)
+{
+	uint64_t before = status_of(group).mbufs_in_use;
+
+	while (status_of(group).mbufs_in_use == before)
+		require(step(victim));
+	return next_instruction(victim);
+}
+
+static struct child stop_with_the_lock(struct npuq_group *group)
+{
+	struct child victim = start_victim(&(struct scene){ .act = take_the_lock });
+
+	step_until_allocated(group, victim);
+	return victim;
+}
+
+STEPPED(a_member_stopped_with_the_lock_holds_up_only_the_allocator)
+{
+	struct npuq_queue *queue = open_queue(self->group, "q");
+	struct npuq_mbuf *large = new_mbuf(self->group, MIB / 4), *mbuf;
+	struct child victim;
+
+	NEED_PTRACE();
+	victim = stop_with_the_lock(self->group);
+	ASSERT_EQ(-ENOLCK, npuq_mbuf_alloc(self->group, MIB / 4, 0, &mbuf));
+	EXPECT_HAS(npuq_last_error(), textf("pid %d is stopped", victim.pid));
+	EXPECT_EQ(0, npuq_enqueue(queue, large, 0));
+	EXPECT_EQ(0, npuq_dequeue(queue, 0, &large));
+	EXPECT_EQ(0, npuq_mbuf_free_batch(&large, 1));
+	kill_child(victim);
+	EXPECT_TRUE(is_empty(self->group));
+}
+
+static void load_up(struct victim *victim)
+{
+	static bool rehearsed;
+
+	if (rehearsed) {
+		send_with_position(victim);
+		begin_task(victim->group, victim->run, CONV_TASK);
+		must(npuq_mbuf_append(new_mbuf(victim->group, 8), new_mbuf(victim->group, 8)));
+	}
+	rehearsed = true;
+}
+
+/* Kills a queue's exclusive writer inside an operator, with a chain and the lock in its hands. */
+static void kill_another(struct npuq_group *group)
+{
+	static struct point with_the_lock;
+	struct child child =
+		start_victim(&(struct scene){ NPUQ_EXCLUSIVE_WRITER, take_the_lock, load_up });
+	uint64_t before = status_of(group).mbufs_in_use;
+
+	if (with_the_lock.instruction)
+		require(run_to(child, with_the_lock));
+	else
+		with_the_lock.instruction = step_until_allocated(group, child);
+	require(status_of(group).mbufs_in_use > before);
+	kill_child(child);
+}
+
+static void recover(struct victim *victim)
+{
+	status_of(victim->group);
+}
+
+/* An interrupted recovery may record an operator again, or count both parts of the chain again. */
+static bool is_recovered(struct remains remains)
+{
+	return remains.queued == 1 && remains.writer_position == 500 &&
+	       remains.died_in_operator >= 1 && remains.died_in_operator <= 2 &&
+	       remains.lost >= 2 && remains.lost <= 4;
+}
+
+STEPPED(a_kill_during_recovery_leaves_it_to_the_next)
+{
+	NEED_PTRACE();
+	if (uses_module(self->group))
+		SKIP(return, "the module does the recovery");
+	EXPECT_TRUE(survives_kills((struct scene){ .act = recover, .disturb = kill_another },
+				   is_recovered));
+}
+
+/* Cleaning up after a death inside an operator needs the lock, which is busy for a moment. */
+STEPPED(a_restarted_stage_waits_for_the_cleaning_after_the_last)
+{
+	struct child holder, stage, restarted;
+	struct npuq_group *group;
+	struct npuq_queue *queue;
+
+	NEED_PTRACE();
+	stage = fork_child();
+	if (!stage.pid) {
+		group = join_group();
+		open_queue(group, "in", .use = NPUQ_EXCLUSIVE_READER);
+		begin_task(group, open_conv_net(group, NULL), CONV_TASK);
+		tell_and_stay(stage, 0);
+	}
+	hear(stage);
+	restarted = fork_child();
+	if (!restarted.pid) {
+		struct npuq_mbuf *mbuf;
+
+		queue = open_queue(join_group(), "in");
+		tell(restarted, 0);
+		hear(restarted);
+		tell_and_stay(restarted, -npuq_dequeue(queue, 0, &mbuf));
+	}
+	hear(restarted);
+	holder = stop_with_the_lock(self->group);
+	kill_child(stage);
+	tell(restarted, 0);
+	sleep_ns(30 * MS);
+	kill_child(holder);
+	EXPECT_EQ(EAGAIN, hear(restarted));
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <glob.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "dumper/dumper_helpers.h"
+
+void configure(const char *settings)
+{
+	must(npuq_dump_configure(save_acl_json(settings)));
+}
+
+struct npuq_run *open_model(struct npuq_group *group, const char *name, const char *const *names,
+			    const struct npuq_run_opts *opts)
+{
+	const struct npuq_dbg_tensor work = {
+		NPUQ_DT_FLOAT16,
+		NPUQ_FORMAT_ND,
+		NPUQ_INTS(VALUES),
+		TENSOR_SIZE,
+		NPUQ_ADDRESS_WORK,
+		.original = { .format = NPUQ_FORMAT_ND, .shape = NPUQ_INTS(4, 8) },
+	};
+	struct npuq_dbg_tensor input = work;
+	struct npuq_dbg_builder *builder;
+	struct npuq_binding *binding;
+	struct npuq_model *model;
+	struct npuq_dbg *dbg;
+	struct npuq_run *run;
+
+	input.address_type = NPUQ_ADDRESS_MODEL_IO;
+	must(npuq_dbg_builder_create(name, &builder));
+	for (uint32_t i = 0; names[i]; i++)
+		must(npuq_dbg_builder_add(builder, &(struct npuq_dbg_op){
+							   .name = { names[i], strlen(names[i]) },
+							   .type = NPUQ_TEXT("Op"),
+							   .task_id = i,
+							   .inputs = i ? &work : &input,
+							   .input_count = 1,
+							   .outputs = &work,
+							   .output_count = 1,
+						   }));
+	must(npuq_dbg_builder_finish(builder, &dbg));
+	must(npuq_binding_create(dbg, &binding));
+	must(npuq_binding_bind_file_ids(binding));
+	must(npuq_model_register(group, dbg, binding, &model));
+	must(npuq_run_open(group, model, opts, &run));
+	npuq_model_close(model);
+	npuq_binding_destroy(binding);
+	npuq_dbg_close(dbg);
+	return run;
+}
+
+struct npuq_run *open_net(struct npuq_group *group, const struct npuq_run_opts *opts)
+{
+	return open_model(group, "net", (const char *const[]){ "a", "b", "c", NULL }, opts);
+}
+
+struct npuq_op begin_on(struct npuq_run *run, uint32_t task, const void *input, const void *output,
+			size_t size)
+{
+	const struct npuq_operand operands[] = {
+		{ NPUQ_INPUT, .size = size, .pointer = input },
+		{ NPUQ_OUTPUT, .size = size, .pointer = output },
+	};
+	struct npuq_op op;
+
+	must(npuq_op_begin(run, &(struct npuq_task){ .task = task }, operands, 2, &op));
+	return op;
+}
+
+void run_steps(struct npuq_run *run, uint64_t first, uint64_t last)
+{
+	static const uint16_t input[VALUES] = { 0x3c00 }, output[VALUES] = { 0x4000, 0xc200 };
+
+	for (uint64_t step = first; step <= last; step++) {
+		npuq_run_set_step(run, step);
+		for (uint32_t task = 0; task < 3; task++) {
+			struct npuq_op op = begin_on(run, task, input, output, TENSOR_SIZE);
+
+			must(npuq_op_end(&op));
+		}
+	}
+}
+
+const char *dumps_in(const char *folder)
+{
+	struct npuq_dump_tree *tree;
+	const char *all = "";
+	int ret;
+
+	must(npuq_dump_flush(NULL));
+	ret = npuq_dump_tree_open(folder, NULL, &tree);
+	if (ret == -ENOENT)
+		return all;
+	must(ret);
+	for (size_t i = 0; i < npuq_dump_tree_count(tree); i++) {
+		const struct npuq_dump_entry *entry = npuq_dump_tree_entry(tree, i);
+
+		all = textf("%s%s%" PRId64 ":%s", all, i ? " " : "", entry->step, entry->op_name);
+	}
+	npuq_dump_tree_close(tree);
+	return all;
+}
+
+const char *only_file(const char *pattern)
+{
+	const char *path = NULL;
+	glob_t found;
+
+	if (!glob(pattern, 0, NULL, &found) && found.gl_pathc == 1)
+		path = textf("%s", found.gl_pathv[0]);
+	globfree(&found);
+	return path;
+}
+
+const struct npuq_dump *dump_at(const char *pattern)
+{
+	static struct npuq_dump *dump;
+	const char *path;
+
+	must(npuq_dump_flush(NULL));
+	path = only_file(pattern);
+	if (!path)
+		give_up(__FILE__, __LINE__, pattern, -ENOENT);
+	npuq_dump_close(dump);
+	must(npuq_dump_open(path, &dump));
+	return dump;
+}
+
+const char *contents_of(const char *path)
+{
+	require(path && !access(path, R_OK));
+	return text_of_file(path);
+}
+
+struct npuq_dump_counters flush_counters(void)
+{
+	struct npuq_dump_counters counters = { sizeof(counters) };
+
+	must(npuq_dump_flush(&counters));
+	return counters;
+}

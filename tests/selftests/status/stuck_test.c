@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+// Back ends: embedded kernel
+/* What status says of a queue that does not move, in words and as metrics. */
+#include <fnmatch.h>
+
+#include <kselftest_harness.h>
+
+#include "channel/channel_helpers.h"
+#include "profile/trace_helpers.h"
+
+#define EXPECT_LIKE(pattern, text)                                                   \
+	do {                                                                         \
+		const char *got = text;                                              \
+		EXPECT_EQ(0, fnmatch(pattern, got, FNM_NOESCAPE)) TH_LOG("%s", got); \
+	} while (0)
+
+GROUP_FIXTURE(stuck, MIB)
+
+/* The words for the group's first queue, after "STUCK " if it is. */
+static const char *why(struct npuq_group *group)
+{
+	struct npuq_status *status;
+	const char *text;
+
+	must(npuq_group_status(group, &status));
+	text = textf("%s%s", status->queues->stuck ? "STUCK " : "", status->queues->why ?: "");
+	npuq_status_free(status);
+	return text;
+}
+
+static const char *why_once(struct npuq_group *group, const char *part)
+{
+	wait_until(strstr(why(group), part));
+	return why(group);
+}
+
+static void fill(struct npuq_group *group, const char *name)
+{
+	struct npuq_queue *queue = open_queue(group, name, .depth = 1);
+
+	send_number(group, queue, 0);
+}
+
+static void hang_in_operator(struct npuq_group *group)
+{
+	begin_named(open_named_ops(group, (const char *const[]){ "Conv_3", NULL }), "Conv_3");
+}
+
+static void send_to_full_queue(struct npuq_group *group)
+{
+	send_number(group, open_queue(group, "next"), 0);
+}
+
+static void exhaust_memory(struct npuq_group *group)
+{
+	struct npuq_mbuf *mbuf;
+
+	for (;;)
+		must(npuq_mbuf_alloc(group, MIB / 2, NPUQ_FOREVER, &mbuf));
+}
+
+static void wait_for_message(struct npuq_group *group)
+{
+	receive_number(open_queue(group, "q"));
+}
+
+/* A member on one side of "q", which does @act, if that is not null, and then nothing. */
+static struct child start_stage(enum npuq_queue_use use, void (*act)(struct npuq_group *group))
+{
+	struct child child = fork_child();
+	struct npuq_group *group;
+
+	if (child.pid) {
+		hear(child);
+		return child;
+	}
+	group = join_group();
+	open_queue(group, "q", .use = use);
+	tell(child, 0);
+	if (act)
+		act(group);
+	tell_and_stay(child, 0);
+}
+
+TEST_F(stuck, a_healthy_queue_needs_no_words)
+{
+	struct npuq_queue *queue =
+		open_queue(self->group, "q", .use = NPUQ_PRODUCER | NPUQ_CONSUMER);
+
+	EXPECT_STREQ("", why(self->group));
+	send_number(self->group, queue, 0);
+	EXPECT_STREQ("", why(self->group));
+}
+
+TEST_F(stuck, the_consumer_is_in_an_operator)
+{
+	struct child child;
+	const char *words;
+
+	fill(self->group, "q");
+	child = start_stage(NPUQ_CONSUMER, hang_in_operator);
+	words = textf("full; its only consumer, pid %d, has been in Conv_3 for [1-9]* s",
+		      child.pid);
+	EXPECT_LIKE(textf("STUCK %s", words), why_once(self->group, "STUCK"));
+	EXPECT_LIKE(textf("*\nSTUCK: queue 'q': %s\n", words), run_npuq("status").out);
+	EXPECT_LIKE(textf("*\nSTUCK: queue 'q': %s\n*", words),
+		    run_npuq("top", "-n1", "-i10ms").out);
+	EXPECT_LIKE(textf("*\"stuck\": true,*\"why\": \"%s\"*", words),
+		    run_npuq("status", "--json").out);
+	EXPECT_LIKE("*\nnpuq_queue_stuck{*} 1\n*\nnpuq_member_operator_age_seconds{*} [1-9]*.*",
+		    run_npuq("status", "--prometheus").out);
+}
+
+TEST_F(stuck, the_consumer_is_missing_busy_stopped_or_dead)
+{
+	struct child child;
+
+	fill(self->group, "q");
+	EXPECT_STREQ("STUCK full; it has had no consumer yet", why(self->group));
+	child = start_stage(NPUQ_CONSUMER, NULL);
+	EXPECT_STREQ(textf("full; its only consumer, pid %d, is alive, and in no operator",
+			   child.pid),
+		     why(self->group));
+	stop_child(child);
+	EXPECT_STREQ(textf("STUCK full; its only consumer, pid %d, is stopped by a signal",
+			   child.pid),
+		     why(self->group));
+	kill_child(child);
+	EXPECT_STREQ(textf("STUCK full; its last consumer, pid %d, has died", child.pid),
+		     why_once(self->group, "last"));
+}
+
+TEST_F(stuck, the_consumers_wait_for_room_and_for_memory)
+{
+	struct child first, second;
+
+	fill(self->group, "q");
+	fill(self->group, "next");
+	first = start_stage(NPUQ_CONSUMER, send_to_full_queue);
+	second = start_stage(NPUQ_CONSUMER, exhaust_memory);
+	EXPECT_LIKE(
+		textf("STUCK full; of its 2 consumers, pid %d has waited for room in 'next' for * s; pid %d has waited for memory in the group for * s",
+		      first.pid, second.pid),
+		why_once(self->group, "STUCK"));
+}
+
+TEST_F(stuck, a_slow_producer_is_told_from_a_dead_one)
+{
+	struct child producer = start_stage(NPUQ_PRODUCER, NULL);
+
+	start_stage(NPUQ_CONSUMER, wait_for_message);
+	EXPECT_LIKE(
+		textf("empty; its only producer, pid %d, is alive, and in no operator; a consumer has waited for * s",
+		      producer.pid),
+		why_once(self->group, "empty"));
+	kill_child(producer);
+	EXPECT_LIKE(textf("STUCK empty; its last producer, pid %d, has died", producer.pid),
+		    why_once(self->group, "last"));
+	close_queue(open_queue(self->group, "q", .use = NPUQ_PRODUCER));
+	EXPECT_LIKE(textf("empty; its last producer, pid %d, has left; *", getpid()),
+		    why(self->group));
+}
+
+TEST_F(stuck, a_queue_that_overwrites_is_not_stuck_for_being_full)
+{
+	send_number(self->group,
+		    open_queue(self->group, "q", .depth = 1, .policy = NPUQ_QUEUE_OVERWRITE), 0);
+	EXPECT_STREQ("full, and dropping the oldest; it has had no consumer yet", why(self->group));
+}
+
+TEST_F(stuck, a_channel_has_lost_its_link)
+{
+	const char *obstacle = prepare_transport(PLAIN), *url;
+	struct host from, to;
+
+	if (obstacle)
+		SKIP(return, "%s", obstacle);
+	from = new_host(MIB, .depth = 4);
+	to = new_host(MIB);
+	open_end(&to, endpoint_opts(PLAIN), NPUQ_RECEIVER, LOOPBACK, NULL);
+	url = textf("%s", npuq_channel_url(to.channel));
+	open_end(&from, endpoint_opts(PLAIN), NPUQ_SENDER, url, NULL);
+	run_until(&from, &to, channel_stats(from.channel).state == NPUQ_LINK_CONNECTED);
+	EXPECT_LIKE(textf("*\nconnected * q from %s\n*", url),
+		    run_npuq("top", "-n1", "-i10ms", "-g", to.name).out);
+	close_end(&to);
+	EXPECT_EQ(NULL, strstr(run_npuq("status", "-g", to.name).out, "LINK"));
+	run_until(&from, &to, channel_stats(from.channel).state == NPUQ_LINK_ABNORMAL);
+	send_number(from.group, from.queue, 0);
+	EXPECT_LIKE(
+		textf("STUCK holds 1 of 4; its only consumer, pid %d, has had no link to %s for *",
+		      getpid(), url),
+		why(from.group));
+	EXPECT_LIKE(textf("*\nnpuq_link_state{*role=\"sender\",url=\"%s\",state=\"abnormal\"} 1\n*",
+			  url),
+		    run_npuq("status", "--prometheus", "-g", from.name).out);
+	close_end(&from);
+}
+
+TEST_F(stuck, metrics_are_grouped_and_their_labels_escaped)
+{
+	const char *group = getenv("NPUQ_GROUP"), *out;
+
+	fill(self->group, "a\"\n\xff");
+	open_queue(self->group, "a\"\\x0a\\xff");
+	out = run_npuq("status", "--prometheus").out;
+	EXPECT_LIKE(
+		textf("*\n# TYPE npuq_queue_enqueued_total counter\n"
+		      "npuq_queue_enqueued_total{group=\"%s\",queue=\"a\\\"\\\\x0a\\\\xff\"} 1\n"
+		      "npuq_queue_enqueued_total{group=\"%s\",queue=\"a\\\"\\\\x5cx0a\\\\x5cxff\"} 0\n# HELP *",
+		      group, group),
+		out);
+	EXPECT_LIKE(
+		"# HELP npuq_group_size_bytes *.\n# TYPE npuq_group_size_bytes gauge\nnpuq_group_size_bytes{*} 1048576\n*",
+		out);
+	EXPECT_EQ(2, run_npuq("status", "--prometheus", "--json").status);
+}
+
+TEST_HARNESS_MAIN
