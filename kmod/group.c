@@ -98,7 +98,7 @@ static void put_name(struct npuq_group *group)
 	module_put(THIS_MODULE);
 }
 
-static int reserve_memory(struct npuq_group *group, const struct npuq_shm_shape *shape)
+static int reserve_memory(struct npuq_group *group, const struct npuq_shm_geometry *geometry)
 {
 	struct npuq_shm *shm = &group->view.shm;
 	struct npuq_shm_header *header;
@@ -114,7 +114,7 @@ static int reserve_memory(struct npuq_group *group, const struct npuq_shm_shape 
 	header = vmap(group->pages, group->page_count, VM_MAP, PAGE_KERNEL);
 	if (!header)
 		return -ENOMEM;
-	npuq_shm_map(shm, header, shape);
+	npuq_shm_map(shm, header, geometry);
 	shm->records = kvzalloc(sizeof(*shm->records), GFP_GROUP);
 	if (!shm->records)
 		return -ENOMEM;
@@ -181,7 +181,7 @@ static void abandon(struct npuq_group *group)
 
 /* Takes a while, which keeps nobody waiting but those who open the same group. */
 static struct npuq_group *create(const struct npuq_ioc_group_open *request,
-				 const struct npuq_shm_shape *shape)
+				 const struct npuq_shm_geometry *geometry)
 {
 	struct npuq_group *group = kvzalloc(sizeof(*group), GFP_GROUP);
 	int ret;
@@ -190,7 +190,7 @@ static struct npuq_group *create(const struct npuq_ioc_group_open *request,
 		return ERR_PTR(-ENOMEM);
 	kref_init(&group->kref);
 	group->view.group = group;
-	group->page_count = npuq_shm_size(shape) >> PAGE_SHIFT;
+	group->page_count = npuq_shm_size(geometry) >> PAGE_SHIFT;
 	group->payer = current_payer();
 	group->uid = current_fsuid();
 	group->gid = current_fsgid();
@@ -203,7 +203,7 @@ static struct npuq_group *create(const struct npuq_ioc_group_open *request,
 		init_waitqueue_head(&group->bells[bell]);
 	npuq_members_init(group);
 
-	ret = enlist(group) ?: reserve_memory(group, shape);
+	ret = enlist(group) ?: reserve_memory(group, geometry);
 	if (ret) {
 		abandon(group);
 		return ERR_PTR(ret);
@@ -229,13 +229,13 @@ static struct npuq_group *get_existing(const struct npuq_ioc_group_open *request
 
 /* -EAGAIN after losing a race to create it, or waiting for a creator who failed. */
 static struct npuq_group *try_open(const struct npuq_ioc_group_open *request,
-				   const struct npuq_shm_shape *shape)
+				   const struct npuq_shm_geometry *geometry)
 {
 	struct npuq_group *group = get_existing(request);
 	int ret;
 
 	if (!group && !(request->flags & NPUQ_OPEN_EXISTING))
-		return create(request, shape);
+		return create(request, geometry);
 	if (IS_ERR_OR_NULL(group))
 		return group ?: ERR_PTR(-ENOENT);
 	ret = wait_for_completion_killable(&group->made);
@@ -247,15 +247,15 @@ static struct npuq_group *try_open(const struct npuq_ioc_group_open *request,
 
 struct npuq_group *npuq_group_open(struct npuq_ioc_group_open *request)
 {
-	struct npuq_shm_shape shape;
+	struct npuq_shm_geometry geometry;
 	struct npuq_group *group;
 	int ret;
 
-	ret = npuq_shm_check_request(request, PAGE_SIZE, &shape);
+	ret = npuq_shm_check_request(request, PAGE_SIZE, &geometry);
 	if (ret)
 		return ERR_PTR(ret);
 	do {
-		group = try_open(request, &shape);
+		group = try_open(request, &geometry);
 	} while (group == ERR_PTR(-EAGAIN));
 	return group;
 }

@@ -12,7 +12,7 @@ void npuq_shm_recorded(struct npuq_shm *shm, const struct npuq_record *record)
 	trace_npuq_record(npuq_view_of(shm)->group, record);
 }
 
-static int copy_in(struct npuq_shm *shm, struct npuq_span to, u64 address)
+static int copy_in(struct npuq_shm *shm, struct npuq_extent to, u64 address)
 {
 	char *bytes = npuq_shm_at(shm, to.offset, to.size);
 

@@ -174,8 +174,8 @@ struct npuq_ioc_tensor {
 	__u64 size;
 	__u32 role; /* enum npuq_role */
 	__u32 source; /* enum npuq_ioc_source */
-	struct npuq_record_dims device;
-	struct npuq_record_dims original;
+	struct npuq_record_desc device;
+	struct npuq_record_desc original;
 };
 
 /* op_serial is a whole model, and stream, task and op_name tell of an operator inside it. */

@@ -32,6 +32,8 @@ enum npuq_role {
 	NPUQ_INPUT,
 	NPUQ_OUTPUT,
 	NPUQ_WORKSPACE,
+	/* Only in dump files, where it comes before the workspaces. No operand is one. */
+	NPUQ_L1_BUFFER,
 };
 
 enum npuq_evidence {
@@ -44,12 +46,12 @@ enum npuq_evidence {
 };
 
 /* Bytes of the group's mapping, which a record keeps from being reused. */
-struct npuq_span {
+struct npuq_extent {
 	__u64 offset;
 	__u64 size;
 };
 
-struct npuq_record_dims {
+struct npuq_record_desc {
 	__u32 known; /* 0: the other fields are 0 too */
 	__u32 dtype; /* graph numbering */
 	__u32 format;
@@ -58,11 +60,11 @@ struct npuq_record_dims {
 };
 
 struct npuq_record_tensor {
-	struct npuq_span bytes; /* only the size, if they are missing */
+	struct npuq_extent bytes; /* only the size, if they are missing */
 	__u32 role; /* enum npuq_role */
 	__u32 evidence; /* enum npuq_evidence */
-	struct npuq_record_dims device; /* from the trigger or the mbuf; the .dbg may know more */
-	struct npuq_record_dims original;
+	struct npuq_record_desc device; /* from the trigger or the mbuf; the .dbg may know more */
+	struct npuq_record_desc original;
 };
 
 struct npuq_record_op {
@@ -87,7 +89,7 @@ struct npuq_record {
 	__u32 device;
 	__u32 model_id;
 	struct npuq_record_op op;
-	struct npuq_span model; /* a struct npuq_shm_model, or empty */
+	struct npuq_extent model; /* a struct npuq_shm_model, or empty */
 	__u32 tensor_count;
 	__u32 recent_count;
 	__u32 driver_data_size;

@@ -30,7 +30,7 @@ struct npuq_membership {
 struct npuq_backend {
 	const char *name;
 	int (*join)(struct npuq_membership *self, struct npuq_ioc_group_open *request,
-		    const struct npuq_shm_shape *shape);
+		    const struct npuq_shm_geometry *geometry);
 	void (*leave)(struct npuq_membership *self);
 	/* In a forked child, which has no mapping and must not keep its parent alive. */
 	void (*forget)(struct npuq_membership *self);

@@ -35,12 +35,12 @@ static void forget(struct npuq_membership *self)
 
 static void unmap(struct npuq_membership *self)
 {
-	munmap(self->shm.header, npuq_memory_file_size(&self->shm.shape));
+	munmap(self->shm.header, npuq_memory_file_size(&self->shm.geometry));
 }
 
 static int map_memory(struct npuq_membership *self, const char *name, uint32_t page_size)
 {
-	struct npuq_shm_shape shape = {};
+	struct npuq_shm_geometry geometry = {};
 	struct npuq_shm_header *header;
 	struct stat file;
 	int ret;
@@ -50,25 +50,26 @@ static int map_memory(struct npuq_membership *self, const char *name, uint32_t p
 		return npuq_backend_refused(errno == EWOULDBLOCK ? -ENOENT : -errno, name);
 	self->fd =
 		openat(self->embedded->folder, NPUQ_MEMORY_FILE, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
-	if (self->fd < 0 || fstat(self->fd, &file) || pread(self->fd, &shape, sizeof(shape), 0) < 0)
+	if (self->fd < 0 || fstat(self->fd, &file) ||
+	    pread(self->fd, &geometry, sizeof(geometry), 0) < 0)
 		return npuq_backend_refused(-errno, name);
-	if (shape.magic == NPUQ_LAYOUT_MAGIC && shape.version != NPUQ_LAYOUT_VERSION)
+	if (geometry.magic == NPUQ_LAYOUT_MAGIC && geometry.version != NPUQ_LAYOUT_VERSION)
 		return npuq_fail(-EPROTONOSUPPORT,
 				 "group '%s' has layout %u, but this library needs %u", name,
-				 shape.version, NPUQ_LAYOUT_VERSION);
-	if (!npuq_shm_is_shape(&shape, page_size) ||
-	    (uint64_t)file.st_size != npuq_memory_file_size(&shape))
+				 geometry.version, NPUQ_LAYOUT_VERSION);
+	if (!npuq_shm_is_geometry(&geometry, page_size) ||
+	    (uint64_t)file.st_size != npuq_memory_file_size(&geometry))
 		return npuq_fail(-EUCLEAN, "group '%s' is damaged; remove it", name);
 	ret = npuq_backend_map(self->fd, file.st_size, name, &header);
 	if (ret)
 		return ret;
-	npuq_shm_map(&self->shm, header, &shape);
+	npuq_shm_map(&self->shm, header, &geometry);
 	self->shm.records = npuq_shm_at(&self->shm, self->shm.map_size, 0);
 	return 0;
 }
 
 static int join(struct npuq_membership *self, struct npuq_ioc_group_open *request,
-		const struct npuq_shm_shape *shape)
+		const struct npuq_shm_geometry *geometry)
 {
 	struct npuq_embedded *embedded = malloc(sizeof(*embedded));
 	int ret;
@@ -82,9 +83,9 @@ static int join(struct npuq_membership *self, struct npuq_ioc_group_open *reques
 	self->embedded = embedded;
 	self->fd = -1;
 
-	embedded->folder = npuq_folder_open(request, shape);
+	embedded->folder = npuq_folder_open(request, geometry);
 	ret = embedded->folder < 0 ? embedded->folder :
-				     map_memory(self, request->name, shape->page_size);
+				     map_memory(self, request->name, geometry->page_size);
 	if (ret)
 		goto close_files;
 	ret = npuq_lifeline_join(self);
@@ -188,7 +189,7 @@ static void unwatch(struct npuq_membership *self, int watch)
 }
 
 /* Through the file, so that a bad pointer is an error and not a crash inside a fault handler. */
-static int copy_in(struct npuq_shm *shm, struct npuq_span to, __u64 address)
+static int copy_in(struct npuq_shm *shm, struct npuq_extent to, __u64 address)
 {
 	int fd = container_of(shm, struct npuq_membership, shm)->fd;
 

@@ -154,10 +154,10 @@ static void leave_workshop(const struct place *place, int workshop)
 }
 
 static int make_memory(const struct place *place, int folder, mode_t mode,
-		       const struct npuq_shm_shape *shape)
+		       const struct npuq_shm_geometry *geometry)
 {
 	int fd = openat(folder, NPUQ_MEMORY_FILE, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600), ret;
-	uint64_t size = npuq_memory_file_size(shape);
+	uint64_t size = npuq_memory_file_size(geometry);
 	struct npuq_shm_header *header;
 	struct npuq_shm shm;
 
@@ -178,7 +178,7 @@ static int make_memory(const struct place *place, int folder, mode_t mode,
 	close(fd);
 	if (ret)
 		return ret;
-	npuq_shm_map(&shm, header, shape);
+	npuq_shm_map(&shm, header, geometry);
 	npuq_shm_format(&shm);
 	munmap(header, size);
 	return 0;
@@ -197,13 +197,13 @@ static int make_fifos(int folder, mode_t mode)
 }
 
 static int make_group(const struct place *place, int workshop, mode_t mode,
-		      const struct npuq_shm_shape *shape)
+		      const struct npuq_shm_geometry *geometry)
 {
 	int folder = open_private_folder(workshop, UNFINISHED), ret;
 
 	if (folder < 0)
 		return npuq_fail_in(folder, place->path);
-	ret = make_memory(place, folder, mode, shape);
+	ret = make_memory(place, folder, mode, geometry);
 	if (!ret &&
 	    (make_fifos(folder, mode) || renameat(workshop, UNFINISHED, place->root, place->entry)))
 		ret = errno == ENOTEMPTY || errno == EEXIST ?
@@ -216,14 +216,15 @@ static int make_group(const struct place *place, int workshop, mode_t mode,
 	return ret;
 }
 
-static int create_group(const struct place *place, mode_t mode, const struct npuq_shm_shape *shape)
+static int create_group(const struct place *place, mode_t mode,
+			const struct npuq_shm_geometry *geometry)
 {
 	int workshop = enter_workshop(place), ret;
 
 	if (workshop < 0)
 		return workshop;
 	if (faccessat(place->root, place->entry, F_OK, AT_SYMLINK_NOFOLLOW))
-		ret = make_group(place, workshop, mode, shape);
+		ret = make_group(place, workshop, mode, geometry);
 	else
 		ret = npuq_backend_refused(-EEXIST, place->name);
 	leave_workshop(place, workshop);
@@ -242,7 +243,8 @@ static int open_group(const struct place *place)
 	return npuq_fail(-EACCES, "%s/%s belongs to another user", place->path, place->entry);
 }
 
-int npuq_folder_open(const struct npuq_ioc_group_open *request, const struct npuq_shm_shape *shape)
+int npuq_folder_open(const struct npuq_ioc_group_open *request,
+		     const struct npuq_shm_geometry *geometry)
 {
 	struct place place;
 	int ret = find_place(&place, request->name);
@@ -252,7 +254,7 @@ int npuq_folder_open(const struct npuq_ioc_group_open *request, const struct npu
 	do {
 		ret = request->flags & NPUQ_OPEN_NEW ? -ENOENT : open_group(&place);
 		if (ret == -ENOENT && !(request->flags & NPUQ_OPEN_EXISTING))
-			ret = create_group(&place, request->mode, shape);
+			ret = create_group(&place, request->mode, geometry);
 	} while (ret == -EEXIST && !request->flags);
 	close(place.root);
 	return ret;

@@ -18,16 +18,17 @@
 #define NPUQ_FIFOS (NPUQ_NEWCOMER_FIFO + 1)
 
 /* The descriptor of the group's folder, created whole as @request allows. Sets the sentence. */
-int npuq_folder_open(const struct npuq_ioc_group_open *request, const struct npuq_shm_shape *shape);
+int npuq_folder_open(const struct npuq_ioc_group_open *request,
+		     const struct npuq_shm_geometry *geometry);
 int npuq_folder_remove(const char *name);
 
 /* A non-blocking descriptor, or a bare errno. */
 int npuq_folder_open_fifo(int folder, uint32_t fifo, int access);
 
 /* The records follow the rest of the group. */
-static inline uint64_t npuq_memory_file_size(const struct npuq_shm_shape *shape)
+static inline uint64_t npuq_memory_file_size(const struct npuq_shm_geometry *geometry)
 {
-	return npuq_shm_size(shape) + sizeof(struct npuq_shm_records);
+	return npuq_shm_size(geometry) + sizeof(struct npuq_shm_records);
 }
 
 /* Clears away what is left of removed groups whose folders no member has locked any more. */

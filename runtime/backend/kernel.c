@@ -49,7 +49,7 @@ static int refused(int error, const char *name)
 }
 
 static int join(struct npuq_membership *self, struct npuq_ioc_group_open *request,
-		const struct npuq_shm_shape *shape)
+		const struct npuq_shm_geometry *geometry)
 {
 	struct npuq_shm_header *header;
 	int fd = open_device(), ret;
@@ -64,12 +64,12 @@ static int join(struct npuq_membership *self, struct npuq_ioc_group_open *reques
 	ret = npuq_backend_map(fd, request->map_size, request->name, &header);
 	if (ret)
 		goto close_device;
-	if (!npuq_shm_is_shape(&header->shape, shape->page_size) ||
-	    npuq_shm_size(&header->shape) != request->map_size) {
+	if (!npuq_shm_is_geometry(&header->geometry, geometry->page_size) ||
+	    npuq_shm_size(&header->geometry) != request->map_size) {
 		ret = npuq_fail(-EUCLEAN, "group '%s' is damaged; remove it", request->name);
 		goto unmap;
 	}
-	npuq_shm_map(&self->shm, header, &header->shape);
+	npuq_shm_map(&self->shm, header, &header->geometry);
 	self->shm.member = request->member;
 	self->shm.slot = npuq_member_slot(request->member);
 	self->fd = fd;

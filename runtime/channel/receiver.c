@@ -325,7 +325,7 @@ static int restore_message(struct receiver *receiver, uint64_t length, struct np
 static int allocate(struct receiver *receiver, uint64_t length, struct npuq_mbuf **mbuf)
 {
 	struct npuq_group *group = receiver->channel.endpoint->group;
-	const struct npuq_shm_shape *shape = &npuq_shm_of(group)->shape;
+	const struct npuq_shm_geometry *shape = &npuq_shm_of(group)->geometry;
 	uint64_t size = receiver->message_size + footprint(npuq_shm_of(group), length);
 	int ret;
 

@@ -69,9 +69,9 @@ static int set_names(struct npuq_incident *incident)
 	return incident->dump.op_name && incident->dump.op_type ? 0 : npuq_fail_nomem();
 }
 
-static struct npuq_dims shape_of(const struct npuq_record_dims *dims)
+static struct npuq_shape shape_of(const struct npuq_record_desc *dims)
 {
-	return (struct npuq_dims){ (const int64_t *)dims->dims, dims->rank };
+	return (struct npuq_shape){ (const int64_t *)dims->dims, dims->rank };
 }
 
 static void take_recorded(struct npuq_group *group, const struct npuq_record_tensor *from,
@@ -134,8 +134,6 @@ static uint32_t first_own_tensor(const struct npuq_record *record)
 static int add_role(struct npuq_incident *incident, struct npuq_dump_tensor *tensors,
 		    enum npuq_role role, bool of_model)
 {
-	static const enum npuq_dump_role dump_roles[] = { NPUQ_DUMP_INPUT, NPUQ_DUMP_OUTPUT,
-							  NPUQ_DUMP_WORKSPACE };
 	const struct npuq_record *record = incident->record;
 	const struct npuq_record_tensor *own = record->tensors + first_own_tensor(record);
 	const struct npuq_record_tensor *next = of_model ? record->tensors : own;
@@ -144,9 +142,8 @@ static int add_role(struct npuq_incident *incident, struct npuq_dump_tensor *ten
 	size_t known_count = 0, before = incident->dump.tensor_count;
 	const struct npuq_dbg_tensor *known =
 		of_model ? NULL : known_tensors(incident, role, &known_count);
-	uint32_t index = before && tensors[before - 1].role == dump_roles[role] ?
-				 tensors[before - 1].index + 1 :
-				 0;
+	uint32_t index =
+		before && tensors[before - 1].role == role ? tensors[before - 1].index + 1 : 0;
 	int ret = 0;
 
 	for (; !ret; index++) {
@@ -157,7 +154,7 @@ static int add_role(struct npuq_incident *incident, struct npuq_dump_tensor *ten
 		if (next == end && index >= known_count)
 			break;
 		*to = (struct npuq_dump_tensor){
-			.role = dump_roles[role],
+			.role = role,
 			.mark = NPUQ_DUMP_MISSING,
 			.tensor = { NPUQ_DT_UNDEFINED, NPUQ_FORMAT_ND,
 				    .original_format = NPUQ_FORMAT_RESERVED },

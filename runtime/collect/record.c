@@ -50,11 +50,11 @@ int npuq_record_next(struct npuq_group *group, int64_t timeout_ns, struct npuq_r
 	return 0;
 }
 
-const void *npuq_record_bytes(struct npuq_group *group, struct npuq_span span)
+const void *npuq_record_bytes(struct npuq_group *group, struct npuq_extent extent)
 {
-	if (npuq_group_check(group) || !span.offset)
+	if (npuq_group_check(group) || !extent.offset)
 		return NULL;
-	return npuq_shm_at(npuq_shm_of(group), span.offset, span.size);
+	return npuq_shm_at(npuq_shm_of(group), extent.offset, extent.size);
 }
 
 static int end_claim(struct npuq_group *group, const struct npuq_record *record, uint32_t flags)

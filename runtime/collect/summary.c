@@ -97,9 +97,9 @@ static void print_marks(const struct npuq_dump *dump, FILE *to)
 
 		if (tensor->of_model)
 			fprintf(to, "%s %u: the model's, not the operator's\n",
-				npuq_dump_role_name(tensor->role), tensor->index);
+				npuq_role_name(tensor->role), tensor->index);
 		if (tensor->mark != NPUQ_DUMP_INTACT)
-			fprintf(to, "%s %u: %s\n", npuq_dump_role_name(tensor->role), tensor->index,
+			fprintf(to, "%s %u: %s\n", npuq_role_name(tensor->role), tensor->index,
 				tensor->mark == NPUQ_DUMP_MISSING ?
 					"missing" :
 					"may have changed since the trigger");

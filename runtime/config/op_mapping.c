@@ -39,12 +39,12 @@ static void *copy(struct encoder *encoder, const void *items, size_t count, size
 	return memory && count ? memcpy(memory, items, count * size) : memory;
 }
 
-static Npuq__Mapping__Shape *encode_shape(struct encoder *encoder, struct npuq_ints dims)
+static Npuq__Mapping__Shape *encode_shape(struct encoder *encoder, struct npuq_shape dims)
 {
 	Npuq__Mapping__Shape shape = NPUQ__MAPPING__SHAPE__INIT;
 
-	shape.n_dims = dims.count;
-	shape.dims = copy(encoder, dims.items, dims.count, sizeof(int64_t));
+	shape.n_dims = dims.rank;
+	shape.dims = copy(encoder, dims.dims, dims.rank, sizeof(int64_t));
 	return copy(encoder, &shape, 1, sizeof(shape));
 }
 

@@ -6,9 +6,9 @@
 
 #define HALF_OF_DIMS (NPUQ_HEAD_MAX_RANK / 2)
 
-void npuq_head_get_dims(const struct npuq_head *head, struct npuq_record_dims *dims)
+void npuq_head_get_desc(const struct npuq_head *head, struct npuq_record_desc *dims)
 {
-	*dims = (struct npuq_record_dims){};
+	*dims = (struct npuq_record_desc){};
 	if (!head->has_tensor)
 		return;
 	dims->known = true;
@@ -19,7 +19,7 @@ void npuq_head_get_dims(const struct npuq_head *head, struct npuq_record_dims *d
 	memcpy(dims->dims + HALF_OF_DIMS, head->high_dims, sizeof(head->high_dims));
 }
 
-void npuq_head_set_dims(struct npuq_head *head, const struct npuq_record_dims *dims)
+void npuq_head_set_desc(struct npuq_head *head, const struct npuq_record_desc *dims)
 {
 	head->has_tensor = dims->known;
 	head->dtype = dims->dtype;
@@ -30,11 +30,11 @@ void npuq_head_set_dims(struct npuq_head *head, const struct npuq_record_dims *d
 }
 
 void npuq_describe_from_mbuf(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u64 offset,
-			     __u64 size, struct npuq_record_dims *dims)
+			     __u64 size, struct npuq_record_desc *dims)
 {
 	/* Pairs with npuq_shm_head(). */
 	if (!dims->known && smp_load_acquire(&mbuf->has_head) && !offset && size == mbuf->length)
-		npuq_head_get_dims(&shm->heads[npuq_shm_index(shm, mbuf)], dims);
+		npuq_head_get_desc(&shm->heads[npuq_shm_index(shm, mbuf)], dims);
 }
 
 __u64 npuq_describe_op(const struct npuq_run_view *run, const struct npuq_shm_op *op,
@@ -148,8 +148,8 @@ static bool pin_operand(struct npuq_shm *shm, const struct npuq_subject *subject
 	struct npuq_record_tensor *tensor = &slot->record.tensors[index];
 	struct npuq_shm_operand operand = npuq_operand_load(&subject->op->operands[index]);
 	struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, npuq_handle_index(operand.handle));
-	struct npuq_record_dims dims = {};
-	struct npuq_span span;
+	struct npuq_record_desc dims = {};
+	struct npuq_extent span;
 	bool held;
 
 	npuq_describe_from_mbuf(shm, mbuf, operand.offset, operand.size, &dims);

@@ -19,14 +19,14 @@ static __u32 heap_of(const struct npuq_shm_block *block)
 	return npuq_bound(READ_ONCE(block->heap), NPUQ_HEAPS);
 }
 
-static struct npuq_span gap_after(struct npuq_shm *shm, const struct npuq_shm_block *block)
+static struct npuq_extent gap_after(struct npuq_shm *shm, const struct npuq_shm_block *block)
 {
-	const struct npuq_span *heap = &shm->heaps[heap_of(block)];
+	const struct npuq_extent *heap = &shm->heaps[heap_of(block)];
 	__u64 start = block->offset + block->size, end = heap->offset + heap->size;
 
 	if (block->next)
 		end = npuq_shm_block(shm, block->next)->offset;
-	return (struct npuq_span){ start, end - start };
+	return (struct npuq_extent){ start, end - start };
 }
 
 static __u32 *bin_of(struct npuq_shm *shm, const struct npuq_shm_block *block)
@@ -74,8 +74,8 @@ static void set_next(struct npuq_shm *shm, struct npuq_shm_block *block, __u32 n
 /* Where @size bytes fit after @block, or 0. A block is aligned as its size is, up to a page. */
 static __u64 fit_after(struct npuq_shm *shm, const struct npuq_shm_block *block, __u64 size)
 {
-	__u64 align = npuq_min(size & -size, shm->shape.page_size);
-	struct npuq_span gap = gap_after(shm, block);
+	__u64 align = npuq_min(size & -size, shm->geometry.page_size);
+	struct npuq_extent gap = gap_after(shm, block);
 	__u64 start = npuq_align(gap.offset, align), end = gap.offset + gap.size;
 
 	if (start > end || end - start < size)
@@ -178,7 +178,8 @@ struct npuq_shm_mbuf *npuq_unused_take(struct npuq_shm *shm, bool from_reserve)
 	struct npuq_shm_header *header = shm->header;
 	struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, header->unused_mbufs);
 
-	if (header->mbufs_taken >= shm->shape.max_mbufs + (from_reserve ? NPUQ_RESERVED_MBUFS : 0))
+	if (header->mbufs_taken >=
+	    shm->geometry.max_mbufs + (from_reserve ? NPUQ_RESERVED_MBUFS : 0))
 		return NULL;
 	header->mbufs_taken++;
 	if (header->unused_mbufs) {
@@ -296,7 +297,7 @@ static void rebuild(struct npuq_shm *shm)
 
 void npuq_shm_format(struct npuq_shm *shm)
 {
-	shm->header->shape = shm->shape;
+	shm->header->geometry = shm->geometry;
 	shm->header->mbuf_top = 1;
 	shm->header->block_top = first_block(NPUQ_HEAPS);
 	for (enum npuq_heap_id heap = NPUQ_HEAP_DATA; heap < NPUQ_HEAPS; heap++) {

@@ -331,7 +331,7 @@ struct npuq_shm_run {
 };
 
 /* All that the layout depends on. */
-struct npuq_shm_shape {
+struct npuq_shm_geometry {
 	__u32 magic;
 	__u32 version;
 	__u64 size;
@@ -341,7 +341,7 @@ struct npuq_shm_shape {
 
 /* The tables and heaps follow, where npuq_shm_map() puts them. */
 struct npuq_shm_header {
-	struct npuq_shm_shape shape;
+	struct npuq_shm_geometry geometry;
 	struct npuq_shm_wait waits[2]; /* by event */
 	__u64 run_top; /* each top is one more than the highest index ever used */
 	__u32 queue_top;

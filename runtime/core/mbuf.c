@@ -20,7 +20,7 @@ static __u32 limit_batch(struct npuq_shm *shm, __u32 size_class, __u64 batch)
 {
 	__u64 size = npuq_class_size(size_class ?: 1);
 	/* A batch is a small part of the group. */
-	__u64 most = npuq_min(shm->shape.size / 16 / size, NPUQ_BATCH);
+	__u64 most = npuq_min(shm->geometry.size / 16 / size, NPUQ_BATCH);
 
 	batch = npuq_max(batch, npuq_max(MIN_BATCH, MIN_BATCH_BYTES / size));
 	return npuq_min(batch, most ?: 1);
@@ -159,7 +159,7 @@ static int alloc_from_heap(struct npuq_shm *shm, struct npuq_cache *cache,
 	if (npuq_shm_lock(shm))
 		return -ENOLCK;
 	/* Else caches fill the heap, and the few mbufs that live long end up all over it. */
-	if (shm->header->growth > shm->shape.size / 4)
+	if (shm->header->growth > shm->geometry.size / 4)
 		npuq_shm_take_back(shm);
 	mbuf = make_mbuf(shm, order);
 	if (mbuf && order->size_class && order->room <= SMALL_CLASS_SIZE)
@@ -208,9 +208,9 @@ int npuq_shm_alloc(struct npuq_shm *shm, struct npuq_cache *cache, __u64 size, _
 	struct npuq_shm_mbuf *mbuf = NULL;
 	int ret = 0;
 
-	if (align & (align - 1) || align > shm->shape.page_size)
+	if (align & (align - 1) || align > shm->geometry.page_size)
 		return -EINVAL;
-	if (size > shm->shape.size)
+	if (size > shm->geometry.size)
 		return -EMSGSIZE;
 	order.room = npuq_align(size ?: 1, npuq_max(align, NPUQ_LINE));
 	if (cache && order.room <= shm->max_cached_size) {

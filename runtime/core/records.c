@@ -29,14 +29,14 @@ struct npuq_shm_record *npuq_records_reserve(struct npuq_shm *shm)
 	return NULL;
 }
 
-struct npuq_span npuq_records_pin(struct npuq_shm *shm, struct npuq_shm_record *slot,
-				  struct npuq_shm_mbuf *mbuf, __u64 offset, __u64 size)
+struct npuq_extent npuq_records_pin(struct npuq_shm *shm, struct npuq_shm_record *slot,
+				    struct npuq_shm_mbuf *mbuf, __u64 offset, __u64 size)
 {
 	__u32 count = pin_count(slot), block = READ_ONCE(mbuf->block);
-	struct npuq_span span = { npuq_shm_place(shm, mbuf) + offset, size };
+	struct npuq_extent span = { npuq_shm_place(shm, mbuf) + offset, size };
 
 	if (count > NPUQ_MAX_TENSORS || !npuq_shm_at(shm, span.offset, size))
-		return (struct npuq_span){};
+		return (struct npuq_extent){};
 	npuq_shm_block(shm, block)->users++;
 	slot->pins[count] = block;
 	WRITE_ONCE(slot->pin_count, count + 1);

@@ -17,7 +17,7 @@ static void copy_bytes(char *to, const char *from, __u64 size)
 	}
 }
 
-static bool dims_are_valid(const struct npuq_record_dims *dims)
+static bool dims_are_valid(const struct npuq_record_desc *dims)
 {
 	return dims->known <= 1 && dims->rank <= NPUQ_HEAD_MAX_RANK;
 }
@@ -51,7 +51,7 @@ static bool take_snapshot(struct npuq_shm *shm, struct npuq_ioc_tensor *tensor,
 			  npuq_copy_in_fn copy_in)
 {
 	struct npuq_shm_mbuf *source = npuq_shm_mbuf(shm, npuq_handle_index(tensor->handle)), *copy;
-	struct npuq_span to = { .size = tensor->size };
+	struct npuq_extent to = { .size = tensor->size };
 	const char *from;
 	char *bytes;
 

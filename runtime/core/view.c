@@ -23,31 +23,31 @@ int npuq_shm_check_group_name(const char *name)
 }
 
 int npuq_shm_check_request(struct npuq_ioc_group_open *request, __u32 page_size,
-			   struct npuq_shm_shape *shape)
+			   struct npuq_shm_geometry *geometry)
 {
 	if (request->flags > NPUQ_OPEN_NEW || request->mode & ~0666U ||
 	    (request->mode && (request->mode & 0600) != 0600) || request->size > NPUQ_MAX_SIZE ||
 	    request->max_mbufs > NPUQ_MAX_MBUFS)
 		return -EINVAL;
 	request->mode = request->mode ?: 0600;
-	*shape = (struct npuq_shm_shape){
+	*geometry = (struct npuq_shm_geometry){
 		.magic = NPUQ_LAYOUT_MAGIC,
 		.version = NPUQ_LAYOUT_VERSION,
 		.size = npuq_align(request->size ?: NPUQ_DEFAULT_SIZE, page_size),
 		.max_mbufs = request->max_mbufs,
 		.page_size = page_size,
 	};
-	if (!shape->max_mbufs)
-		shape->max_mbufs =
-			npuq_min(npuq_max(shape->size >> 12, MIN_MBUFS), DEFAULT_MAX_MBUFS);
+	if (!geometry->max_mbufs)
+		geometry->max_mbufs =
+			npuq_min(npuq_max(geometry->size >> 12, MIN_MBUFS), DEFAULT_MAX_MBUFS);
 	return npuq_shm_check_group_name(request->name);
 }
 
-bool npuq_shm_is_shape(const struct npuq_shm_shape *shape, __u32 page_size)
+bool npuq_shm_is_geometry(const struct npuq_shm_geometry *geometry, __u32 page_size)
 {
-	return shape->magic == NPUQ_LAYOUT_MAGIC && shape->version == NPUQ_LAYOUT_VERSION &&
-	       shape->page_size == page_size && shape->size <= NPUQ_MAX_SIZE &&
-	       shape->max_mbufs <= NPUQ_MAX_MBUFS;
+	return geometry->magic == NPUQ_LAYOUT_MAGIC && geometry->version == NPUQ_LAYOUT_VERSION &&
+	       geometry->page_size == page_size && geometry->size <= NPUQ_MAX_SIZE &&
+	       geometry->max_mbufs <= NPUQ_MAX_MBUFS;
 }
 
 struct tables {
@@ -58,7 +58,7 @@ static __u64 reserve(struct npuq_shm *shm, __u64 size)
 {
 	__u64 offset = shm->map_size;
 
-	shm->map_size += npuq_align(size, shm->shape.page_size);
+	shm->map_size += npuq_align(size, shm->geometry.page_size);
 	return offset;
 }
 
@@ -68,20 +68,20 @@ static void reserve_heap(struct npuq_shm *shm, enum npuq_heap_id heap, __u64 siz
 	shm->heaps[heap].size = shm->map_size - shm->heaps[heap].offset;
 }
 
-static struct tables lay_out(struct npuq_shm *shm, const struct npuq_shm_shape *shape)
+static struct tables lay_out(struct npuq_shm *shm, const struct npuq_shm_geometry *geometry)
 {
 	struct tables tables;
 
-	*shm = (struct npuq_shm){ .shape = *shape };
-	shm->mbuf_count = 1 + shape->max_mbufs + NPUQ_RESERVED_MBUFS;
-	shm->queue_count = npuq_min(npuq_max(shape->size >> 16, MIN_QUEUES), NPUQ_MAX_QUEUES);
+	*shm = (struct npuq_shm){ .geometry = *geometry };
+	shm->mbuf_count = 1 + geometry->max_mbufs + NPUQ_RESERVED_MBUFS;
+	shm->queue_count = npuq_min(npuq_max(geometry->size >> 16, MIN_QUEUES), NPUQ_MAX_QUEUES);
 	/* One for each possible user, so that blocks never run out first. */
 	shm->block_count = NPUQ_HEAPS + SETTINGS_BLOCKS + shm->mbuf_count + shm->queue_count +
 			   NPUQ_MAX_RECORDS * (NPUQ_MAX_TENSORS + 1);
 	/* A sixty-fourth of the size. They are no blocks, so a late writer spoils nothing. */
-	shm->chunk_count = npuq_min(npuq_max(shape->size >> 18, MIN_CHUNKS), MAX_CHUNKS);
+	shm->chunk_count = npuq_min(npuq_max(geometry->size >> 18, MIN_CHUNKS), MAX_CHUNKS);
 	/* Rounding to a size class must not cost a small group much of its room. */
-	shm->max_cached_size = npuq_min(LARGEST_CLASS, shape->size / 16);
+	shm->max_cached_size = npuq_min(LARGEST_CLASS, geometry->size / 16);
 
 	reserve(shm, sizeof(struct npuq_shm_header));
 	tables.queues = reserve(shm, shm->queue_count * sizeof(*shm->queues));
@@ -90,24 +90,25 @@ static struct tables lay_out(struct npuq_shm *shm, const struct npuq_shm_shape *
 	tables.heads = reserve(shm, shm->mbuf_count * sizeof(*shm->heads));
 	tables.blocks = reserve(shm, shm->block_count * sizeof(*shm->blocks));
 	tables.chunks = reserve(shm, shm->chunk_count * sizeof(*shm->chunks));
-	reserve_heap(shm, NPUQ_HEAP_SYSTEM, MIN_SIDE_HEAP + npuq_min(shape->size / 32, 64 << 20));
-	reserve_heap(shm, NPUQ_HEAP_EVIDENCE, npuq_max(shape->size / 16, MIN_SIDE_HEAP));
-	reserve_heap(shm, NPUQ_HEAP_DATA, shape->size);
+	reserve_heap(shm, NPUQ_HEAP_SYSTEM,
+		     MIN_SIDE_HEAP + npuq_min(geometry->size / 32, 64 << 20));
+	reserve_heap(shm, NPUQ_HEAP_EVIDENCE, npuq_max(geometry->size / 16, MIN_SIDE_HEAP));
+	reserve_heap(shm, NPUQ_HEAP_DATA, geometry->size);
 	return tables;
 }
 
-__u64 npuq_shm_size(const struct npuq_shm_shape *shape)
+__u64 npuq_shm_size(const struct npuq_shm_geometry *geometry)
 {
 	struct npuq_shm shm;
 
-	lay_out(&shm, shape);
+	lay_out(&shm, geometry);
 	return shm.map_size;
 }
 
 void npuq_shm_map(struct npuq_shm *shm, struct npuq_shm_header *header,
-		  const struct npuq_shm_shape *shape)
+		  const struct npuq_shm_geometry *geometry)
 {
-	struct tables tables = lay_out(shm, shape);
+	struct tables tables = lay_out(shm, geometry);
 
 	shm->header = header;
 	shm->queues = npuq_shm_at(shm, tables.queues, 0);

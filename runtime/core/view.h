@@ -35,8 +35,8 @@ struct npuq_shm {
 	__u32 queue_count;
 	__u32 block_count;
 	__u32 chunk_count;
-	struct npuq_shm_shape shape;
-	struct npuq_span heaps[NPUQ_HEAPS];
+	struct npuq_shm_geometry geometry;
+	struct npuq_extent heaps[NPUQ_HEAPS];
 	__u64 map_size;
 };
 
@@ -77,15 +77,15 @@ static inline bool npuq_shm_afford(struct npuq_shm *shm, enum npuq_budget budget
 	})
 
 int npuq_shm_check_group_name(const char *name);
-/* Checks a request to open a group, and fills in its defaults and the resulting @shape. */
+/* Checks a request to open a group, and fills in its defaults and the resulting @geometry. */
 int npuq_shm_check_request(struct npuq_ioc_group_open *request, __u32 page_size,
-			   struct npuq_shm_shape *shape);
-/* Whether @shape, read from a mapping, could have come from such a request. */
-bool npuq_shm_is_shape(const struct npuq_shm_shape *shape, __u32 page_size);
-/* The bytes that a group of this shape needs, not counting its records. */
-__u64 npuq_shm_size(const struct npuq_shm_shape *shape);
+			   struct npuq_shm_geometry *geometry);
+/* Whether @geometry, read from a mapping, could have come from such a request. */
+bool npuq_shm_is_geometry(const struct npuq_shm_geometry *geometry, __u32 page_size);
+/* The bytes that a group of this geometry needs, not counting its records. */
+__u64 npuq_shm_size(const struct npuq_shm_geometry *geometry);
 void npuq_shm_map(struct npuq_shm *shm, struct npuq_shm_header *header,
-		  const struct npuq_shm_shape *shape);
+		  const struct npuq_shm_geometry *geometry);
 
 static inline __u64 npuq_state(enum npuq_kind kind, __u32 who, __u64 detail)
 {

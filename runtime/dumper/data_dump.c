@@ -26,7 +26,7 @@ static void dump_data_node(struct npuq_snapshot *snapshot, const struct npuq_shm
 	char name[NAME_MAX + 1];
 
 	snprintf(name, sizeof(name), "%.200s_input%u", dump.op_name, input->index);
-	output.role = NPUQ_DUMP_OUTPUT;
+	output.role = NPUQ_OUTPUT;
 	output.mark = mark;
 	dump.op_type = "Data";
 	dump.op_name = name;

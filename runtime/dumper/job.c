@@ -25,7 +25,7 @@ static const char *pack_text(struct packer *packer, const char *text)
 	return text ? pack(packer, text, strlen(text) + 1, 1) : NULL;
 }
 
-static const int64_t *pack_dims(struct packer *packer, struct npuq_dims shape)
+static const int64_t *pack_dims(struct packer *packer, struct npuq_shape shape)
 {
 	return pack(packer, shape.dims, shape.rank * sizeof(int64_t), sizeof(int64_t));
 }

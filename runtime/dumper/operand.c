@@ -51,10 +51,8 @@ void npuq_tensor_fill(struct npuq_run *run, struct npuq_dump_tensor *tensor,
 const struct npuq_shm_operand *npuq_operand_of(const struct npuq_shm_op *op,
 					       const struct npuq_dump_tensor *tensor)
 {
-	enum npuq_role role = tensor->role == NPUQ_DUMP_INPUT ? NPUQ_INPUT : NPUQ_OUTPUT;
-
 	for (uint32_t i = 0, index = 0; i < npuq_op_operand_count(op); i++)
-		if (op->operands[i].role == role && index++ == tensor->index)
+		if (op->operands[i].role == tensor->role && index++ == tensor->index)
 			return &op->operands[i];
 	return NULL;
 }

@@ -113,7 +113,7 @@ static bool find_nonfinite(struct npuq_snapshot *snapshot, const struct npuq_shm
 	for (size_t i = 0; i < snapshot->incident.dump.tensor_count; i++) {
 		const struct npuq_dump_tensor *tensor = &snapshot->tensors[i];
 
-		if (tensor->role != NPUQ_DUMP_OUTPUT || !tensor->tensor.size ||
+		if (tensor->role != NPUQ_OUTPUT || !tensor->tensor.size ||
 		    !can_check(snapshot, tensor) ||
 		    !holds_nonfinite(snapshot, tensor, npuq_operand_of(op, tensor)))
 			continue;
@@ -171,7 +171,7 @@ static void dump_opdebug(struct npuq_snapshot *snapshot, const struct npuq_shm_o
 		.status = status,
 	};
 	const struct npuq_dump_tensor payload = {
-		.role = NPUQ_DUMP_OUTPUT,
+		.role = NPUQ_OUTPUT,
 		.tensor = { NPUQ_DT_UINT8, NPUQ_FORMAT_ND, .shape = { &length, 1 },
 			    .original_format = NPUQ_FORMAT_RESERVED, .size = NPUQ_OVERFLOW_SIZE },
 	};

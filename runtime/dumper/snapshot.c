@@ -40,7 +40,7 @@ static void fill_record(struct npuq_record *record, struct npuq_run *run,
 static int flatten_if_unfit(struct npuq_incident *incident, struct npuq_dump_tensor *each)
 {
 	const struct npuq_dbg_op *known = incident->op;
-	bool input = each->role == NPUQ_DUMP_INPUT;
+	bool input = each->role == NPUQ_INPUT;
 	struct npuq_tensor *tensor = &each->tensor;
 	enum npuq_dtype dtype = tensor->dtype;
 	uint64_t needed;
@@ -123,7 +123,7 @@ void npuq_snapshot_narrow(struct npuq_snapshot *snapshot)
 
 	for (size_t i = 0; i < dump->tensor_count; i++) {
 		const struct npuq_dump_tensor *tensor = &snapshot->tensors[i];
-		bool input = tensor->role == NPUQ_DUMP_INPUT;
+		bool input = tensor->role == NPUQ_INPUT;
 
 		if ((input ? config->inputs : config->outputs) &&
 		    !npuq_is_dropped(input ? choice->dropped_inputs : choice->dropped_outputs,

@@ -27,7 +27,7 @@ static char *text_field(const char *text)
 	return (char *)(text ?: "");
 }
 
-static NpuqPb__Dims *encode_dims(NpuqPb__Dims *message, struct npuq_dims shape)
+static NpuqPb__Dims *encode_dims(NpuqPb__Dims *message, struct npuq_shape shape)
 {
 	npuq_pb__dims__init(message);
 	message->dims = (int64_t *)shape.dims;
@@ -39,7 +39,7 @@ static NpuqPb__Dims *encode_shape(struct tensor_messages *messages,
 				  const struct npuq_dump_tensor *from)
 {
 	static const int64_t zero;
-	const struct npuq_dims empty = { &zero, 1 };
+	const struct npuq_shape empty = { &zero, 1 };
 
 	return encode_dims(&messages->shape,
 			   from->mark == NPUQ_DUMP_MISSING ? empty : from->tensor.shape);
@@ -106,24 +106,24 @@ static void add_tensor(NpuqPb__Header *header, struct tensor_messages *messages,
 		       const struct npuq_dump_tensor *from)
 {
 	switch (from->role) {
-	case NPUQ_DUMP_INPUT:
+	case NPUQ_INPUT:
 		npuq_pb__input__init(&messages->input);
 		ENCODE_TENSOR(&messages->input, messages, from);
 		messages->input.input_type = from->input_type;
 		header->inputs[header->n_inputs++] = &messages->input;
 		break;
-	case NPUQ_DUMP_OUTPUT:
+	case NPUQ_OUTPUT:
 		npuq_pb__output__init(&messages->output);
 		ENCODE_TENSOR(&messages->output, messages, from);
 		if (from->arg_index || from->offset)
 			messages->output.argument_case = NPUQ_PB__OUTPUT__ARGUMENT_ARG_INDEX;
 		header->outputs[header->n_outputs++] = &messages->output;
 		break;
-	case NPUQ_DUMP_BUFFER:
-	case NPUQ_DUMP_WORKSPACE:
+	case NPUQ_L1_BUFFER:
+	case NPUQ_WORKSPACE:
 		npuq_pb__block__init(&messages->block);
 		ENCODE_BLOCK(&messages->block, messages, from);
-		if (from->role == NPUQ_DUMP_BUFFER)
+		if (from->role == NPUQ_L1_BUFFER)
 			header->buffers[header->n_buffers++] = &messages->block;
 		else
 			header->workspaces[header->n_workspaces++] = &messages->block;
@@ -159,7 +159,7 @@ int npuq_dump_encode_header(const struct npuq_dump *dump, uint8_t **out, size_t 
 	int ret;
 
 	for (size_t i = 0; i < count; i++)
-		if (dump->tensors[i].role > NPUQ_DUMP_WORKSPACE ||
+		if (dump->tensors[i].role > NPUQ_L1_BUFFER ||
 		    dump->tensors[i].mark > NPUQ_DUMP_MISSING)
 			return npuq_fail(-EINVAL, "tensor %zu has an unknown role or mark", i);
 	messages = calloc(count + 1, sizeof(*messages));

@@ -10,9 +10,9 @@
 #include "common/text.h"
 #include "dumpfile/names.h"
 
-const char *npuq_dump_role_name(enum npuq_dump_role role)
+const char *npuq_role_name(enum npuq_role role)
 {
-	static const char *const names[] = { "input", "output", "l1buffer", "space" };
+	static const char *const names[] = { "input", "output", "space", "l1buffer" };
 
 	return (size_t)role < ARRAY_SIZE(names) ? names[role] : "unknown";
 }

@@ -40,7 +40,7 @@ struct npuq_name_fields {
 	bool has_ids, exception;
 	/* A .npy file holds one tensor of the operator. */
 	bool npy;
-	enum npuq_dump_role role;
+	enum npuq_role role;
 	uint32_t index;
 };
 

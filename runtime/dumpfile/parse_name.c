@@ -28,8 +28,8 @@ bool npuq_is_number(const char *text)
 static bool cut_tensor(char *name, struct npuq_name_fields *fields)
 {
 	for (char *dot = name + strlen(name); (dot = memrchr(name, '.', dot - name));) {
-		for (enum npuq_dump_role role = NPUQ_DUMP_INPUT; role <= NPUQ_DUMP_OUTPUT; role++) {
-			const char *word = npuq_dump_role_name(role);
+		for (enum npuq_role role = NPUQ_INPUT; role <= NPUQ_OUTPUT; role++) {
+			const char *word = npuq_role_name(role);
 			size_t length = strlen(word);
 
 			if (strncasecmp(dot + 1, word, length) || dot[1 + length] != '.')
@@ -90,7 +90,7 @@ void npuq_dump_parse_name(char *name, struct npuq_name_fields *fields)
 		.op_name = name,
 		.slice = "",
 		.npy = npuq_ends_with(name, NPUQ_NPY_SUFFIX),
-		.role = NPUQ_DUMP_OUTPUT,
+		.role = NPUQ_OUTPUT,
 	};
 	if (fields->npy) {
 		name[strlen(name) - strlen(NPUQ_NPY_SUFFIX)] = '\0';

@@ -16,7 +16,7 @@ static int damaged_header(void)
 	return npuq_damaged("damaged nano header%s", strchrnul(cause, ':'));
 }
 
-static int add_tensors(struct npuq_reader *reader, enum npuq_dump_role role,
+static int add_tensors(struct npuq_reader *reader, enum npuq_role role,
 		       const struct npuq_dbg_tensor *tensors, size_t count)
 {
 	int ret = 0;
@@ -55,6 +55,6 @@ int npuq_read_nano(struct npuq_reader *reader, struct npuq_bytes header)
 		return npuq_fail_nomem();
 	if (npuq_dbg_decode_lists(entry, &outline, op, lists))
 		return damaged_header();
-	return add_tensors(reader, NPUQ_DUMP_INPUT, op->inputs, op->input_count) ?:
-		       add_tensors(reader, NPUQ_DUMP_OUTPUT, op->outputs, op->output_count);
+	return add_tensors(reader, NPUQ_INPUT, op->inputs, op->input_count) ?:
+		       add_tensors(reader, NPUQ_OUTPUT, op->outputs, op->output_count);
 }

@@ -10,10 +10,10 @@
 /* Two bytes of header can ask for a whole message, so what they may take is capped. */
 #define MAX_DECODED_BYTES (64 << 20)
 
-static struct npuq_dims decode_dims(const NpuqPb__Dims *message)
+static struct npuq_shape decode_dims(const NpuqPb__Dims *message)
 {
-	return message ? (struct npuq_dims){ message->dims, message->n_dims } :
-			 (struct npuq_dims){};
+	return message ? (struct npuq_shape){ message->dims, message->n_dims } :
+			 (struct npuq_shape){};
 }
 
 static void decode_origin(struct npuq_dump_tensor *to, const NpuqPb__Origin *origin)
@@ -68,7 +68,7 @@ static void decode_mark(struct npuq_dump_tensor *to, const NpuqPb__Mark *mark)
 		DECODE_BLOCK(to, message, legacy);                                                \
 	} while (0)
 
-static void add_blocks(struct npuq_reader *reader, enum npuq_dump_role role,
+static void add_blocks(struct npuq_reader *reader, enum npuq_role role,
 		       NpuqPb__Block *const *blocks, size_t count, bool legacy)
 {
 	for (size_t i = 0; i < count; i++) {
@@ -82,14 +82,14 @@ static void add_tensors(struct npuq_reader *reader, const NpuqPb__Header *header
 			bool exception)
 {
 	for (size_t i = 0; i < header->n_inputs; i++) {
-		struct npuq_dump_tensor *to = npuq_reader_add(reader, NPUQ_DUMP_INPUT);
+		struct npuq_dump_tensor *to = npuq_reader_add(reader, NPUQ_INPUT);
 
 		DECODE_TENSOR(to, header->inputs[i], legacy);
 		to->input_type = header->inputs[i]->input_type;
 		exception |= to->input_type != 0;
 	}
 	for (size_t i = 0; i < header->n_outputs; i++) {
-		struct npuq_dump_tensor *to = npuq_reader_add(reader, NPUQ_DUMP_OUTPUT);
+		struct npuq_dump_tensor *to = npuq_reader_add(reader, NPUQ_OUTPUT);
 
 		DECODE_TENSOR(to, header->outputs[i], legacy);
 		if (exception && !header->outputs[i]->argument_case && to->offset <= UINT32_MAX) {
@@ -97,8 +97,8 @@ static void add_tensors(struct npuq_reader *reader, const NpuqPb__Header *header
 			to->offset = 0;
 		}
 	}
-	add_blocks(reader, NPUQ_DUMP_BUFFER, header->buffers, header->n_buffers, legacy);
-	add_blocks(reader, NPUQ_DUMP_WORKSPACE, header->workspaces, header->n_workspaces, legacy);
+	add_blocks(reader, NPUQ_L1_BUFFER, header->buffers, header->n_buffers, legacy);
+	add_blocks(reader, NPUQ_WORKSPACE, header->workspaces, header->n_workspaces, legacy);
 }
 
 static int add_attrs(struct npuq_reader *reader, const NpuqPb__Header *header)

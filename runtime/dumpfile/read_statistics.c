@@ -152,7 +152,7 @@ static bool is_integer_type(enum npuq_dtype dtype)
 	       of_nothing.integer;
 }
 
-static int read_shape(struct npuq_arena *arena, const struct table *table, struct npuq_dims *shape)
+static int read_shape(struct npuq_arena *arena, const struct table *table, struct npuq_shape *shape)
 {
 	const char *next = cell_of(table, STATS_SHAPE);
 	int64_t *dims;
@@ -186,7 +186,7 @@ static int read_tensor(struct npuq_reader *reader, const struct table *table)
 	ret = read_number(table, STATS_INDEX, &index) ?: read_number(table, STATS_SIZE, &size);
 	if (ret || index > UINT32_MAX)
 		return ret ?: bad_cell(table, STATS_INDEX);
-	to = npuq_reader_add(reader, input ? NPUQ_DUMP_INPUT : NPUQ_DUMP_OUTPUT);
+	to = npuq_reader_add(reader, input ? NPUQ_INPUT : NPUQ_OUTPUT);
 	if (index < to->index || (to > reader->tensors && to->role < to[-1].role))
 		return npuq_damaged("the rows are out of order, or of more than one operator");
 	to->index = (uint32_t)index;

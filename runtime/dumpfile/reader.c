@@ -21,7 +21,7 @@
 
 int npuq_fail_in_tensor(int error, const struct npuq_dump_tensor *tensor)
 {
-	return npuq_fail(error, "%s %u: %s", npuq_dump_role_name(tensor->role), tensor->index,
+	return npuq_fail(error, "%s %u: %s", npuq_role_name(tensor->role), tensor->index,
 			 npuq_last_error());
 }
 
@@ -32,7 +32,7 @@ int npuq_reader_reserve(struct npuq_reader *reader, size_t count)
 	return reader->tensors ? 0 : npuq_fail_nomem();
 }
 
-struct npuq_dump_tensor *npuq_reader_add(struct npuq_reader *reader, enum npuq_dump_role role)
+struct npuq_dump_tensor *npuq_reader_add(struct npuq_reader *reader, enum npuq_role role)
 {
 	struct npuq_dump_tensor *tensor = &reader->tensors[reader->dump.tensor_count++];
 
@@ -105,7 +105,7 @@ static int place_payloads(struct npuq_reader *reader, struct npuq_bytes *rest)
 		if (each->tensor.size > rest->size)
 			return npuq_damaged("cut short: %s %u needs %" PRIu64
 					    " bytes, but only %zu remain",
-					    npuq_dump_role_name(each->role), each->index,
+					    npuq_role_name(each->role), each->index,
 					    each->tensor.size, rest->size);
 		each->tensor.data = rest->data;
 		rest->data += each->tensor.size;

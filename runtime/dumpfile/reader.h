@@ -35,7 +35,7 @@ int npuq_reader_open(const char *path, const struct npuq_name_fields *name,
 int npuq_reader_reserve(struct npuq_reader *reader, size_t count);
 
 /* Appends a tensor of which nothing is known yet. Roles must come in order. */
-struct npuq_dump_tensor *npuq_reader_add(struct npuq_reader *reader, enum npuq_dump_role role);
+struct npuq_dump_tensor *npuq_reader_add(struct npuq_reader *reader, enum npuq_role role);
 
 /* Each adds the tensors that a header describes. The payloads of version 1 come with them. */
 int npuq_read_protobuf(struct npuq_reader *reader, struct npuq_bytes bytes, bool legacy,

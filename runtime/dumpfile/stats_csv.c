@@ -69,9 +69,8 @@ static void print_description(FILE *to, const struct npuq_dump_tensor *each, siz
 {
 	const struct npuq_tensor *tensor = &each->tensor;
 
-	fprintf(to, "%s,%zu,%" PRIu64 ",DT_%s,%s,",
-		each->role == NPUQ_DUMP_INPUT ? "Input" : "Output", index, tensor->size,
-		npuq_dtype_name(tensor->dtype) ?: "UNDEFINED",
+	fprintf(to, "%s,%zu,%" PRIu64 ",DT_%s,%s,", each->role == NPUQ_INPUT ? "Input" : "Output",
+		index, tensor->size, npuq_dtype_name(tensor->dtype) ?: "UNDEFINED",
 		npuq_format_name(tensor->format) ?: "-");
 	for (size_t i = 0; i < tensor->shape.rank; i++)
 		fprintf(to, "%s%" PRId64, i ? "x" : "", tensor->shape.dims[i]);
@@ -104,7 +103,7 @@ static int print_row(FILE *to, const struct npuq_dump_tensor *each, size_t index
 		npuq_csv_text(to, file);
 	}
 	putc('\n', to);
-	return ret ? npuq_fail(ret, "%s %zu: %s", npuq_dump_role_name(each->role), index,
+	return ret ? npuq_fail(ret, "%s %zu: %s", npuq_role_name(each->role), index,
 			       npuq_last_error()) :
 		     0;
 }
@@ -115,7 +114,7 @@ int npuq_dump_print_stats(FILE *to, const struct npuq_dump *dump, enum npuq_stat
 	locale_t callers = npuq_use_c_locale();
 	int ret = 0;
 
-	for (enum npuq_dump_role role = NPUQ_DUMP_INPUT; role <= NPUQ_DUMP_OUTPUT; role++) {
+	for (enum npuq_role role = NPUQ_INPUT; role <= NPUQ_OUTPUT; role++) {
 		for (size_t i = 0, index = 0; i < dump->tensor_count; i++) {
 			if (dump->tensors[i].role != role)
 				continue;

@@ -97,13 +97,15 @@ int npuq_dump_commit(struct npuq_file *file, const char *folder, enum npuq_dump_
 
 static int write_payloads(struct npuq_file *file, const struct npuq_dump *dump)
 {
+	static const enum npuq_role order[] = { NPUQ_INPUT, NPUQ_OUTPUT, NPUQ_L1_BUFFER,
+						NPUQ_WORKSPACE };
 	int ret = 0;
 
-	for (enum npuq_dump_role role = NPUQ_DUMP_INPUT; role <= NPUQ_DUMP_WORKSPACE; role++) {
+	for (const enum npuq_role *role = order; role < order + ARRAY_SIZE(order); role++) {
 		for (size_t i = 0; !ret && i < dump->tensor_count; i++) {
 			const struct npuq_dump_tensor *each = &dump->tensors[i];
 
-			if (each->role != role || each->mark == NPUQ_DUMP_MISSING)
+			if (each->role != *role || each->mark == NPUQ_DUMP_MISSING)
 				continue;
 			if (each->tensor.size && !each->tensor.data)
 				return npuq_fail(

@@ -60,7 +60,7 @@ static struct npuq_ioc_tensor *add_operand(struct firing *firing,
 
 static int add_tensor(struct firing *firing, const struct npuq_trigger_tensor *given)
 {
-	struct npuq_record_dims device, original;
+	struct npuq_record_desc device, original;
 	struct npuq_shm_operand operand;
 	struct npuq_ioc_tensor *tensor;
 	struct npuq_shm_mbuf *mbuf;
@@ -69,8 +69,8 @@ static int add_tensor(struct firing *firing, const struct npuq_trigger_tensor *g
 
 	if (firing->request.tensor_count == NPUQ_MAX_TENSORS)
 		return npuq_fail(-E2BIG, "a record has at most %d tensors", NPUQ_MAX_TENSORS);
-	ret = npuq_dims_from_desc(given->original, &original, &size)   ?:
-		      npuq_dims_from_desc(given->desc, &device, &size) ?:
+	ret = npuq_desc_for_record(given->original, &original, &size)	?:
+		      npuq_desc_for_record(given->desc, &device, &size) ?:
 		      npuq_operand_place(firing->group, &given->operand, &operand, &mbuf);
 	if (ret)
 		return ret;

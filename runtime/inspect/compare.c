@@ -77,8 +77,7 @@ static bool add_dump(struct loaded_run *loaded, struct npuq_dump *dump,
 		return false;
 	}
 	loaded->dumps[loaded->dump_count++] = dump;
-	for (size_t i = 0; i < dump->tensor_count && dump->tensors[i].role <= NPUQ_DUMP_OUTPUT;
-	     i++) {
+	for (size_t i = 0; i < dump->tensor_count && dump->tensors[i].role <= NPUQ_OUTPUT; i++) {
 		if (!npuq_make_room(&loaded->tensors, &loaded->room, loaded->count))
 			return false;
 		loaded->tensors[loaded->count++] =
@@ -111,7 +110,7 @@ static void unload(struct loaded_run *loaded)
 	free(loaded->tensors);
 }
 
-static const struct loaded_tensor *find(const struct loaded_run *loaded, enum npuq_dump_role role,
+static const struct loaded_tensor *find(const struct loaded_run *loaded, enum npuq_role role,
 					uint32_t index)
 {
 	const struct npuq_dump_tensor wanted = { .role = role, .index = index };
@@ -208,7 +207,7 @@ static bool outputs_correspond(const struct loaded_run runs[2])
 		const struct npuq_dump_tensor *each = runs[0].tensors[i].tensor;
 		const struct loaded_tensor *other = find(&runs[1], each->role, each->index);
 
-		if (each->role == NPUQ_DUMP_OUTPUT && other &&
+		if (each->role == NPUQ_OUTPUT && other &&
 		    !npuq_same_origin(each, other->tensor, runs[0].dumps[0]->op_name))
 			return false;
 	}
@@ -249,7 +248,7 @@ static void compare_linked_outputs(struct sheet *sheet, struct loaded_run runs[2
 		const struct loaded_tensor *output = &runs[0].tensors[i];
 		const struct npuq_link *link = runs[0].run->links;
 
-		if (output->tensor->role != NPUQ_DUMP_OUTPUT)
+		if (output->tensor->role != NPUQ_OUTPUT)
 			continue;
 		while (link && link->output != output->tensor->index)
 			link = link->next;
@@ -258,7 +257,7 @@ static void compare_linked_outputs(struct sheet *sheet, struct loaded_run runs[2
 			compare_tensors(sheet, runs, output, NULL);
 		else if (load(sheet->job, NPUQ_REFERENCE, link->reference, &runs[1]))
 			compare_tensors(sheet, runs, output,
-					find(&runs[1], NPUQ_DUMP_OUTPUT, link->reference_output));
+					find(&runs[1], NPUQ_OUTPUT, link->reference_output));
 		else
 			add_unreadable(sheet, runs[0].run, link->reference);
 		unload(&runs[1]);

@@ -82,7 +82,7 @@ static void warn(const struct target *target, const struct npuq_dump_tensor *eac
 		 const char *why)
 {
 	npuq_log(NPUQ_LOG_WARNING, "%s: %s %u %s%s", target->source->entry.path,
-		 npuq_dump_role_name(each->role), each->index, what, why);
+		 npuq_role_name(each->role), each->index, what, why);
 }
 
 /* A file that may replace another changes its folder twice, and threads queue for the folder. */
@@ -137,7 +137,7 @@ static int export_tensor(struct target *target, const struct npuq_dump *dump,
 	char name[32];
 	int ret;
 
-	snprintf(name, sizeof(name), "%s.%u", npuq_dump_role_name(each->role), each->index);
+	snprintf(name, sizeof(name), "%s.%u", npuq_role_name(each->role), each->index);
 	if (each->of_model)
 		warn(target, each, "is the whole model's", ", not the operator's");
 	if (each->mark != NPUQ_DUMP_INTACT)
@@ -147,7 +147,7 @@ static int export_tensor(struct target *target, const struct npuq_dump *dump,
 		return npuq_fail_nomem();
 	if (missing)
 		return 0;
-	if (each->role > NPUQ_DUMP_OUTPUT)
+	if (each->role > NPUQ_OUTPUT)
 		ret = save_bytes(target, name, ".bin", each->tensor.data, each->tensor.size);
 	else if (!strcmp(dump->op_type, NPUQ_OVERFLOW_OP_TYPE))
 		ret = save_overflow(target, name, &each->tensor);

@@ -67,7 +67,7 @@ static enum npuq_verdict verdict_on_inputs(const struct npuq_compare_row *rows, 
 	bool any = false;
 
 	for (size_t i = 0; i < count; i++) {
-		if (!rows[i].has_tensor || rows[i].role != NPUQ_DUMP_INPUT)
+		if (!rows[i].has_tensor || rows[i].role != NPUQ_INPUT)
 			continue;
 		if (rows[i].verdict == NPUQ_DIVERGES)
 			return NPUQ_DIVERGES;
@@ -108,10 +108,10 @@ static int weigh_operator(struct npuq_comparison *comparison, struct findings *f
 	for (const struct npuq_compare_row *row = rows; row < rows + count; row++) {
 		if (row->verdict > NPUQ_DIVERGES)
 			continue;
-		if (data_op || (*first == entry && row->role == NPUQ_DUMP_INPUT)) {
+		if (data_op || (*first == entry && row->role == NPUQ_INPUT)) {
 			if (!findings->input || row->verdict > findings->input->verdict)
 				findings->input = row;
-		} else if (row->role == NPUQ_DUMP_OUTPUT) {
+		} else if (row->role == NPUQ_OUTPUT) {
 			weigh_output(comparison, findings, row, inputs);
 		}
 		if (row->verdict == NPUQ_DIVERGES && !findings->first_divergence)
@@ -128,7 +128,7 @@ static void print_finding(FILE *to, const char *opening, const struct npuq_compa
 
 	snprintf(line, sizeof(line), "%s: %s%s%.2000s, %s %u%s%s%s%s%s%s%s.", opening,
 		 entry->op_type, *entry->op_type ? " " : "", row->op_name,
-		 npuq_dump_role_name(row->role), row->index, *place ? " (" : "", place,
+		 npuq_role_name(row->role), row->index, *place ? " (" : "", place,
 		 *place ? ")" : "", *row->breach ? ": " : "", row->breach, *row->note ? "; " : "",
 		 row->note);
 	fprintf(to, "%s\n", npuq_printable(shown, sizeof(shown), line, strlen(line)));
@@ -180,7 +180,7 @@ static void print_summary(FILE *to, const struct npuq_comparison *comparison,
 			comparison->inputs == NPUQ_AGREES ? "agree, but are not identical" :
 							    "are identical");
 
-	if (first && first != findings->input && first->role == NPUQ_DUMP_INPUT)
+	if (first && first != findings->input && first->role == NPUQ_INPUT)
 		print_finding(to,
 			      "A weight, another input of the model, or the output of an operator "
 			      "that was not dumped differs",

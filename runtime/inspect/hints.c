@@ -10,10 +10,10 @@
 #define MAX_FILLER 64
 #define INPUT_TYPE_TILING 7
 
-static int copy_dims(struct npuq_arena *arena, struct npuq_dims *to, struct npuq_ints from)
+static int copy_dims(struct npuq_arena *arena, struct npuq_shape *to, struct npuq_shape from)
 {
-	to->dims = npuq_arena_copy(arena, from.items, from.count * sizeof(int64_t));
-	to->rank = from.count;
+	to->dims = npuq_arena_copy(arena, from.dims, from.rank * sizeof(int64_t));
+	to->rank = from.rank;
 	return to->dims ? 0 : npuq_fail_nomem();
 }
 
@@ -48,7 +48,7 @@ int npuq_dump_tensor_describe(struct npuq_arena *arena, struct npuq_dump_tensor 
 
 static bool is_untyped_tensor(const struct npuq_dump_tensor *each)
 {
-	return each->tensor.dtype == NPUQ_DT_UNDEFINED && each->role <= NPUQ_DUMP_OUTPUT &&
+	return each->tensor.dtype == NPUQ_DT_UNDEFINED && each->role <= NPUQ_OUTPUT &&
 	       each->input_type != INPUT_TYPE_TILING;
 }
 
@@ -57,10 +57,10 @@ static bool fills(uint64_t needed, uint64_t size)
 	return needed <= size && size - needed <= MAX_FILLER;
 }
 
-static bool same_dims(struct npuq_dims shape, struct npuq_ints other)
+static bool same_dims(struct npuq_shape shape, struct npuq_shape other)
 {
-	return shape.rank == other.count &&
-	       (!shape.rank || !memcmp(shape.dims, other.items, shape.rank * sizeof(int64_t)));
+	return shape.rank == other.rank &&
+	       (!shape.rank || !memcmp(shape.dims, other.dims, shape.rank * sizeof(int64_t)));
 }
 
 /* A .dbg of another build of the model must not pass its shapes off on these bytes. */
@@ -108,17 +108,17 @@ static int apply_dbg(struct npuq_reader *reader, const char *path,
 		return ret;
 	for (size_t i = 0; i < reader->dump.tensor_count && !ret; i++) {
 		struct npuq_dump_tensor *each = &reader->tensors[i];
-		bool input = each->role == NPUQ_DUMP_INPUT;
+		bool input = each->role == NPUQ_INPUT;
 		const struct npuq_dbg_tensor *known = input ? op->inputs : op->outputs;
 
-		if (name->npy || each->role > NPUQ_DUMP_OUTPUT ||
+		if (name->npy || each->role > NPUQ_OUTPUT ||
 		    each->index >= (input ? op->input_count : op->output_count))
 			continue;
 		if (npuq_is_same_tensor(&each->tensor, &known[each->index]))
 			ret = npuq_dump_tensor_describe(&reader->arena, each, &known[each->index]);
 		else
 			npuq_log(NPUQ_LOG_WARNING, "%s: %s %u is not as the .dbg file describes it",
-				 path, npuq_dump_role_name(each->role), each->index);
+				 path, npuq_role_name(each->role), each->index);
 	}
 	npuq_dbg_op_free(op);
 	return ret;
@@ -142,7 +142,7 @@ static void apply_hint(struct npuq_tensor *tensor, const struct npuq_dump_hint *
 }
 
 /* A shape meant for all tensors also serves those that it brings out of a device's layout. */
-static bool try_as_original(struct npuq_tensor *tensor, struct npuq_dims shape)
+static bool try_as_original(struct npuq_tensor *tensor, struct npuq_shape shape)
 {
 	struct npuq_tensor tried = *tensor;
 	struct npuq_view view;
@@ -215,7 +215,7 @@ static int apply_hints(struct npuq_reader *reader, struct npuq_dump_tensor *each
 	    npuq_dtype_bits(hinted.dtype)) {
 		int64_t length = (int64_t)(hinted.size * 8 / npuq_dtype_bits(hinted.dtype));
 
-		ret = copy_dims(&reader->arena, &hinted.shape, (struct npuq_ints){ &length, 1 });
+		ret = copy_dims(&reader->arena, &hinted.shape, (struct npuq_shape){ &length, 1 });
 	}
 	each->tensor = hinted;
 	return ret;
@@ -230,7 +230,7 @@ static void lend_original_format(struct npuq_reader *reader)
 	struct npuq_dump_tensor *first = reader->tensors, *end = first + reader->dump.tensor_count;
 	const struct npuq_dump_tensor *output = first;
 
-	while (output < end && output->role == NPUQ_DUMP_INPUT)
+	while (output < end && output->role == NPUQ_INPUT)
 		output++;
 	for (struct npuq_dump_tensor *input = first; output < end && input < output; input++)
 		if (input->tensor.original_format == NPUQ_FORMAT_RESERVED &&

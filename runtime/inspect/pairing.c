@@ -213,7 +213,7 @@ static int list_outputs(struct npuq_pairing *pairing, const struct npuq_dump *du
 			*each->original_name ? each->original_name : item.file->entry.op_name;
 		char *name;
 
-		if (each->role != NPUQ_DUMP_OUTPUT)
+		if (each->role != NPUQ_OUTPUT)
 			continue;
 		name = npuq_arena_text(&pairing->arena, given, strlen(given));
 		if (!name)

@@ -74,7 +74,7 @@ static json_t *row_json(const struct npuq_compare_row *row)
 			 "device", place_json(entry->device), "model", text_json(entry->model),
 			 "step", place_json(entry->step), "tensor",
 			 row->has_tensor ?
-				 json_sprintf("%s.%u", npuq_dump_role_name(row->role), row->index) :
+				 json_sprintf("%s.%u", npuq_role_name(row->role), row->index) :
 				 json_null(),
 			 "shape", row->shape, "verdict", npuq_verdict_name(row->verdict), "breach",
 			 text_json(row->breach), "note", text_json(row->note), "tested",

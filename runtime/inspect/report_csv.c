@@ -143,7 +143,7 @@ static void print_row(FILE *to, const struct npuq_compare_row *row, struct layou
 	print_side(to, &row->reference, layout.reference_addresses);
 	if (row->has_tensor)
 		snprintf(text, sizeof(text), "%.4000s:%s:%u", entry->op_name,
-			 npuq_dump_role_name(row->role), row->index);
+			 npuq_role_name(row->role), row->index);
 	print_text(to, row->has_tensor ? text : "NaN");
 	print_text(to, *row->shape ? row->shape : "NaN");
 	print_metrics(to, row, order);

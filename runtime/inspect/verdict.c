@@ -28,7 +28,7 @@ static void add_note(struct npuq_row_text *text, const char *first, const char *
 static void print_shape(struct npuq_row_text *text, const struct npuq_view *view)
 {
 	const int64_t flat = (int64_t)view->elements;
-	struct npuq_dims shape = view->shape.rank ? view->shape : (struct npuq_dims){ &flat, 1 };
+	struct npuq_shape shape = view->shape.rank ? view->shape : (struct npuq_shape){ &flat, 1 };
 	size_t length = 0, room = sizeof(text->shape) - sizeof(",9223372036854775807]");
 
 	for (size_t i = 0; i < shape.rank && length < room; i++)

@@ -99,10 +99,10 @@ static void put_text(struct writer *writer, uint32_t type, struct npuq_text text
 
 static void put_shapes(struct writer *writer, const struct npuq_dbg_tensor *tensor)
 {
-	const struct npuq_ints *shape = &tensor->shape, *original = &tensor->original.shape;
+	const struct npuq_shape *shape = &tensor->shape, *original = &tensor->original.shape;
 
-	put_record(writer, DBG_SHAPE, shape->items, shape->count * sizeof(int64_t));
-	put_record(writer, DBG_ORIGINAL_SHAPE, original->items, original->count * sizeof(int64_t));
+	put_record(writer, DBG_SHAPE, shape->dims, shape->rank * sizeof(int64_t));
+	put_record(writer, DBG_ORIGINAL_SHAPE, original->dims, original->rank * sizeof(int64_t));
 }
 
 static void put_input(struct writer *writer, const struct npuq_dbg_tensor *tensor)

@@ -232,13 +232,13 @@ __flatten int npuq_dbg_decode_outline(const uint8_t *file, struct dbg_span *tabl
 	return 0;
 }
 
-static int shape_in(const uint8_t *file, struct dbg_span span, struct npuq_ints *shape)
+static int shape_in(const uint8_t *file, struct dbg_span span, struct npuq_shape *shape)
 {
 	if (unlikely(size_of(span) % sizeof(int64_t)))
 		return damaged(span.start - sizeof(uint32_t),
 			       "a shape of %zu bytes, which is not a multiple of 8", size_of(span));
-	shape->items = (const npuq_packed_int *)(file + span.start);
-	shape->count = size_of(span) / sizeof(int64_t);
+	shape->dims = (const npuq_packed_int *)(file + span.start);
+	shape->rank = size_of(span) / sizeof(int64_t);
 	return 0;
 }
 

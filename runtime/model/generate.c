@@ -47,40 +47,40 @@ static int64_t item_or_zero(struct npuq_ints list, size_t i)
 	return i < list.count ? list.items[i] : 0;
 }
 
-static bool is_unknown(struct npuq_ints shape)
+static bool is_unknown(struct npuq_shape shape)
 {
-	for (size_t i = 0; i < shape.count; i++)
-		if (shape.items[i] < 0)
+	for (size_t i = 0; i < shape.rank; i++)
+		if (shape.dims[i] < 0)
 			return true;
 	return false;
 }
 
 static int largest_shape(struct generator *generator, const struct npuq_graph_port *port,
-			 struct npuq_ints *out)
+			 struct npuq_shape *out)
 {
-	struct npuq_ints limits = port->max_shape.items ? port->max_shape : port->upper_bounds;
+	struct npuq_shape limits = port->max_shape.dims ? port->max_shape : port->upper_bounds;
 	int64_t *dims;
 
-	if (limits.count != port->shape.count)
+	if (limits.rank != port->shape.rank)
 		return npuq_fail(-EINVAL, "its shape has %zu dimensions, but its limits have %zu",
-				 port->shape.count, limits.count);
+				 port->shape.rank, limits.rank);
 	*out = limits;
-	if (port->max_shape.items)
+	if (port->max_shape.dims)
 		return 0;
 	generator->bounded_shape.size = 0;
-	dims = npuq_growbuf_append(&generator->bounded_shape, limits.count * sizeof(*dims));
+	dims = npuq_growbuf_append(&generator->bounded_shape, limits.rank * sizeof(*dims));
 	if (!dims)
 		return -ENOMEM;
-	for (size_t i = 0; i < limits.count; i++)
-		dims[i] = port->shape.items[i] < 0 ? limits.items[i] : port->shape.items[i];
-	out->items = dims;
+	for (size_t i = 0; i < limits.rank; i++)
+		dims[i] = port->shape.dims[i] < 0 ? limits.dims[i] : port->shape.dims[i];
+	out->dims = dims;
 	return 0;
 }
 
 static int size_of_port(struct generator *generator, const struct npuq_graph_port *port,
 			uint64_t *out)
 {
-	struct npuq_ints shape = port->shape;
+	struct npuq_shape shape = port->shape;
 	int ret = 0;
 
 	if (port->no_tiling && is_unknown(shape))

@@ -81,14 +81,14 @@ static bool given(const struct form_object *object, const char *key)
 #define TENSOR_FIELDS							\
 	PLAIN(dtype, NAMED, .names = &dtypes, .required = true),	\
 	PLAIN(format, NAMED, .names = &formats),			\
-	PLAIN(shape, INTS, .required = true)
+	PLAIN(shape, SHAPE, .required = true)
 
 #define PLACE_FIELDS							\
 	PLAIN(size, U64),						\
 	PLAIN(address_type, NAMED, .names = &address_types),		\
 	PLAIN(address, U64),						\
 	PLAIN(offset, U64),						\
-	FIELD("original_shape", INTS, original.shape)
+	FIELD("original_shape", SHAPE, original.shape)
 
 #define ORIGINAL_FIELDS							\
 	FIELD("original_dtype", NAMED, original.dtype, .names = &dtypes), \
@@ -106,7 +106,7 @@ static bool given(const struct form_object *object, const char *key)
 /* clang-format on */
 
 static void complete_original(const struct form_object *object, enum npuq_dtype dtype,
-			      enum npuq_format format, struct npuq_ints shape,
+			      enum npuq_format format, struct npuq_shape shape,
 			      struct npuq_original *original)
 {
 	if (!given(object, "original_index"))
@@ -217,11 +217,11 @@ static int complete_port(const struct form_object *object)
 /* clang-format off */
 #define PORT_FIELDS							\
 	TENSOR_FIELDS,							\
-	FIELD("original_shape", INTS, original.shape),			\
+	FIELD("original_shape", SHAPE, original.shape),			\
 	PLAIN(planned_size, U64),					\
 	PLAIN(no_tiling, BOOL),						\
-	PLAIN(max_shape, INTS),						\
-	PLAIN(upper_bounds, INTS)
+	PLAIN(max_shape, SHAPE),						\
+	PLAIN(upper_bounds, SHAPE)
 /* clang-format on */
 
 #define OWNER struct npuq_graph_port

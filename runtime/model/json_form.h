@@ -14,6 +14,7 @@ enum form_type {
 	FORM_I32,
 	FORM_U64,
 	FORM_INTS,
+	FORM_SHAPE,
 	/* A uint32_t that goes by a name where it has one. */
 	FORM_NAMED,
 	FORM_SOURCE,

@@ -41,12 +41,12 @@ static json_t *u64_json(uint64_t number)
 	return number > LARGEST_EXACT ? json_sprintf("%#" PRIx64, number) : json_integer(number);
 }
 
-static json_t *ints_json(struct npuq_ints ints)
+static json_t *numbers_json(const npuq_packed_int *numbers, size_t count)
 {
 	json_t *json = json_array();
 
-	for (size_t i = 0; i < ints.count; i++) {
-		int64_t number = ints.items[i];
+	for (size_t i = 0; i < count; i++) {
+		int64_t number = numbers[i];
 		bool exact = number >= -LARGEST_EXACT && number <= LARGEST_EXACT;
 
 		json = append(json,
@@ -76,7 +76,11 @@ static json_t *value_json(const struct form_field *field, const void *value)
 	case FORM_U64:
 		return u64_json(*(const uint64_t *)value);
 	case FORM_INTS:
-		return ints_json(*(const struct npuq_ints *)value);
+		return numbers_json(((const struct npuq_ints *)value)->items,
+				    ((const struct npuq_ints *)value)->count);
+	case FORM_SHAPE:
+		return numbers_json(((const struct npuq_shape *)value)->dims,
+				    ((const struct npuq_shape *)value)->rank);
 	case FORM_NAMED:
 		return named_json(field->names, *(const uint32_t *)value);
 	default:

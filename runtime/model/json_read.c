@@ -136,6 +136,15 @@ static int read_ints(struct npuq_arena *arena, const json_t *json, struct npuq_i
 	return ret;
 }
 
+static int read_shape(struct npuq_arena *arena, const json_t *json, struct npuq_shape *out)
+{
+	struct npuq_ints dims = {};
+	int ret = read_ints(arena, json, &dims);
+
+	*out = (struct npuq_shape){ dims.items, dims.count };
+	return ret;
+}
+
 static int read_named(const struct form_names *names, const json_t *json, uint32_t *out)
 {
 	const char *typed = word_of(json);
@@ -183,6 +192,8 @@ static int read_value(struct npuq_arena *arena, const struct form_field *field, 
 		return read_number(json, 0, UINT64_MAX, out, sizeof(uint64_t));
 	case FORM_INTS:
 		return read_ints(arena, json, out);
+	case FORM_SHAPE:
+		return read_shape(arena, json, out);
 	case FORM_NAMED:
 		return read_named(field->names, json, out);
 	case FORM_SOURCE:

@@ -9,11 +9,11 @@
 
 static int describe(const struct npuq_tensor_desc *desc, struct npuq_dbg_tensor *tensor)
 {
-	const struct npuq_ints shape = { desc->shape.dims, desc->shape.rank };
+	const struct npuq_shape shape = { desc->shape.dims, desc->shape.rank };
 	enum npuq_format format = NPUQ_FORMAT_PRIMARY(desc->format);
 
-	if (shape.count > NPUQ_MAX_RANK)
-		return npuq_fail(-EINVAL, "rank %zu is above %d", shape.count, NPUQ_MAX_RANK);
+	if (shape.rank > NPUQ_MAX_RANK)
+		return npuq_fail(-EINVAL, "rank %zu is above %d", shape.rank, NPUQ_MAX_RANK);
 	*tensor = (struct npuq_dbg_tensor){
 		.dtype = desc->dtype,
 		.format = format,

@@ -73,6 +73,11 @@ static enum npuq_format format_named(struct npuq_text text)
 	return NPUQ_FORMAT_RESERVED;
 }
 
+static struct npuq_shape as_shape(struct npuq_ints dims)
+{
+	return (struct npuq_shape){ dims.items, dims.count };
+}
+
 static struct npuq_original original_of(const struct om_values *values)
 {
 	struct npuq_original original = {
@@ -80,7 +85,7 @@ static struct npuq_original original_of(const struct om_values *values)
 		.output_index = om_number_or(values->of[OM_ORIGIN_OUTPUT_INDEX], -1),
 		.dtype = dtype_named(om_text_of(values->of[OM_ORIGIN_DATA_TYPE])),
 		.format = NPUQ_FORMAT_ND,
-		.shape = om_ints_of(values->of[OM_ORIGIN_SHAPE]),
+		.shape = as_shape(om_ints_of(values->of[OM_ORIGIN_SHAPE])),
 	};
 
 	if (values->of[OM_ORIGIN_FORMAT_NUMBER])
@@ -91,7 +96,8 @@ static struct npuq_original original_of(const struct om_values *values)
 }
 
 /* Each row is a low and a high end. Any other row bounds nothing. */
-static int read_bounds(struct npuq_arena *arena, const Npuq__Om__Rows *range, struct npuq_ints *out)
+static int read_bounds(struct npuq_arena *arena, const Npuq__Om__Rows *range,
+		       struct npuq_shape *out)
 {
 	int64_t *bounds = arena_new(arena, int64_t, range->n_rows);
 
@@ -99,7 +105,7 @@ static int read_bounds(struct npuq_arena *arena, const Npuq__Om__Rows *range, st
 		return -ENOMEM;
 	for (size_t i = 0; i < range->n_rows; i++)
 		bounds[i] = range->rows[i]->n_items == 2 ? range->rows[i]->items[1] : -1;
-	*out = om_ints(bounds, range->n_rows);
+	*out = (struct npuq_shape){ bounds, range->n_rows };
 	return 0;
 }
 
@@ -121,14 +127,14 @@ int npuq_om_read_port(const struct om_dictionary *dictionary, const Npuq__Om__Te
 		.has_original = true,
 		.original = original_of(&values),
 		.no_tiling = om_flag_of(of[OM_NO_TILING]),
-		.max_shape = om_ints_of(of[OM_MAX_SHAPE]),
+		.max_shape = as_shape(om_ints_of(of[OM_MAX_SHAPE])),
 		.has_size = of[OM_INPUT_ORIGIN_SIZE],
 		.size = om_number_or(of[OM_INPUT_ORIGIN_SIZE], 0),
 		.no_storage = om_flag_of(of[OM_NULL_OUTPUT]) ||
 			      om_number_or(of[OM_SIZE_CALC_TYPE], 0) == SIZE_CALC_ALWAYS_EMPTY,
 	};
 	if (tensor->shape)
-		port->shape = om_ints(tensor->shape->items, tensor->shape->n_items);
+		port->shape = as_shape(om_ints(tensor->shape->items, tensor->shape->n_items));
 	if (!of[OM_SHAPE_RANGE])
 		return 0;
 	return read_bounds(dictionary->arena, of[OM_SHAPE_RANGE]->rows, &port->upper_bounds);

@@ -23,15 +23,15 @@ static bool has_known_size(unsigned int primary_format)
 }
 
 /* Unlike npuq_tensor_size(), this stops at the first 0, sizes strings, and judges the format. */
-int npuq_dbg_tensor_size(enum npuq_dtype dtype, enum npuq_format format, struct npuq_ints shape,
+int npuq_dbg_tensor_size(enum npuq_dtype dtype, enum npuq_format format, struct npuq_shape shape,
 			 uint64_t *out)
 {
 	bool string = dtype == NPUQ_DT_STRING || dtype == NPUQ_DT_STRING_REF;
 	int64_t bits = string ? STRING_HEAD_BITS : npuq_dtype_bits(dtype), elements = 1, size;
 	bool overflow = false;
 
-	for (size_t i = 0; i < shape.count; i++) {
-		int64_t dim = shape.items[i];
+	for (size_t i = 0; i < shape.rank; i++) {
+		int64_t dim = shape.dims[i];
 
 		if (!dim) {
 			*out = 0;

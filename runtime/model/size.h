@@ -5,7 +5,7 @@
 
 #include <npuq/model.h>
 
-int npuq_dbg_tensor_size(enum npuq_dtype dtype, enum npuq_format format, struct npuq_ints shape,
+int npuq_dbg_tensor_size(enum npuq_dtype dtype, enum npuq_format format, struct npuq_shape shape,
 			 uint64_t *out);
 
 /* The memory of an operator that no compiler planned: just the sizes of its tensors and areas. */

@@ -76,7 +76,7 @@ int npuq_flow_set(struct npuq_mbuf *mbuf, const struct npuq_flow *flow)
 int npuq_flow_copy(struct npuq_mbuf *to, struct npuq_mbuf *from)
 {
 	struct npuq_found source, target;
-	struct npuq_record_dims own;
+	struct npuq_record_desc own;
 	struct npuq_head *head;
 	int ret;
 
@@ -89,9 +89,9 @@ int npuq_flow_copy(struct npuq_mbuf *to, struct npuq_mbuf *from)
 		return 0;
 	}
 	head = npuq_shm_head(target.shm, target.mbuf);
-	npuq_head_get_dims(head, &own);
+	npuq_head_get_desc(head, &own);
 	*head = *npuq_shm_head(source.shm, source.mbuf);
-	npuq_head_set_dims(head, &own);
+	npuq_head_set_desc(head, &own);
 	return 0;
 }
 
@@ -158,13 +158,13 @@ bool npuq_flow_has_custom_id(struct npuq_mbuf *mbuf)
 
 int npuq_flow_get_tensor(struct npuq_mbuf *mbuf, struct npuq_tensor_desc *desc)
 {
-	struct npuq_record_dims dims;
+	struct npuq_record_desc dims;
 	const struct npuq_head *head;
 	int ret = read_head(mbuf, &head);
 
 	if (ret)
 		return ret;
-	npuq_head_get_dims(head, &dims);
+	npuq_head_get_desc(head, &dims);
 	if (!dims.known)
 		return npuq_fail_fast(-ENODATA, "the mbuf has no tensor description");
 	*desc = (struct npuq_tensor_desc){ dims.dtype, dims.format, { dims.rank } };
@@ -172,10 +172,10 @@ int npuq_flow_get_tensor(struct npuq_mbuf *mbuf, struct npuq_tensor_desc *desc)
 	return 0;
 }
 
-int npuq_dims_from_desc(const struct npuq_tensor_desc *desc, struct npuq_record_dims *dims,
-			uint64_t *size)
+int npuq_desc_for_record(const struct npuq_tensor_desc *desc, struct npuq_record_desc *dims,
+			 uint64_t *size)
 {
-	*dims = (struct npuq_record_dims){};
+	*dims = (struct npuq_record_desc){};
 	*size = 0;
 	if (!desc)
 		return 0;
@@ -183,7 +183,7 @@ int npuq_dims_from_desc(const struct npuq_tensor_desc *desc, struct npuq_record_
 		return npuq_fail(-EINVAL,
 				 "a tensor needs a known type, not %u, and a rank up to %d, not %u",
 				 desc->dtype, NPUQ_MAX_RANK, desc->shape.rank);
-	*dims = (struct npuq_record_dims){ true, desc->dtype, desc->format, desc->shape.rank };
+	*dims = (struct npuq_record_desc){ true, desc->dtype, desc->format, desc->shape.rank };
 	memcpy(dims->dims, desc->shape.dims, desc->shape.rank * sizeof(*dims->dims));
 	if (!npuq_dtype_bits(desc->dtype))
 		return 0;
@@ -192,19 +192,19 @@ int npuq_dims_from_desc(const struct npuq_tensor_desc *desc, struct npuq_record_
 
 int npuq_flow_set_tensor(struct npuq_mbuf *mbuf, const struct npuq_tensor_desc *desc)
 {
-	struct npuq_record_dims dims;
+	struct npuq_record_desc dims;
 	struct npuq_found found;
 	uint64_t size;
 	int ret;
 
 	ret = npuq_mbuf_find(NULL, mbuf, NPUQ_BORROW, &found) ?:
-		      npuq_dims_from_desc(desc, &dims, &size);
+		      npuq_desc_for_record(desc, &dims, &size);
 	if (ret)
 		return ret;
 	if (size > found.mbuf->size)
 		return npuq_fail(-EMSGSIZE,
 				 "the tensor needs %" PRIu64 " bytes, but the mbuf has %llu", size,
 				 found.mbuf->size);
-	npuq_head_set_dims(npuq_shm_head(found.shm, found.mbuf), &dims);
+	npuq_head_set_desc(npuq_shm_head(found.shm, found.mbuf), &dims);
 	return 0;
 }

@@ -6,7 +6,7 @@
 #include <npuq/flow.h>
 
 /* A null @desc gives unknown @dims. @size receives the bytes that it needs, if its type has a width. */
-int npuq_dims_from_desc(const struct npuq_tensor_desc *desc, struct npuq_record_dims *dims,
-			uint64_t *size);
+int npuq_desc_for_record(const struct npuq_tensor_desc *desc, struct npuq_record_desc *dims,
+			 uint64_t *size);
 
 #endif

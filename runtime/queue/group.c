@@ -80,7 +80,7 @@ static int choose_name(const char *given, char name[NPUQ_GROUP_NAME_SIZE])
 }
 
 static int make_request(const char *name, const struct npuq_group_opts *given,
-			struct npuq_ioc_group_open *request, struct npuq_shm_shape *shape)
+			struct npuq_ioc_group_open *request, struct npuq_shm_geometry *geometry)
 {
 	struct npuq_group_opts opts;
 	int ret = npuq_copy_opts(&opts, sizeof(opts), given);
@@ -92,7 +92,7 @@ static int make_request(const char *name, const struct npuq_group_opts *given,
 		.max_mbufs = opts.max_mbufs,
 	};
 	ret = ret ?: choose_name(name, request->name);
-	if (ret || !npuq_shm_check_request(request, sysconf(_SC_PAGESIZE), shape))
+	if (ret || !npuq_shm_check_request(request, sysconf(_SC_PAGESIZE), geometry))
 		return ret;
 	return npuq_fail(
 		-EINVAL,
@@ -102,7 +102,7 @@ static int make_request(const char *name, const struct npuq_group_opts *given,
 
 /* With the registry locked. */
 static int join(struct npuq_group *group, struct npuq_ioc_group_open *request,
-		const struct npuq_shm_shape *shape)
+		const struct npuq_shm_geometry *geometry)
 {
 	struct npuq_membership *membership = &group->membership;
 	size_t index = 0;
@@ -114,7 +114,7 @@ static int join(struct npuq_group *group, struct npuq_ioc_group_open *request,
 	ret = npuq_watches_init(&group->watches);
 	if (ret)
 		return ret;
-	ret = membership->backend->join(membership, request, shape);
+	ret = membership->backend->join(membership, request, geometry);
 	if (ret) {
 		npuq_watches_fini(&group->watches);
 		return ret;
@@ -131,11 +131,11 @@ int npuq_group_open(const char *name, const struct npuq_group_opts *opts, struct
 {
 	const struct npuq_backend *backend;
 	struct npuq_ioc_group_open request;
-	struct npuq_shm_shape shape;
+	struct npuq_shm_geometry geometry;
 	struct npuq_group *group;
 	int ret;
 
-	ret = make_request(name, opts, &request, &shape) ?: npuq_backend_choose(&backend);
+	ret = make_request(name, opts, &request, &geometry) ?: npuq_backend_choose(&backend);
 	if (ret)
 		return ret;
 	group = calloc(1, sizeof(*group));
@@ -149,7 +149,7 @@ int npuq_group_open(const char *name, const struct npuq_group_opts *opts, struct
 	group->queue_handles = calloc(NPUQ_MAX_QUEUES, sizeof(*group->queue_handles));
 
 	enter_registry();
-	ret = group->queue_handles ? join(group, &request, &shape) : npuq_fail_nomem();
+	ret = group->queue_handles ? join(group, &request, &geometry) : npuq_fail_nomem();
 	unlock_registry();
 	if (ret) {
 		npuq_group_put(group);

@@ -41,15 +41,15 @@ int npuq_mbuf_look_up(struct npuq_group *group, struct npuq_mbuf *handle, enum n
 
 static int alloc_failed(struct npuq_group *group, int error, size_t size, size_t align)
 {
-	const struct npuq_shm_shape *shape = &npuq_shm_of(group)->shape;
+	const struct npuq_shm_geometry *geometry = &npuq_shm_of(group)->geometry;
 
 	switch (error) {
 	case -EINVAL:
 		return npuq_fail(error, "the alignment %zu is not a power of two up to %u", align,
-				 shape->page_size);
+				 geometry->page_size);
 	case -EMSGSIZE:
 		return npuq_fail(error, "%zu bytes can never fit in group '%s', whose size is %llu",
-				 size, group->name, shape->size);
+				 size, group->name, geometry->size);
 	case -ENOLCK:
 		return npuq_group_fail(group, error, "allocate");
 	default:

@@ -104,7 +104,7 @@ static int make_copy(struct npuq_ring *ring, struct npuq_cache *cache,
 			return ret;
 		/* Copies may wait in queues for long, so half the reserve is left to others. */
 		if (READ_ONCE(shm->header->mbufs_taken) >
-		    shm->shape.max_mbufs + NPUQ_RESERVED_MBUFS / 2)
+		    shm->geometry.max_mbufs + NPUQ_RESERVED_MBUFS / 2)
 			ret = -ENOBUFS;
 	}
 	if (ret)

@@ -118,8 +118,8 @@ int npuq_group_status(struct npuq_group *group, struct npuq_status **out)
 		return npuq_fail_nomem();
 	*status = (struct npuq_status){
 		.backend = membership->backend->name,
-		.size = shm->shape.size,
-		.max_mbufs = shm->shape.max_mbufs,
+		.size = shm->geometry.size,
+		.max_mbufs = shm->geometry.max_mbufs,
 		.uid = backend.uid,
 		.gid = backend.gid,
 		.mode = backend.mode,

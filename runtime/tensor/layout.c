@@ -59,7 +59,7 @@ static void split_channels(struct npuq_axis *axes, uint64_t c0, uint64_t step, u
 	axes[C] = (struct npuq_axis){ axes[C].size, step, c0, block_step };
 }
 
-static bool shape_is(struct npuq_dims shape, const uint64_t *dims, size_t rank)
+static bool shape_is(struct npuq_shape shape, const uint64_t *dims, size_t rank)
 {
 	return shape.rank == rank && !memcmp(shape.dims, dims, rank * sizeof(*dims));
 }
@@ -72,7 +72,7 @@ static bool shape_is(struct npuq_dims shape, const uint64_t *dims, size_t rank)
  * Each of the following takes @axes with only their sizes set, and fills in the steps if the
  * device's shape is the one that those sizes lead to.
  */
-static bool fit_channel_blocks(struct npuq_dims shape, struct npuq_axis *axes)
+static bool fit_channel_blocks(struct npuq_shape shape, struct npuq_axis *axes)
 {
 	uint64_t c0 = shape.dims[shape.rank - 1], c1 = DIV_ROUND_UP(axes[C].size, c0), plane;
 	uint64_t n = axes[N].size, d = axes[D].size, h = axes[H].size, w = axes[W].size;
@@ -85,7 +85,7 @@ static bool fit_channel_blocks(struct npuq_dims shape, struct npuq_axis *axes)
 	return true;
 }
 
-static bool fit_diagonal_blocks(struct npuq_dims shape, struct npuq_axis *axes)
+static bool fit_diagonal_blocks(struct npuq_shape shape, struct npuq_axis *axes)
 {
 	uint64_t c0 = shape.dims[shape.rank - 1];
 
@@ -120,7 +120,7 @@ static uint64_t groups_per_matrix(uint64_t groups, uint64_t channels, uint64_t c
 	return for_both < groups ? for_both : groups;
 }
 
-static bool fit_fractal_z(struct npuq_dims shape, uint64_t groups, struct npuq_axis *axes,
+static bool fit_fractal_z(struct npuq_shape shape, uint64_t groups, struct npuq_axis *axes,
 			  struct npuq_grouping *grouping)
 {
 	uint64_t n0, c0, kernels = axes[N].size / groups, shared, c1, n1, plane, matrix;
@@ -147,7 +147,7 @@ static bool fit_fractal_z(struct npuq_dims shape, uint64_t groups, struct npuq_a
 	return true;
 }
 
-static bool fit_plain(const char *order, struct npuq_dims shape, struct npuq_axis *axes)
+static bool fit_plain(const char *order, struct npuq_shape shape, struct npuq_axis *axes)
 {
 	uint64_t sizes[LETTERS];
 	size_t rank = strlen(order);
@@ -231,7 +231,7 @@ static bool fit_letters(const struct npuq_tensor *tensor, struct npuq_plan *plan
 	return false;
 }
 
-static bool divides_a_dimension(uint32_t groups, struct npuq_dims shape)
+static bool divides_a_dimension(uint32_t groups, struct npuq_shape shape)
 {
 	for (size_t i = 0; i < shape.rank; i++)
 		if (shape.dims[i] % groups == 0)
@@ -280,7 +280,7 @@ static uint64_t product(const int64_t *dims, size_t rank)
 /* A batch of matrices of m rows and k columns, in tiles that run down (NZ) or across (ZZ). */
 static bool fit_matrices(const struct npuq_tensor *tensor, bool down, struct npuq_plan *plan)
 {
-	struct npuq_dims original = tensor->original_shape, shape = tensor->shape;
+	struct npuq_shape original = tensor->original_shape, shape = tensor->shape;
 	size_t batch_rank = original.rank > 2 ? original.rank - 2 : 0;
 	uint64_t batch = product(original.dims, batch_rank), k = original.dims[original.rank - 1];
 	uint64_t m = original.rank > 1 ? original.dims[original.rank - 2] : 1, m1, k1, m0, k0;
@@ -335,7 +335,7 @@ static enum family family_of(enum npuq_format format)
 }
 
 /* The original's elements, or 0 if they are unknown or more than the payload has. */
-static uint64_t original_elements(struct npuq_dims shape, uint64_t limit)
+static uint64_t original_elements(struct npuq_shape shape, uint64_t limit)
 {
 	uint64_t elements = shape.rank != 0;
 

@@ -280,7 +280,7 @@ static int run_passes(struct comparison *comparison, struct npuq_metrics *out)
 }
 
 /* Apart from dimensions of 1, which do not move anything. A flat tensor goes with any shape. */
-static bool same_shape(struct npuq_dims a, struct npuq_dims b)
+static bool same_shape(struct npuq_shape a, struct npuq_shape b)
 {
 	size_t i = 0, j = 0;
 

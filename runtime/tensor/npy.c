@@ -31,7 +31,7 @@ static const char *numpy_code(const struct npuq_plan *plan)
 	return plan->encoding == NPUQ_F64 ? "<c16" : plan->encoding == NPUQ_F32 ? "<c8" : NULL;
 }
 
-static size_t format_header(char header[MAX_HEADER], const char *code, struct npuq_dims shape)
+static size_t format_header(char header[MAX_HEADER], const char *code, struct npuq_shape shape)
 {
 	size_t length = PREFIX_SIZE, padded;
 
@@ -53,17 +53,17 @@ static int write_header(struct npuq_file *file, const struct npuq_plan *plan)
 {
 	const char *code = numpy_code(plan) ?: plan->values_per_element == 1 ? "<f4" : "<c8";
 	const int64_t flat = (int64_t)plan->view.elements;
-	struct npuq_dims shape = plan->view.shape;
+	struct npuq_shape shape = plan->view.shape;
 	char header[MAX_HEADER];
 
 	if (!shape.rank || shape.rank > NPUQ_NPY_MAX_RANK)
-		shape = (struct npuq_dims){ &flat, 1 };
+		shape = (struct npuq_shape){ &flat, 1 };
 	return npuq_file_write(file, header, format_header(header, code, shape));
 }
 
 int npuq_npy_header(const struct npuq_tensor_desc *desc, char header[NPUQ_NPY_HEADER_SIZE])
 {
-	struct npuq_dims shape = { desc->shape.dims, desc->shape.rank };
+	struct npuq_shape shape = { desc->shape.dims, desc->shape.rank };
 	struct npuq_plan plan;
 	uint64_t size;
 	int ret;
@@ -168,13 +168,13 @@ static int parse_shape(const char *text, struct npuq_npy *npy)
 	}
 	if (*text != ')')
 		return npuq_fail(-EBADMSG, "the .npy header's shape is malformed");
-	npy->tensor.shape = (struct npuq_dims){ npy->dims, rank };
+	npy->tensor.shape = (struct npuq_shape){ npy->dims, rank };
 	return 0;
 }
 
 static int copy_into_c_order(struct npuq_npy *npy)
 {
-	struct npuq_dims shape = npy->tensor.shape;
+	struct npuq_shape shape = npy->tensor.shape;
 	struct npuq_plan plan;
 	uint64_t step = 1;
 	int ret;

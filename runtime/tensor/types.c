@@ -198,7 +198,7 @@ int npuq_format_parse(const char *name, enum npuq_format *out)
 	return npuq_fail(-EINVAL, "'%s' is not a format, such as ND or NCHW", name);
 }
 
-int npuq_tensor_size(enum npuq_dtype dtype, const int64_t *dims, size_t rank, uint64_t *out)
+int npuq_tensor_size(enum npuq_dtype dtype, const npuq_packed_int *dims, size_t rank, uint64_t *out)
 {
 	int64_t bits = npuq_dtype_bits(dtype);
 

@@ -44,7 +44,7 @@ static void name_paths(struct set *set)
 
 static void write_output(const char *folder, size_t number, struct npuq_tensor tensor)
 {
-	const struct npuq_dump_tensor output = { NPUQ_DUMP_OUTPUT, .tensor = tensor };
+	const struct npuq_dump_tensor output = { NPUQ_OUTPUT, .tensor = tensor };
 	char name[32];
 
 	snprintf(name, sizeof(name), "layer%zu", number);

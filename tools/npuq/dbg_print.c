@@ -63,11 +63,11 @@ static void print_memory_row(const struct npuq_dbg_op *op)
 	print_type_and_name(op);
 }
 
-static void print_shape(struct npuq_ints shape)
+static void print_shape(struct npuq_shape shape)
 {
 	fputs(" [", stdout);
-	for (size_t i = 0; i < shape.count; i++)
-		printf("%s%" PRId64, i ? "," : "", shape.items[i]);
+	for (size_t i = 0; i < shape.rank; i++)
+		printf("%s%" PRId64, i ? "," : "", shape.dims[i]);
 	putchar(']');
 }
 

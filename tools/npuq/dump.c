@@ -45,8 +45,8 @@ static const char *add_hint(struct argp_state *state, const char *text, struct n
 	*hint = (struct npuq_dump_hint){ .targeted = equals, .dtype = NPUQ_DT_UNDEFINED };
 	if (!equals)
 		return text;
-	for (; hint->role <= NPUQ_DUMP_OUTPUT; hint->role++) {
-		const char *role = npuq_dump_role_name(hint->role);
+	for (; hint->role <= NPUQ_OUTPUT; hint->role++) {
+		const char *role = npuq_role_name(hint->role);
 		size_t length = strlen(role);
 
 		if (strncasecmp(text, role, length) != 0)
@@ -62,7 +62,7 @@ static const char *add_hint(struct argp_state *state, const char *text, struct n
 }
 
 static void parse_shape(struct argp_state *state, const char *text, int64_t *dims,
-			struct npuq_dims *shape)
+			struct npuq_shape *shape)
 {
 	const char *next = text + strspn(text, "[( ");
 	char *end;
@@ -213,8 +213,7 @@ static int check_hint(const struct dump_source *source, size_t index)
 			return EXIT_SUCCESS;
 	if (hint->targeted)
 		return fail("%s %s: no dump of tensors has an %s %u", option,
-			    source->hint_texts[index], npuq_dump_role_name(hint->role),
-			    hint->index);
+			    source->hint_texts[index], npuq_role_name(hint->role), hint->index);
 	fail("%s %s changed nothing: no tensor lacks %s", option, source->hint_texts[index],
 	     hint->shape.rank ? "a shape that this fits" : "a type");
 	return EXIT_SUCCESS;

@@ -55,7 +55,7 @@ struct shape_text {
 	char text[128];
 };
 
-struct shape_text shape_text(struct npuq_dims shape);
+struct shape_text shape_text(struct npuq_shape shape);
 
 /* Null for a tensor without a mark. */
 const char *mark_name(enum npuq_dump_mark mark);

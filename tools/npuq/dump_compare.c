@@ -59,8 +59,7 @@ static void print_row(const struct npuq_compare_row *row, struct variety variety
 
 	snprintf(op, sizeof(op), "%zu", row->op);
 	if (row->has_tensor)
-		snprintf(tensor, sizeof(tensor), "%s.%u", npuq_dump_role_name(row->role),
-			 row->index);
+		snprintf(tensor, sizeof(tensor), "%s.%u", npuq_role_name(row->role), row->index);
 	if (row->has_metrics) {
 		snprintf(cells[0], sizeof(*cells), "%.6f",
 			 isnan(row->metrics.cosine) ? NAN : row->metrics.cosine);

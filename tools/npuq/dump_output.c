@@ -56,7 +56,7 @@ int print_in_order(struct npuq_dump_tree *tree,
 	return ret ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-struct shape_text shape_text(struct npuq_dims shape)
+struct shape_text shape_text(struct npuq_shape shape)
 {
 	struct shape_text result = { "scalar" };
 	size_t length = 0;
@@ -111,7 +111,7 @@ json_t *describe_file(const struct npuq_dump_entry *entry, const struct npuq_dum
 			 "time_us", json_known((int64_t)dump->time_us));
 }
 
-static json_t *json_shape(struct npuq_dims shape)
+static json_t *json_shape(struct npuq_shape shape)
 {
 	json_t *array = json_array();
 
@@ -148,10 +148,10 @@ json_t *describe_tensor(const struct npuq_dump_tensor *each, const struct summar
 	const struct npuq_tensor *tensor = &each->tensor;
 	bool knows_format = tensor->original_format != NPUQ_FORMAT_RESERVED;
 
-	return json_pack("{ss sI ss? ss? so ss? so so ss? so}", "role",
-			 npuq_dump_role_name(each->role), "index", (json_int_t)each->index, "dtype",
-			 npuq_dtype_name(tensor->dtype), "format", npuq_format_name(tensor->format),
-			 "shape", json_shape(tensor->shape), "original_format",
+	return json_pack("{ss sI ss? ss? so ss? so so ss? so}", "role", npuq_role_name(each->role),
+			 "index", (json_int_t)each->index, "dtype", npuq_dtype_name(tensor->dtype),
+			 "format", npuq_format_name(tensor->format), "shape",
+			 json_shape(tensor->shape), "original_format",
 			 knows_format ? npuq_format_name(tensor->original_format) : NULL,
 			 "original_shape", json_shape(tensor->original_shape), "size",
 			 json_known((int64_t)tensor->size), "mark", mark_name(each->mark), "stats",

@@ -49,7 +49,7 @@ static char *overflow_json(const struct npuq_dump *dump, const struct npuq_dump_
 {
 	char *json = NULL;
 
-	if (!strcmp(dump->op_type, NPUQ_OVERFLOW_OP_TYPE) && each->role == NPUQ_DUMP_OUTPUT &&
+	if (!strcmp(dump->op_type, NPUQ_OVERFLOW_OP_TYPE) && each->role == NPUQ_OUTPUT &&
 	    each->mark != NPUQ_DUMP_MISSING)
 		*ret = npuq_overflow_decode(each->tensor.data, each->tensor.size, &json);
 	return json;
@@ -129,7 +129,7 @@ static void print_bytes(FILE *to, const struct npuq_dump_tensor *each)
 {
 	const struct npuq_tensor *tensor = &each->tensor;
 
-	if (each->role == NPUQ_DUMP_WORKSPACE && print_as_log(to, tensor))
+	if (each->role == NPUQ_WORKSPACE && print_as_log(to, tensor))
 		return;
 	fputs("    bytes", to);
 	for (size_t i = 0; i < tensor->size && i < FIRST_BYTES; i++)
@@ -143,7 +143,7 @@ static void print_description(FILE *to, const struct npuq_dump_tensor *each,
 	const struct npuq_tensor *tensor = &each->tensor;
 	bool typed = tensor->dtype != NPUQ_DT_UNDEFINED;
 
-	fprintf(to, "  %s %u:", npuq_dump_role_name(each->role), each->index);
+	fprintf(to, "  %s %u:", npuq_role_name(each->role), each->index);
 	if (typed)
 		fprintf(to, " %s %s", npuq_dtype_name(tensor->dtype) ?: "?",
 			npuq_format_name(tensor->format) ?: "?");

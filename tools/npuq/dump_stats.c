@@ -107,9 +107,9 @@ static void consider_as_first(struct stats *stats, size_t index, const struct np
 		first->index = index;
 		free(first->sentence);
 		if (asprintf(&first->sentence, "%s%s%s, %s %u%s%s: %s, in %s", dump->op_type,
-			     *dump->op_type ? " " : "", dump->op_name,
-			     npuq_dump_role_name(each->role), each->index, mark ? ", which " : "",
-			     mark ?: "", counts, entry->relative_path) < 0)
+			     *dump->op_type ? " " : "", dump->op_name, npuq_role_name(each->role),
+			     each->index, mark ? ", which " : "", mark ?: "", counts,
+			     entry->relative_path) < 0)
 			first->sentence = NULL;
 		json_decref(first->json);
 		first->json = describe_file(entry, dump);
@@ -124,7 +124,7 @@ static void print_row(FILE *to, const struct npuq_dump *dump, const struct npuq_
 	struct cells cells = cells_of(summary);
 	char name[24];
 
-	snprintf(name, sizeof(name), "%s.%u", npuq_dump_role_name(each->role), each->index);
+	snprintf(name, sizeof(name), "%s.%u", npuq_role_name(each->role), each->index);
 	fprintf(to, ROW_FORMAT, name, npuq_dtype_name(each->tensor.dtype) ?: "?",
 		summary->view.shape.rank || summary->view.elements == 1 ?
 			shape_text(summary->view.shape).text :
@@ -195,7 +195,7 @@ static int print_dump(FILE *to, void *context, size_t index, const struct npuq_d
 	for (size_t i = 0; i < dump->tensor_count && !overflow; i++) {
 		struct npuq_dump_tensor each = dump->tensors[i];
 
-		if (each.role > NPUQ_DUMP_OUTPUT)
+		if (each.role > NPUQ_OUTPUT)
 			break;
 		if (dump->recorded)
 			take_recorded(&dump->recorded[i], &each, &summary);

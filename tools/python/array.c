@@ -93,7 +93,7 @@ int describe_array(PyObject *dtype, const Py_ssize_t *shape, Py_ssize_t rank,
 	return ret ? -1 : 0;
 }
 
-PyObject *shape_tuple(struct npuq_dims shape)
+PyObject *shape_tuple(struct npuq_shape shape)
 {
 	PyObject *tuple = PyTuple_New(shape.rank);
 
@@ -106,7 +106,7 @@ PyObject *shape_tuple(struct npuq_dims shape)
 	return tuple;
 }
 
-PyObject *new_array(enum npuq_dtype dtype, struct npuq_dims shape, PyObject *buffer)
+PyObject *new_array(enum npuq_dtype dtype, struct npuq_shape shape, PyObject *buffer)
 {
 	PyObject *args[] = { shape_tuple(shape), numpy_dtype(dtype), buffer };
 	PyObject *array =

@@ -108,9 +108,9 @@ int describe_array(PyObject *dtype, const Py_ssize_t *shape, Py_ssize_t rank,
 		   struct npuq_tensor_desc *desc, uint64_t *size);
 /* Borrowed, or null if numpy has no such type. */
 PyObject *numpy_dtype(enum npuq_dtype dtype);
-PyObject *shape_tuple(struct npuq_dims shape);
+PyObject *shape_tuple(struct npuq_shape shape);
 /* A view of @buffer, or with None a new array. */
-PyObject *new_array(enum npuq_dtype dtype, struct npuq_dims shape, PyObject *buffer);
+PyObject *new_array(enum npuq_dtype dtype, struct npuq_shape shape, PyObject *buffer);
 
 extern PyMethodDef flow_functions[], queue_functions[], run_functions[], dump_functions[];
 

@@ -21,7 +21,7 @@ static PyObject *read_array(const struct npuq_tensor *tensor, enum npuq_order or
 
 	if (widened)
 		dtype = view->values == view->elements ? NPUQ_DT_DOUBLE : NPUQ_DT_COMPLEX128;
-	array = new_array(dtype, view->shape.rank ? view->shape : (struct npuq_dims){ &flat, 1 },
+	array = new_array(dtype, view->shape.rank ? view->shape : (struct npuq_shape){ &flat, 1 },
 			  Py_None);
 	if (!array || PyObject_GetBuffer(array, &out, PyBUF_WRITABLE)) {
 		Py_XDECREF(array);
@@ -49,7 +49,7 @@ static PyObject *read_tensor(const struct npuq_dump_tensor *each, enum npuq_orde
 	if (ret)
 		return raise_error(ret);
 	array = missing ? Py_NewRef(Py_None) : read_array(&each->tensor, order, &view);
-	return Py_BuildValue("s(NssNNN)", npuq_dump_role_name(each->role), array,
+	return Py_BuildValue("s(NssNNN)", npuq_role_name(each->role), array,
 			     npuq_dtype_name(each->tensor.dtype) ?: "?",
 			     npuq_format_name(view.format) ?: "?", text(each->original_name ?: ""),
 			     PyBool_FromLong(each->mark == NPUQ_DUMP_MAY_HAVE_CHANGED),

@@ -103,7 +103,7 @@ static PyObject *view_block(struct block *block)
 		desc = (struct npuq_tensor_desc){
 			NPUQ_DT_UINT8, .shape = { 1, { npuq_mbuf_length(block->mbuf) } }
 		};
-	return new_array(desc.dtype, (struct npuq_dims){ desc.shape.dims, desc.shape.rank },
+	return new_array(desc.dtype, (struct npuq_shape){ desc.shape.dims, desc.shape.rank },
 			 (PyObject *)block);
 }
 
@@ -176,7 +176,7 @@ static PyObject *get_tensor(PyObject *message, void *unused)
 		return ret == -ENODATA ? Py_NewRef(Py_None) : raise_error(ret);
 	return Py_BuildValue("ssN", npuq_dtype_name(desc.dtype) ?: "?",
 			     npuq_format_name(desc.format) ?: "?",
-			     shape_tuple((struct npuq_dims){ desc.shape.dims, desc.shape.rank }));
+			     shape_tuple((struct npuq_shape){ desc.shape.dims, desc.shape.rank }));
 }
 
 static PyObject *get_transaction_id(PyObject *message, void *unused)

@@ -58,7 +58,7 @@ struct npuq_compare_row {
 	struct npuq_compared_side tested, reference;
 	enum npuq_verdict verdict;
 	bool has_tensor, has_metrics;
-	enum npuq_dump_role role;
+	enum npuq_role role;
 	uint32_t index;
 	/* The operator's name as the model spells it, if the dump has that. */
 	const char *op_name;

@@ -7,18 +7,11 @@
 
 #include <npuq/file.h>
 #include <npuq/tensor.h>
+#include <npuq/uapi/record.h>
 #include <npuq/values.h>
 
-/* In the order that payloads take in a file. */
-enum npuq_dump_role {
-	NPUQ_DUMP_INPUT,
-	NPUQ_DUMP_OUTPUT,
-	NPUQ_DUMP_BUFFER,
-	NPUQ_DUMP_WORKSPACE,
-};
-
 /* "input", "output", "l1buffer" or "space", as in the names of exported files. */
-NPUQ_API const char *npuq_dump_role_name(enum npuq_dump_role role);
+NPUQ_API const char *npuq_role_name(enum npuq_role role);
 
 /* CANN's readers ignore marks, so a writer does well to mention them in dfx_message too. */
 enum npuq_dump_mark {
@@ -30,7 +23,7 @@ enum npuq_dump_mark {
 };
 
 struct npuq_dump_tensor {
-	enum npuq_dump_role role;
+	enum npuq_role role;
 	enum npuq_dump_mark mark;
 	/* A buffer or workspace keeps only its data and size. */
 	struct npuq_tensor tensor;

@@ -11,12 +11,12 @@
 struct npuq_dump_hint {
 	/* For one tensor of each dump; otherwise for every input and output that has no type. */
 	bool targeted;
-	enum npuq_dump_role role;
+	enum npuq_role role;
 	uint32_t index;
 	/* NPUQ_DT_UNDEFINED and rank 0 each change nothing. */
 	enum npuq_dtype dtype;
 	/* The original shape, for a tensor in a device layout. */
-	struct npuq_dims shape;
+	struct npuq_shape shape;
 };
 
 /* What the options point at must last as long as the tree. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
 /*
  * Generating debug info from a model's graph, by the rules of CANN's compiler. A field left at zero
- * means that the model says nothing of it; for a struct npuq_ints, that is null items.
+ * means that the model says nothing of it; for a list or a shape, that is a null pointer.
  */
 #ifndef NPUQ_GRAPH_H
 #define NPUQ_GRAPH_H
@@ -9,6 +9,11 @@
 #include <stdio.h>
 
 #include <npuq/model.h>
+
+struct npuq_ints {
+	const int64_t *items;
+	size_t count;
+};
 
 /* A tensor in either kind of on-chip memory is not listed, and earns its operator a buffer. */
 #define NPUQ_MEMORY_UB 0x8000
@@ -18,7 +23,7 @@
 struct npuq_graph_port {
 	enum npuq_dtype dtype;
 	enum npuq_format format;
-	struct npuq_ints shape;
+	struct npuq_shape shape;
 	/* What the memory planner set aside, which is what the memory sums count. */
 	uint64_t planned_size;
 	/* Without one, the tensor is its own original. */
@@ -26,8 +31,8 @@ struct npuq_graph_port {
 	struct npuq_original original;
 	/* An unknown shape is then sized by @max_shape, or else by each dimension's bound. */
 	bool no_tiling;
-	struct npuq_ints max_shape;
-	struct npuq_ints upper_bounds;
+	struct npuq_shape max_shape;
+	struct npuq_shape upper_bounds;
 	/* For inputs: a weight; and a size to list in place of the shape's, as after AIPP. */
 	bool constant;
 	bool has_size;

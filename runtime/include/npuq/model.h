@@ -14,18 +14,6 @@ struct npuq_text {
 
 #define NPUQ_TEXT(literal) ((struct npuq_text){ "" literal, sizeof(literal) - 1 })
 
-/* Numbers are read where they lie in a file, at any alignment. */
-typedef int64_t npuq_packed_int __attribute__((aligned(1), may_alias));
-
-struct npuq_ints {
-	const npuq_packed_int *items;
-	size_t count;
-};
-
-#define NPUQ_INTS(...)                                         \
-	((struct npuq_ints){ (const int64_t[]){ __VA_ARGS__ }, \
-			     sizeof((const int64_t[]){ __VA_ARGS__ }) / sizeof(int64_t) })
-
 enum npuq_task_type {
 	NPUQ_TASK_AICORE,
 	NPUQ_TASK_AICPU,
@@ -50,14 +38,14 @@ struct npuq_original {
 	int32_t output_index;
 	enum npuq_dtype dtype;
 	enum npuq_format format;
-	struct npuq_ints shape;
+	struct npuq_shape shape;
 };
 
 struct npuq_dbg_tensor {
 	enum npuq_dtype dtype;
 	enum npuq_format format;
 	/* May be longer than NPUQ_MAX_RANK. */
-	struct npuq_ints shape;
+	struct npuq_shape shape;
 	uint64_t size;
 	enum npuq_address_type address_type;
 	uint64_t address;

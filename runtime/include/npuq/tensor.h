@@ -80,21 +80,28 @@ enum npuq_format {
 
 #define NPUQ_MAX_RANK 8
 
+/* Numbers are read where they lie in a file, at any alignment. */
+typedef int64_t npuq_packed_int __attribute__((aligned(1), may_alias));
+
+/* A shape of any rank, in memory that someone else owns. */
 struct npuq_shape {
-	uint32_t rank;
-	int64_t dims[NPUQ_MAX_RANK];
+	const npuq_packed_int *dims;
+	size_t rank;
 };
 
+/* For C. It lasts until the end of the block. */
+#define NPUQ_SHAPE(...)                                         \
+	((struct npuq_shape){ (const int64_t[]){ __VA_ARGS__ }, \
+			      sizeof((const int64_t[]){ __VA_ARGS__ }) / sizeof(int64_t) })
+
+/* It holds its own dimensions, so it can be copied, and can travel with a message. */
 struct npuq_tensor_desc {
 	enum npuq_dtype dtype;
 	enum npuq_format format;
-	struct npuq_shape shape;
-};
-
-/* A shape of any rank, in memory that someone else owns. */
-struct npuq_dims {
-	const int64_t *dims;
-	size_t rank;
+	struct {
+		uint32_t rank;
+		int64_t dims[NPUQ_MAX_RANK];
+	} shape;
 };
 
 /* As from a .dbg file. Such a filter is converted only if its shapes allow just one count. */
@@ -106,9 +113,9 @@ struct npuq_tensor {
 	enum npuq_format format;
 	/* The group count of a grouped FRACTAL_Z, or NPUQ_GROUPS_UNKNOWN; otherwise 0. */
 	uint32_t groups;
-	struct npuq_dims shape;
+	struct npuq_shape shape;
 	/* What the model's author wrote. Rank 0 and NPUQ_FORMAT_RESERVED each mean unknown. */
-	struct npuq_dims original_shape;
+	struct npuq_shape original_shape;
 	enum npuq_format original_format;
 	/* Of any alignment. @size may exceed what the shape needs: the tensor is the leading part. */
 	const void *data;
@@ -134,7 +141,7 @@ NPUQ_API int npuq_format_parse(const char *name, enum npuq_format *out);
  * The bytes that a tensor fills, rounded up; rank 0 is one element. Fails with -EINVAL for a type
  * without a width or a negative (unknown) dimension, and with -EOVERFLOW past 2^63 - 1 bits.
  */
-NPUQ_API int npuq_tensor_size(enum npuq_dtype dtype, const int64_t *dims, size_t rank,
+NPUQ_API int npuq_tensor_size(enum npuq_dtype dtype, const npuq_packed_int *dims, size_t rank,
 			      uint64_t *out);
 
 #endif

@@ -63,7 +63,7 @@ NPUQ_API int npuq_record_next(struct npuq_group *group, int64_t timeout_ns,
 			      struct npuq_record **out);
 
 /* The bytes of a claimed record's tensor or model. Null if they are missing. */
-NPUQ_API const void *npuq_record_bytes(struct npuq_group *group, struct npuq_span span);
+NPUQ_API const void *npuq_record_bytes(struct npuq_group *group, struct npuq_extent extent);
 
 /* Forgets the record and unpins its tensors. After a failure it is still pending. */
 NPUQ_API int npuq_record_acknowledge(struct npuq_group *group, struct npuq_record *record);

@@ -23,7 +23,7 @@ enum npuq_order {
 struct npuq_view {
 	enum npuq_format format;
 	/* One of the tensor's two shapes. Rank 0 stands for a single row of all the elements. */
-	struct npuq_dims shape;
+	struct npuq_shape shape;
 	uint64_t elements;
 	uint64_t values;
 	/* Whether the type holds numbers at all. */

@@ -110,10 +110,10 @@ static void copy_tensor(Peer__Tensor *to, const struct npuq_dbg_tensor *from)
 	to->address_type = from->address_type;
 	to->address = from->address;
 	to->size = from->size;
-	to->shape = (int64_t *)from->shape.items;
-	to->n_shape = from->shape.count;
-	to->original_shape = (int64_t *)from->original.shape.items;
-	to->n_original_shape = from->original.shape.count;
+	to->shape = (int64_t *)from->shape.dims;
+	to->n_shape = from->shape.rank;
+	to->original_shape = (int64_t *)from->original.shape.dims;
+	to->n_original_shape = from->original.shape.rank;
 	to->original_name = binary(from->original.name);
 }
 
@@ -165,10 +165,10 @@ Peer__Table *make_table(const struct npuq_dbg_op *ops, size_t count)
 uint64_t digest_op(const struct npuq_dbg_op *op)
 {
 	uint64_t sum = op->name.length + op->original_name_count + op->memory->total +
-		       op->outputs->original.name.length + op->outputs->shape.items[1];
+		       op->outputs->original.name.length + op->outputs->shape.dims[1];
 
 	for (size_t i = 0; i < op->input_count; i++)
-		sum += op->inputs[i].address + op->inputs[i].original.shape.items[3];
+		sum += op->inputs[i].address + op->inputs[i].original.shape.dims[3];
 	return sum * (op->task_id + 1);
 }
 

@@ -28,11 +28,11 @@ static const char *build_model(const char *name, int64_t channels)
 	const struct npuq_dbg_tensor tensor = {
 		NPUQ_DT_FLOAT16,
 		NPUQ_FORMAT_NC1HWC0,
-		NPUQ_INTS(1, blocks, 2, 5, BLOCK),
+		NPUQ_SHAPE(1, blocks, 2, 5, BLOCK),
 		blocks * 2 * 5 * BLOCK * 2,
 		NPUQ_ADDRESS_WORK,
 		.original = { NPUQ_TEXT("stem/bias"), 0, NPUQ_DT_FLOAT, NPUQ_FORMAT_NCHW,
-			      NPUQ_INTS(1, channels, 2, 5) },
+			      NPUQ_SHAPE(1, channels, 2, 5) },
 	};
 	const struct npuq_dbg_op op = {
 		NPUQ_TEXT("conv+bias"),	  NPUQ_TEXT("Conv2D"), .original_names = originals,
@@ -60,10 +60,10 @@ static void put_on_device(struct aclTensorDesc *to, const struct npuq_dbg_tensor
 	void *bytes = shared_memory(from->size);
 
 	fill_pattern(bytes, from->size, pattern);
-	*to = (struct aclTensorDesc){ from->dtype, from->format, from->shape.count,
+	*to = (struct aclTensorDesc){ from->dtype, from->format, from->shape.rank,
 				      .size = from->size, .bytes = bytes };
 	for (size_t i = 0; i < to->rank; i++)
-		to->dims[i] = from->shape.items[i];
+		to->dims[i] = from->shape.dims[i];
 }
 
 /* Has the device fault in that operator of the model. */

@@ -13,8 +13,8 @@ static struct npuq_dbg *model_of(const char *names)
 {
 	const struct npuq_text fused[] = { NPUQ_TEXT("x"), NPUQ_TEXT("y") };
 	const struct npuq_dbg_tensor tensors[2] = {
-		{ NPUQ_DT_FLOAT16, NPUQ_FORMAT_ND, NPUQ_INTS(3), 6, NPUQ_ADDRESS_WORK, 64 },
-		{ NPUQ_DT_FLOAT, NPUQ_FORMAT_NCHW, NPUQ_INTS(1), 4, NPUQ_ADDRESS_WEIGHT },
+		{ NPUQ_DT_FLOAT16, NPUQ_FORMAT_ND, NPUQ_SHAPE(3), 6, NPUQ_ADDRESS_WORK, 64 },
+		{ NPUQ_DT_FLOAT, NPUQ_FORMAT_NCHW, NPUQ_SHAPE(1), 4, NPUQ_ADDRESS_WEIGHT },
 	};
 	struct npuq_dbg_builder *builder;
 	struct npuq_dbg *dbg;

@@ -16,10 +16,10 @@ struct npuq_run *open_model(struct npuq_group *group, const char *name, const ch
 	const struct npuq_dbg_tensor work = {
 		NPUQ_DT_FLOAT16,
 		NPUQ_FORMAT_ND,
-		NPUQ_INTS(VALUES),
+		NPUQ_SHAPE(VALUES),
 		TENSOR_SIZE,
 		NPUQ_ADDRESS_WORK,
-		.original = { .format = NPUQ_FORMAT_ND, .shape = NPUQ_INTS(4, 8) },
+		.original = { .format = NPUQ_FORMAT_ND, .shape = NPUQ_SHAPE(4, 8) },
 	};
 	struct npuq_dbg_tensor input = work;
 	struct npuq_dbg_builder *builder;

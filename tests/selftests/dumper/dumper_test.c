@@ -47,7 +47,7 @@ TEST_F(engine, a_dump_has_the_vendors_path_and_the_models_description)
 	ASSERT_EQ(2, dump->tensor_count);
 	EXPECT_TENSOR(dump, 0, 1);
 	EXPECT_TENSOR(dump, 1, 2);
-	EXPECT_EQ(NPUQ_DUMP_OUTPUT, dump->tensors[1].role);
+	EXPECT_EQ(NPUQ_OUTPUT, dump->tensors[1].role);
 	EXPECT_EQ(NPUQ_DT_FLOAT16, dump->tensors[1].tensor.dtype);
 	EXPECT_EQ(2, dump->tensors[1].tensor.original_shape.rank);
 	ASSERT_EQ(0, stat(only_file(path), &status));
@@ -212,7 +212,7 @@ TEST_F(engine, a_blacklist_drops_single_tensors)
 	run_steps(self->run, 0, 0);
 	EXPECT_STREQ("0:a 0:c", dumps_in("out"));
 	ASSERT_EQ(1, dump_at(STEP_0 "Op.a.*")->tensor_count);
-	EXPECT_EQ(NPUQ_DUMP_OUTPUT, dump_at(STEP_0 "Op.a.*")->tensors[0].role);
+	EXPECT_EQ(NPUQ_OUTPUT, dump_at(STEP_0 "Op.a.*")->tensors[0].role);
 }
 
 TEST_F(engine, statistics_are_a_csv)

@@ -6,7 +6,7 @@
 
 #define MAX_ROW 64
 
-struct npuq_dump_tensor float_row(enum npuq_dump_role role, const float *values, size_t count)
+struct npuq_dump_tensor float_row(enum npuq_role role, const float *values, size_t count)
 {
 	static int64_t lengths[MAX_ROW + 1];
 

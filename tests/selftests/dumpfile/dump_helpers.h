@@ -10,13 +10,13 @@
 #define DUMP_TIME 1700000000000000
 
 /* A row of floats, which must outlast it. */
-struct npuq_dump_tensor float_row(enum npuq_dump_role role, const float *values, size_t count);
+struct npuq_dump_tensor float_row(enum npuq_role role, const float *values, size_t count);
 
 #define FLOATS(role, ...)                               \
 	float_row(role, (const float[]){ __VA_ARGS__ }, \
 		  sizeof((const float[]){ __VA_ARGS__ }) / sizeof(float))
-#define INPUT(...) FLOATS(NPUQ_DUMP_INPUT, __VA_ARGS__)
-#define OUTPUT(...) FLOATS(NPUQ_DUMP_OUTPUT, __VA_ARGS__)
+#define INPUT(...) FLOATS(NPUQ_INPUT, __VA_ARGS__)
+#define OUTPUT(...) FLOATS(NPUQ_OUTPUT, __VA_ARGS__)
 
 /* Writes into @folder under the scratch folder, and returns the file's path. */
 const char *save_dump(const char *folder, enum npuq_dump_naming naming,

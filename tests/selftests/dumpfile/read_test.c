@@ -13,13 +13,13 @@
 static const int64_t blocked[] = { 1, 1, 1, 2, 16 }, nhwc[] = { 1, 1, 2, 3 };
 static const float two_pixels[32] = { 1, 2, 3, [16] = 4, 5, 6 };
 
-static struct npuq_dump_tensor image(enum npuq_dump_role role, bool with_original)
+static struct npuq_dump_tensor image(enum npuq_role role, bool with_original)
 {
 	struct npuq_dump_tensor each = float_row(role, two_pixels, ARRAY_SIZE(two_pixels));
 
 	each.tensor.format = NPUQ_FORMAT_NC1HWC0;
-	each.tensor.shape = (struct npuq_dims){ blocked, 5 };
-	each.tensor.original_shape = (struct npuq_dims){ nhwc, with_original ? 4 : 0 };
+	each.tensor.shape = (struct npuq_shape){ blocked, 5 };
+	each.tensor.original_shape = (struct npuq_shape){ nhwc, with_original ? 4 : 0 };
 	each.tensor.original_format = NPUQ_FORMAT_NHWC;
 	return each;
 }
@@ -48,8 +48,8 @@ static const char *save_marked(void)
 
 TEST(all_that_was_written_is_read)
 {
-	struct npuq_dump_tensor tensors[] = { FLOATS(NPUQ_DUMP_WORKSPACE, 9), OUTPUT(7, 8),
-					      image(NPUQ_DUMP_INPUT, true) };
+	struct npuq_dump_tensor tensors[] = { FLOATS(NPUQ_WORKSPACE, 9), OUTPUT(7, 8),
+					      image(NPUQ_INPUT, true) };
 	const struct npuq_dump_attr attr = { "slices", "{\"threadMode\": 0}" };
 	const struct npuq_dump written = { "a/b",   "Add", 5,	  6, DUMP_TIME,
 					   tensors, 3,	   &attr, 1, "why\n" };
@@ -368,7 +368,7 @@ static int open_and_read(const char *path)
 TEST(damage_anywhere_is_refused_or_harmless)
 {
 	const char *paths[] = {
-		SAVE_OP("d", "op", image(NPUQ_DUMP_INPUT, true), OUTPUT(1, 2)),
+		SAVE_OP("d", "op", image(NPUQ_INPUT, true), OUTPUT(1, 2)),
 		sample_path("dump/synthetic/files/AscendDequant.nano.10.0.1700000000000010"),
 		sample_path("dump/synthetic/files/Add.legacy_v1.9.1700000000000009"),
 		sample_path(
@@ -477,7 +477,7 @@ TEST(a_hint_that_matches_nothing_is_told)
 
 TEST(a_shape_brings_a_tensor_out_of_the_devices_layout)
 {
-	const char *path = SAVE_OP("d", "conv", image(NPUQ_DUMP_INPUT, false));
+	const char *path = SAVE_OP("d", "conv", image(NPUQ_INPUT, false));
 
 	EXPECT_HAS(run_npuq("dump", "show", path, "--shape", "1,1,2,3").out,
 		   "originally NHWC 1x1x2x3");
@@ -489,10 +489,10 @@ TEST(an_input_that_fits_two_formats_takes_the_outputs)
 	struct npuq_dump_tensor input = INPUT(1, 2, 3, 4, 5, 6, 7, 8), output;
 
 	input.tensor.format = NPUQ_FORMAT_NC1HWC0;
-	input.tensor.shape = (struct npuq_dims){ device, 5 };
-	input.tensor.original_shape = (struct npuq_dims){ cube, 4 };
+	input.tensor.shape = (struct npuq_shape){ device, 5 };
+	input.tensor.original_shape = (struct npuq_shape){ cube, 4 };
 	output = input;
-	output.role = NPUQ_DUMP_OUTPUT;
+	output.role = NPUQ_OUTPUT;
 	output.tensor.original_format = NPUQ_FORMAT_NHWC;
 	input.tensor.original_format = NPUQ_FORMAT_RESERVED;
 	EXPECT_HAS(run_npuq("dump", "show", SAVE_OP("d", "relu", input, output)).out,
@@ -521,7 +521,7 @@ TEST(a_dbg_supplies_original_shapes_only_for_the_same_tensor)
 	struct npuq_dbg_tensor known = {
 		NPUQ_DT_FLOAT, NPUQ_FORMAT_NC1HWC0, { blocked, 5 }, .original.shape = { nhwc, 4 }
 	};
-	const char *path = SAVE_OP("d", "conv", image(NPUQ_DUMP_INPUT, false)),
+	const char *path = SAVE_OP("d", "conv", image(NPUQ_INPUT, false)),
 		   *out = scratch_path("out");
 
 	EXPECT_HAS(run_npuq("dump", "export", path, "--out", out).err,
@@ -529,7 +529,7 @@ TEST(a_dbg_supplies_original_shapes_only_for_the_same_tensor)
 	EXPECT_STREQ("",
 		     run_npuq("dump", "export", path, "--out", out, "--dbg", save_dbg(&known)).err);
 	EXPECT_EQ(0, access(textf("%s/%s.input.0.1x1x2x3.npy", out, basename(path)), F_OK));
-	known.shape = NPUQ_INTS(1, 1, 2, 1, 16);
+	known.shape = NPUQ_SHAPE(1, 1, 2, 1, 16);
 	EXPECT_HAS(run_npuq("dump", "show", path, "--dbg", save_dbg(&known)).err,
 		   "input 0 is not as the .dbg file describes it");
 }
@@ -542,14 +542,14 @@ static struct npuq_dump_tensor filter(uint32_t groups, const int64_t original[4]
 
 	for (size_t i = 0; i < ARRAY_SIZE(places); i++)
 		places[i] = (float)i;
-	return (struct npuq_dump_tensor){ NPUQ_DUMP_INPUT, .tensor = { NPUQ_DT_FLOAT,
-								       NPUQ_FORMAT_FRACTAL_Z,
-								       groups,
-								       { block, 4 },
-								       { original, 4 },
-								       NPUQ_FORMAT_NCHW,
-								       places,
-								       sizeof(places) } };
+	return (struct npuq_dump_tensor){ NPUQ_INPUT, .tensor = { NPUQ_DT_FLOAT,
+								  NPUQ_FORMAT_FRACTAL_Z,
+								  groups,
+								  { block, 4 },
+								  { original, 4 },
+								  NPUQ_FORMAT_NCHW,
+								  places,
+								  sizeof(places) } };
 }
 
 static const int64_t depthwise[] = { 16, 1, 1, 1 };
@@ -557,7 +557,7 @@ static const int64_t depthwise[] = { 16, 1, 1, 1 };
 TEST(a_filter_known_only_from_a_dbg_is_not_taken_for_ungrouped)
 {
 	struct npuq_dbg_tensor known = { NPUQ_DT_FLOAT, NPUQ_FORMAT_FRACTAL_Z,
-					 NPUQ_INTS(1, 1, 16, 16), 1024,
+					 NPUQ_SHAPE(1, 1, 16, 16), 1024,
 					 .original.shape = { depthwise, 4 } };
 	struct npuq_dump_tensor bare = filter(0, depthwise);
 	const char *path;
@@ -567,7 +567,7 @@ TEST(a_filter_known_only_from_a_dbg_is_not_taken_for_ungrouped)
 	path = SAVE_OP("d", "conv", bare);
 	EXPECT_HAS(run_npuq("dump", "show", path, "--dbg", save_dbg(&known)).out,
 		   "the group count is not recorded, and several fit");
-	known.original.shape = NPUQ_INTS(16, 9, 1, 1);
+	known.original.shape = NPUQ_SHAPE(16, 9, 1, 1);
 	EXPECT_HAS(run_npuq("dump", "show", path, "--dbg", save_dbg(&known)).out,
 		   "originally NCHW 16x9x1x1");
 }
@@ -595,7 +595,8 @@ TEST(a_group_count_can_be_supplied_only_where_it_is_unknown)
 
 TEST(a_brief_dump_is_not_matched_to_a_dbg_by_its_ids)
 {
-	const struct npuq_dbg_tensor known = { NPUQ_DT_FLOAT, NPUQ_FORMAT_ND, NPUQ_INTS(3, 2), 24 };
+	const struct npuq_dbg_tensor known = { NPUQ_DT_FLOAT, NPUQ_FORMAT_ND, NPUQ_SHAPE(3, 2),
+					       24 };
 	struct run_result run = run_npuq("dump", "show", save_brief(), "--dbg", save_dbg(&known));
 
 	EXPECT_HAS(run.out, "input 0: untyped");

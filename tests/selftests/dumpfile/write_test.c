@@ -13,7 +13,7 @@ static const uint16_t one_and_minus_two[] = { 0x3c00, 0xc000 };
 static const int64_t two = 2;
 
 static const struct npuq_dump_tensor output = {
-	.role = NPUQ_DUMP_OUTPUT,
+	.role = NPUQ_OUTPUT,
 	.tensor = { .dtype = NPUQ_DT_FLOAT16,
 		    .format = NPUQ_FORMAT_ND,
 		    .shape = { &two, 1 },

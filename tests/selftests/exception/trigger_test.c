@@ -178,7 +178,7 @@ TEST_F(net, a_tensor_overwritten_after_its_trigger_is_dumped_as_it_was)
 	ASSERT_EQ(2, got.dump->tensor_count);
 	EXPECT_TRUE(tensor_is(&got.dump->tensors[0], NPUQ_DUMP_INTACT, INPUT_PATTERN));
 	EXPECT_TRUE(tensor_is(&got.dump->tensors[1], NPUQ_DUMP_INTACT, OUTPUT_PATTERN));
-	EXPECT_EQ(NPUQ_DUMP_OUTPUT, got.dump->tensors[1].role);
+	EXPECT_EQ(NPUQ_OUTPUT, got.dump->tensors[1].role);
 	EXPECT_EQ(NPUQ_DT_FLOAT, got.dump->tensors[0].tensor.dtype);
 	ASSERT_EQ(0, npuq_op_end(&running.op));
 	EXPECT_EQ(-EALREADY, TRIGGER(.op = &running.op));

@@ -261,8 +261,8 @@ TEST(one_wrong_value_among_many_diverges)
 	for (size_t i = 0; i < ARRAY_SIZE(right); i++)
 		right[i] = wrong[i] = 1;
 	wrong[40] = 1.25F;
-	SAVE_OP("a", "op", float_row(NPUQ_DUMP_OUTPUT, wrong, 64));
-	SAVE_OP("b", "op", float_row(NPUQ_DUMP_OUTPUT, right, 64));
+	SAVE_OP("a", "op", float_row(NPUQ_OUTPUT, wrong, 64));
+	SAVE_OP("b", "op", float_row(NPUQ_OUTPUT, right, 64));
 	EXPECT_HAS(compare().out, "peak error 0.25 is above 0.1");
 }
 
@@ -321,9 +321,9 @@ TEST(a_side_without_the_original_shape_borrows_it)
 				plain = OUTPUT(1, 2, 3, 4);
 
 	device.tensor.format = NPUQ_FORMAT_NC1HWC0;
-	device.tensor.shape = (struct npuq_dims){ blocked, 5 };
+	device.tensor.shape = (struct npuq_shape){ blocked, 5 };
 	plain.tensor.format = NPUQ_FORMAT_NHWC;
-	plain.tensor.shape = (struct npuq_dims){ nhwc, 4 };
+	plain.tensor.shape = (struct npuq_shape){ nhwc, 4 };
 	SAVE_OP("a", "op", device);
 	SAVE_OP("b", "op", plain);
 	EXPECT_HAS(compare().out, "Identical: 1,");

@@ -42,11 +42,11 @@ static struct npuq_text any_text(struct pool *pool, size_t shortest)
 	return (struct npuq_text){ source + start, shortest + below(pool, 20) };
 }
 
-static struct npuq_ints any_shape(struct pool *pool)
+static struct npuq_shape any_shape(struct pool *pool)
 {
 	size_t start = below(pool, 32);
 
-	return (struct npuq_ints){ (const int64_t *)pool->words + start, below(pool, 12) };
+	return (struct npuq_shape){ (const int64_t *)pool->words + start, below(pool, 12) };
 }
 
 static void fill_tensor(struct pool *pool, struct npuq_dbg_tensor *tensor)
@@ -140,12 +140,12 @@ const char *string_of(struct npuq_text text)
 	return textf("%.*s", (int)text.length, text.data);
 }
 
-const char *shape_string(struct npuq_ints shape)
+const char *shape_string(struct npuq_shape shape)
 {
 	const char *text = "";
 
-	for (size_t i = 0; i < shape.count; i++)
-		text = textf("%s%s%" PRId64, text, i ? "x" : "", shape.items[i]);
+	for (size_t i = 0; i < shape.rank; i++)
+		text = textf("%s%s%" PRId64, text, i ? "x" : "", shape.dims[i]);
 	return text;
 }
 

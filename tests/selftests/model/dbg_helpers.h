@@ -15,7 +15,7 @@ const struct npuq_dbg_op *op_at(const struct npuq_dbg *dbg, uint32_t index);
 
 /* These last until the test ends. A shape reads as "2x3". */
 const char *string_of(struct npuq_text text);
-const char *shape_string(struct npuq_ints shape);
+const char *shape_string(struct npuq_shape shape);
 
 /* Saves bytes in the scratch folder and returns the path. */
 const char *scratch_file(const char *name, const void *data, size_t size);

@@ -98,10 +98,10 @@ TEST(encodes_as_cann_does)
 	const struct npuq_dbg_tensor input = {
 		.dtype = NPUQ_DT_FLOAT16,
 		.format = NPUQ_FORMAT_ND,
-		.shape = NPUQ_INTS(4),
+		.shape = NPUQ_SHAPE(4),
 		.size = 8,
 		.address_type = NPUQ_ADDRESS_MODEL_IO,
-		.original = { {}, -1, NPUQ_DT_FLOAT16, NPUQ_FORMAT_ND, NPUQ_INTS(4) },
+		.original = { {}, -1, NPUQ_DT_FLOAT16, NPUQ_FORMAT_ND, NPUQ_SHAPE(4) },
 	};
 	struct npuq_dbg_tensor output = input;
 	const struct npuq_dbg_op op = {

@@ -59,7 +59,9 @@ static struct npuq_ints kept(struct npuq_ints list)
 	return list;
 }
 
-#define ints(...) kept(NPUQ_INTS(__VA_ARGS__))
+#define ints(...) \
+	kept((struct npuq_ints){ (const int64_t[]){ __VA_ARGS__ }, NPUQ_SHAPE(__VA_ARGS__).rank })
+#define dims(...) ((struct npuq_shape){ ints(__VA_ARGS__).items, NPUQ_SHAPE(__VA_ARGS__).rank })
 
 static struct npuq_graph_node make_node(test_model *self, const char *name, const char *type,
 					const struct npuq_graph_source *source)
@@ -377,40 +379,40 @@ TEST_F(model, formats_lose_their_upper_bits)
 	EXPECT_EQ(NPUQ_FORMAT_FRACTAL_Z, output->format);
 	EXPECT_EQ(NPUQ_FORMAT_NHWC, output->original.format);
 	EXPECT_EQ(2, output->original.output_index);
-	EXPECT_EQ(0, output->original.shape.count);
+	EXPECT_EQ(0, output->original.shape.rank);
 }
 
 TEST_F(model, sizes_follow_type_and_shape)
 {
 	const struct {
 		enum npuq_dtype dtype;
-		struct npuq_ints shape;
+		struct npuq_shape shape;
 		uint64_t size;
 	} cases[] = {
 		{ NPUQ_DT_DOUBLE, {}, 8 },
-		{ NPUQ_DT_INT4, ints(3), 2 },
-		{ NPUQ_DT_FLOAT6_E3M2, ints(11), 9 },
-		{ NPUQ_DT_STRING, ints(3), 48 },
-		{ NPUQ_DT_UNDEFINED, ints(4, 0, -1), 0 },
-		{ NPUQ_DT_INT8, ints(2, 2, 2, 2, 2, 2, 2, 2, 2, 2), 1024 },
-		{ NPUQ_DT_INT8, ints(INT64_MAX), INT64_MAX },
+		{ NPUQ_DT_INT4, dims(3), 2 },
+		{ NPUQ_DT_FLOAT6_E3M2, dims(11), 9 },
+		{ NPUQ_DT_STRING, dims(3), 48 },
+		{ NPUQ_DT_UNDEFINED, dims(4, 0, -1), 0 },
+		{ NPUQ_DT_INT8, dims(2, 2, 2, 2, 2, 2, 2, 2, 2, 2), 1024 },
+		{ NPUQ_DT_INT8, dims(INT64_MAX), INT64_MAX },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		self->inputs[0].dtype = cases[i].dtype;
 		self->inputs[0].shape = cases[i].shape;
 		EXPECT_EQ(cases[i].size, generate(self)->inputs[0].size);
-		EXPECT_EQ(cases[i].shape.count, generate(self)->inputs[0].shape.count);
+		EXPECT_EQ(cases[i].shape.rank, generate(self)->inputs[0].shape.rank);
 	}
 }
 
 TEST_F(model, refuses_a_listed_tensor_without_a_size)
 {
-	self->outputs[0].shape = ints(-1, 0);
+	self->outputs[0].shape = dims(-1, 0);
 	EXPECT_REFUSAL("operator 'conv': output 0: dimension 0 is -1");
-	self->outputs[0].shape = ints(1LL << 32, 1LL << 31);
+	self->outputs[0].shape = dims(1LL << 32, 1LL << 31);
 	EXPECT_EQ(-EOVERFLOW, try_generate(self));
-	self->outputs[0].shape = ints(1LL << 62);
+	self->outputs[0].shape = dims(1LL << 62);
 	EXPECT_EQ(-EOVERFLOW, try_generate(self));
 	self->outputs[0].dtype = NPUQ_DT_UNDEFINED;
 	EXPECT_REFUSAL("no size is defined for data type 28");
@@ -432,7 +434,7 @@ TEST_F(model, an_input_may_state_its_size)
 {
 	self->inputs[0].has_size = self->outputs[0].has_size = true;
 	self->inputs[0].size = self->outputs[0].size = 150528;
-	self->inputs[0].shape = ints(-1);
+	self->inputs[0].shape = dims(-1);
 	EXPECT_EQ(150528, generate(self)->inputs[0].size);
 	EXPECT_EQ(12, generate(self)->outputs[0].size);
 }
@@ -442,14 +444,14 @@ TEST_F(model, an_untiled_tensor_is_sized_by_its_limits)
 	struct npuq_graph_port *port = &self->outputs[0];
 
 	port->no_tiling = true;
-	port->upper_bounds = ints(10, 99);
+	port->upper_bounds = dims(10, 99);
 	EXPECT_EQ(12, generate(self)->outputs[0].size);
-	port->shape = ints(-1, 3);
+	port->shape = dims(-1, 3);
 	EXPECT_EQ(60, generate(self)->outputs[0].size);
-	port->max_shape = ints(5, 5);
+	port->max_shape = dims(5, 5);
 	EXPECT_EQ(50, generate(self)->outputs[0].size);
 	EXPECT_STREQ("-1x3", shape_string(generate(self)->outputs[0].shape));
-	port->max_shape = ints(5);
+	port->max_shape = dims(5);
 	EXPECT_REFUSAL("its shape has 2 dimensions, but its limits have 1");
 }
 
@@ -498,8 +500,8 @@ static size_t make_random_node(uint64_t *seed, uint32_t id, struct random_node *
 
 	for (size_t i = 0; i < RANDOM_PORTS; i++) {
 		parts->ports[i] = (struct npuq_graph_port){ .dtype = below(5) };
-		parts->ports[i].shape = ints(below(9), 3, 1000);
-		parts->ports[i].shape.count = below(4);
+		parts->ports[i].shape = dims(below(9), 3, 1000);
+		parts->ports[i].shape.rank = below(4);
 		parts->ports[i].planned_size = below(1 << 20);
 		parts->sources[i] = (struct npuq_graph_source){ .port = below(RANDOM_PORTS) };
 		if (below(4))

@@ -178,7 +178,7 @@ TEST(a_list_without_a_kind_is_absent_but_an_empty_one_is_not)
 	EXPECT_EQ(0, load_with(.node = on_node("_input_memory_type", a_list(0, none))));
 	EXPECT_EQ(-EINVAL, load_with(.node = on_node("_input_memory_type", a_list(2, none))));
 	EXPECT_EQ(1, output_with(on_tensor("origin_shape", a_list(0, a_number(9))))
-			     ->original.shape.count);
+			     ->original.shape.rank);
 }
 
 TEST(a_constant_keeps_its_weight_size_in_its_value)
@@ -195,7 +195,7 @@ TEST(originals_default_to_nothing_known)
 	EXPECT_EQ(-1, original->output_index);
 	EXPECT_EQ(NPUQ_DT_UNDEFINED, original->dtype);
 	EXPECT_EQ(NPUQ_FORMAT_ND, original->format);
-	EXPECT_EQ(0, original->shape.count);
+	EXPECT_EQ(0, original->shape.rank);
 }
 
 TEST(attributes_take_precedence_over_fields)

@@ -187,7 +187,7 @@ static struct npuq_dump_tensor small_filter(void)
 TEST(dumps_and_their_statistics)
 {
 	struct npuq_dump_tensor tensors[] = { small_filter(), OUTPUT(1, 2), OUTPUT(3),
-					      FLOATS(NPUQ_DUMP_WORKSPACE, 4) };
+					      FLOATS(NPUQ_WORKSPACE, 4) };
 	const struct npuq_dump_attr attr = { "a", "b" };
 	const struct npuq_dump dump = {
 		"op", "Op", 1, 2, DUMP_TIME, tensors, ARRAY_SIZE(tensors), &attr, 1, "why\n"
