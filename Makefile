@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR MIT
 
 VERSION := 0.2.0
-SONAME := libnpuq.so.0
+SONAME := libnpuq.so.1
 
 # O is the output folder; SANITIZE is a list for -fsanitize=.
 O ?= build
@@ -26,8 +26,9 @@ compile = $(CC) $(CPPFLAGS) $(warnings) $(sanitize) $(CFLAGS) -MMD -MP
 link = $(CC) $(sanitize) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed
 libs = $(shell $(PKG_CONFIG) --libs $(lib_packages)) -lm
 command_libs = $(libs) $(shell $(PKG_CONFIG) --libs ncursesw)
-# $(1) leads from the program's folder to $(O).
-use_libnpuq = -L$(O)/lib -lnpuq -Wl,-rpath,'$$ORIGIN/$(1)/lib'
+# $(1) leads from the program's folder to $(O). A sanitizer's dlopen() follows only the old tag.
+search_lib = -Wl,-rpath,'$$ORIGIN/$(1)/lib' $(if $(SANITIZE),-Xlinker --disable-new-dtags)
+use_libnpuq = -L$(O)/lib -lnpuq $(call search_lib,$(1))
 
 protos := $(wildcard runtime/*/*.proto)
 proto_sources := $(protos:runtime/%.proto=$(O)/gen/%.pb-c.c)
@@ -59,14 +60,15 @@ $(O)/obj/tools/%.o: tools/%.c
 $(O)/lib/$(SONAME): runtime/libnpuq.map $(lib_objects)
 	@mkdir -p $(@D)
 	$(link) -shared -Wl,-soname,$(SONAME),-z,nodelete,-Bsymbolic-functions,--version-script=$< \
-		-o $@ $(lib_objects) $(libs)
+		-Wl,--no-undefined-version,-rpath,'$$ORIGIN' -o $@ $(lib_objects) $(libs)
 
 $(library): $(O)/lib/$(SONAME)
 	ln -sf $(SONAME) $@
 
-$(O)/bin/npuq: $(command_objects) $(library)
+# It has the library inside, since it also needs what npuq-command.h declares.
+$(O)/bin/npuq: $(command_objects) $(lib_objects)
 	@mkdir -p $(@D)
-	$(link) -o $@ $(command_objects) $(call use_libnpuq,..) $(command_libs)
+	$(link) -o $@ $^ $(call search_lib,..) $(command_libs)
 
 module_sources := Kbuild $(wildcard kmod/* uapi/*.h runtime/core/* tests/vm/*.[ch])
 

@@ -8,8 +8,11 @@
 int npuq_ioctl_queue_open(struct npuq_member *member, void *data)
 {
 	struct npuq_shm *shm = &member->view.shm;
+	struct npuq_ioc_queue_open *request = data;
 
-	return npuq_patiently(shm, npuq_shm_queue_open(shm, data));
+	if (npuq_is_reserved_name(request->name))
+		return -EPERM;
+	return npuq_patiently(shm, npuq_shm_queue_open(shm, request));
 }
 
 static int load_open_ring(struct npuq_shm *shm, u32 id, struct npuq_ring *ring)

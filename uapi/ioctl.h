@@ -20,8 +20,11 @@
 
 #define NPUQ_DEVICE "/dev/npuq"
 
-/* 1.0: the first interface. */
-#define NPUQ_ABI_MAJOR 1
+/*
+ * 1.0: the first interface.
+ * 2.0: NPUQ_QUEUE_* share no bit with NPUQ_OPEN_*.
+ */
+#define NPUQ_ABI_MAJOR 2
 #define NPUQ_ABI_MINOR 0
 
 #define NPUQ_CAP_URING_CMD (1U << 0)
@@ -78,13 +81,19 @@ struct npuq_ioc_group_status {
 };
 
 /* What a queue is created to do. */
-#define NPUQ_QUEUE_OVERWRITE (1U << 0) /* when full, drop the oldest message */
-#define NPUQ_QUEUE_CUSTOM_IDS (1U << 1) /* accept transaction ids that a program chose */
+#define NPUQ_QUEUE_OVERWRITE (1U << 4) /* when full, drop the oldest message */
+#define NPUQ_QUEUE_CUSTOM_IDS (1U << 5) /* accept transaction ids that a program chose */
 
 #define NPUQ_DEFAULT_DEPTH 256
 #define NPUQ_MAX_DEPTH 65536
 
-/* -EEXIST also if a nonzero setting differs from the queue's. -ENFILE: too many queues. */
+/* Queues whose names start so are libnpuq's own. */
+#define NPUQ_RESERVED_PREFIX "npuq.route"
+
+/*
+ * -EEXIST also if a nonzero setting differs from the queue's. -ENFILE: too many queues.
+ * -EPERM: the name is reserved.
+ */
 struct npuq_ioc_queue_open {
 	char name[NPUQ_QUEUE_NAME_SIZE];
 	__u32 flags; /* NPUQ_OPEN_* */

@@ -144,8 +144,8 @@ static void stop(void)
 int npuq_acl_attach(const char *model, const struct npuq_acl_opts *opts)
 {
 	struct npuq_dbg *dbg = NULL;
-	struct npuq_acl_opts ours;
-	int ret = npuq_copy_opts(&ours, sizeof(ours), opts);
+	struct npuq_acl_opts ours = {};
+	int ret = npuq_copy_opts(&ours, offsetof(typeof(ours), reserved), opts);
 
 	if (!ret && model)
 		ret = npuq_dbg_load(model, &dbg);

@@ -10,8 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <npuq/file.h>
-
 #include "backend/backend.h"
 #include "backend/folder.h"
 #include "common/error.h"

@@ -12,7 +12,7 @@
 /* What a role does. Its state is a struct that starts with the channel. */
 struct npuq_role_ops {
 	size_t size;
-	enum npuq_queue_use use;
+	uint32_t use;
 	enum npuq_side side;
 	int (*init)(struct npuq_channel *channel);
 	/* May be null. */

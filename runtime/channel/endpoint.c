@@ -248,18 +248,6 @@ int npuq_endpoint_fd(struct npuq_endpoint *endpoint)
 	return endpoint->loop.epoll;
 }
 
-int npuq_copy_stats(void *theirs, const void *ours, size_t size)
-{
-	size_t *their_size = theirs, room = *their_size;
-
-	if (room < sizeof(room))
-		return npuq_fail(-EINVAL, "the caller must set struct_size");
-	memset(theirs, 0, room);
-	memcpy(theirs, ours, npuq_min(room, size));
-	*their_size = npuq_min(room, size);
-	return 0;
-}
-
 int npuq_endpoint_stats(struct npuq_endpoint *endpoint, struct npuq_endpoint_stats *stats)
 {
 	struct npuq_endpoint_stats ours = endpoint->stats;

@@ -67,7 +67,4 @@ int npuq_endpoint_take_refusal(struct npuq_endpoint *endpoint);
 /* There may be work: makes the descriptor readable, if the program polls it. */
 void npuq_endpoint_flag(struct npuq_endpoint *endpoint);
 
-/* Gives a caller's statistics struct, which starts with its size, as much of @ours as it holds. */
-int npuq_copy_stats(void *theirs, const void *ours, size_t size);
-
 #endif

@@ -109,11 +109,12 @@ static int write_dump(struct npuq_incident *incident, const struct npuq_collect_
 int npuq_record_write(struct npuq_group *group, const struct npuq_record *record,
 		      const struct npuq_collect_opts *opts, struct npuq_collected **out)
 {
-	struct npuq_collect_opts ours;
+	struct npuq_collect_opts ours = {};
 	struct npuq_config *settings = NULL;
 	struct npuq_incident incident;
 	struct result *result;
-	int ret = npuq_group_check(group) ?: npuq_copy_opts(&ours, sizeof(ours), opts);
+	int ret = npuq_group_check(group) ?:
+			  npuq_copy_opts(&ours, offsetof(typeof(ours), reserved), opts);
 
 	if (ret)
 		return ret;

@@ -4,7 +4,7 @@
 
 #include <npuq/status.h>
 
-#include "common/util.h"
+#include "common/error.h"
 #include "collect/incident.h"
 
 #define SHOWN_NAME_SIZE 1024

@@ -97,3 +97,17 @@ int npuq_copy_opts(void *ours, size_t size, const void *theirs)
 	memcpy(ours, theirs, their_size < size ? their_size : size);
 	return 0;
 }
+
+int npuq_copy_stats(void *theirs, const void *ours, size_t size)
+{
+	size_t *their_size = theirs, room = *their_size;
+
+	if (room < sizeof(room))
+		return npuq_fail(-EINVAL, "the caller must set struct_size");
+	if (size > room)
+		size = room;
+	memset(theirs, 0, room);
+	memcpy(theirs, ours, size);
+	*their_size = size;
+	return 0;
+}

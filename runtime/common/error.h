@@ -5,7 +5,7 @@
 
 #include <errno.h>
 
-#include <npuq/base.h>
+#include <npuq-command.h>
 
 #include "common/util.h"
 
@@ -34,7 +34,13 @@ int npuq_fail_fast(int error, const char *sentence);
 
 void npuq_log(enum npuq_log_level level, const char *format, ...) __printf(2, 3);
 
-/* Copies a caller's option struct, which may be null, shorter or longer than ours, to @ours. */
+/*
+ * Copies a caller's option struct, which may be null, shorter or longer than ours, to @ours. @size
+ * stops short of a reserved field.
+ */
 int npuq_copy_opts(void *ours, size_t size, const void *theirs);
+
+/* The other way: fills as much of the caller's struct as both know. */
+int npuq_copy_stats(void *theirs, const void *ours, size_t size);
 
 #endif

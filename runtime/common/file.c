@@ -24,7 +24,7 @@ struct npuq_file {
 	int folder;
 	int fd;
 	int error;
-	enum npuq_file_flags flags;
+	uint32_t flags;
 	/* Empty for a file that has no name at all, and once it has its own. */
 	char hidden_name[32];
 	const char *name;
@@ -118,13 +118,16 @@ static int open_hidden(struct npuq_file *file, mode_t mode)
 		      mode);
 }
 
-int npuq_file_create(const char *path, enum npuq_file_flags flags, struct npuq_file **out)
+int npuq_file_create(const char *path, uint32_t flags, struct npuq_file **out)
 {
 	size_t length = strlen(path);
 	mode_t mode = flags & NPUQ_FILE_PRIVATE ? 0600 : 0666;
 	struct npuq_file *file;
 	int ret;
 
+	if (flags & ~(NPUQ_FILE_REPLACE | NPUQ_FILE_SYNC | NPUQ_FILE_PRIVATE))
+		return npuq_fail(-EINVAL, "%s: the flags %#x are not all NPUQ_FILE_ flags", path,
+				 flags);
 	if (length >= PATH_MAX - 1)
 		return npuq_fail(-ENAMETOOLONG, "%.64s...: %m", path);
 	file = calloc(1, sizeof(*file) + length + 1);
@@ -262,7 +265,7 @@ void npuq_file_discard(struct npuq_file *file)
 	free(file);
 }
 
-int npuq_file_save(const char *path, enum npuq_file_flags flags, const void *data, size_t size)
+int npuq_file_save(const char *path, uint32_t flags, const void *data, size_t size)
 {
 	struct npuq_file *file;
 	int ret;

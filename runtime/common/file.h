@@ -3,7 +3,7 @@
 #ifndef NPUQ_COMMON_FILE_H
 #define NPUQ_COMMON_FILE_H
 
-#include <npuq/file.h>
+#include <npuq-command.h>
 
 /* The descriptor behind @file, for writing by other means. It lasts until @file gets a name. */
 int npuq_file_fd(const struct npuq_file *file);

@@ -2,7 +2,7 @@
 #ifndef NPUQ_COMMON_PROTOBUF_H
 #define NPUQ_COMMON_PROTOBUF_H
 
-#include <npuq/file.h>
+#include <npuq/base.h>
 #include <protobuf-c/protobuf-c.h>
 
 #include "common/arena.h"

@@ -6,7 +6,7 @@
 #include <wchar.h>
 #include <wctype.h>
 
-#include <npuq/base.h>
+#include <npuq-command.h>
 
 #define ESCAPE_LENGTH 4
 

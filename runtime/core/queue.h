@@ -5,6 +5,11 @@
 
 #include "ring.h"
 
+static inline bool npuq_is_reserved_name(const char *name)
+{
+	return !strncmp(name, NPUQ_RESERVED_PREFIX, sizeof(NPUQ_RESERVED_PREFIX) - 1);
+}
+
 /* Finds or creates a queue, as NPUQ_IOCTL_QUEUE_OPEN describes, and counts us among its users. */
 int npuq_shm_queue_open(struct npuq_shm *shm, struct npuq_ioc_queue_open *request);
 /* Takes the member in @slot off both sides and off the users. */

@@ -140,7 +140,7 @@ bool npuq_jobs_write(struct io_uring *ring, struct npuq_job *const *jobs, size_t
 	bool ring_works;
 
 	for (size_t i = 0; i < job_count; i++) {
-		enum npuq_stats_columns columns = jobs[i]->config->public.statistics;
+		uint32_t columns = jobs[i]->config->public.statistics;
 		struct output output = { jobs[i] };
 		int ret = name_folder(&output);
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <npuq/base.h>
+#include <npuq-command.h>
 
 #include "dumpfile/csv.h"
 

@@ -39,7 +39,7 @@ static int append_line(int fd, const char *line, ssize_t length)
 }
 
 int npuq_mapping_add(const char *folder, const char *short_name, const char *long_name,
-		     enum npuq_file_flags flags)
+		     uint32_t flags)
 {
 	char path[PATH_MAX], *line;
 	int fd, length, ret = 0;

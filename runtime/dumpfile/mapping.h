@@ -3,13 +3,13 @@
 #ifndef NPUQ_DUMPFILE_MAPPING_H
 #define NPUQ_DUMPFILE_MAPPING_H
 
-#include <npuq/file.h>
+#include <npuq/base.h>
 
 #define NPUQ_MAPPING_NAME "mapping.csv"
 
 /* Appends one line. Several threads or processes may do so at once. */
 int npuq_mapping_add(const char *folder, const char *short_name, const char *long_name,
-		     enum npuq_file_flags flags);
+		     uint32_t flags);
 
 struct npuq_mapping_line {
 	const char *short_name, *long_name;

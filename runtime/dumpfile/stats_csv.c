@@ -17,7 +17,7 @@ const char *const npuq_stats_titles[STATS_COLUMNS] = {
 };
 
 /* The figures from left to right. Count moves to the front of any other choice. */
-static size_t arrange(enum npuq_stats_columns columns, enum stats_column order[STATS_FIGURES])
+static size_t arrange(uint32_t columns, enum stats_column order[STATS_FIGURES])
 {
 	enum stats_column after_count = columns == NPUQ_STATS_DEFAULT ? STATS_NANS : STATS_MAXIMUM;
 	size_t count = 0;
@@ -31,7 +31,7 @@ static size_t arrange(enum npuq_stats_columns columns, enum stats_column order[S
 	return count;
 }
 
-void npuq_dump_print_stats_header(FILE *to, enum npuq_stats_columns columns, bool file)
+void npuq_dump_print_stats_header(FILE *to, uint32_t columns, bool file)
 {
 	enum stats_column order[STATS_FIGURES];
 	size_t count = arrange(columns, order);
@@ -79,8 +79,8 @@ static void print_description(FILE *to, const struct npuq_dump_tensor *each, siz
 }
 
 /* The row is whole even if the tensor is damaged. */
-static int print_row(FILE *to, const struct npuq_dump_tensor *each, size_t index,
-		     enum npuq_stats_columns columns, const char *file)
+static int print_row(FILE *to, const struct npuq_dump_tensor *each, size_t index, uint32_t columns,
+		     const char *file)
 {
 	enum stats_column order[STATS_FIGURES];
 	size_t count = arrange(columns, order);
@@ -108,7 +108,7 @@ static int print_row(FILE *to, const struct npuq_dump_tensor *each, size_t index
 		     0;
 }
 
-int npuq_dump_print_stats(FILE *to, const struct npuq_dump *dump, enum npuq_stats_columns columns,
+int npuq_dump_print_stats(FILE *to, const struct npuq_dump *dump, uint32_t columns,
 			  const char *file)
 {
 	locale_t callers = npuq_use_c_locale();
@@ -125,8 +125,8 @@ int npuq_dump_print_stats(FILE *to, const struct npuq_dump *dump, enum npuq_stat
 	return ret;
 }
 
-int npuq_dump_write_stats(const char *folder, const struct npuq_dump *dump,
-			  enum npuq_stats_columns columns, enum npuq_file_flags flags, char **path)
+int npuq_dump_write_stats(const char *folder, const struct npuq_dump *dump, uint32_t columns,
+			  uint32_t flags, char **path)
 {
 	struct npuq_file *file;
 	char *text = NULL;

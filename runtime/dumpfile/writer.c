@@ -39,7 +39,7 @@ static int sync_parents(const char *folder)
 	return ret;
 }
 
-int npuq_dump_create(const char *folder, enum npuq_file_flags flags, struct npuq_file **out)
+int npuq_dump_create(const char *folder, uint32_t flags, struct npuq_file **out)
 {
 	char path[PATH_MAX];
 	int ret;
@@ -74,7 +74,7 @@ static int publish(struct npuq_file *file, const char *folder, const char *name,
 }
 
 int npuq_dump_commit(struct npuq_file *file, const char *folder, enum npuq_dump_naming naming,
-		     const struct npuq_dump *dump, enum npuq_file_flags flags, char **path)
+		     const struct npuq_dump *dump, uint32_t flags, char **path)
 {
 	int ret = -EEXIST;
 
@@ -118,7 +118,7 @@ static int write_payloads(struct npuq_file *file, const struct npuq_dump *dump)
 }
 
 int npuq_dump_write(const char *folder, enum npuq_dump_naming naming, const struct npuq_dump *dump,
-		    enum npuq_file_flags flags, char **path)
+		    uint32_t flags, char **path)
 {
 	struct npuq_file *file = NULL;
 	uint8_t *header;

@@ -15,10 +15,10 @@
 int npuq_dump_encode_header(const struct npuq_dump *dump, uint8_t **out, size_t *size);
 
 /* Starts a private file in @folder, which is created if it is missing. */
-int npuq_dump_create(const char *folder, enum npuq_file_flags flags, struct npuq_file **out);
+int npuq_dump_create(const char *folder, uint32_t flags, struct npuq_file **out);
 
 /* Names @file as npuq_dump_write() does, given the same @folder and @flags, and frees it. */
 int npuq_dump_commit(struct npuq_file *file, const char *folder, enum npuq_dump_naming naming,
-		     const struct npuq_dump *dump, enum npuq_file_flags flags, char **path);
+		     const struct npuq_dump *dump, uint32_t flags, char **path);
 
 #endif

@@ -78,9 +78,10 @@ static void unlist_run(struct npuq_run *run)
 int npuq_run_open(struct npuq_group *group, struct npuq_model *model,
 		  const struct npuq_run_opts *opts, struct npuq_run **out)
 {
-	struct npuq_run_opts ours;
+	struct npuq_run_opts ours = {};
 	struct npuq_run *run;
-	int ret = npuq_group_check(group) ?: npuq_copy_opts(&ours, sizeof(ours), opts);
+	int ret = npuq_group_check(group) ?:
+			  npuq_copy_opts(&ours, offsetof(typeof(ours), reserved), opts);
 
 	if (ret)
 		return ret;

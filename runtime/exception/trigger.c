@@ -165,10 +165,11 @@ int npuq_trigger(struct npuq_group *group, const struct npuq_trigger_opts *opts)
 {
 	struct npuq_shm_mbuf *snapshots[NPUQ_MAX_TENSORS];
 	struct npuq_shm *shm = npuq_shm_of(group);
-	struct npuq_trigger_opts ours;
+	struct npuq_trigger_opts ours = {};
 	struct firing *firing;
 	size_t count = 0;
-	int ret = npuq_group_check(group) ?: npuq_copy_opts(&ours, sizeof(ours), opts);
+	int ret = npuq_group_check(group) ?:
+			  npuq_copy_opts(&ours, offsetof(typeof(ours), reserved), opts);
 
 	if (ret)
 		return ret;

@@ -10,7 +10,6 @@
 #include <npuq/dump.h>
 #include <npuq/dump_config.h>
 #include <npuq/dump_tree.h>
-#include <npuq/file.h>
 #include <npuq/flow.h>
 #include <npuq/graph.h>
 #include <npuq/group.h>

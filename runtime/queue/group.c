@@ -82,8 +82,8 @@ static int choose_name(const char *given, char name[NPUQ_GROUP_NAME_SIZE])
 static int make_request(const char *name, const struct npuq_group_opts *given,
 			struct npuq_ioc_group_open *request, struct npuq_shm_geometry *geometry)
 {
-	struct npuq_group_opts opts;
-	int ret = npuq_copy_opts(&opts, sizeof(opts), given);
+	struct npuq_group_opts opts = {};
+	int ret = npuq_copy_opts(&opts, offsetof(typeof(opts), reserved), given);
 
 	*request = (struct npuq_ioc_group_open){
 		.flags = opts.flags,

@@ -5,7 +5,9 @@
 #include "common/error.h"
 #include "queue/queue.h"
 
-#define KNOWN_USES (2 * NPUQ_HANGUP - 1)
+#define KNOWN_USES                                                                       \
+	(NPUQ_PRODUCER | NPUQ_CONSUMER | NPUQ_EXCLUSIVE_WRITER | NPUQ_EXCLUSIVE_READER | \
+	 NPUQ_HANGUP)
 
 static int set_name(char name[NPUQ_QUEUE_NAME_SIZE], const char *given)
 {
@@ -37,9 +39,10 @@ static int refused(struct npuq_group *group, int error, const struct npuq_ioc_qu
 		return npuq_fail(error, "group '%s' has its limit of %u queues", group->name,
 				 npuq_shm_of(group)->queue_count);
 	case -EINVAL:
-		return npuq_fail(error,
-				 "queue '%s' needs a depth up to %d, and known flags and policies",
-				 name, NPUQ_MAX_DEPTH);
+		return npuq_fail(
+			error,
+			"queue '%s' needs a depth up to %d, one NPUQ_OPEN_ flag at most in flags, only NPUQ_QUEUE_ flags in policy, and the others in use",
+			name, NPUQ_MAX_DEPTH);
 	default:
 		return npuq_group_fail(group, error, "open or remove a queue");
 	}
@@ -100,8 +103,7 @@ int npuq_queue_attach(struct npuq_queue *queue, enum npuq_side side)
 			 queue->name);
 }
 
-static int check_reader(enum npuq_queue_use use, uint32_t policy, uint64_t max_age_ns,
-			const char *name)
+static int check_reader(uint32_t use, uint32_t policy, uint64_t max_age_ns, const char *name)
 {
 	if (!(use & NPUQ_EXCLUSIVE_READER) || !(policy & NPUQ_QUEUE_OVERWRITE || max_age_ns))
 		return 0;
@@ -143,8 +145,8 @@ static int open_ring(struct npuq_group *group, struct npuq_ioc_queue_open *reque
 	return ret;
 }
 
-int npuq_queue_open(struct npuq_group *group, const char *name, const struct npuq_queue_opts *opts,
-		    struct npuq_queue **out)
+int npuq_queue_open_any(struct npuq_group *group, const char *name,
+			const struct npuq_queue_opts *opts, struct npuq_queue **out)
 {
 	struct npuq_ioc_queue_open request = {};
 	struct npuq_queue_opts ours;
@@ -183,6 +185,16 @@ int npuq_queue_open(struct npuq_group *group, const char *name, const struct npu
 	else
 		*out = queue;
 	return ret;
+}
+
+int npuq_queue_open(struct npuq_group *group, const char *name, const struct npuq_queue_opts *opts,
+		    struct npuq_queue **out)
+{
+	if (name && npuq_is_reserved_name(name))
+		return npuq_fail(-EPERM,
+				 "queue '%.*s': names that start with '%s' are kept for routes",
+				 NPUQ_QUEUE_NAME_SIZE, name, NPUQ_RESERVED_PREFIX);
+	return npuq_queue_open_any(group, name, opts, out);
 }
 
 static void leave(struct npuq_queue *queue)
@@ -277,17 +289,11 @@ void npuq_ring_stats(struct npuq_ring *ring, struct npuq_queue_stats *stats)
 int npuq_queue_stats(struct npuq_queue *queue, struct npuq_queue_stats *stats)
 {
 	struct npuq_queue_stats ours;
-	size_t size = stats->struct_size;
 	int ret = npuq_group_check(queue->group);
 
 	if (ret)
 		return ret;
-	if (size < sizeof(size))
-		return npuq_fail(-EINVAL, "the caller must set struct_size");
 	npuq_backend_reap(&queue->group->membership);
 	npuq_ring_stats(&queue->ring, &ours);
-	ours.struct_size = npuq_min(size, sizeof(ours));
-	memset(stats, 0, size);
-	memcpy(stats, &ours, ours.struct_size);
-	return 0;
+	return npuq_copy_stats(stats, &ours, sizeof(ours));
 }

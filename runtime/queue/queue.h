@@ -23,12 +23,16 @@ struct npuq_queue {
 	/* Attached, and with nothing to do but move the message. */
 	atomic_bool plain[NPUQ_SIDES];
 	atomic_bool attached[NPUQ_SIDES];
-	enum npuq_queue_use use;
+	uint32_t use;
 	struct npuq_exported_watch watches[NPUQ_SIDES];
 	char name[NPUQ_QUEUE_NAME_SIZE];
 	struct npuq_pace paces[NPUQ_SIDES];
 	struct npuq_label label;
 };
+
+/* npuq_queue_open() for reserved names too. */
+int npuq_queue_open_any(struct npuq_group *group, const char *name,
+			const struct npuq_queue_opts *opts, struct npuq_queue **out);
 
 /* Checks the group, and joins @side unless this handle has. */
 int npuq_queue_attach(struct npuq_queue *queue, enum npuq_side side);

@@ -36,7 +36,7 @@ static int sort_names(const char **sorted, const char *const *names, uint32_t co
 		if (strnlen(names[i], NPUQ_QUEUE_NAME_SIZE) == NPUQ_QUEUE_NAME_SIZE)
 			return npuq_fail(-ENAMETOOLONG, "the name of %s %u is longer than %d bytes",
 					 side, i + 1, NPUQ_QUEUE_NAME_SIZE - 1);
-		if (!strncmp(names[i], NPUQ_ROUTE_PREFIX, strlen(NPUQ_ROUTE_PREFIX)))
+		if (npuq_is_reserved_name(names[i]))
 			return npuq_fail(-EINVAL, "queue '%s' has a name that is kept for routers",
 					 names[i]);
 		sorted[i] = names[i];

@@ -7,8 +7,8 @@
 #include "common/error.h"
 #include "queue/mbuf.h"
 
-#define STORE_NAME NPUQ_ROUTE_PREFIX "s"
-#define BELL_PREFIX NPUQ_ROUTE_PREFIX "r."
+#define STORE_NAME NPUQ_RESERVED_PREFIX "s"
+#define BELL_PREFIX NPUQ_RESERVED_PREFIX "r."
 
 /* The routes, and those that replace them. */
 #define STORE_DEPTH 2
@@ -22,7 +22,7 @@ int npuq_route_store_open(struct npuq_group *group, uint32_t flags, struct npuq_
 {
 	struct npuq_queue_opts opts = { sizeof(opts), flags, STORE_DEPTH };
 
-	return npuq_queue_open(group, STORE_NAME, &opts, store);
+	return npuq_queue_open_any(group, STORE_NAME, &opts, store);
 }
 
 int npuq_route_store_lock(struct npuq_group *group, struct npuq_queue **store)
@@ -32,7 +32,7 @@ int npuq_route_store_lock(struct npuq_group *group, struct npuq_queue **store)
 	uint64_t deadline = npuq_now() + LOCK_PATIENCE_NS;
 	int ret;
 
-	while ((ret = npuq_queue_open(group, STORE_NAME, &opts, store)) == -EBUSY) {
+	while ((ret = npuq_queue_open_any(group, STORE_NAME, &opts, store)) == -EBUSY) {
 		if (npuq_now() > deadline)
 			return npuq_fail(
 				-ENOLCK,
@@ -111,7 +111,7 @@ static int open_existing(struct npuq_group *group, const char *name, struct npuq
 {
 	struct npuq_queue_opts opts = { sizeof(opts), NPUQ_OPEN_EXISTING };
 
-	return npuq_queue_open(group, name, &opts, queue);
+	return npuq_queue_open_any(group, name, &opts, queue);
 }
 
 static uint32_t router_of(struct npuq_queue *bell)
@@ -232,7 +232,7 @@ int npuq_router_bell_open(struct npuq_group *group, struct npuq_queue **bell)
 	int ret;
 
 	name_bell(name, npuq_group_member(group));
-	ret = npuq_queue_open(group, name, &opts, bell);
+	ret = npuq_queue_open_any(group, name, &opts, bell);
 	return ret == -EBUSY ? npuq_fail(ret, "this member has a router already") : ret;
 }
 

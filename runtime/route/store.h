@@ -12,9 +12,6 @@
 #include "route/table.h"
 #include "queue/queue.h"
 
-/* How the names of all those queues start. */
-#define NPUQ_ROUTE_PREFIX "npuq.route"
-
 /* @flags is 0 or NPUQ_OPEN_EXISTING. */
 int npuq_route_store_open(struct npuq_group *group, uint32_t flags, struct npuq_queue **store);
 /* The same for writing, until the handle is closed. */

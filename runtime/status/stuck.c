@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "route/store.h"
+#include "core/queue.h"
 #include "common/error.h"
 #include "exception/operator.h"
 #include "status/stuck.h"
@@ -308,7 +308,7 @@ static int explain_queue(const struct survey *survey, struct npuq_queue_status *
 	read_link(survey, &sides[NPUQ_CONSUMERS].link, &queue->sender);
 	read_link(survey, &sides[NPUQ_PRODUCERS].link, &queue->receiver);
 	/* These keep the routes, and are not meant to move. */
-	if (!strncmp(queue->name, NPUQ_ROUTE_PREFIX, strlen(NPUQ_ROUTE_PREFIX)))
+	if (npuq_is_reserved_name(queue->name))
 		return 0;
 	to = open_memstream(&queue->why, &size);
 	if (!to)

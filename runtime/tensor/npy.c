@@ -103,7 +103,7 @@ static int write_slab(const struct npuq_plan *plan, const uint8_t *values, size_
 }
 
 int npuq_tensor_save_npy(const struct npuq_tensor *tensor, enum npuq_order order, const char *path,
-			 enum npuq_file_flags flags)
+			 uint32_t flags)
 {
 	struct npuq_file *file;
 	struct npuq_plan plan;

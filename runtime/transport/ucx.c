@@ -1,16 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <dlfcn.h>
-#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdio.h>
 
 #include "transport/tcp.h"
 #include "transport/ucx.h"
 #include "common/error.h"
 
-/* In the folder that libnpuq is in. */
-#define PLUGIN_NAME "libnpuq-ucx.so.0"
+/* Found through the run path: libnpuq's is its own folder, and the command's leads there. */
+#define PLUGIN_NAME "libnpuq-ucx.so.1"
 
 static const struct npuq_ucx_plugin *plugin;
 
@@ -38,23 +36,16 @@ static int load(void)
 {
 	bool program_has_ucx = dlsym(RTLD_DEFAULT, "ucs_log_push_handler");
 	const struct npuq_ucx_plugin *found;
-	const char *slash = NULL;
-	char path[PATH_MAX];
-	Dl_info self = {};
 	void *library;
 
-	if (dladdr((const void *)&plugin, &self))
-		slash = strrchr(self.dli_fname, '/');
-	snprintf(path, sizeof(path), "%.*s" PLUGIN_NAME,
-		 slash ? (int)(slash + 1 - self.dli_fname) : 0, slash ? self.dli_fname : "");
-	library = open_keeping_signals(path);
+	library = open_keeping_signals(PLUGIN_NAME);
 	found = library ? dlsym(library, "npuq_ucx_plugin") : NULL;
 	if (!found)
 		return npuq_fail(-ELIBACC,
 				 "ucx:// needs UCX, and npuq built with UCX's headers at hand: %s",
 				 dlerror());
 	if (strcmp(found->version, NPUQ_VERSION) != 0)
-		return npuq_fail(-ELIBACC, "%s is of npuq %s, not " NPUQ_VERSION, path,
+		return npuq_fail(-ELIBACC, PLUGIN_NAME " is of npuq %s, not " NPUQ_VERSION,
 				 found->version);
 	if (!program_has_ucx)
 		found->take_over_log(pass_on);

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <argp.h>
 #include <err.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -269,4 +272,16 @@ double bench_program_figure(const char *const *argv)
 	if (waitpid(pid, &status, 0) != pid || status || end == text)
 		errx(1, "%s failed, or printed no number", argv[0]);
 	return figure;
+}
+
+void bench_make_folders(const char *path)
+{
+	char prefix[PATH_MAX];
+
+	for (const char *end = path; *end;) {
+		end = strchrnul(end + 1, '/');
+		snprintf(prefix, sizeof(prefix), "%.*s", (int)(end - path), path);
+		if (mkdir(prefix, 0700) && errno != EEXIST)
+			err(1, "%s", prefix);
+	}
 }

@@ -87,4 +87,7 @@ static inline void bench_keep(const void *pointer)
 	__asm__ volatile("" : : "r"(pointer) : "memory");
 }
 
+/* Creates @path and its missing parents, or exits. */
+void bench_make_folders(const char *path);
+
 #endif

@@ -106,7 +106,7 @@ static double move_files(const struct bench_row *row, const struct bench_contend
 	const struct set *set = row->data;
 	double seconds;
 
-	must(npuq_make_folders("../out"));
+	bench_make_folders("../out");
 	seconds = run_shell(self->data, set->count);
 	check_files(set);
 	run_shell("rm -r ../out", 0);
@@ -117,7 +117,7 @@ static void run_set(struct set set)
 {
 	if (!bench_wants_row(set.name))
 		return;
-	must(npuq_make_folders(set.name));
+	bench_make_folders(set.name);
 	if (chdir(set.name))
 		err(1, "%s", set.name);
 	write_files(&set);

@@ -272,7 +272,8 @@ static void write_hollow(const char *folder, const char *header, size_t length)
 	int fd;
 
 	snprintf(path, sizeof(path), "%s/Conv2D.huge.1.1.1700000000000000", folder);
-	if (npuq_make_folders(folder) || npuq_file_save(path, 0, header, length))
+	bench_make_folders(folder);
+	if (npuq_file_save(path, 0, header, length))
 		errx(1, "%s", npuq_last_error());
 	fd = open(path, O_WRONLY);
 	if (fd < 0 || ftruncate(fd, (off_t)(length + HUGE_TENSOR)) || close(fd))

@@ -285,7 +285,7 @@ static double write_plainly(const struct bench_row *row, const struct bench_cont
 		int length = snprintf(path, sizeof(path), "out/20250101000000/0/net/0/%u", i / OPS);
 
 		if (i % OPS == 0)
-			must(npuq_make_folders(path));
+			bench_make_folders(path);
 		snprintf(path + length, sizeof(path) - length,
 			 "/Conv2D.block%1$u_conv.%1$u.0.%2$016u", i % OPS, i);
 		write_file(path, npuq_mbuf_data(bytes), size, false);
@@ -335,7 +335,7 @@ static double write_and_sync(const struct bench_row *row, const struct bench_con
 	double times[MOST_TRIGGERS];
 	int folder;
 
-	must(npuq_make_folders("out"));
+	bench_make_folders("out");
 	folder = open("out", O_DIRECTORY);
 	if (folder < 0)
 		err(1, "out");

@@ -3,6 +3,8 @@
 #ifndef NPUQ_FUZZ_H
 #define NPUQ_FUZZ_H
 
+#include <npuq-command.h>
+
 #include "queue/group_helpers.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);

@@ -120,3 +120,9 @@ bool is_deep(void)
 
 	return deep && !strcmp(deep, "1");
 }
+
+void make_folders(const char *path)
+{
+	if (run_program((const char *const[]){ "mkdir", "-p", "--", path, NULL }).status)
+		abort();
+}

@@ -13,6 +13,9 @@ const char *scratch_folder(void);
 /* @name under the scratch folder. */
 const char *scratch_path(const char *name);
 
+/* Creates @path and its missing parents. */
+void make_folders(const char *path);
+
 /* The whole file, or "" if there is none. */
 const char *text_of_file(const char *path);
 

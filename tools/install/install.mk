@@ -5,7 +5,7 @@ BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 DATADIR ?= $(PREFIX)/share
-# Where the installed command looks for libnpuq first. Empty leaves that to the system.
+# Where the installed command looks for the UCX transport first. Empty leaves that to the system.
 RUNPATH ?= $$ORIGIN/$(shell realpath -ms --relative-to='$(BINDIR)' '$(LIBDIR)')
 
 # These are for recipes, and are quoted for the shell.
@@ -16,7 +16,7 @@ to_data = '$(DESTDIR)$(DATADIR)'
 to_system = '$(DESTDIR)$(PREFIX)/lib'
 to_dkms = '$(DESTDIR)/usr/src/npuq-$(VERSION)'
 
-real_name := libnpuq.so.$(VERSION)
+real_name := $(SONAME).$(VERSION)
 units := $(notdir $(basename $(wildcard tools/install/*.service.in)))
 install_data := install -D -m 644
 
@@ -47,10 +47,10 @@ install-library: all
 	$(install_data) -t $(to_include)/npuq/uapi uapi/*.h
 	$(call install_filled,tools/install/npuq.pc.in,$(to_lib)/pkgconfig/npuq.pc)
 
-# Linked anew, because the one in $(O) looks for the library in the build.
+# Linked anew, because the one in $(O) looks for the UCX transport in the build.
 install-command: all
 	install -d $(to_bin)
-	$(link) -o $(to_bin)/npuq $(command_objects) -L$(O)/lib -lnpuq $(command_libs) \
+	$(link) -o $(to_bin)/npuq $(command_objects) $(lib_objects) $(command_libs) \
 		$(if $(RUNPATH),-Xlinker -rpath='$(RUNPATH)')
 	chmod 755 $(to_bin)/npuq
 	$(install_data) tools/install/completion.bash $(to_data)/bash-completion/completions/npuq

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR MIT
 
 # ucx:// is a library of its own, which libnpuq loads on demand. It is built where UCX is at hand.
-ucx_library := $(O)/lib/libnpuq-ucx.so.0
+ucx_library := $(O)/lib/libnpuq-ucx.so.1
 
 $(ucx_library): $(patsubst %.c,$(O)/obj/%.o,$(wildcard runtime/transport/ucx/*.c))
 	@mkdir -p $(@D)

@@ -6,6 +6,7 @@
 #include <argp.h>
 #include <stdlib.h>
 
+#include <npuq-command.h>
 #include <npuq.h>
 
 #include "output.h"

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "command.h"
 #include "dbg.h"
 
 #define TYPE_WIDTH 24

@@ -186,7 +186,7 @@ static int list_trees(struct dump_source *source, const struct npuq_dump_tree_op
 int open_source(struct dump_source *source)
 {
 	struct npuq_dump_tree_opts opts = {
-		.size = sizeof(opts),
+		.struct_size = sizeof(opts),
 		.hints = source->hints,
 		.hint_count = source->hint_count,
 		.with_npy = source->with_npy,

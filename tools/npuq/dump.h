@@ -67,7 +67,7 @@ struct summary {
 	bool has_stats;
 	struct npuq_stats stats;
 	/* The figures that a statistics file left out. */
-	enum npuq_stats_columns lacking;
+	uint32_t lacking;
 };
 
 int summarise(const struct npuq_dump_tensor *each, enum npuq_order order, struct summary *summary);

@@ -26,7 +26,7 @@ struct first_nonfinite {
 struct stats {
 	struct dump_source source;
 	const char *csv;
-	enum npuq_stats_columns columns;
+	uint32_t columns;
 	struct first_nonfinite first;
 	/* Whether a tensor was missing or untyped. */
 	_Atomic(bool) unexamined;

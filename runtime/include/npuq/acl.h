@@ -22,6 +22,7 @@ struct npuq_acl_opts {
 	void (*callback)(struct aclrtExceptionInfo *info);
 	/* The application never calls aclrtSetExceptionInfoCallback(). */
 	bool no_callback;
+	uint8_t reserved[7];
 };
 
 /*

@@ -21,14 +21,15 @@ NPUQ_API int npuq_key_generate(char text[NPUQ_KEY_TEXT_SIZE]);
 
 enum npuq_endpoint_flags {
 	/* Neither encrypt nor authenticate. */
-	NPUQ_PLAINTEXT = 1 << 0,
+	NPUQ_PLAINTEXT = 1 << 20,
 };
 
 struct npuq_endpoint_opts {
 	size_t struct_size;
 	/* It takes either this or NPUQ_PLAINTEXT: neither is -ENOKEY, and both -EINVAL. */
 	const char *key_file;
-	enum npuq_endpoint_flags flags;
+	/* 0 or NPUQ_PLAINTEXT. */
+	uint32_t flags;
 	/* This host's number, which its peers give as peer_rank. */
 	uint32_t rank;
 	/* A link or a handshake that is silent for this long is cut. 10 ms to 1 h; default 10 s. */
@@ -196,6 +197,7 @@ struct npuq_endpoint_stats {
 	uint64_t busy_polls;
 	/* False where the host forbids it, and plain system calls do the same work. */
 	bool io_uring;
+	uint8_t reserved[7];
 };
 
 /* The caller sets stats->struct_size. */

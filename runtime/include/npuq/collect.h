@@ -12,6 +12,7 @@ struct npuq_collect_opts {
 	/* Dumps go in <folder>/extra-info/data-dump/<device>/. */
 	const char *folder;
 	enum npuq_exception_level level;
+	uint32_t reserved;
 };
 
 /* What was written for one record. */

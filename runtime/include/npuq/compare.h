@@ -24,7 +24,7 @@ struct npuq_thresholds {
 	}
 
 struct npuq_compare_opts {
-	size_t size;
+	size_t struct_size;
 	/* NPUQ_ORDER_DEVICE compares as CANN's tool does. */
 	enum npuq_order order;
 	const struct npuq_thresholds *thresholds;
@@ -97,17 +97,5 @@ NPUQ_API int npuq_compare(struct npuq_dump_tree *tested, struct npuq_dump_tree *
 
 /* @comparison may be null. */
 NPUQ_API void npuq_comparison_free(struct npuq_comparison *comparison);
-
-enum npuq_report_format {
-	/* The table of CANN's compare tool. */
-	NPUQ_REPORT_CSV,
-	NPUQ_REPORT_JSON,
-	/* One page that needs no other file. */
-	NPUQ_REPORT_HTML,
-};
-
-/* Errors of the stream are left in it. */
-NPUQ_API int npuq_comparison_print(const struct npuq_comparison *comparison,
-				   enum npuq_report_format format, FILE *to);
 
 #endif

@@ -3,9 +3,6 @@
 #ifndef NPUQ_DUMP_H
 #define NPUQ_DUMP_H
 
-#include <stdio.h>
-
-#include <npuq/file.h>
 #include <npuq/tensor.h>
 #include <npuq/uapi/record.h>
 #include <npuq/values.h>
@@ -63,8 +60,8 @@ enum npuq_stats_columns {
 
 /* What a statistics file says of one tensor, padding included. */
 struct npuq_recorded_stats {
-	/* The figures that it gives; the others are 0. With any of them comes the count. */
-	enum npuq_stats_columns columns;
+	/* The NPUQ_STATS_ figures that it gives; the others are 0. With any comes the count. */
+	uint32_t columns;
 	struct npuq_stats stats;
 };
 
@@ -111,7 +108,7 @@ enum npuq_dump_naming {
  * the file's path, which the caller frees.
  */
 NPUQ_API int npuq_dump_write(const char *folder, enum npuq_dump_naming naming,
-			     const struct npuq_dump *dump, enum npuq_file_flags flags, char **path);
+			     const struct npuq_dump *dump, uint32_t flags, char **path);
 
 /*
  * Reads any container, a .npy file as one tensor, or a statistics file as tensors that are all
@@ -123,20 +120,9 @@ NPUQ_API int npuq_dump_open(const char *path, struct npuq_dump **out);
 /* Frees what the reader gave, and all that it points at. @dump may be null. */
 NPUQ_API void npuq_dump_close(struct npuq_dump *dump);
 
-/*
- * The two parts of CANN's statistics CSV. There is a row for each input and output, taken in the
- * device's order; its cells are empty if the tensor is missing or holds no numbers. Where rows of
- * several dumps share a table, @file adds a last column; otherwise it is false, or null. Errors of
- * the stream are left in it.
- */
-NPUQ_API void npuq_dump_print_stats_header(FILE *to, enum npuq_stats_columns columns, bool file);
-NPUQ_API int npuq_dump_print_stats(FILE *to, const struct npuq_dump *dump,
-				   enum npuq_stats_columns columns, const char *file);
-
-/* Writes both parts as the operator's own file, in the way of npuq_dump_write(). */
+/* Writes CANN's statistics CSV, with a row for each input and output, as npuq_dump_write() would. */
 NPUQ_API int npuq_dump_write_stats(const char *folder, const struct npuq_dump *dump,
-				   enum npuq_stats_columns columns, enum npuq_file_flags flags,
-				   char **path);
+				   uint32_t columns, uint32_t flags, char **path);
 
 /* An overflow is told by a dump of this operator, whose one UINT8 ND output is the payload. */
 #define NPUQ_OVERFLOW_OP_TYPE "Opdebug"

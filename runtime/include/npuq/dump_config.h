@@ -66,8 +66,8 @@ struct npuq_dump_config {
 	bool models, single_ops;
 	/* Whether that is every operator of every model. */
 	bool every_op;
-	/* Zero for tensors. */
-	enum npuq_stats_columns statistics;
+	/* NPUQ_STATS_ flags, or zero for tensors. */
+	uint32_t statistics;
 	/* For a device: 1 for AI Core overflow, 2 for atomic add, 3 for both. */
 	uint32_t overflow_mask;
 	/* Whether to drop dumps, instead of waiting, once @memory bytes of them are unwritten. */

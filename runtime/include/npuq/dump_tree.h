@@ -21,7 +21,7 @@ struct npuq_dump_hint {
 
 /* What the options point at must last as long as the tree. */
 struct npuq_dump_tree_opts {
-	size_t size;
+	size_t struct_size;
 	/* Supplies the original shapes that dumps lack, by name. Hints come after it. */
 	const struct npuq_dbg *dbg;
 	const struct npuq_dump_hint *hints;
@@ -72,9 +72,6 @@ NPUQ_API const struct npuq_dump_entry *npuq_dump_tree_entry(const struct npuq_du
 
 /* How many problems there have been with the tree's files so far. */
 NPUQ_API size_t npuq_dump_tree_problems(const struct npuq_dump_tree *tree);
-
-/* Whether a tensor that hint number @index speaks of has been read so far. */
-NPUQ_API bool npuq_dump_tree_hint_matched(const struct npuq_dump_tree *tree, size_t index);
 
 /*
  * Reads each dump and hands it to @visit, on all cores and in no set order; the threads end before

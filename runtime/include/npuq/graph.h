@@ -6,8 +6,6 @@
 #ifndef NPUQ_GRAPH_H
 #define NPUQ_GRAPH_H
 
-#include <stdio.h>
-
 #include <npuq/model.h>
 
 struct npuq_ints {
@@ -128,13 +126,5 @@ NPUQ_API int npuq_dbg_generate(const struct npuq_graph_model *model, struct npuq
  * that is encrypted, dynamic, a flow or a bundle. The caller closes @out.
  */
 NPUQ_API int npuq_dbg_load(const char *path, struct npuq_dbg **out);
-
-/*
- * Prints the JSON form with the @count operators in @ops, or with all of them if @ops is null. All
- * of them load back to the same bytes; a warning is logged for a file that holds more than the
- * form can say, such as unknown records.
- */
-NPUQ_API int npuq_dbg_print_json(const struct npuq_dbg *dbg, const uint32_t *ops, size_t count,
-				 FILE *to);
 
 #endif

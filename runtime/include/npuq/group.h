@@ -30,6 +30,7 @@ struct npuq_group_opts {
 	uint64_t size;
 	/* Default: one for every 4 KiB of size, at least 1,024 and at most 1,048,576. */
 	uint32_t max_mbufs;
+	uint32_t reserved;
 };
 
 /*

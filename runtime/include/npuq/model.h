@@ -3,10 +3,9 @@
 #ifndef NPUQ_MODEL_H
 #define NPUQ_MODEL_H
 
-#include <npuq/file.h>
 #include <npuq/tensor.h>
 
-/* Any bytes, with no terminator. Show them through npuq_printable(). */
+/* Any bytes, with no terminator. They come from a file, so escape them before showing them. */
 struct npuq_text {
 	const char *data;
 	size_t length;

@@ -12,16 +12,16 @@ struct npuq_queue;
 
 enum npuq_queue_use {
 	/* Count as one from the start. Otherwise a handle does from its first enqueue or dequeue. */
-	NPUQ_PRODUCER = 1 << 0,
-	NPUQ_CONSUMER = 1 << 1,
+	NPUQ_PRODUCER = 1 << 8,
+	NPUQ_CONSUMER = 1 << 9,
 	/* Be the only one, with a position that survives a kill. The others get -EBUSY. */
-	NPUQ_EXCLUSIVE_WRITER = 1 << 2,
-	NPUQ_EXCLUSIVE_READER = 1 << 3,
+	NPUQ_EXCLUSIVE_WRITER = 1 << 10,
+	NPUQ_EXCLUSIVE_READER = 1 << 11,
 	/*
 	 * Once the other side has had members and has none left, fail with -EPIPE: at once for
 	 * enqueue, and when the queue is empty for dequeue. The default is to wait for a restart.
 	 */
-	NPUQ_HANGUP = 1 << 4,
+	NPUQ_HANGUP = 1 << 12,
 };
 
 /* A nonzero depth, policy or age that an existing queue does not have is -EEXIST. */
@@ -33,13 +33,16 @@ struct npuq_queue_opts {
 	uint32_t depth;
 	/* NPUQ_QUEUE_OVERWRITE and NPUQ_QUEUE_CUSTOM_IDS. */
 	uint32_t policy;
-	/* How this handle is used. A queue that drops cannot have an exclusive reader (-EINVAL). */
-	enum npuq_queue_use use;
+	/* Of enum npuq_queue_use. A queue that drops cannot have an exclusive reader (-EINVAL). */
+	uint32_t use;
 	/* Dequeue drops messages that have waited this long, except the newest. */
 	uint64_t max_age_ns;
 };
 
-/* @name has 1 to 127 bytes. -ENFILE if the group has as many queues as it can. */
+/*
+ * @name has 1 to 127 bytes, and does not start with NPUQ_RESERVED_PREFIX (-EPERM). -ENFILE if the
+ * group has as many queues as it can.
+ */
 NPUQ_API int npuq_queue_open(struct npuq_group *group, const char *name,
 			     const struct npuq_queue_opts *opts, struct npuq_queue **out);
 

@@ -13,9 +13,9 @@
 
 enum npuq_route_flags {
 	/* A message goes to destination (transaction id + route label) mod count, not to all. */
-	NPUQ_ROUTE_HASH = 1 << 0,
+	NPUQ_ROUTE_HASH = 1 << 16,
 	/* The sources are taken in the order of their transaction ids, not as messages come. */
-	NPUQ_ROUTE_MERGE = 1 << 1,
+	NPUQ_ROUTE_MERGE = 1 << 17,
 };
 
 /*
@@ -28,7 +28,8 @@ struct npuq_route {
 	const char *const *destinations;
 	uint32_t source_count;
 	uint32_t destination_count;
-	enum npuq_route_flags flags;
+	/* NPUQ_ROUTE_HASH and NPUQ_ROUTE_MERGE. */
+	uint32_t flags;
 	/* For the queues that binding has to create. Default 256. */
 	uint32_t depth;
 	/* For a merge: how long a message waits for a lower id. Default 1 s; negative is for ever. */

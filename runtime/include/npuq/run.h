@@ -43,6 +43,7 @@ struct npuq_run_opts {
 	const char *model_file;
 	/* These are calls of single operators, which @model only describes. So are those of no model. */
 	bool single_ops;
+	uint8_t reserved[7];
 };
 
 /*

@@ -40,6 +40,7 @@ struct npuq_trigger_opts {
 	 * The dump is that operator's, and the model's tensors follow its own, marked as the model's.
 	 */
 	bool in_model;
+	uint8_t reserved[7];
 };
 
 /*

@@ -9,7 +9,6 @@
 #ifndef NPUQ_VALUES_H
 #define NPUQ_VALUES_H
 
-#include <npuq/file.h>
 #include <npuq/tensor.h>
 
 enum npuq_order {
@@ -74,18 +73,12 @@ NPUQ_API int npuq_tensor_has_nonfinite(const struct npuq_tensor *tensor, bool *o
 NPUQ_API int npuq_tensor_histogram(const struct npuq_tensor *tensor, enum npuq_order order,
 				   uint64_t *bins, size_t count, double *low, double *high);
 
-/* Writes a file for numpy.load(). A type that numpy lacks widens to float32 or complex64. */
-NPUQ_API int npuq_tensor_save_npy(const struct npuq_tensor *tensor, enum npuq_order order,
-				  const char *path, enum npuq_file_flags flags);
-
-#define NPUQ_NPY_HEADER_SIZE 1024
-
 /*
- * Makes the header that turns a tensor's bytes, as they are, into a file for numpy.load(). Returns
- * its length, or -ENOTSUP for a type that numpy lacks.
+ * Writes a file for numpy.load(). A type that numpy lacks widens to float32 or complex64.
+ * @flags is as for npuq_file_save().
  */
-NPUQ_API int npuq_npy_header(const struct npuq_tensor_desc *desc,
-			     char header[NPUQ_NPY_HEADER_SIZE]);
+NPUQ_API int npuq_tensor_save_npy(const struct npuq_tensor *tensor, enum npuq_order order,
+				  const char *path, uint32_t flags);
 
 /* How far a tensor is from a reference. Documentation/dumps.md defines each figure. */
 struct npuq_metrics {

@@ -31,7 +31,7 @@ struct victim {
 };
 
 struct scene {
-	enum npuq_queue_use use;
+	uint32_t use;
 	void (*act)(struct victim *victim);
 	/* These may be null. The victim runs the first before it acts, and then the test the second. */
 	void (*prepare)(struct victim *victim);

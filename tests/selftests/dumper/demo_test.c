@@ -48,7 +48,7 @@ static const char *run_demo(const char *script, const char *folder, const char *
 {
 	struct run_result result;
 
-	must(npuq_make_folders(folder));
+	make_folders(folder);
 	setenv("NPUQ_DUMP_CONFIG", save_acl_json(settings), 1);
 	result = run_program(
 		(const char *const[]){ "sh", script, ".", folder, textf("%d", IMAGES), NULL });

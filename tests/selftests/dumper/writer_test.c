@@ -10,6 +10,7 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <kselftest_harness.h>
@@ -65,7 +66,7 @@ static struct npuq_run *open_with_writers_held(struct npuq_group *group, int *lo
 	const char *folder = textf("%s/0/net/0/0", config->root);
 
 	npuq_dump_config_free(config);
-	must(npuq_make_folders(folder));
+	make_folders(folder);
 	*lock = open(textf("%s/mapping.csv", folder), O_CREAT | O_RDWR | O_CLOEXEC, 0600);
 	require(!flock(*lock, LOCK_EX));
 	return open_model(group, "net", names, OPTS(npuq_run_opts, .deadline_ns = 500 * MS));
@@ -352,7 +353,7 @@ static bool mount_small_disk(void)
 	    (unshare(CLONE_NEWNS | CLONE_NEWUSER) || !write_line("/proc/self/setgroups", "deny") ||
 	     !write_line("/proc/self/uid_map", uid) || !write_line("/proc/self/gid_map", gid)))
 		return false;
-	return !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) && !npuq_make_folders("out") &&
+	return !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) && !mkdir("out", 0700) &&
 	       !mount("small", "out", "tmpfs", 0, "size=256k");
 }
 

@@ -217,7 +217,7 @@ TEST(the_statistics_file_has_the_chosen_columns)
 }
 
 static void save_statistics(const char *op_name, uint64_t tick, struct npuq_dump_tensor tensor,
-			    enum npuq_stats_columns columns)
+			    uint32_t columns)
 {
 	const struct npuq_dump dump = { op_name, "Op", 1, 2, DUMP_TIME + tick, &tensor, 1 };
 

@@ -159,7 +159,9 @@ TEST_F(abi, padding_and_unknown_flags_are_refused)
 	EXPECT_EQ(-EINVAL, raw_call(raw, NPUQ_IOCTL_QUEUE_OPEN,
 				    &(struct npuq_ioc_queue_open){ "q", .flags = 4 }));
 	EXPECT_EQ(-EINVAL, raw_call(raw, NPUQ_IOCTL_QUEUE_OPEN,
-				    &(struct npuq_ioc_queue_open){ "r", .policy = 4 }));
+				    &(struct npuq_ioc_queue_open){ "r", .policy = NPUQ_OPEN_NEW }));
+	EXPECT_EQ(-EPERM, raw_call(raw, NPUQ_IOCTL_QUEUE_OPEN,
+				   &(struct npuq_ioc_queue_open){ "npuq.router.1" }));
 	EXPECT_EQ(-EINVAL, raw_call(raw, NPUQ_IOCTL_QUEUE_CLOSE,
 				    &(struct npuq_ioc_queue_close){ self->id, 1 }));
 	EXPECT_EQ(-EINVAL, raw_call(raw, NPUQ_IOCTL_RECORD_READ,

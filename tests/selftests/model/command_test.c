@@ -37,16 +37,18 @@ static const char *output_path(void)
 
 TEST(printed_json_builds_the_same_bytes)
 {
-	const char *path = scratch_path("random.json");
+	const char *path = scratch_path("random");
 
 	catch_warnings();
 	for (uint64_t seed = 0; seed < 40; seed++) {
 		struct npuq_dbg *dbg = random_dbg(seed, seed), *again;
-		FILE *json = fopen(path, "we");
+		struct npuq_bytes bytes = npuq_dbg_bytes(dbg);
+		struct run_result shown;
 
-		ASSERT_NE(NULL, json);
-		ASSERT_EQ(0, npuq_dbg_print_json(dbg, NULL, 0, json));
-		fclose(json);
+		ASSERT_EQ(0, npuq_file_save(path, NPUQ_FILE_REPLACE, bytes.data, bytes.size));
+		shown = run_npuq("dbg", "show", "--json", path);
+		EXPECT_STREQ("", shown.err);
+		ASSERT_EQ(0, npuq_file_save(path, NPUQ_FILE_REPLACE, shown.out, strlen(shown.out)));
 		ASSERT_EQ(0, npuq_dbg_load(path, &again));
 		EXPECT_TRUE(same_bytes(npuq_dbg_bytes(dbg), npuq_dbg_bytes(again)));
 		npuq_dbg_close(again);

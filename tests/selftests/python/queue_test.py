@@ -120,7 +120,7 @@ def test_a_failed_send_loses_and_leaks_nothing(group, queue, status):
 
 
 def test_a_chain_of_plain_bytes_from_c(queue):
-    library, mbufs = ctypes.CDLL("libnpuq.so.0"), [ctypes.c_void_p(), ctypes.c_void_p()]
+    library, mbufs = ctypes.CDLL("libnpuq.so.1"), [ctypes.c_void_p(), ctypes.c_void_p()]
     c_group, c_queue, no_wait = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_int64(0)
     library.npuq_group_open(None, None, ctypes.byref(c_group))
     library.npuq_queue_open(c_group, b"q", None, ctypes.byref(c_queue))

@@ -58,6 +58,66 @@ TEST_F(queue, wrong_options_create_nothing)
 	EXPECT_EQ(0, try_open(self->group, "q", .depth = NPUQ_MAX_DEPTH));
 }
 
+TEST_F(queue, a_flag_in_the_wrong_field_is_an_error)
+{
+	const uint32_t opens = NPUQ_OPEN_EXISTING | NPUQ_OPEN_NEW;
+	const uint32_t policies = NPUQ_QUEUE_OVERWRITE | NPUQ_QUEUE_CUSTOM_IDS;
+	const uint32_t uses = NPUQ_PRODUCER | NPUQ_CONSUMER | NPUQ_EXCLUSIVE_WRITER |
+			      NPUQ_EXCLUSIVE_READER | NPUQ_HANGUP;
+	const uint32_t routes = NPUQ_ROUTE_HASH | NPUQ_ROUTE_MERGE;
+	const uint32_t files = NPUQ_FILE_REPLACE | NPUQ_FILE_SYNC | NPUQ_FILE_PRIVATE;
+	const uint32_t all = opens | policies | uses | routes | files | NPUQ_PLAINTEXT;
+	const char *from = "a", *to = "b";
+	struct npuq_endpoint *endpoint;
+	struct npuq_group *group;
+
+	/* They add up to that only if no two share a bit. */
+	ASSERT_EQ(all, opens + policies + uses + routes + files + NPUQ_PLAINTEXT);
+	for (uint32_t flag = 1; flag; flag <<= 1) {
+		if (!(flag & opens)) {
+			EXPECT_EQ(-EINVAL, try_open(self->group, "q", .flags = flag));
+			EXPECT_EQ(-EINVAL,
+				  npuq_group_open(NULL, OPTS(npuq_group_opts, .flags = flag),
+						  &group));
+		}
+		if (!(flag & policies))
+			EXPECT_EQ(-EINVAL, try_open(self->group, "q", .policy = flag));
+		if (!(flag & uses))
+			EXPECT_EQ(-EINVAL, try_open(self->group, "q", .use = flag));
+		if (!(flag & routes))
+			EXPECT_EQ(-EINVAL, npuq_route_bind(self->group, OPTS(npuq_route, &from, &to,
+									     1, 1, .flags = flag)));
+		if (!(flag & files))
+			EXPECT_EQ(-EINVAL, npuq_file_save(scratch_path("file"), flag, "", 0));
+		if (flag != NPUQ_PLAINTEXT)
+			EXPECT_EQ(-EINVAL,
+				  npuq_endpoint_open(self->group,
+						     OPTS(npuq_endpoint_opts, .flags = flag),
+						     &endpoint));
+	}
+	EXPECT_EQ(-ENOENT, npuq_queue_remove(self->group, "q"));
+}
+
+TEST_F(queue, a_reserved_field_must_be_zero)
+{
+	struct npuq_group *group;
+	struct npuq_run *run;
+
+	EXPECT_EQ(-E2BIG, npuq_group_open(NULL, OPTS(npuq_group_opts, .reserved = 1), &group));
+	EXPECT_EQ(-E2BIG,
+		  npuq_run_open(self->group, NULL, OPTS(npuq_run_opts, .reserved[6] = 1), &run));
+	EXPECT_EQ(-E2BIG, npuq_trigger(self->group, OPTS(npuq_trigger_opts, .reserved[0] = 1)));
+	EXPECT_EQ(-E2BIG, npuq_acl_attach(NULL, OPTS(npuq_acl_opts, .reserved[0] = 1)));
+}
+
+TEST_F(queue, the_names_of_the_routers_queues_are_refused)
+{
+	EXPECT_EQ(-EPERM, try_open(self->group, "npuq.router.x"));
+	EXPECT_HAS(npuq_last_error(), "kept for routes");
+	EXPECT_EQ(-EPERM, try_open(self->group, "npuq.routes"));
+	EXPECT_EQ(0, try_open(self->group, "npuq.results"));
+}
+
 TEST_F(queue, a_name_is_any_1_to_127_bytes)
 {
 	EXPECT_EQ(-EINVAL, try_open(self->group, NULL));
@@ -261,12 +321,12 @@ TEST_F(queue, counters_fill_only_the_size_given)
 
 TEST_F(queue, an_exclusive_side_has_one_handle)
 {
-	const enum npuq_queue_use sides[][2] = { { NPUQ_EXCLUSIVE_READER, NPUQ_CONSUMER },
-						 { NPUQ_EXCLUSIVE_WRITER, NPUQ_PRODUCER } };
+	const uint32_t sides[][2] = { { NPUQ_EXCLUSIVE_READER, NPUQ_CONSUMER },
+				      { NPUQ_EXCLUSIVE_WRITER, NPUQ_PRODUCER } };
 	struct npuq_group *groups[] = { self->group, join_group() };
 
 	for (int i = 0; i < 4; i++) {
-		enum npuq_queue_use exclusive = sides[i / 2][0], shared = sides[i / 2][1];
+		uint32_t exclusive = sides[i / 2][0], shared = sides[i / 2][1];
 		struct npuq_queue *queue = open_queue(self->group, "q", .use = shared);
 		struct npuq_group *rival = groups[i % 2];
 

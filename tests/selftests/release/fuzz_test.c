@@ -223,7 +223,7 @@ TEST(what_a_channel_reads)
 	NEED_REAL_KERNEL();
 	if (!enter_own_network())
 		SKIP(return, "no network namespace");
-	ASSERT_EQ(0, npuq_make_folders(scratch_path("channel")));
+	make_folders(scratch_path("channel"));
 	ASSERT_EQ(0, setenv("NPUQ_SEEDS", scratch_folder(), 1));
 	prepare_channel(NULL, NULL);
 	EXPECT_TRUE(withstands(fuzz_channel,

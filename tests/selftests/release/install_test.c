@@ -59,26 +59,32 @@ TEST(of_uapi_only_the_abi_is_public)
 TEST(the_library_exports_what_the_headers_declare_with_a_version)
 {
 	EXPECT_PRINTS(
-		"libnpuq.so.0\n",
+		"libnpuq.so.1\n",
 		"cc -E -P $(pkg-config --cflags npuq) $prefix/include/npuq.h | tr -d '\\n' |"
 		" grep -oP 'visibility\\(\"default\"\\)\\)\\)[^;]*?\\Knpuq_\\w+(?=\\()' |"
 		" sort >declared\n"
 		"nm -D --defined-only $prefix/lib64/libnpuq.so |"
-		" awk '$2 != \"A\" { if (!sub(/@@npuq_.*/, \"\")) $3 = $3 \"@\"; print $3 }' |"
+		" awk '$2 != \"A\" { if (!sub(/@@NPUQ_.*/, \"\")) $3 = $3 \"@\"; print $3 }' |"
 		" sort | diff declared -\n"
 		"objdump -p $prefix/lib64/libnpuq.so | awk '/SONAME/ { print $2 }'");
 }
 
-TEST(the_command_finds_the_installed_library)
+TEST(no_struct_that_may_grow_ends_in_padding)
 {
-	EXPECT_PRINTS("lib64/libnpuq.so." NPUQ_VERSION "\n",
-		      "realpath --relative-to=$prefix"
-		      " $(ldd $prefix/bin/npuq | awk '/libnpuq/ { print $3 }')");
+	/* The compiler names the line that closes the struct. The last one must be found. */
+	EXPECT_PRINTS(
+		"struct padded {\n",
+		"printf '#include <npuq.h>\\nstruct padded {\\nsize_t struct_size;\\n"
+		"bool last;\\n};\\n' >all.c\n"
+		"LC_ALL=C cc -fsyntax-only -Wpadded $(pkg-config --cflags npuq) all.c 2>&1 |"
+		" grep 'padding struct size' | while IFS=: read -r file line _; do"
+		" awk -v last=$line '/^struct/ { name = $0; grows = 0 } /struct_size;/ { grows = 1 }"
+		" NR == last && grows { print name }' $file; done");
 }
 
 TEST(ucx_is_loaded_on_demand_from_beside_the_library)
 {
-	EXPECT_PRINTS("/lib64/libnpuq-ucx.so.0\n",
+	EXPECT_PRINTS("/lib64/libnpuq-ucx.so.1\n",
 		      "if ldd $prefix/bin/npuq | grep libuc; then exit 1; fi\n"
 		      "LD_DEBUG=files npuq channel recv q ucx://127.0.0.1:0 --plaintext &>log &\n"
 		      "until grep -qs 'listening on' log; do kill -0 $!; sleep 0.05; done\n"

@@ -3,6 +3,7 @@
 /* Binding, unbinding and querying, and which router has a route. */
 #include <kselftest_harness.h>
 
+#include "route/fingerprint.h"
 #include "route/route_helpers.h"
 
 GROUP_FIXTURE(routes, 16 * MIB)
@@ -110,10 +111,11 @@ TEST_F(routes, queues_that_cannot_be_routed_are_refused)
 
 TEST_F(routes, other_messages_in_their_queue_are_an_error)
 {
-	struct npuq_queue *store = open_queue(self->group, "npuq.routes", .depth = 2);
+	struct npuq_queue *store = open_queue(self->group, "q", .depth = 2);
 	struct npuq_route_status *list;
 
 	send_number(self->group, store, 1);
+	rename_queue(store, "npuq.routes");
 	close_queue(store);
 	EXPECT_EQ(-EBADMSG, npuq_route_query(self->group, NULL, NULL, &list));
 	EXPECT_EQ(-EBADMSG, BIND("a", "b"));

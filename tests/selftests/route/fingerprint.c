@@ -24,3 +24,8 @@ uint64_t route_fingerprint(struct npuq_queue *const *queues)
 		sum = sum * 31 + shm->mbufs[i].state;
 	return sum;
 }
+
+void rename_queue(struct npuq_queue *queue, const char *name)
+{
+	strncpy(queue->ring.queue->name, name, NPUQ_QUEUE_NAME_SIZE - 1);
+}

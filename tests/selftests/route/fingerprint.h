@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
-/* A look inside a group, for killing a router between any two of its writes. */
+/* What tests of routes need from inside a group. */
 #ifndef NPUQ_SELFTESTS_ROUTE_FINGERPRINT_H
 #define NPUQ_SELFTESTS_ROUTE_FINGERPRINT_H
 
@@ -7,5 +7,8 @@
 
 /* Changes with each write that decides where a message of @queues is. They end with null. */
 uint64_t route_fingerprint(struct npuq_queue *const *queues);
+
+/* As a member that scribbles on the group could. */
+void rename_queue(struct npuq_queue *queue, const char *name);
 
 #endif

@@ -65,7 +65,7 @@ static void wait_for_message(struct npuq_group *group)
 }
 
 /* A member on one side of "q", which does @act, if that is not null, and then nothing. */
-static struct child start_stage(enum npuq_queue_use use, void (*act)(struct npuq_group *group))
+static struct child start_stage(uint32_t use, void (*act)(struct npuq_group *group))
 {
 	struct child child = fork_child();
 	struct npuq_group *group;
