@@ -130,7 +130,7 @@ static void release_memory(struct npuq_group *group)
 	/* A page that a driver has pinned outlasts this. */
 	for (size_t i = 0; group->pages && i < group->page_count && group->pages[i]; i++) {
 		put_page(group->pages[i]);
-		npuq_shm_breathe(i);
+		npuq_shm_cond_resched(i);
 	}
 	kvfree(group->pages);
 

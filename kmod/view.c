@@ -16,7 +16,7 @@ static const u32 budgets[NPUQ_BUDGETS] = {
 	[NPUQ_TAKEOVERS] = 4,
 };
 
-bool npuq_shm_afford(struct npuq_shm *shm, enum npuq_budget budget, u32 steps)
+bool npuq_shm_spend_budget(struct npuq_shm *shm, enum npuq_budget budget, u32 steps)
 {
 	u32 *spent = &npuq_view_of(shm)->spent[budget];
 

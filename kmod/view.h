@@ -18,7 +18,7 @@ static inline struct npuq_view *npuq_view_of(struct npuq_shm *shm)
 	return container_of(shm, struct npuq_view, shm);
 }
 
-/* Starts an operation, with whole budgets. See npuq_shm_afford(). */
+/* Starts an operation, with whole budgets. See npuq_shm_spend_budget(). */
 static inline void npuq_view_begin(struct npuq_view *view)
 {
 	memset(view->spent, 0, sizeof(view->spent));

@@ -88,7 +88,7 @@ static int join(struct npuq_membership *self, struct npuq_ioc_group_open *reques
 				     map_memory(self, request->name, geometry->page_size);
 	if (ret)
 		goto close_files;
-	ret = npuq_lifeline_join(self);
+	ret = npuq_liveness_join(self);
 	if (!ret)
 		return 0;
 	npuq_backend_refused(ret, request->name);
@@ -115,7 +115,7 @@ static int get_status(struct npuq_membership *self, struct npuq_ioc_group_status
 {
 	struct stat file;
 
-	npuq_lifeline_check(self);
+	npuq_liveness_check(self);
 	if (fstat(self->fd, &file))
 		return -errno;
 	*status = (struct npuq_ioc_group_status){ file.st_uid, file.st_gid, file.st_mode & 0777 };
@@ -173,7 +173,7 @@ static void rewatch(struct npuq_membership *self, int watch, uint32_t event)
 	for (int i = 0; i < count; i++)
 		check |= seen[i].data.fd == self->embedded->news;
 	if (check)
-		npuq_lifeline_check(self);
+		npuq_liveness_check(self);
 }
 
 static void unwatch(struct npuq_membership *self, int watch)
@@ -208,7 +208,7 @@ static int trigger(struct npuq_membership *self, struct npuq_ioc_trigger *reques
 		   struct npuq_ioc_tensor *tensors)
 {
 	if (request->member)
-		npuq_lifeline_check(self);
+		npuq_liveness_check(self);
 	return npuq_capture_request(&self->shm, request, tensors, copy_in);
 }
 

@@ -27,9 +27,9 @@ struct npuq_embedded {
 };
 
 /* Takes a slot, cleans up after whoever had it, and starts to listen for news. A bare errno. */
-int npuq_lifeline_join(struct npuq_membership *self);
+int npuq_liveness_join(struct npuq_membership *self);
 /* Cleans up after the dead, and fires deadlines if this member keeps them. */
-void npuq_lifeline_check(struct npuq_membership *self);
+void npuq_liveness_check(struct npuq_membership *self);
 
 /* The descriptor of a bell's FIFO, or a bare errno. */
 int npuq_bell_open(struct npuq_embedded *embedded, uint32_t fifo);

@@ -71,12 +71,12 @@ static struct receiver *receiver_of(struct npuq_channel *channel)
 	return container_of(channel, struct receiver, channel);
 }
 
-/* The position is kept as the tally, since any other exclusive writer moves the writer's. */
+/* The position is kept as the checkpoint, since any other exclusive writer moves the writer's. */
 static int init(struct npuq_channel *channel)
 {
 	if (npuq_channel_notes(channel)[NOTE_ORIGIN])
 		channel->stats.position =
-			npuq_ring_stopped_tally(&channel->queue->ring, NPUQ_PRODUCERS);
+			npuq_ring_stopped_checkpoint(&channel->queue->ring, NPUQ_PRODUCERS);
 	return 0;
 }
 
@@ -179,8 +179,8 @@ static void follow(struct receiver *receiver, const struct npuq_hello *hello)
 		npuq_publish(&notes[NOTE_START], hello->consumed);
 		channel->stats.position = hello->consumed;
 	}
-	receiver->offset = npuq_ring_start_tally(&channel->queue->ring, NPUQ_PRODUCERS,
-						 channel->stats.position);
+	receiver->offset = npuq_ring_start_checkpoint(&channel->queue->ring, NPUQ_PRODUCERS,
+						      channel->stats.position);
 	npuq_publish(&notes[NOTE_ORIGIN], hello->origin);
 }
 

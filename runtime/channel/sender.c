@@ -80,7 +80,7 @@ static void report_other_reader(struct npuq_channel *channel)
 	uint64_t sent = npuq_channel_notes(channel)[NOTE_SENT];
 
 	stats->maybe_repeated =
-		after(npuq_ring_stopped_tally(&channel->queue->ring, NPUQ_CONSUMERS),
+		after(npuq_ring_stopped_checkpoint(&channel->queue->ring, NPUQ_CONSUMERS),
 		      npuq_min(stats->position, sent));
 	if (stats->maybe_repeated.first)
 		npuq_channel_log(channel, NPUQ_LOG_WARNING,
@@ -102,7 +102,7 @@ static int init(struct npuq_channel *channel)
 		npuq_publish(&notes[NOTE_ORIGIN], npuq_unique_id());
 	sender->read = sender->begun = channel->stats.position = npuq_ring_head(ring_of(sender));
 	report_other_reader(channel);
-	npuq_ring_start_tally(ring_of(sender), NPUQ_CONSUMERS, channel->stats.position);
+	npuq_ring_start_checkpoint(ring_of(sender), NPUQ_CONSUMERS, channel->stats.position);
 	return 0;
 }
 

@@ -10,7 +10,7 @@
 #include "common/parallel.h"
 #include "collect/attendant.h"
 #include "config/live.h"
-#include "dumper/spool.h"
+#include "dumper/backlog.h"
 
 #define RETRY_MS 5000
 
@@ -123,7 +123,7 @@ static void leave(struct npuq_group_guest *guest)
 		close(attendant->nudge_fd);
 	/* Forked workers end with _exit(), so this may be the last chance. */
 	if (attendant->group->open)
-		npuq_spool_finish();
+		npuq_backlog_finish();
 	npuq_config_put(attendant->live);
 	free(attendant);
 }

@@ -47,7 +47,7 @@ static struct npuq_config *allocate(const struct npuq_config *like)
 		.decisive = like->decisive,
 		.absolute_path = like->absolute_path,
 		.started = like->started,
-		.ledger = like->ledger,
+		.counters = like->counters,
 	};
 	memcpy(config->steps, like->steps, sizeof(config->steps));
 	config->public.notes = config->notes.lines;

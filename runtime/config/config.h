@@ -36,16 +36,16 @@ enum npuq_loss {
 };
 
 /* What became of this process's dumps under one application of a configuration. */
-struct npuq_ledger {
+struct npuq_counters {
 	/* The configuration that holds it. */
 	struct npuq_config *config;
 	_Atomic uint64_t spent;
-	/* The rest belongs to ledger.c. */
+	/* The rest belongs to counters.c. */
 	bool file_system_known;
 	uint64_t lost[NPUQ_LOSSES], first_step, last_step;
 	uint32_t tag;
 	bool unsaved;
-	struct npuq_ledger *next_unsaved;
+	struct npuq_counters *next_unsaved;
 };
 
 struct npuq_config {
@@ -70,8 +70,8 @@ struct npuq_config {
 	/* Once in force: where and since when, and with what result. */
 	const char *absolute_path;
 	time_t started;
-	struct npuq_ledger *ledger;
-	struct npuq_ledger own_ledger;
+	struct npuq_counters *counters;
+	struct npuq_counters own_counters;
 };
 
 static inline struct npuq_config *npuq_config_of(const struct npuq_dump_config *config)

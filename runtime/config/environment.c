@@ -101,8 +101,8 @@ int npuq_config_anchor(struct npuq_config *config, time_t started, struct npuq_c
 	if (!copy)
 		return -ENOMEM;
 	copy->started = started;
-	copy->own_ledger.config = copy;
-	copy->ledger = &copy->own_ledger;
+	copy->own_counters.config = copy;
+	copy->counters = &copy->own_counters;
 	if (config->public.path)
 		ret = make_absolute(copy, config->public.path, &copy->absolute_path);
 	if (!ret && npuq_config_dumps_ops(config))

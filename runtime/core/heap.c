@@ -96,7 +96,7 @@ static struct npuq_shm_block *find_gap(struct npuq_shm *shm, enum npuq_heap_id h
 			if (fit_after(shm, block, size))
 				return block;
 			index = block->bin_next;
-			npuq_shm_breathe(step);
+			npuq_shm_cond_resched(step);
 		}
 	}
 	return NULL;
@@ -217,7 +217,7 @@ void npuq_shm_take_back(struct npuq_shm *shm)
 
 		if (npuq_state_kind(state) == NPUQ_CACHED || state == NPUQ_RELEASED)
 			npuq_shm_dissolve(shm, mbuf, state);
-		npuq_shm_breathe(index);
+		npuq_shm_cond_resched(index);
 	}
 	shm->header->growth = 0;
 }
@@ -235,7 +235,7 @@ static void count_mbufs(struct npuq_shm *shm)
 			npuq_unused_put(shm, mbuf);
 		else
 			npuq_shm_block(shm, mbuf->block)->users++;
-		npuq_shm_breathe(index);
+		npuq_shm_cond_resched(index);
 	}
 }
 
@@ -268,7 +268,7 @@ static void relink(struct npuq_shm *shm, enum npuq_heap_id heap)
 			bin_add(shm, block);
 			block = next;
 		}
-		npuq_shm_breathe(step);
+		npuq_shm_cond_resched(step);
 	}
 	bin_add(shm, block);
 }
@@ -280,7 +280,7 @@ static void rebuild(struct npuq_shm *shm)
 
 	for (__u32 index = 0; index < top; index++) {
 		shm->blocks[index].users = 0;
-		npuq_shm_breathe(index);
+		npuq_shm_cond_resched(index);
 	}
 	count_mbufs(shm);
 	count_rings_and_pins(shm);
@@ -291,7 +291,7 @@ static void rebuild(struct npuq_shm *shm)
 	for (__u32 index = top; index-- > 1;) {
 		if (!shm->blocks[index].users)
 			unused_block_put(shm, &shm->blocks[index]);
-		npuq_shm_breathe(index);
+		npuq_shm_cond_resched(index);
 	}
 }
 
@@ -319,7 +319,7 @@ int npuq_shm_lock(struct npuq_shm *shm)
 	}
 	/* Rebuilding counts the records' pins, so with the module only the kernel takes over. */
 	if (!holder || !shm->records || npuq_shm_is_alive(shm, holder) ||
-	    !npuq_shm_afford(shm, NPUQ_TAKEOVERS, 1) || !npuq_cas(lock, holder, shm->member))
+	    !npuq_shm_spend_budget(shm, NPUQ_TAKEOVERS, 1) || !npuq_cas(lock, holder, shm->member))
 		return -ENOLCK;
 	rebuild(shm);
 	return 0;

@@ -128,7 +128,7 @@ struct npuq_shm_link {
 };
 
 /* A count that moves with a side's position, but only for the exclusive member that starts it. */
-struct npuq_shm_tally {
+struct npuq_shm_checkpoint {
 	__u64 running;
 	__u64 base; /* while it runs: the position, less the count */
 	__u64 count; /* otherwise */
@@ -142,7 +142,7 @@ struct npuq_shm_side {
 	__u64 departures;
 	__u64 deaths;
 	__u64 notes[4]; /* zeros at first; what the exclusive member leaves to the next one */
-	struct npuq_shm_tally tally;
+	struct npuq_shm_checkpoint checkpoint;
 };
 
 /* The exclusive writer's position, valid once the queue has accepted this many messages. */

@@ -110,8 +110,8 @@ static inline __u32 npuq_shm_next_serial(const struct npuq_shm_mbuf *mbuf)
 }
 
 /* Makes @mbuf this member's, with a new @serial, if it is still in @state. */
-static inline bool npuq_shm_seize(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u64 state,
-				  __u32 serial)
+static inline bool npuq_shm_try_hold(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u64 state,
+				     __u32 serial)
 {
 	if (unlikely(!npuq_cas(&mbuf->state, state, npuq_state(NPUQ_HELD, shm->slot, serial))))
 		return false;
@@ -178,7 +178,7 @@ static __always_inline __u64 npuq_cache_take(struct npuq_shm *shm, struct npuq_c
 	if (unlikely(size > NPUQ_LINE) && size <= NPUQ_MAX_FETCHED_SIZE)
 		npuq_shm_prefetch_whole(shm, index, size);
 	bin->taken = taken + 1;
-	if (!npuq_shm_seize(shm, mbuf, npuq_state(NPUQ_CACHED, size_class, 0), serial))
+	if (!npuq_shm_try_hold(shm, mbuf, npuq_state(NPUQ_CACHED, size_class, 0), serial))
 		return 0;
 	/* It was pinned just as it was freed; see npuq_shm_share(). */
 	if (unlikely(READ_ONCE(mbuf->shared))) {

@@ -110,7 +110,7 @@ static void reclaim_mbufs(struct npuq_shm *shm, __u32 slot, bool died)
 		struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, index);
 		__u64 state;
 
-		npuq_shm_breathe(index);
+		npuq_shm_cond_resched(index);
 		undo_enqueue(shm, mbuf, slot);
 		state = npuq_observe(&mbuf->state);
 		if (npuq_state_kind(state) < NPUQ_HELD || npuq_state_who(state) != slot)

@@ -213,25 +213,25 @@ static __u64 position_of(struct npuq_ring *ring, enum npuq_side side)
 	return side == NPUQ_PRODUCERS ? npuq_ring_marked(ring) : npuq_ring_head(ring);
 }
 
-__u64 npuq_ring_start_tally(struct npuq_ring *ring, enum npuq_side side, __u64 count)
+__u64 npuq_ring_start_checkpoint(struct npuq_ring *ring, enum npuq_side side, __u64 count)
 {
-	struct npuq_shm_tally *tally = &ring->queue->sides[side].tally;
+	struct npuq_shm_checkpoint *checkpoint = &ring->queue->sides[side].checkpoint;
 	__u64 base = position_of(ring, side) - count;
 
-	npuq_publish(&tally->base, base);
-	npuq_publish(&tally->running, true);
+	npuq_publish(&checkpoint->base, base);
+	npuq_publish(&checkpoint->running, true);
 	return base;
 }
 
 /* Nobody else can move the position yet, so this may be cut short and repeated. */
-static void stop_tally(struct npuq_ring *ring, enum npuq_side side)
+static void stop_checkpoint(struct npuq_ring *ring, enum npuq_side side)
 {
-	struct npuq_shm_tally *tally = &ring->queue->sides[side].tally;
+	struct npuq_shm_checkpoint *checkpoint = &ring->queue->sides[side].checkpoint;
 
-	if (!npuq_observe(&tally->running))
+	if (!npuq_observe(&checkpoint->running))
 		return;
-	npuq_publish(&tally->count, position_of(ring, side) - READ_ONCE(tally->base));
-	npuq_publish(&tally->running, false);
+	npuq_publish(&checkpoint->count, position_of(ring, side) - READ_ONCE(checkpoint->base));
+	npuq_publish(&checkpoint->running, false);
 }
 
 void npuq_ring_detach(struct npuq_ring *ring, enum npuq_side side_id, __u32 slot, bool died)
@@ -242,7 +242,7 @@ void npuq_ring_detach(struct npuq_ring *ring, enum npuq_side side_id, __u32 slot
 	if (exclusive && side_id == NPUQ_PRODUCERS)
 		npuq_ring_settle_marks(ring);
 	if (exclusive) {
-		stop_tally(ring, side_id);
+		stop_checkpoint(ring, side_id);
 		WRITE_ONCE(side->link.since, 0);
 	}
 	if (npuq_members_has(&side->members, slot)) {

@@ -25,15 +25,15 @@ int npuq_ring_attach(struct npuq_ring *ring, enum npuq_side side, bool exclusive
 void npuq_ring_detach(struct npuq_ring *ring, enum npuq_side side, __u32 slot, bool died);
 
 /*
- * For @side's exclusive member. Sets the tally to @count, in one step. It then follows the reader's
+ * For @side's exclusive member. Sets the checkpoint to @count, in one step. It then follows the reader's
  * or writer's position until this member leaves or dies. Returns the position, less @count.
  */
-__u64 npuq_ring_start_tally(struct npuq_ring *ring, enum npuq_side side, __u64 count);
+__u64 npuq_ring_start_checkpoint(struct npuq_ring *ring, enum npuq_side side, __u64 count);
 
-/* Where the tally stopped, whoever has used the queue since. */
-static inline __u64 npuq_ring_stopped_tally(const struct npuq_ring *ring, enum npuq_side side)
+/* Where the checkpoint stopped, whoever has used the queue since. */
+static inline __u64 npuq_ring_stopped_checkpoint(const struct npuq_ring *ring, enum npuq_side side)
 {
-	return READ_ONCE(ring->queue->sides[side].tally.count);
+	return READ_ONCE(ring->queue->sides[side].checkpoint.count);
 }
 
 /* Whether one of its users has died, and is not yet cleaned up after. */

@@ -7,7 +7,8 @@
 
 static bool may_try(struct npuq_ring *ring, __u32 try)
 {
-	return !try || (try < NPUQ_RING_TRIES && npuq_shm_afford(ring->shm, NPUQ_RING_STEPS, 1));
+	return !try ||
+	       (try < NPUQ_RING_TRIES && npuq_shm_spend_budget(ring->shm, NPUQ_RING_STEPS, 1));
 }
 
 static __u64 fills_at(struct npuq_ring *ring, __u64 position)
@@ -97,7 +98,7 @@ void npuq_ring_scan(struct npuq_ring *ring, __u64 position)
 	WRITE_ONCE(ring->queue->scanned, end);
 }
 
-bool npuq_ring_push(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 *at)
+bool npuq_ring_enqueue_plain(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 *at)
 {
 	for (__u32 try = 0; may_try(ring, try) && !npuq_should_give_up(); try++) {
 		__u64 position = npuq_ring_tail(ring), limit = npuq_observe(&ring->queue->limit);
@@ -105,7 +106,7 @@ bool npuq_ring_push(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 *a
 		if (position >= limit && !npuq_ring_has_room(ring, position))
 			break;
 		npuq_ring_prefetch_slots(ring, position, limit);
-		if (npuq_ring_push_at(ring, mbuf, position)) {
+		if (npuq_ring_try_enqueue_at(ring, mbuf, position)) {
 			npuq_ring_notify(ring, NPUQ_CONSUMERS);
 			*at = position;
 			return true;
@@ -114,7 +115,7 @@ bool npuq_ring_push(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 *a
 	return false;
 }
 
-struct npuq_shm_mbuf *npuq_ring_pop(struct npuq_ring *ring, __u64 *at)
+struct npuq_shm_mbuf *npuq_ring_dequeue_plain(struct npuq_ring *ring, __u64 *at)
 {
 	__u64 position = npuq_observe(&ring->queue->head);
 
@@ -128,7 +129,7 @@ struct npuq_shm_mbuf *npuq_ring_pop(struct npuq_ring *ring, __u64 *at)
 			npuq_ring_prefetch_ahead(ring, position, scanned);
 		else
 			npuq_ring_scan(ring, position);
-		handle = npuq_ring_pop_at(ring, position);
+		handle = npuq_ring_try_dequeue_at(ring, position);
 		if (handle) {
 			npuq_ring_notify(ring, NPUQ_PRODUCERS);
 			*at = position;
@@ -139,9 +140,9 @@ struct npuq_shm_mbuf *npuq_ring_pop(struct npuq_ring *ring, __u64 *at)
 	return NULL;
 }
 
-bool npuq_ring_take(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 position)
+bool npuq_ring_dequeue_mbuf(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 position)
 {
-	if (!npuq_ring_seize(ring, mbuf, position, npuq_shm_next_serial(mbuf)))
+	if (!npuq_ring_try_dequeue_mbuf(ring, mbuf, position, npuq_shm_next_serial(mbuf)))
 		return false;
 	npuq_ring_notify(ring, NPUQ_PRODUCERS);
 	return true;
@@ -174,7 +175,7 @@ static void count_id(struct npuq_ring *ring, __u64 *id)
 static void drop(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf,
 		 __u64 position, __u64 *counter)
 {
-	if (!npuq_ring_take(ring, mbuf, position))
+	if (!npuq_ring_dequeue_mbuf(ring, mbuf, position))
 		return;
 	npuq_fetch_add(counter, 1);
 	npuq_shm_free(ring->shm, cache, mbuf);
@@ -187,7 +188,7 @@ static bool push_overwriting(struct npuq_ring *ring, struct npuq_cache *cache,
 		struct npuq_shm_mbuf *oldest;
 		__u64 position;
 
-		if (npuq_ring_push(ring, mbuf, at))
+		if (npuq_ring_enqueue_plain(ring, mbuf, at))
 			return true;
 		/* By position, so that nothing is dropped once a consumer has made room. */
 		position = npuq_ring_tail(ring) - ring->depth;
@@ -221,7 +222,7 @@ int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct n
 		WRITE_ONCE(mbuf->enqueue_time, npuq_now());
 	receipt->transaction_id = *id;
 	if (overwrite ? push_overwriting(ring, cache, mbuf, &receipt->position) :
-			npuq_ring_push(ring, mbuf, &receipt->position)) {
+			npuq_ring_enqueue_plain(ring, mbuf, &receipt->position)) {
 		/* As npuq_ring_give_id() will have it. */
 		receipt->transaction_id = receipt->transaction_id ?: receipt->position + 1;
 		return 0;
@@ -253,7 +254,7 @@ struct npuq_shm_mbuf *npuq_ring_dequeue(struct npuq_ring *ring, struct npuq_cach
 {
 	if (ring->max_age_ns)
 		npuq_ring_drop_aged(ring, cache);
-	return npuq_ring_pop(ring, at);
+	return npuq_ring_dequeue_plain(ring, at);
 }
 
 int npuq_ring_peek(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf **out,
@@ -325,7 +326,8 @@ void npuq_ring_mark(struct npuq_ring *ring, __u64 position)
 	mark_at(ring, npuq_ring_tail(ring), position);
 }
 
-bool npuq_ring_push_marked(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 position)
+bool npuq_ring_try_enqueue_marked(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf,
+				  __u64 position)
 {
 	__u64 tail = npuq_observe(&ring->queue->tail), limit = npuq_observe(&ring->queue->limit);
 
@@ -334,7 +336,7 @@ bool npuq_ring_push_marked(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, _
 		return false;
 	npuq_ring_prefetch_slots(ring, tail, limit);
 	mark_at(ring, tail, position);
-	if (!npuq_ring_push_at(ring, mbuf, tail))
+	if (!npuq_ring_try_enqueue_at(ring, mbuf, tail))
 		return false;
 	npuq_ring_notify(ring, NPUQ_CONSUMERS);
 	return true;

@@ -49,11 +49,11 @@ void npuq_ring_scan(struct npuq_ring *ring, __u64 position);
 struct npuq_shm_mbuf *npuq_ring_waiting_at(struct npuq_ring *ring, __u64 position);
 
 /* Without any policy. False, and the caller keeps the mbuf, if the queue is full. */
-bool npuq_ring_push(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 *at);
+bool npuq_ring_enqueue_plain(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 *at);
 /* Without any policy. Null if the queue is empty. */
-struct npuq_shm_mbuf *npuq_ring_pop(struct npuq_ring *ring, __u64 *at);
+struct npuq_shm_mbuf *npuq_ring_dequeue_plain(struct npuq_ring *ring, __u64 *at);
 /* Takes @mbuf if it still waits at @position, the head. */
-bool npuq_ring_take(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 position);
+bool npuq_ring_dequeue_mbuf(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 position);
 
 /* With every policy and check. -ENOSPC, -EPROTO or -EBUSY, and the caller keeps the mbuf. */
 int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf,
@@ -73,8 +73,9 @@ struct npuq_shm_mbuf *npuq_ring_read_ahead(struct npuq_ring *ring, __u64 *positi
 /* For the exclusive writer: the position that its next enqueue will commit, and the last one's. */
 void npuq_ring_mark(struct npuq_ring *ring, __u64 position);
 __u64 npuq_ring_marked(struct npuq_ring *ring);
-/* One try at npuq_ring_mark() and npuq_ring_push(), if the hints show room. */
-bool npuq_ring_push_marked(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 position);
+/* One try at npuq_ring_mark() and npuq_ring_enqueue_plain(), if the hints show room. */
+bool npuq_ring_try_enqueue_marked(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf,
+				  __u64 position);
 /* Forgets a mark whose enqueue did not happen. */
 void npuq_ring_settle_marks(struct npuq_ring *ring);
 
@@ -128,7 +129,7 @@ static inline void npuq_ring_count_blocked(struct npuq_ring *ring, enum npuq_sid
 	WRITE_ONCE(*blocked, READ_ONCE(*blocked) + 1);
 }
 
-/* Whether npuq_ring_push() alone can enqueue @mbuf, on a queue without policies. */
+/* Whether npuq_ring_enqueue_plain() alone can enqueue @mbuf, on a queue without policies. */
 static inline bool npuq_shm_is_plain(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
 {
 	return !(mbuf->next | mbuf->in_op) && !npuq_shm_has_custom_id(shm, mbuf);
@@ -138,8 +139,8 @@ static inline bool npuq_shm_is_plain(struct npuq_shm *shm, struct npuq_shm_mbuf 
  * One try at @position, which is below the limit and not beyond the tail. If another producer was
  * first, the caller keeps the mbuf. Else it notifies the consumers next.
  */
-static __always_inline bool npuq_ring_push_at(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf,
-					      __u64 position)
+static __always_inline bool npuq_ring_try_enqueue_at(struct npuq_ring *ring,
+						     struct npuq_shm_mbuf *mbuf, __u64 position)
 {
 	__u64 *slot = npuq_ring_slot(ring, position), old = npuq_observe(slot);
 	__u64 held = npuq_shm_state(mbuf), next_lap = (old | NPUQ_INDEX_MASK) + 1;
@@ -191,12 +192,13 @@ static inline void npuq_ring_prefetch_id(struct npuq_ring *ring, __u64 position)
 }
 
 /* Takes @mbuf if it still waits at @position, the head. The caller notifies the producers next. */
-static __always_inline bool npuq_ring_seize(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf,
-					    __u64 position, __u32 serial)
+static __always_inline bool npuq_ring_try_dequeue_mbuf(struct npuq_ring *ring,
+						       struct npuq_shm_mbuf *mbuf, __u64 position,
+						       __u32 serial)
 {
 	__u64 *head = &ring->queue->head;
 
-	if (!npuq_shm_seize(ring->shm, mbuf, npuq_ring_state(ring, position), serial))
+	if (!npuq_shm_try_hold(ring->shm, mbuf, npuq_ring_state(ring, position), serial))
 		return false;
 	npuq_publish(head, position + 1);
 	npuq_ring_give_id(ring, mbuf, position);
@@ -204,7 +206,7 @@ static __always_inline bool npuq_ring_seize(struct npuq_ring *ring, struct npuq_
 }
 
 /* One try at @position, which is not beyond the head. Returns a handle, or 0. Else as above. */
-static __always_inline __u64 npuq_ring_pop_at(struct npuq_ring *ring, __u64 position)
+static __always_inline __u64 npuq_ring_try_dequeue_at(struct npuq_ring *ring, __u64 position)
 {
 	__u64 slot = npuq_observe(npuq_ring_slot(ring, position));
 	__u32 index = slot & NPUQ_INDEX_MASK, serial;
@@ -215,7 +217,9 @@ static __always_inline __u64 npuq_ring_pop_at(struct npuq_ring *ring, __u64 posi
 	serial = npuq_shm_next_serial(mbuf);
 	if (unlikely(READ_ONCE(mbuf->has_head)))
 		npuq_ring_prefetch_id(ring, position + NPUQ_DEQUEUE_LOOKAHEAD);
-	return npuq_ring_seize(ring, mbuf, position, serial) ? npuq_handle(index, serial) : 0;
+	return npuq_ring_try_dequeue_mbuf(ring, mbuf, position, serial) ?
+		       npuq_handle(index, serial) :
+		       0;
 }
 
 static inline bool npuq_ring_is_filled(struct npuq_ring *ring, __u64 position)

@@ -51,7 +51,7 @@ static bool run_uses(const struct npuq_run_view *view, __u32 mbuf_index)
 
 			if (index >= view->run.op_count)
 				break;
-			if (!npuq_shm_afford(view->shm, NPUQ_RUN_STEPS, NPUQ_MAX_TENSORS) ||
+			if (!npuq_shm_spend_budget(view->shm, NPUQ_RUN_STEPS, NPUQ_MAX_TENSORS) ||
 			    op_uses(&view->area->ops[index], mbuf_index))
 				return true;
 		}
@@ -77,7 +77,7 @@ struct npuq_shm_op *npuq_run_op_after(const struct npuq_run_view *view, __u64 se
 	struct npuq_shm_op *found = NULL;
 	__u64 lowest = ~0ULL;
 
-	if (!npuq_shm_afford(view->shm, NPUQ_RUN_STEPS, view->run.op_count))
+	if (!npuq_shm_spend_budget(view->shm, NPUQ_RUN_STEPS, view->run.op_count))
 		return NULL;
 	for (__u32 index = 0; index < view->run.op_count; index++) {
 		struct npuq_shm_op *op = &view->area->ops[index];

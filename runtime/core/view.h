@@ -57,9 +57,9 @@ enum npuq_budget {
  * end. So the kernel gives each operation budgets, which a sound group does not use up. May sleep.
  */
 #ifdef __KERNEL__
-bool npuq_shm_afford(struct npuq_shm *shm, enum npuq_budget budget, __u32 steps);
+bool npuq_shm_spend_budget(struct npuq_shm *shm, enum npuq_budget budget, __u32 steps);
 #else
-static inline bool npuq_shm_afford(struct npuq_shm *shm, enum npuq_budget budget, __u32 steps)
+static inline bool npuq_shm_spend_budget(struct npuq_shm *shm, enum npuq_budget budget, __u32 steps)
 {
 	return true;
 }
@@ -209,7 +209,7 @@ static inline __u32 npuq_shm_run_top(struct npuq_shm *shm)
 }
 
 /* Long loops call this with their counter, so that the kernel stays responsive. */
-static inline void npuq_shm_breathe(__u64 step)
+static inline void npuq_shm_cond_resched(__u64 step)
 {
 	if (step % 1024 == 1023)
 		cond_resched();

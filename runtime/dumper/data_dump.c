@@ -37,7 +37,7 @@ static void dump_data_node(struct npuq_snapshot *snapshot, const struct npuq_shm
 		return;
 	npuq_tensor_fill(snapshot->run, job->tensors, operand);
 	npuq_tensor_mark_if_overtaken(snapshot->run, op, job->tensors, operand);
-	npuq_plan_submit(snapshot->plan, job);
+	npuq_dump_plan_submit(snapshot->plan, job);
 }
 
 /* Where only outputs are dumped, the model's own inputs would otherwise be nowhere. */
@@ -45,7 +45,7 @@ static void dump_data_nodes(struct npuq_snapshot *snapshot, const struct npuq_sh
 			    uint64_t operands, enum npuq_dump_mark mark)
 {
 	const struct npuq_dbg_op *known = snapshot->incident.op;
-	uint64_t dropped = npuq_plan_choice(snapshot->plan, op->op_index)->dropped_inputs;
+	uint64_t dropped = npuq_dump_plan_choice(snapshot->plan, op->op_index)->dropped_inputs;
 
 	for (size_t i = 0; known && i < known->input_count; i++) {
 		const struct npuq_dump_tensor *input = &snapshot->tensors[i];
@@ -59,7 +59,7 @@ static void dump_data_nodes(struct npuq_snapshot *snapshot, const struct npuq_sh
 }
 
 /* Deals with @operands. Room for the operator's own dump is taken only when @reserve says so. */
-static void copy(struct npuq_data_dump *dump, struct npuq_run *run, struct npuq_plan *plan,
+static void copy(struct npuq_data_dump *dump, struct npuq_run *run, struct npuq_dump_plan *plan,
 		 const struct npuq_shm_op *op, uint64_t operands, enum npuq_dump_mark mark,
 		 bool reserve)
 {
@@ -68,7 +68,7 @@ static void copy(struct npuq_data_dump *dump, struct npuq_run *run, struct npuq_
 	dump->copied |= operands;
 	if (!dump->reserved) {
 		dump->reserved = reserve;
-		npuq_spool_prefetch();
+		npuq_backlog_prefetch();
 		if (npuq_snapshot_open(&snapshot, run, plan, op))
 			return;
 		if (!plan->config->public.inputs && plan->has_steps)
@@ -99,8 +99,8 @@ static uint64_t inputs_of(const struct npuq_shm_op *op)
 	return inputs;
 }
 
-void npuq_data_dump_begin(struct npuq_data_dump *dump, struct npuq_run *run, struct npuq_plan *plan,
-			  const struct npuq_shm_op *op)
+void npuq_data_dump_begin(struct npuq_data_dump *dump, struct npuq_run *run,
+			  struct npuq_dump_plan *plan, const struct npuq_shm_op *op)
 {
 	bool ready = npuq_op_inputs_are_ready(run, op), wanted = plan->config->public.inputs;
 	uint64_t early = ready && wanted ? inputs_of(op) : npuq_op_overwritten_inputs(run, op);
@@ -111,11 +111,11 @@ void npuq_data_dump_begin(struct npuq_data_dump *dump, struct npuq_run *run, str
 		     ready ? NPUQ_DUMP_INTACT : NPUQ_DUMP_MAY_HAVE_CHANGED, wanted);
 }
 
-void npuq_data_dump_end(struct npuq_data_dump *dump, struct npuq_run *run, struct npuq_plan *plan,
-			const struct npuq_shm_op *op)
+void npuq_data_dump_end(struct npuq_data_dump *dump, struct npuq_run *run,
+			struct npuq_dump_plan *plan, const struct npuq_shm_op *op)
 {
 	copy(dump, run, plan, op, ~dump->copied, NPUQ_DUMP_INTACT, true);
 	if (dump->job)
-		npuq_plan_submit(plan, dump->job);
+		npuq_dump_plan_submit(plan, dump->job);
 	dump->job = NULL;
 }

@@ -8,7 +8,7 @@
 
 #include "common/file.h"
 #include "dumper/job_write.h"
-#include "dumper/ledger.h"
+#include "dumper/counters.h"
 #include "dumpfile/writer.h"
 
 /* A buffered write goes to one of io_uring's threads, which takes longer than a small write. */
@@ -87,10 +87,9 @@ static int write_rest(struct output *output)
 static void count(const struct npuq_job *job, int error)
 {
 	if (error)
-		npuq_ledger_count_loss(job->config->ledger, NPUQ_LOST_FAILED, job->place.step,
-				       error);
+		npuq_count_loss(job->config->counters, NPUQ_LOST_FAILED, job->place.step, error);
 	else
-		npuq_ledger_count_written(job->config->ledger);
+		npuq_count_written(job->config->counters);
 }
 
 static void end_output(struct output *output, int error)

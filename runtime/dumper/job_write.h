@@ -10,7 +10,7 @@
 #define NPUQ_JOB_BATCH 16
 
 /*
- * Writes up to NPUQ_JOB_BATCH jobs and counts each in its ledger. @ring may be null. Returns false
+ * Writes up to NPUQ_JOB_BATCH jobs and counts each in its counters. @ring may be null. Returns false
  * if the ring has failed and must not be used again.
  */
 bool npuq_jobs_write(struct io_uring *ring, struct npuq_job *const *jobs, size_t count);

@@ -99,10 +99,10 @@ static bool holds_nonfinite(struct npuq_snapshot *snapshot, const struct npuq_du
 			npuq_set_error(-EIO, "cannot read it from the device");
 	}
 	if (!tensor.data || npuq_tensor_has_nonfinite(&tensor, &found))
-		npuq_spool_fail(snapshot->plan->config, snapshot->record.op.step,
-				npuq_fail(-EIO, "cannot check output %u of %s for overflow: %s",
-					  output->index, snapshot->incident.dump.op_name,
-					  npuq_last_error()));
+		npuq_backlog_fail(snapshot->plan->config, snapshot->record.op.step,
+				  npuq_fail(-EIO, "cannot check output %u of %s for overflow: %s",
+					    output->index, snapshot->incident.dump.op_name,
+					    npuq_last_error()));
 	free(copy);
 	return found;
 }
@@ -155,7 +155,7 @@ static void dump_operator(struct npuq_snapshot *snapshot, const struct npuq_shm_
 			npuq_tensor_mark_if_overtaken(snapshot->run, op, tensor, operand);
 		}
 	}
-	npuq_plan_submit(snapshot->plan, job);
+	npuq_dump_plan_submit(snapshot->plan, job);
 }
 
 static void dump_opdebug(struct npuq_snapshot *snapshot, const struct npuq_shm_op *op,
@@ -188,11 +188,11 @@ static void dump_opdebug(struct npuq_snapshot *snapshot, const struct npuq_shm_o
 	else if (overflow.task_type == NPUQ_TASK_SDMA)
 		overflow.unit = NPUQ_OVERFLOW_SDMA;
 	npuq_overflow_encode(&overflow, (uint8_t *)job->tensors->tensor.data);
-	npuq_plan_submit(snapshot->plan, job);
+	npuq_dump_plan_submit(snapshot->plan, job);
 }
 
-void npuq_overflow_end(struct npuq_run *run, struct npuq_plan *plan, const struct npuq_shm_op *op,
-		       const struct npuq_saved_inputs *saved)
+void npuq_overflow_end(struct npuq_run *run, struct npuq_dump_plan *plan,
+		       const struct npuq_shm_op *op, const struct npuq_saved_inputs *saved)
 {
 	struct npuq_snapshot snapshot;
 	char message[MESSAGE_SIZE];

@@ -5,12 +5,12 @@
 
 #include "dumpfile/names.h"
 #include "dumper/plan.h"
-#include "dumper/spool.h"
+#include "dumper/backlog.h"
 #include "dumper/watcher.h"
 
 #define MAX_WARNINGS 8
 
-void npuq_plan_put(struct npuq_plan *plan)
+void npuq_dump_plan_put(struct npuq_dump_plan *plan)
 {
 	if (!plan || --plan->references)
 		return;
@@ -21,7 +21,7 @@ void npuq_plan_put(struct npuq_plan *plan)
 	free(plan);
 }
 
-static int choose_folder(struct npuq_plan *plan, const struct npuq_dbg *dbg,
+static int choose_folder(struct npuq_dump_plan *plan, const struct npuq_dbg *dbg,
 			 const struct npuq_run_opts *opts)
 {
 	const struct npuq_dump_config *config = &plan->config->public;
@@ -45,7 +45,8 @@ static int choose_folder(struct npuq_plan *plan, const struct npuq_dbg *dbg,
 	return npuq_fail_nomem();
 }
 
-static int select_ops(struct npuq_plan *plan, const struct npuq_dbg *dbg, const char *file_name)
+static int select_ops(struct npuq_dump_plan *plan, const struct npuq_dbg *dbg,
+		      const char *file_name)
 {
 	const struct npuq_dump_config *config = &plan->config->public;
 	int ret = npuq_dump_select(config, dbg, file_name, &plan->selection);
@@ -60,11 +61,11 @@ static int select_ops(struct npuq_plan *plan, const struct npuq_dbg *dbg, const 
 	return 0;
 }
 
-int npuq_plan_create(struct npuq_config *config, const struct npuq_run *run,
-		     const struct npuq_run_opts *opts, struct npuq_plan **out)
+int npuq_dump_plan_create(struct npuq_config *config, const struct npuq_run *run,
+			  const struct npuq_run_opts *opts, struct npuq_dump_plan **out)
 {
 	const struct npuq_dbg *dbg = run->model && !opts->single_ops ? run->model->info.dbg : NULL;
-	struct npuq_plan *plan;
+	struct npuq_dump_plan *plan;
 	int ret;
 
 	*out = NULL;
@@ -74,7 +75,7 @@ int npuq_plan_create(struct npuq_config *config, const struct npuq_run *run,
 	plan = malloc(sizeof(*plan));
 	if (!plan)
 		return npuq_fail_nomem();
-	*plan = (struct npuq_plan){
+	*plan = (struct npuq_dump_plan){
 		.references = 1,
 		.config = npuq_config_get(config),
 		.otherwise.selected = true,
@@ -84,19 +85,19 @@ int npuq_plan_create(struct npuq_config *config, const struct npuq_run *run,
 	if (!ret && dbg)
 		ret = select_ops(plan, dbg, opts->model_file);
 	if (ret)
-		npuq_plan_put(plan);
+		npuq_dump_plan_put(plan);
 	else
 		*out = plan;
 	return ret;
 }
 
 /* Readers put dumps in order by their times. */
-void npuq_plan_submit(struct npuq_plan *plan, struct npuq_job *job)
+void npuq_dump_plan_submit(struct npuq_dump_plan *plan, struct npuq_job *job)
 {
 	uint64_t now = npuq_wall_time() / 1000, last = plan->last_time_us;
 
 	do {
 		job->dump.time_us = npuq_max(now, last + 1);
 	} while (!atomic_compare_exchange_weak(&plan->last_time_us, &last, job->dump.time_us));
-	npuq_spool_submit(job);
+	npuq_backlog_submit(job);
 }

@@ -6,7 +6,7 @@
 #include "dumper/job.h"
 #include "exception/run.h"
 
-struct npuq_plan {
+struct npuq_dump_plan {
 	atomic_uint references;
 	struct npuq_config *config;
 	/* Null for a run without a model. */
@@ -22,16 +22,16 @@ struct npuq_plan {
 };
 
 /* Gives null if @config dumps nothing of the run that @opts describe. */
-int npuq_plan_create(struct npuq_config *config, const struct npuq_run *run,
-		     const struct npuq_run_opts *opts, struct npuq_plan **out);
+int npuq_dump_plan_create(struct npuq_config *config, const struct npuq_run *run,
+			  const struct npuq_run_opts *opts, struct npuq_dump_plan **out);
 /* @plan may be null. */
-void npuq_plan_put(struct npuq_plan *plan);
+void npuq_dump_plan_put(struct npuq_dump_plan *plan);
 
 /* Hands @job to the writer, with a time that is later than that of the plan's other dumps. */
-void npuq_plan_submit(struct npuq_plan *plan, struct npuq_job *job);
+void npuq_dump_plan_submit(struct npuq_dump_plan *plan, struct npuq_job *job);
 
-static inline const struct npuq_dump_choice *npuq_plan_choice(const struct npuq_plan *plan,
-							      uint32_t op_index)
+static inline const struct npuq_dump_choice *npuq_dump_plan_choice(
+	const struct npuq_dump_plan *plan, uint32_t op_index)
 {
 	if (plan->selection && op_index < plan->selection->op_count)
 		return &plan->selection->ops[op_index];

@@ -83,8 +83,8 @@ static int locate(struct npuq_snapshot *snapshot, const struct npuq_shm_op *op,
 	return ret;
 }
 
-int npuq_snapshot_open(struct npuq_snapshot *snapshot, struct npuq_run *run, struct npuq_plan *plan,
-		       const struct npuq_shm_op *op)
+int npuq_snapshot_open(struct npuq_snapshot *snapshot, struct npuq_run *run,
+		       struct npuq_dump_plan *plan, const struct npuq_shm_op *op)
 {
 	struct npuq_incident *incident = &snapshot->incident;
 	int ret;
@@ -100,7 +100,7 @@ int npuq_snapshot_open(struct npuq_snapshot *snapshot, struct npuq_run *run, str
 	for (size_t i = 0; !ret && i < incident->dump.tensor_count; i++)
 		ret = locate(snapshot, op, &snapshot->tensors[i]);
 	if (ret) {
-		npuq_spool_fail(plan->config, op->step, ret);
+		npuq_backlog_fail(plan->config, op->step, ret);
 		npuq_snapshot_close(snapshot);
 	}
 	return ret;
@@ -117,7 +117,7 @@ void npuq_snapshot_narrow(struct npuq_snapshot *snapshot)
 {
 	const struct npuq_dump_config *config = &snapshot->plan->config->public;
 	const struct npuq_dump_choice *choice =
-		npuq_plan_choice(snapshot->plan, snapshot->record.op.op_index);
+		npuq_dump_plan_choice(snapshot->plan, snapshot->record.op.op_index);
 	struct npuq_dump *dump = &snapshot->incident.dump;
 	size_t kept = 0;
 
@@ -136,12 +136,12 @@ void npuq_snapshot_narrow(struct npuq_snapshot *snapshot)
 struct npuq_job *npuq_snapshot_reserve(const struct npuq_snapshot *snapshot,
 				       const struct npuq_dump *dump)
 {
-	const struct npuq_plan *plan = snapshot->plan;
+	const struct npuq_dump_plan *plan = snapshot->plan;
 	const struct npuq_job_place place = { plan->folder, snapshot->record.op.step,
 					      plan->has_steps };
 	bool empty = true;
 
 	for (size_t i = 0; i < dump->tensor_count; i++)
 		empty &= !dump->tensors[i].tensor.size;
-	return empty ? NULL : npuq_spool_reserve(plan->config, place, dump);
+	return empty ? NULL : npuq_backlog_reserve(plan->config, place, dump);
 }

@@ -6,11 +6,11 @@
 #include "collect/incident.h"
 #include "dumper/operand.h"
 #include "dumper/plan.h"
-#include "dumper/spool.h"
+#include "dumper/backlog.h"
 
 struct npuq_snapshot {
 	struct npuq_run *run;
-	struct npuq_plan *plan;
+	struct npuq_dump_plan *plan;
 	/* Its dump has the inputs and outputs. Data is set only where it is in this process. */
 	struct npuq_incident incident;
 	struct npuq_dump_tensor *tensors;
@@ -18,8 +18,8 @@ struct npuq_snapshot {
 };
 
 /* A failure is counted as a lost dump, and leaves nothing to close. */
-int npuq_snapshot_open(struct npuq_snapshot *snapshot, struct npuq_run *run, struct npuq_plan *plan,
-		       const struct npuq_shm_op *op);
+int npuq_snapshot_open(struct npuq_snapshot *snapshot, struct npuq_run *run,
+		       struct npuq_dump_plan *plan, const struct npuq_shm_op *op);
 void npuq_snapshot_close(struct npuq_snapshot *snapshot);
 
 /* Leaves out the tensors that the mode or a blacklist does not want. */

@@ -97,7 +97,7 @@ static struct npuq_job *reserve_after(struct npuq_snapshot *snapshot,
 						   npuq_incident_read_op(&snapshot->incident, &ids);
 	first = known ? known->name : NPUQ_TEXT("unknown");
 	if (asprintf(&name, "%.*s_To_%s", (int)first.length, first.data, dump.op_name) < 0) {
-		npuq_spool_fail(snapshot->plan->config, after->step, npuq_fail_nomem());
+		npuq_backlog_fail(snapshot->plan->config, after->step, npuq_fail_nomem());
 	} else {
 		dump.op_name = name;
 		dump.task_id = after->task;
@@ -110,7 +110,7 @@ static struct npuq_job *reserve_after(struct npuq_snapshot *snapshot,
 	return job;
 }
 
-static void dump_outputs(struct npuq_run *run, struct npuq_plan *plan,
+static void dump_outputs(struct npuq_run *run, struct npuq_dump_plan *plan,
 			 const struct npuq_shm_op *watched, const struct npuq_shm_op *after)
 {
 	bool itself = watched->op_index == after->op_index;
@@ -135,10 +135,11 @@ static void dump_outputs(struct npuq_run *run, struct npuq_plan *plan,
 		else
 			npuq_tensor_fill(run, tensor, operand);
 	}
-	npuq_plan_submit(plan, job);
+	npuq_dump_plan_submit(plan, job);
 }
 
-void npuq_watcher_look(struct npuq_run *run, struct npuq_plan *plan, const struct npuq_shm_op *op)
+void npuq_watcher_look(struct npuq_run *run, struct npuq_dump_plan *plan,
+		       const struct npuq_shm_op *op)
 {
 	struct npuq_watcher *watcher = plan->watcher;
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "common/error.h"
-#include "dumper/engine.h"
+#include "dumper/dumper.h"
 #include "exception/run.h"
 #include "exception/operator.h"
 #include "queue/cache.h"

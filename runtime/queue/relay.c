@@ -122,7 +122,7 @@ static bool is_full(struct npuq_ring *ring)
 }
 
 /* The plain case, at the first try. */
-static bool push_quietly(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf)
+static bool try_enqueue_plain(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf)
 {
 	uint64_t tail = npuq_observe(&ring->queue->tail), limit = npuq_observe(&ring->queue->limit);
 
@@ -130,7 +130,7 @@ static bool push_quietly(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf)
 	    !npuq_shm_is_plain(ring->shm, mbuf) || npuq_is_traced(ring->shm))
 		return false;
 	npuq_ring_prefetch_slots(ring, tail, limit);
-	return npuq_ring_push_at(ring, mbuf, tail);
+	return npuq_ring_try_enqueue_at(ring, mbuf, tail);
 }
 
 /* The message has left its queue, as far as a timeline goes, once the first copy is under way. */
@@ -169,7 +169,7 @@ static int enqueue_copy(struct npuq_shm_relay *relay, uint64_t progress, struct 
 
 	npuq_publish(&relay->next_progress, progress);
 	npuq_publish(&relay->copy, npuq_shm_handle(to->shm, copy));
-	ret = push_quietly(to, copy) ? 0 : enqueue_traced(queue, cache, copy);
+	ret = try_enqueue_plain(to, copy) ? 0 : enqueue_traced(queue, cache, copy);
 	if (!ret)
 		npuq_publish(&relay->progress, progress);
 	npuq_publish(&relay->copy, 0);
@@ -205,7 +205,8 @@ int npuq_relay_pass(struct npuq_queue *from, const struct npuq_front *front,
 		if (ret)
 			return ret;
 	}
-	if (npuq_ring_seize(ring, front->mbuf, front->position, npuq_shm_next_serial(front->mbuf)))
+	if (npuq_ring_try_dequeue_mbuf(ring, front->mbuf, front->position,
+				       npuq_shm_next_serial(front->mbuf)))
 		npuq_shm_free(ring->shm, cache, front->mbuf);
 	return 0;
 }

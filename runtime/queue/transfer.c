@@ -163,8 +163,9 @@ static int move_or_wait(struct npuq_queue *queue, struct transfer *transfer, int
 }
 
 /* An exclusive writer commits @position, or without it one more than its last. */
-static __attribute__((noinline)) int give(struct npuq_queue *queue, struct npuq_mbuf *handle,
-					  int64_t timeout_ns, const uint64_t *position)
+static __attribute__((noinline)) int enqueue_slow(struct npuq_queue *queue,
+						  struct npuq_mbuf *handle, int64_t timeout_ns,
+						  const uint64_t *position)
 {
 	struct npuq_found found;
 	int ret;
@@ -179,9 +180,9 @@ static __attribute__((noinline)) int give(struct npuq_queue *queue, struct npuq_
 	return move_or_wait(queue, &(struct transfer){ ENQUEUE, found.mbuf }, timeout_ns);
 }
 
-static __attribute__((noinline)) int take(struct npuq_queue *queue, int64_t timeout_ns,
-					  struct npuq_mbuf **out, enum move move,
-					  uint64_t *position)
+static __attribute__((noinline)) int read_slow(struct npuq_queue *queue, int64_t timeout_ns,
+					       struct npuq_mbuf **out, enum move move,
+					       uint64_t *position)
 {
 	int ret = move == PEEK ? npuq_group_check(queue->group) :
 				 npuq_queue_attach(queue, NPUQ_CONSUMERS);
@@ -201,18 +202,18 @@ static __always_inline bool is_plain(struct npuq_queue *queue, enum npuq_side si
 	return atomic_load_explicit(&queue->plain[side], memory_order_acquire);
 }
 
-static __attribute__((noinline)) int look_and_enqueue(struct npuq_queue *queue,
+static __attribute__((noinline)) int enqueue_at_limit(struct npuq_queue *queue,
 						      struct npuq_mbuf *mbuf, int64_t timeout_ns,
 						      bool paced)
 {
 	if (paced)
 		keep_pace(queue, NPUQ_PRODUCERS, READ_ONCE(queue->ring.queue->tail));
-	return give(queue, mbuf, timeout_ns, NULL);
+	return enqueue_slow(queue, mbuf, timeout_ns, NULL);
 }
 
 /* The later messages of a batch that may wait have no timeout, but are still @paced. */
-static __always_inline int enqueue_one(struct npuq_queue *queue, struct npuq_mbuf *mbuf,
-				       int64_t timeout_ns, bool paced)
+static __always_inline int enqueue_fast(struct npuq_queue *queue, struct npuq_mbuf *mbuf,
+					int64_t timeout_ns, bool paced)
 {
 	struct npuq_shm_mbuf *owned = npuq_mbuf_owned(queue->group, mbuf);
 	struct npuq_ring *ring = &queue->ring;
@@ -220,38 +221,38 @@ static __always_inline int enqueue_one(struct npuq_queue *queue, struct npuq_mbu
 
 	if (unlikely(!owned || !is_plain(queue, NPUQ_PRODUCERS) ||
 		     !npuq_shm_is_plain(ring->shm, owned) || npuq_is_traced(ring->shm)))
-		return give(queue, mbuf, timeout_ns, NULL);
+		return enqueue_slow(queue, mbuf, timeout_ns, NULL);
 	tail = npuq_observe(&ring->queue->tail);
 	limit = npuq_observe(&ring->queue->limit);
 	if (unlikely(tail >= limit))
-		return look_and_enqueue(queue, mbuf, timeout_ns, paced);
+		return enqueue_at_limit(queue, mbuf, timeout_ns, paced);
 	npuq_ring_prefetch_slots(ring, tail, limit);
-	if (unlikely(!npuq_ring_push_at(ring, owned, tail)))
-		return give(queue, mbuf, timeout_ns, NULL);
+	if (unlikely(!npuq_ring_try_enqueue_at(ring, owned, tail)))
+		return enqueue_slow(queue, mbuf, timeout_ns, NULL);
 	npuq_ring_notify(ring, NPUQ_CONSUMERS);
 	return 0;
 }
 
 int npuq_enqueue(struct npuq_queue *queue, struct npuq_mbuf *mbuf, int64_t timeout_ns)
 {
-	return enqueue_one(queue, mbuf, timeout_ns, timeout_ns);
+	return enqueue_fast(queue, mbuf, timeout_ns, timeout_ns);
 }
 
 static __always_inline int dequeue_at(struct npuq_queue *queue, int64_t timeout_ns,
 				      struct npuq_mbuf **out, uint64_t head)
 {
-	uint64_t key = queue->group->key, handle = npuq_ring_pop_at(&queue->ring, head);
+	uint64_t key = queue->group->key, handle = npuq_ring_try_dequeue_at(&queue->ring, head);
 
 	if (unlikely(!handle))
-		return take(queue, timeout_ns, out, DEQUEUE, NULL);
+		return read_slow(queue, timeout_ns, out, DEQUEUE, NULL);
 	*out = npuq_mbuf_pointer(key, handle);
 	npuq_ring_notify(&queue->ring, NPUQ_PRODUCERS);
 	return 0;
 }
 
-static __attribute__((noinline)) int look_and_dequeue(struct npuq_queue *queue, int64_t timeout_ns,
-						      struct npuq_mbuf **out, uint64_t head,
-						      bool paced)
+static __attribute__((noinline)) int dequeue_past_scan(struct npuq_queue *queue, int64_t timeout_ns,
+						       struct npuq_mbuf **out, uint64_t head,
+						       bool paced)
 {
 	if (paced)
 		keep_pace(queue, NPUQ_CONSUMERS, head);
@@ -260,38 +261,38 @@ static __attribute__((noinline)) int look_and_dequeue(struct npuq_queue *queue, 
 		return dequeue_at(queue, timeout_ns, out, head);
 	}
 	if (timeout_ns || queue->use & NPUQ_HANGUP || queue->watches[NPUQ_CONSUMERS].fd >= 0)
-		return take(queue, timeout_ns, out, DEQUEUE, NULL);
+		return read_slow(queue, timeout_ns, out, DEQUEUE, NULL);
 	/* The shorter a polling loop's turn, the sooner it sees its message. */
 	npuq_ring_count_blocked(&queue->ring, NPUQ_CONSUMERS);
 	return failed(queue, NPUQ_CONSUMERS, -EAGAIN);
 }
 
-static __always_inline int dequeue_one(struct npuq_queue *queue, int64_t timeout_ns,
-				       struct npuq_mbuf **out, bool paced)
+static __always_inline int dequeue_fast(struct npuq_queue *queue, int64_t timeout_ns,
+					struct npuq_mbuf **out, bool paced)
 {
 	uint64_t head, scanned;
 
 	if (unlikely(!queue->group->open || !is_plain(queue, NPUQ_CONSUMERS) ||
 		     npuq_is_traced(queue->ring.shm)))
-		return take(queue, timeout_ns, out, DEQUEUE, NULL);
+		return read_slow(queue, timeout_ns, out, DEQUEUE, NULL);
 	head = npuq_observe(&queue->ring.queue->head);
 	scanned = READ_ONCE(queue->ring.queue->scanned);
 	if (unlikely(head >= scanned))
-		return look_and_dequeue(queue, timeout_ns, out, head, paced);
+		return dequeue_past_scan(queue, timeout_ns, out, head, paced);
 	npuq_ring_prefetch_ahead(&queue->ring, head, scanned);
 	return dequeue_at(queue, timeout_ns, out, head);
 }
 
 int npuq_dequeue(struct npuq_queue *queue, int64_t timeout_ns, struct npuq_mbuf **out)
 {
-	return dequeue_one(queue, timeout_ns, out, timeout_ns);
+	return dequeue_fast(queue, timeout_ns, out, timeout_ns);
 }
 
 int npuq_enqueue_batch(struct npuq_queue *queue, struct npuq_mbuf *const *mbufs, unsigned int count,
 		       int64_t timeout_ns)
 {
 	for (unsigned int done = 0; done < count; done++) {
-		int ret = enqueue_one(queue, mbufs[done], done ? 0 : timeout_ns, timeout_ns);
+		int ret = enqueue_fast(queue, mbufs[done], done ? 0 : timeout_ns, timeout_ns);
 
 		if (ret)
 			return done ? (int)done : ret;
@@ -303,7 +304,7 @@ int npuq_dequeue_batch(struct npuq_queue *queue, int64_t timeout_ns, struct npuq
 		       unsigned int count)
 {
 	for (unsigned int done = 0; done < count; done++) {
-		int ret = dequeue_one(queue, done ? 0 : timeout_ns, &out[done], timeout_ns);
+		int ret = dequeue_fast(queue, done ? 0 : timeout_ns, &out[done], timeout_ns);
 
 		if (ret)
 			return done ? (int)done : ret;
@@ -314,7 +315,7 @@ int npuq_dequeue_batch(struct npuq_queue *queue, int64_t timeout_ns, struct npuq
 int npuq_queue_peek(struct npuq_queue *queue, int64_t timeout_ns, struct npuq_mbuf **out,
 		    uint64_t *position)
 {
-	return take(queue, timeout_ns, out, PEEK, position);
+	return read_slow(queue, timeout_ns, out, PEEK, position);
 }
 
 static int check_exclusive(struct npuq_queue *queue, enum npuq_side side)
@@ -334,16 +335,17 @@ int npuq_enqueue_at(struct npuq_queue *queue, struct npuq_mbuf *mbuf, uint64_t p
 	if (likely(owned && npuq_queue_is_exclusive(queue, NPUQ_PRODUCERS) &&
 		   !(queue->use & NPUQ_HANGUP) && !ring->policy && !ring->max_age_ns &&
 		   npuq_shm_is_plain(ring->shm, owned) && !npuq_is_traced(ring->shm) &&
-		   npuq_ring_push_marked(ring, owned, position)))
+		   npuq_ring_try_enqueue_marked(ring, owned, position)))
 		return 0;
-	return check_exclusive(queue, NPUQ_PRODUCERS) ?: give(queue, mbuf, timeout_ns, &position);
+	return check_exclusive(queue, NPUQ_PRODUCERS) ?:
+		       enqueue_slow(queue, mbuf, timeout_ns, &position);
 }
 
 int npuq_queue_read_ahead(struct npuq_queue *queue, int64_t timeout_ns, struct npuq_mbuf **out,
 			  uint64_t *position)
 {
 	return check_exclusive(queue, NPUQ_CONSUMERS) ?:
-		       take(queue, timeout_ns, out, READ_AHEAD, position);
+		       read_slow(queue, timeout_ns, out, READ_AHEAD, position);
 }
 
 static int consume_oldest(struct npuq_queue *queue, uint64_t position)
@@ -354,7 +356,7 @@ static int consume_oldest(struct npuq_queue *queue, uint64_t position)
 	if (position > npuq_ring_head(ring) + 1)
 		return npuq_fail(-ERANGE, "message %" PRIu64 " is not the oldest in queue '%s'",
 				 position, queue->name);
-	if (!mbuf || !npuq_ring_take(ring, mbuf, position - 1))
+	if (!mbuf || !npuq_ring_dequeue_mbuf(ring, mbuf, position - 1))
 		return npuq_fail(-EALREADY, "message %" PRIu64 " has left queue '%s'", position,
 				 queue->name);
 	npuq_shm_free(ring->shm, npuq_cache_of(queue->group), mbuf);
@@ -368,7 +370,7 @@ static void consume_up_to(struct npuq_queue *queue, uint64_t position)
 	struct npuq_ring *ring = &queue->ring;
 
 	for (uint64_t head = npuq_ring_head(ring); head < position; head++) {
-		uint64_t handle = npuq_ring_pop_at(ring, head);
+		uint64_t handle = npuq_ring_try_dequeue_at(ring, head);
 
 		if (handle)
 			npuq_shm_free(ring->shm, cache,

@@ -4,17 +4,17 @@
 #include <unistd.h>
 
 #include "dumper/data_dump.h"
-#include "dumper/engine.h"
-#include "dumper/ledger.h"
+#include "dumper/dumper.h"
+#include "dumper/counters.h"
 #include "dumper/overflow_check.h"
-#include "dumper/spool.h"
+#include "dumper/backlog.h"
 #include "dumper/watcher.h"
 
 #define NEVER_IDLE UINT64_MAX
 
 /* An open operator that is being dumped. */
 struct pending {
-	struct npuq_plan *plan;
+	struct npuq_dump_plan *plan;
 	struct npuq_data_dump data;
 	struct npuq_saved_inputs *saved;
 };
@@ -22,16 +22,16 @@ struct pending {
 /* But for the pending operators, only the thread that begins operators uses it. */
 struct npuq_engine {
 	uint64_t stamp;
-	struct npuq_plan *plan;
+	struct npuq_dump_plan *plan;
 	struct npuq_run_opts opts;
 	pid_t pid;
 	/* By slot. */
 	struct pending pending[];
 };
 
-static bool is_still_right(const struct npuq_plan *plan, const struct npuq_config *config)
+static bool is_still_right(const struct npuq_dump_plan *plan, const struct npuq_config *config)
 {
-	return plan && plan->config->ledger == config->ledger &&
+	return plan && plan->config->counters == config->counters &&
 	       plan->config->public.single_ops == config->public.single_ops &&
 	       plan->config->public.worker == config->public.worker;
 }
@@ -39,7 +39,7 @@ static bool is_still_right(const struct npuq_plan *plan, const struct npuq_confi
 static int refresh(struct npuq_run *run)
 {
 	struct npuq_engine *engine = run->engine;
-	struct npuq_plan *plan = NULL;
+	struct npuq_dump_plan *plan = NULL;
 	struct npuq_config *config = NULL;
 	int ret;
 
@@ -51,9 +51,9 @@ static int refresh(struct npuq_run *run)
 		plan = engine->plan;
 		plan->references++;
 	} else if (!ret) {
-		ret = npuq_plan_create(config, run, &engine->opts, &plan);
+		ret = npuq_dump_plan_create(config, run, &engine->opts, &plan);
 	}
-	npuq_plan_put(engine->plan);
+	npuq_dump_plan_put(engine->plan);
 	engine->plan = plan;
 	run->idle_stamp = plan ? NEVER_IDLE : engine->stamp;
 	if (!ret) {
@@ -87,7 +87,7 @@ int npuq_engine_open(struct npuq_run *run, const struct npuq_run_opts *opts)
 static void forget(struct pending *pending)
 {
 	free(pending->saved);
-	npuq_plan_put(pending->plan);
+	npuq_dump_plan_put(pending->plan);
 	*pending = (struct pending){};
 }
 
@@ -102,15 +102,15 @@ void npuq_engine_close(struct npuq_run *run)
 	     each++) {
 		/* A forked child does not have the jobs' memory. */
 		if (each->data.job && engine->pid == getpid())
-			npuq_spool_cancel(each->data.job);
+			npuq_backlog_cancel(each->data.job);
 		forget(each);
 	}
-	npuq_plan_put(engine->plan);
+	npuq_dump_plan_put(engine->plan);
 	free((char *)engine->opts.model_file);
 	free(engine);
 }
 
-static __attribute__((noinline)) void begin_dump(struct npuq_run *run, struct npuq_plan *plan,
+static __attribute__((noinline)) void begin_dump(struct npuq_run *run, struct npuq_dump_plan *plan,
 						 struct npuq_shm_op *op)
 {
 	struct pending *pending = &run->engine->pending[op - run->area->ops];
@@ -128,7 +128,7 @@ static __attribute__((noinline)) void begin_dump(struct npuq_run *run, struct np
 bool npuq_engine_begin(struct npuq_run *run, struct npuq_shm_op *op)
 {
 	const struct npuq_dump_choice *choice;
-	struct npuq_plan *plan;
+	struct npuq_dump_plan *plan;
 
 	if (unlikely(npuq_settings_stamp(run->group) != run->engine->stamp) && refresh(run))
 		npuq_log(NPUQ_LOG_WARNING, "cannot follow the new dump settings: %s",
@@ -136,7 +136,7 @@ bool npuq_engine_begin(struct npuq_run *run, struct npuq_shm_op *op)
 	plan = run->engine->plan;
 	if (!plan)
 		return false;
-	choice = npuq_plan_choice(plan, op->op_index);
+	choice = npuq_dump_plan_choice(plan, op->op_index);
 	if ((!choice->selected && !choice->watched) ||
 	    !npuq_dump_config_has_step(&plan->config->public, op->step))
 		return false;
@@ -147,7 +147,7 @@ bool npuq_engine_begin(struct npuq_run *run, struct npuq_shm_op *op)
 void npuq_engine_end(struct npuq_run *run, struct npuq_shm_op *op)
 {
 	struct pending *pending = &run->engine->pending[op - run->area->ops];
-	struct npuq_plan *plan = pending->plan;
+	struct npuq_dump_plan *plan = pending->plan;
 
 	/* The device is done, so the deadline has been met however long the writer takes. */
 	WRITE_ONCE(op->overdue, op->serial);
@@ -164,12 +164,12 @@ int npuq_dump_flush(struct npuq_dump_counters *counters)
 {
 	int ret = npuq_attendants_collect();
 
-	npuq_spool_drain();
-	return npuq_ledgers_settle(counters) ?: ret;
+	npuq_backlog_drain();
+	return npuq_counters_settle(counters) ?: ret;
 }
 
 static __attribute__((destructor)) void finish_at_exit(void)
 {
 	npuq_attendants_collect();
-	npuq_spool_finish();
+	npuq_backlog_finish();
 }

@@ -4,8 +4,8 @@
 
 #include "common/parallel.h"
 #include "dumper/job_write.h"
-#include "dumper/ledger.h"
-#include "dumper/spool.h"
+#include "dumper/counters.h"
+#include "dumper/backlog.h"
 #include "core/port.h"
 
 /* Creating a file is mostly processor time, and a whole-or-nothing name adds to it. */
@@ -128,11 +128,11 @@ static void write_batch(struct writer *writer)
 	}
 }
 
-static void save_ledgers(void)
+static void save_counters(void)
 {
 	spool.next_save_ns = npuq_now() + SAVE_EVERY_NS;
 	unlock();
-	npuq_ledgers_save();
+	npuq_counters_save();
 	lock();
 }
 
@@ -147,7 +147,7 @@ static void rest(unsigned int *naps_left)
 	}
 	if (++spool.sleepers == spool.writer_count)
 		npuq_pool_rest(&spool.pool);
-	if (npuq_ledgers_unsaved())
+	if (npuq_counters_unsaved())
 		wait_until(spool.next_save_ns);
 	else
 		pthread_cond_wait(&spool.work, &spool.lock);
@@ -177,8 +177,8 @@ static void *run_writer(void *argument)
 	lock();
 	writer->has_ring = has_ring;
 	for (;;) {
-		if (npuq_ledgers_unsaved() && npuq_now() >= spool.next_save_ns) {
-			save_ledgers();
+		if (npuq_counters_unsaved() && npuq_now() >= spool.next_save_ns) {
+			save_counters();
 		} else if (STAILQ_EMPTY(&spool.queue)) {
 			rest(&naps_left);
 		} else {
@@ -211,7 +211,7 @@ static int start_writers(void)
 
 static void lose(struct npuq_config *config, enum npuq_loss why, uint64_t step, int error)
 {
-	if (!npuq_ledger_count_loss(config->ledger, why, step, error))
+	if (!npuq_count_loss(config->counters, why, step, error))
 		return;
 	lock();
 	start_writers();
@@ -219,7 +219,7 @@ static void lose(struct npuq_config *config, enum npuq_loss why, uint64_t step, 
 	unlock();
 }
 
-void npuq_spool_fail(struct npuq_config *config, uint64_t step, int error)
+void npuq_backlog_fail(struct npuq_config *config, uint64_t step, int error)
 {
 	lose(config, NPUQ_LOST_FAILED, step, error);
 }
@@ -256,7 +256,7 @@ static int take_block(const struct npuq_dump_config *config, size_t size, struct
 	}
 	unlock();
 	if (waited)
-		npuq_ledger_count_wait();
+		npuq_count_wait();
 	if (ret)
 		return ret;
 	*out = block ?: npuq_block_map(size);
@@ -273,7 +273,7 @@ static uint64_t payload_size(const struct npuq_dump *dump)
 	return size;
 }
 
-void npuq_spool_prefetch(void)
+void npuq_backlog_prefetch(void)
 {
 	prefetchw(&spool.lock);
 	prefetchw(&spool.pool);
@@ -281,21 +281,21 @@ void npuq_spool_prefetch(void)
 	npuq_pool_prefetch(&spool.pool);
 }
 
-struct npuq_job *npuq_spool_reserve(struct npuq_config *config, struct npuq_job_place place,
-				    const struct npuq_dump *dump)
+struct npuq_job *npuq_backlog_reserve(struct npuq_config *config, struct npuq_job_place place,
+				      const struct npuq_dump *dump)
 {
 	uint64_t cost = payload_size(dump);
 	struct npuq_block *block;
 	struct npuq_job *job;
 	int ret;
 
-	if (!npuq_ledger_spend(config->ledger, cost)) {
+	if (!npuq_counters_spend(config->counters, cost)) {
 		lose(config, NPUQ_LOST_OVER_BUDGET, place.step, 0);
 		return NULL;
 	}
 	ret = take_block(&config->public, npuq_job_size(place, dump), &block);
 	if (ret) {
-		npuq_ledger_refund(config->ledger, cost);
+		npuq_counters_refund(config->counters, cost);
 		lose(config,
 		     ret == -EAGAIN && config->public.drop ? NPUQ_LOST_BEHIND : NPUQ_LOST_FAILED,
 		     place.step, ret);
@@ -307,7 +307,7 @@ struct npuq_job *npuq_spool_reserve(struct npuq_config *config, struct npuq_job_
 	return job;
 }
 
-void npuq_spool_submit(struct npuq_job *job)
+void npuq_backlog_submit(struct npuq_job *job)
 {
 	bool wake;
 
@@ -321,7 +321,7 @@ void npuq_spool_submit(struct npuq_job *job)
 		pthread_cond_signal(&spool.work);
 }
 
-void npuq_spool_cancel(struct npuq_job *job)
+void npuq_backlog_cancel(struct npuq_job *job)
 {
 	free_jobs(&job, 1);
 	unlock();
@@ -336,7 +336,7 @@ static bool is_unwritten_before(uint64_t ticket)
 }
 
 /* Later jobs are not waited for, or a busy thread could hold this one up for ever. */
-void npuq_spool_drain(void)
+void npuq_backlog_drain(void)
 {
 	lock();
 	for (uint64_t ticket = spool.next_ticket; is_unwritten_before(ticket);)
@@ -344,8 +344,8 @@ void npuq_spool_drain(void)
 	unlock();
 }
 
-void npuq_spool_finish(void)
+void npuq_backlog_finish(void)
 {
-	npuq_spool_drain();
-	npuq_ledgers_save();
+	npuq_backlog_drain();
+	npuq_counters_save();
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
 /* What a run calls to have its operators dumped. */
-#ifndef NPUQ_DUMPER_ENGINE_H
-#define NPUQ_DUMPER_ENGINE_H
+#ifndef NPUQ_DUMPER_DUMPER_H
+#define NPUQ_DUMPER_DUMPER_H
 
 #include "collect/attendant.h"
 #include "exception/run.h"

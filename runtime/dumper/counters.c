@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "dumper/ledger.h"
+#include "dumper/counters.h"
 
 /* One that has been dumped to. An open descriptor would keep it from being unmounted. */
 struct file_system {
@@ -22,7 +22,7 @@ struct file_system {
 /* Keeps an older state of a file from replacing a newer one. It is taken first. */
 static pthread_mutex_t save_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct npuq_ledger *unsaved;
+static struct npuq_counters *unsaved;
 static struct file_system *file_systems;
 static struct npuq_dump_counters totals;
 static int first_error;
@@ -55,21 +55,21 @@ static __attribute__((constructor(200))) void watch_forks(void)
 	pthread_atfork(lock_for_fork, unlock_in_parent, unlock_in_child);
 }
 
-bool npuq_ledger_spend(struct npuq_ledger *ledger, uint64_t bytes)
+bool npuq_counters_spend(struct npuq_counters *counters, uint64_t bytes)
 {
-	uint64_t budget = ledger->config->public.budget;
+	uint64_t budget = counters->config->public.budget;
 
-	return !budget || (ledger->spent <= budget &&
-			   atomic_fetch_add(&ledger->spent, bytes) + bytes <= budget);
+	return !budget || (counters->spent <= budget &&
+			   atomic_fetch_add(&counters->spent, bytes) + bytes <= budget);
 }
 
-void npuq_ledger_refund(struct npuq_ledger *ledger, uint64_t bytes)
+void npuq_counters_refund(struct npuq_counters *counters, uint64_t bytes)
 {
-	if (ledger->config->public.budget)
-		ledger->spent -= bytes;
+	if (counters->config->public.budget)
+		counters->spent -= bytes;
 }
 
-void npuq_ledger_count_wait(void)
+void npuq_count_wait(void)
 {
 	pthread_mutex_lock(&lock);
 	totals.waits++;
@@ -77,13 +77,13 @@ void npuq_ledger_count_wait(void)
 }
 
 /* Under the lock. */
-static void remember_file_system(struct npuq_ledger *ledger)
+static void remember_file_system(struct npuq_counters *counters)
 {
-	const char *folder = ledger->config->public.root;
+	const char *folder = counters->config->public.root;
 	struct file_system *system = file_systems;
 	struct stat status;
 
-	if (ledger->file_system_known || stat(folder, &status))
+	if (counters->file_system_known || stat(folder, &status))
 		return;
 	while (system && system->device != status.st_dev)
 		system = system->next;
@@ -96,30 +96,29 @@ static void remember_file_system(struct npuq_ledger *ledger)
 		file_systems = system;
 	}
 	snprintf(system->folder, sizeof(system->folder), "%s", folder);
-	ledger->file_system_known = true;
+	counters->file_system_known = true;
 }
 
-void npuq_ledger_count_written(struct npuq_ledger *ledger)
+void npuq_count_written(struct npuq_counters *counters)
 {
 	pthread_mutex_lock(&lock);
 	totals.written++;
-	remember_file_system(ledger);
+	remember_file_system(counters);
 	pthread_mutex_unlock(&lock);
 }
 
 /* Under the lock. */
-static void mark_unsaved(struct npuq_ledger *ledger)
+static void mark_unsaved(struct npuq_counters *counters)
 {
-	if (ledger->unsaved)
+	if (counters->unsaved)
 		return;
-	npuq_config_get(ledger->config);
-	ledger->unsaved = true;
-	ledger->next_unsaved = unsaved;
-	unsaved = ledger;
+	npuq_config_get(counters->config);
+	counters->unsaved = true;
+	counters->next_unsaved = unsaved;
+	unsaved = counters;
 }
 
-bool npuq_ledger_count_loss(struct npuq_ledger *ledger, enum npuq_loss why, uint64_t step,
-			    int error)
+bool npuq_count_loss(struct npuq_counters *counters, enum npuq_loss why, uint64_t step, int error)
 {
 	static const char *const reasons[] = {
 		[NPUQ_LOST_BEHIND] = "the writer is behind",
@@ -129,14 +128,14 @@ bool npuq_ledger_count_loss(struct npuq_ledger *ledger, enum npuq_loss why, uint
 
 	pthread_mutex_lock(&lock);
 	all_were_saved = !unsaved;
-	first = !ledger->lost[why]++;
-	ledger->first_step = ledger->tag ? MIN(ledger->first_step, step) : step;
-	ledger->last_step = MAX(ledger->last_step, step);
+	first = !counters->lost[why]++;
+	counters->first_step = counters->tag ? MIN(counters->first_step, step) : step;
+	counters->last_step = MAX(counters->last_step, step);
 	/* Processes in different pid namespaces can share a folder. */
-	while (!ledger->tag)
-		if (getrandom(&ledger->tag, sizeof(ledger->tag), GRND_NONBLOCK) < 0)
-			ledger->tag = 1;
-	mark_unsaved(ledger);
+	while (!counters->tag)
+		if (getrandom(&counters->tag, sizeof(counters->tag), GRND_NONBLOCK) < 0)
+			counters->tag = 1;
+	mark_unsaved(counters);
 	*(why == NPUQ_LOST_FAILED ? &totals.failed : &totals.dropped) += 1;
 	if (why == NPUQ_LOST_FAILED && !first_error) {
 		first_error = error;
@@ -149,7 +148,7 @@ bool npuq_ledger_count_loss(struct npuq_ledger *ledger, enum npuq_loss why, uint
 	return all_were_saved;
 }
 
-bool npuq_ledgers_unsaved(void)
+bool npuq_counters_unsaved(void)
 {
 	bool any;
 
@@ -159,20 +158,20 @@ bool npuq_ledgers_unsaved(void)
 	return any;
 }
 
-static void save(struct npuq_ledger *ledger)
+static void save(struct npuq_counters *counters)
 {
-	const char *root = ledger->config->public.root;
+	const char *root = counters->config->public.root;
 	char path[PATH_MAX], text[256];
 	int ret;
 
 	pthread_mutex_lock(&lock);
-	ledger->unsaved = false;
-	snprintf(path, sizeof(path), "%s/dropped.%d.%08x.json", root, getpid(), ledger->tag);
+	counters->unsaved = false;
+	snprintf(path, sizeof(path), "%s/dropped.%d.%08x.json", root, getpid(), counters->tag);
 	snprintf(text, sizeof(text),
 		 "{\"behind\": %" PRIu64 ", \"over_budget\": %" PRIu64 ", \"failed\": %" PRIu64
 		 ", \"first_step\": %" PRIu64 ", \"last_step\": %" PRIu64 "}\n",
-		 ledger->lost[NPUQ_LOST_BEHIND], ledger->lost[NPUQ_LOST_OVER_BUDGET],
-		 ledger->lost[NPUQ_LOST_FAILED], ledger->first_step, ledger->last_step);
+		 counters->lost[NPUQ_LOST_BEHIND], counters->lost[NPUQ_LOST_OVER_BUDGET],
+		 counters->lost[NPUQ_LOST_FAILED], counters->first_step, counters->last_step);
 	pthread_mutex_unlock(&lock);
 
 	ret = npuq_make_folders(root);
@@ -181,26 +180,26 @@ static void save(struct npuq_ledger *ledger)
 				     strlen(text));
 
 	pthread_mutex_lock(&lock);
-	remember_file_system(ledger);
+	remember_file_system(counters);
 	/* Someone may yet make room. */
 	if (ret == -ENOSPC || ret == -EDQUOT)
-		mark_unsaved(ledger);
+		mark_unsaved(counters);
 	pthread_mutex_unlock(&lock);
-	npuq_config_put(ledger->config);
+	npuq_config_put(counters->config);
 }
 
-void npuq_ledgers_save(void)
+void npuq_counters_save(void)
 {
-	struct npuq_ledger *ledger, *next;
+	struct npuq_counters *counters, *next;
 
 	pthread_mutex_lock(&save_lock);
 	pthread_mutex_lock(&lock);
-	ledger = unsaved;
+	counters = unsaved;
 	unsaved = NULL;
 	pthread_mutex_unlock(&lock);
-	for (; ledger; ledger = next) {
-		next = ledger->next_unsaved;
-		save(ledger);
+	for (; counters; counters = next) {
+		next = counters->next_unsaved;
+		save(counters);
 	}
 	pthread_mutex_unlock(&save_lock);
 }
@@ -226,12 +225,12 @@ static int sync_file_system(const struct file_system *system)
 	return ret;
 }
 
-int npuq_ledgers_settle(struct npuq_dump_counters *counters)
+int npuq_counters_settle(struct npuq_dump_counters *counters)
 {
 	const struct file_system *system;
 	int ret = 0;
 
-	npuq_ledgers_save();
+	npuq_counters_save();
 	pthread_mutex_lock(&lock);
 	system = file_systems;
 	pthread_mutex_unlock(&lock);

@@ -81,7 +81,7 @@ static bool reap(struct npuq_membership *self)
 	return done;
 }
 
-void npuq_lifeline_check(struct npuq_membership *self)
+void npuq_liveness_check(struct npuq_membership *self)
 {
 	struct npuq_embedded *embedded = self->embedded;
 	struct epoll_event seen[NPUQ_MAX_MEMBERS + 2];
@@ -135,7 +135,7 @@ static int listen_for_news(struct npuq_embedded *embedded)
 	return npuq_bell_listen(embedded, NPUQ_NEWCOMER_FIFO, embedded->news);
 }
 
-int npuq_lifeline_join(struct npuq_membership *self)
+int npuq_liveness_join(struct npuq_membership *self)
 {
 	struct npuq_shm *shm = &self->shm;
 	char comm[NPUQ_COMM_SIZE] = "";
@@ -158,6 +158,6 @@ int npuq_lifeline_join(struct npuq_membership *self)
 		return ret;
 	prctl(PR_GET_NAME, comm);
 	npuq_shm_introduce(shm, getpid(), comm);
-	npuq_lifeline_check(self);
+	npuq_liveness_check(self);
 	return 0;
 }
