@@ -4,10 +4,10 @@
 #include <linux/file.h>
 #include <linux/slab.h>
 
+#include "core/chain.h"
 #include "device.h"
 #include "npuq_driver.h"
 #include "queue.h"
-#include "core/chain.h"
 #include "watch.h"
 
 struct npuq_client {
@@ -67,7 +67,7 @@ int npuq_client_queue_open(struct npuq_client *client, const char *name)
 	npuq_view_begin(&client->member.view);
 	ret = npuq_ioctl_queue_open(&client->member, &request);
 	mutex_unlock(&client->member.lock);
-	return ret ?: request.queue;
+	return ret ? ret : (int)request.queue;
 }
 EXPORT_SYMBOL_GPL(npuq_client_queue_open);
 
@@ -109,8 +109,9 @@ static int copy_programs(struct npuq_member *member, u32 queue, struct npuq_ioc_
 	u64 state = npuq_shm_state(npuq_shm_mbuf(shm, npuq_handle_index(request->handle)));
 	int ret;
 
-	ret = npuq_shm_resolve(&client->program.shm, request->handle, NPUQ_BORROW, &source) ?:
-		      npuq_patiently(shm, npuq_chain_copy(shm, source, state, &copy));
+	ret = npuq_shm_resolve(&client->program.shm, request->handle, NPUQ_BORROW, &source);
+	if (!ret)
+		ret = npuq_patiently(shm, npuq_chain_copy(shm, source, state, &copy));
 	if (ret)
 		return ret;
 	request->handle = npuq_shm_handle(shm, copy);

@@ -84,7 +84,8 @@ static int call(struct npuq_member *member, const struct operation *operation, v
 		npuq_view_begin(&member->view);
 	}
 	ret = operation->needs & MEMBER ? PTR_ERR_OR_ZERO(npuq_member_group(member)) : 0;
-	ret = ret ?: operation->handler(member, data);
+	if (!ret)
+		ret = operation->handler(member, data);
 	if (operation->needs & LOCK)
 		mutex_unlock(&member->lock);
 	return ret;
@@ -102,7 +103,8 @@ static int dispatch(struct file *file, const struct operation *operation, unsign
 		return -ENOMEM;
 	if (_IOC_DIR(command) & _IOC_WRITE)
 		ret = copy_struct_from_user(data, size, argument, their_size);
-	ret = ret ?: call(file->private_data, operation, data);
+	if (!ret)
+		ret = call(file->private_data, operation, data);
 	if (!ret && _IOC_DIR(command) & _IOC_READ)
 		ret = npuq_copy_out(argument, their_size, data, size);
 	if (data != small)

@@ -5,12 +5,12 @@
 #include <linux/user_namespace.h>
 #include <linux/vmalloc.h>
 
-#include "features.h"
-#include "member.h"
-#include "report.h"
 #include "core/heap.h"
 #include "core/member.h"
 #include "core/records.h"
+#include "features.h"
+#include "member.h"
+#include "report.h"
 
 /* Shortage is the creator's error, and no reason to kill anyone. */
 #define GFP_GROUP (GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
@@ -203,7 +203,9 @@ static struct npuq_group *create(const struct npuq_ioc_group_open *request,
 		init_waitqueue_head(&group->bells[bell]);
 	npuq_members_init(group);
 
-	ret = enlist(group) ?: reserve_memory(group, geometry);
+	ret = enlist(group);
+	if (!ret)
+		ret = reserve_memory(group, geometry);
 	if (ret) {
 		abandon(group);
 		return ERR_PTR(ret);
@@ -242,7 +244,7 @@ static struct npuq_group *try_open(const struct npuq_ioc_group_open *request,
 	if (!ret && !group->abandoned)
 		return group;
 	npuq_group_put(group);
-	return ERR_PTR(ret ?: -EAGAIN);
+	return ERR_PTR(ret ? ret : -EAGAIN);
 }
 
 struct npuq_group *npuq_group_open(struct npuq_ioc_group_open *request)

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <linux/slab.h>
 
+#include "core/member.h"
 #include "member.h"
 #include "report.h"
 #include "trace.h"
-#include "core/member.h"
 
 #define RETRY_NS (20 * NSEC_PER_MSEC)
 

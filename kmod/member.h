@@ -5,8 +5,8 @@
 
 #include <linux/mmu_notifier.h>
 
-#include "group.h"
 #include "core/mbuf.h"
+#include "group.h"
 
 /* An open file, or a driver's client. */
 struct npuq_member {

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include "core/chain.h"
+#include "core/queue.h"
 #include "device.h"
 #include "queue.h"
 #include "trace.h"
-#include "core/chain.h"
-#include "core/queue.h"
 
 int npuq_ioctl_queue_open(struct npuq_member *member, void *data)
 {
@@ -87,16 +87,18 @@ int npuq_enqueue(struct npuq_member *member, u32 queue, struct npuq_ioc_mbuf *re
 	u64 old_length;
 	int ret;
 
-	ret = load_open_ring(shm, queue, &ring) ?:
-		      npuq_shm_resolve(shm, request->handle, NPUQ_OWN, &mbuf);
+	ret = load_open_ring(shm, queue, &ring);
+	if (!ret)
+		ret = npuq_shm_resolve(shm, request->handle, NPUQ_OWN, &mbuf);
 	if (ret)
 		return ret;
 	if (request->length > READ_ONCE(mbuf->size))
 		return -EMSGSIZE;
 	old_length = READ_ONCE(mbuf->length);
 	WRITE_ONCE(mbuf->length, request->length);
-	ret = npuq_ring_attach(&ring, NPUQ_PRODUCERS, false) ?:
-		      npuq_ring_enqueue(&ring, member->cache, mbuf, &(struct npuq_receipt){});
+	ret = npuq_ring_attach(&ring, NPUQ_PRODUCERS, false);
+	if (!ret)
+		ret = npuq_ring_enqueue(&ring, member->cache, mbuf, &(struct npuq_receipt){});
 	if (ret == -ENOSPC)
 		npuq_ring_count_blocked(&ring, NPUQ_PRODUCERS);
 	if (ret)
@@ -113,7 +115,9 @@ int npuq_dequeue(struct npuq_member *member, u32 queue, struct npuq_ioc_mbuf *re
 	struct npuq_ring ring;
 	int ret;
 
-	ret = load_open_ring(shm, queue, &ring) ?: npuq_ring_attach(&ring, NPUQ_CONSUMERS, false);
+	ret = load_open_ring(shm, queue, &ring);
+	if (!ret)
+		ret = npuq_ring_attach(&ring, NPUQ_CONSUMERS, false);
 	if (ret)
 		return ret;
 	mbuf = npuq_ring_dequeue(&ring, member->cache, &(u64){ 0 });
@@ -158,7 +162,7 @@ static int run_batch(struct npuq_member *member, const struct npuq_ioc_batch *ba
 		int ret = npuq_should_give_up() ? -EINTR : run_one(member, batch, run, element);
 
 		if (ret)
-			return done ?: ret;
+			return done ? (int)done : ret;
 	}
 	return batch->count;
 }

@@ -4,10 +4,10 @@
 #include <linux/rbtree.h>
 #include <linux/slab.h>
 
+#include "core/run.h"
 #include "npuq_driver.h"
 #include "report.h"
 #include "trace.h"
-#include "core/run.h"
 
 #define MAX_STREAMS_PER_GROUP 65536
 

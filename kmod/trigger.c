@@ -2,10 +2,10 @@
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
+#include "core/records.h"
 #include "device.h"
 #include "trace.h"
 #include "trigger.h"
-#include "core/records.h"
 
 void npuq_shm_recorded(struct npuq_shm *shm, const struct npuq_record *record)
 {
@@ -41,7 +41,8 @@ int npuq_ioctl_trigger(struct npuq_member *member, void *data)
 	for (u32 i = 0; !ret && i < request->tensor_count; i++, element += request->tensor_stride)
 		ret = copy_struct_from_user(&tensors[i], sizeof(*tensors), element,
 					    request->tensor_stride);
-	ret = ret ?: npuq_capture_request(&member->view.shm, request, tensors, copy_in);
+	if (!ret)
+		ret = npuq_capture_request(&member->view.shm, request, tensors, copy_in);
 	kvfree(tensors);
 	return ret;
 }

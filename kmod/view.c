@@ -6,7 +6,7 @@
 #include "view.h"
 
 #define LOCK_TRIES 32
-#define STEPS_PER_BREATH 1024
+#define STEPS_PER_RESCHED 1024
 
 static const u32 budgets[NPUQ_BUDGETS] = {
 	[NPUQ_RING_STEPS] = NPUQ_RING_TRIES,
@@ -22,7 +22,7 @@ bool npuq_shm_spend_budget(struct npuq_shm *shm, enum npuq_budget budget, u32 st
 
 	if (*spent >= budgets[budget])
 		return false;
-	if (*spent % STEPS_PER_BREATH + steps >= STEPS_PER_BREATH)
+	if (*spent % STEPS_PER_RESCHED + steps >= STEPS_PER_RESCHED)
 		cond_resched();
 	*spent += steps;
 	return true;

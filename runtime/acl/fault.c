@@ -7,7 +7,7 @@
 
 #include "acl/fault.h"
 #include "common/error.h"
-#include "collect/attendant.h"
+#include "collect/background.h"
 #include "dumpfile/reader.h"
 #include "exception/run.h"
 
@@ -292,7 +292,7 @@ int npuq_acl_record_fault(const struct npuq_acl_hook *hook, const struct aclrtEx
 	pthread_mutex_unlock(&hook->group->runs_lock);
 	free(fault);
 	/* An application may well abort next, before a thread could write the dump. */
-	if (!ret && npuq_attendants_collect())
+	if (!ret && npuq_background_flush())
 		npuq_log(NPUQ_LOG_WARNING, "%s", npuq_last_error());
 	return ret;
 }

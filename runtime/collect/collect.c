@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <stdlib.h>
 
-#include "common/error.h"
-#include "collect/attendant.h"
 #include "collect/incident.h"
 #include "collect/record.h"
+#include "common/error.h"
+#include "config/live.h"
 
 struct result {
 	struct npuq_collected collected;
@@ -113,9 +113,10 @@ int npuq_record_write(struct npuq_group *group, const struct npuq_record *record
 	struct npuq_config *settings = NULL;
 	struct npuq_incident incident;
 	struct result *result;
-	int ret = npuq_group_check(group) ?:
-			  npuq_copy_opts(&ours, offsetof(typeof(ours), reserved), opts);
+	int ret = npuq_group_check(group);
 
+	if (!ret)
+		ret = npuq_copy_opts(&ours, offsetof(typeof(ours), reserved), opts);
 	if (ret)
 		return ret;
 	result = calloc(1, sizeof(*result));
@@ -124,9 +125,12 @@ int npuq_record_write(struct npuq_group *group, const struct npuq_record *record
 	result->record = *record;
 	npuq_record_bound(&result->record);
 	ret = npuq_incident_open(&incident, group, &result->record);
-	ret = ret ?: settle(group, &result->record, &ours, &settings);
-	ret = ret ?: describe(&incident, ours.level, result);
-	ret = ret ?: write_dump(&incident, &ours, result);
+	if (!ret)
+		ret = settle(group, &result->record, &ours, &settings);
+	if (!ret)
+		ret = describe(&incident, ours.level, result);
+	if (!ret)
+		ret = write_dump(&incident, &ours, result);
 	npuq_config_put(settings);
 	npuq_incident_close(&incident);
 	result->collected = (struct npuq_collected){ &result->record, result->path, result->op_name,

@@ -69,9 +69,9 @@ static int set_names(struct npuq_incident *incident)
 	return incident->dump.op_name && incident->dump.op_type ? 0 : npuq_fail_nomem();
 }
 
-static struct npuq_shape shape_of(const struct npuq_record_desc *dims)
+static struct npuq_shape shape_of(const struct npuq_record_desc *desc)
 {
-	return (struct npuq_shape){ (const int64_t *)dims->dims, dims->rank };
+	return (struct npuq_shape){ (const int64_t *)desc->dims, desc->rank };
 }
 
 static void take_recorded(struct npuq_group *group, const struct npuq_record_tensor *from,
@@ -208,9 +208,11 @@ int npuq_incident_describe(struct npuq_incident *incident)
 		.tensors = tensors,
 	};
 	ret = tensors ? set_names(incident) : -ENOMEM;
-	for (enum npuq_role role = NPUQ_INPUT; !ret && role <= NPUQ_WORKSPACE; role++)
-		ret = add_role(incident, tensors, role, false) ?:
-			      add_role(incident, tensors, role, true);
+	for (enum npuq_role role = NPUQ_INPUT; !ret && role <= NPUQ_WORKSPACE; role++) {
+		ret = add_role(incident, tensors, role, false);
+		if (!ret)
+			ret = add_role(incident, tensors, role, true);
+	}
 	return ret;
 }
 

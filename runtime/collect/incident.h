@@ -9,7 +9,8 @@
 #include <npuq/dump.h>
 
 #include "common/arena.h"
-#include "exception/model.h"
+#include "model/registered.h"
+#include "queue/group.h"
 
 struct npuq_incident {
 	struct npuq_group *group;

@@ -3,8 +3,8 @@
 
 #include <npuq/trigger.h>
 
-#include "common/error.h"
 #include "collect/record.h"
+#include "common/error.h"
 #include "queue/group.h"
 
 void npuq_record_bound(struct npuq_record *record)

@@ -4,8 +4,8 @@
 
 #include <npuq/status.h>
 
-#include "common/error.h"
 #include "collect/incident.h"
+#include "common/error.h"
 
 #define SHOWN_NAME_SIZE 1024
 #define NS_PER_MS 1000000

@@ -13,39 +13,39 @@
 #include "core/heap.h"
 
 /* An absolute path, or none, follows; then a terminator; then the JSON. */
-struct parcel {
+struct packed_settings {
 	uint64_t size;
 	int64_t started;
 	uint32_t uid;
 	char text[];
 };
 
-#define MAX_PARCEL (sizeof(struct parcel) + PATH_MAX + NPUQ_MAX_CONFIG_SIZE)
+#define MAX_PACKED (sizeof(struct packed_settings) + PATH_MAX + NPUQ_MAX_CONFIG_SIZE)
 
-static int pack(const struct npuq_config *config, struct parcel **out)
+static int pack(const struct npuq_config *config, struct packed_settings **out)
 {
 	char *json = config->document ? json_dumps(config->document, JSON_COMPACT) : strdup("{}");
 	const char *path = config->absolute_path ?: "";
-	struct parcel *parcel;
+	struct packed_settings *packed;
 	size_t room;
 
 	if (!json)
 		return npuq_fail_nomem();
 	room = strlen(path) + strlen(json) + sizeof(".{\"dump\":}");
-	parcel = calloc(1, sizeof(*parcel) + room);
-	if (parcel) {
-		parcel->started = config->started;
-		parcel->uid = geteuid();
-		parcel->size = offsetof(struct parcel, text) +
-			       snprintf(parcel->text, room, "%s%c{\"dump\":%s}", path, 0, json);
+	packed = calloc(1, sizeof(*packed) + room);
+	if (packed) {
+		packed->started = config->started;
+		packed->uid = geteuid();
+		packed->size = offsetof(struct packed_settings, text) +
+			       snprintf(packed->text, room, "%s%c{\"dump\":%s}", path, 0, json);
 	}
 	free(json);
-	*out = parcel;
-	return parcel ? 0 : npuq_fail_nomem();
+	*out = packed;
+	return packed ? 0 : npuq_fail_nomem();
 }
 
-/* Returns 0, -ENOLCK or -ENOBUFS. @parcel may be null. */
-static int replace(struct npuq_shm *shm, const struct parcel *parcel)
+/* Returns 0, -ENOLCK or -ENOBUFS. @packed may be null. */
+static int replace(struct npuq_shm *shm, const struct packed_settings *packed)
 {
 	uint32_t block = 0, old;
 	void *to = NULL;
@@ -53,15 +53,15 @@ static int replace(struct npuq_shm *shm, const struct parcel *parcel)
 
 	if (npuq_shm_lock(shm))
 		return -ENOLCK;
-	if (parcel) {
-		block = npuq_system_block_alloc(shm, parcel->size);
+	if (packed) {
+		block = npuq_system_block_alloc(shm, packed->size);
 		if (block)
-			to = npuq_shm_at(shm, npuq_shm_block(shm, block)->offset, parcel->size);
+			to = npuq_shm_at(shm, npuq_shm_block(shm, block)->offset, packed->size);
 		if (!to) {
 			npuq_shm_unlock(shm);
 			return -ENOBUFS;
 		}
-		memcpy(to, parcel, parcel->size);
+		memcpy(to, packed, packed->size);
 	}
 	word = READ_ONCE(shm->header->settings);
 	old = word & NPUQ_INDEX_MASK;
@@ -75,7 +75,7 @@ static int replace(struct npuq_shm *shm, const struct parcel *parcel)
 	return 0;
 }
 
-static int prepare(struct npuq_config *config, struct parcel **parcel)
+static int prepare(struct npuq_config *config, struct packed_settings **packed)
 {
 	struct npuq_config *anchored;
 	int ret;
@@ -87,7 +87,8 @@ static int prepare(struct npuq_config *config, struct parcel **parcel)
 		return ret;
 	if (anchored->absolute_path && config->public.kind != NPUQ_DUMP_OFF)
 		ret = npuq_make_folders(anchored->absolute_path);
-	ret = ret ?: pack(anchored, parcel);
+	if (!ret)
+		ret = pack(anchored, packed);
 	npuq_config_put(anchored);
 	return ret;
 }
@@ -95,20 +96,20 @@ static int prepare(struct npuq_config *config, struct parcel **parcel)
 int npuq_dump_apply(struct npuq_group *group, const struct npuq_dump_config *config)
 {
 	struct npuq_shm *shm = npuq_shm_of(group);
-	struct parcel *parcel = NULL;
+	struct packed_settings *packed = NULL;
 	int ret = npuq_group_check(group);
 
 	if (!ret && config)
-		ret = prepare(npuq_config_of(config), &parcel);
+		ret = prepare(npuq_config_of(config), &packed);
 	if (ret)
 		return ret;
-	ret = npuq_patiently(shm, replace(shm, parcel));
-	free(parcel);
+	ret = npuq_patiently(shm, replace(shm, packed));
+	free(packed);
 	return ret ? npuq_group_fail(group, ret, "change the dump settings") : 0;
 }
 
 /* Gives null if there is none, and also with -EBADMSG for one that lies outside the group. */
-static int copy_once(struct npuq_shm *shm, uint32_t block, struct parcel **out)
+static int copy_once(struct npuq_shm *shm, uint32_t block, struct packed_settings **out)
 {
 	uint64_t offset = READ_ONCE(npuq_shm_block(shm, block)->offset), size = 0;
 	const void *from = npuq_shm_at(shm, offset, sizeof(size));
@@ -119,7 +120,7 @@ static int copy_once(struct npuq_shm *shm, uint32_t block, struct parcel **out)
 	if (from)
 		memcpy(&size, from, sizeof(size));
 	from = npuq_shm_at(shm, offset, size);
-	if (!from || size < sizeof(**out) || size > MAX_PARCEL)
+	if (!from || size < sizeof(**out) || size > MAX_PACKED)
 		return npuq_fail(-EBADMSG, "they are damaged");
 	*out = malloc(size);
 	if (!*out)
@@ -129,7 +130,7 @@ static int copy_once(struct npuq_shm *shm, uint32_t block, struct parcel **out)
 	return 0;
 }
 
-static int copy_out(struct npuq_shm *shm, uint64_t *version, struct parcel **out)
+static int copy_out(struct npuq_shm *shm, uint64_t *version, struct packed_settings **out)
 {
 	for (;;) {
 		int ret;
@@ -145,44 +146,49 @@ static int copy_out(struct npuq_shm *shm, uint64_t *version, struct parcel **out
 }
 
 /* Any member could have written it, so it is checked as a file is. */
-static int unpack(const struct parcel *parcel, struct npuq_config **out)
+static int unpack(const struct packed_settings *packed, struct npuq_config **out)
 {
-	size_t size = parcel->size - offsetof(struct parcel, text);
-	size_t path_length = strnlen(parcel->text, size);
+	size_t size = packed->size - offsetof(struct packed_settings, text);
+	size_t path_length = strnlen(packed->text, size);
 	const struct npuq_dump_config *public;
 	struct npuq_config *config;
 	int ret;
 
-	if (path_length == size || (path_length && parcel->text[0] != '/'))
+	if (path_length == size || (path_length && packed->text[0] != '/'))
 		return npuq_fail(-EBADMSG, "they are damaged");
-	ret = npuq_dump_config_parse(parcel->text + path_length + 1, size - path_length - 1,
+	ret = npuq_dump_config_parse(packed->text + path_length + 1, size - path_length - 1,
 				     &public);
 	if (ret)
 		return ret;
 	config = npuq_config_of(public);
 	/* Dump folders are private, so each other user needs one of their own. */
-	if (config->public.path && parcel->uid == geteuid())
-		config->public.path = npuq_config_text(config, "%s", parcel->text);
+	if (config->public.path && packed->uid == geteuid())
+		config->public.path = npuq_config_text(config, "%s", packed->text);
 	else if (config->public.path)
-		config->public.path = npuq_config_text(config, "%s/uid%u", parcel->text, geteuid());
+		config->public.path = npuq_config_text(config, "%s/uid%u", packed->text, geteuid());
 	if (npuq_config_dumps_ops(config) && (!config->public.path || !path_length))
 		ret = npuq_fail(-EBADMSG, "they have no path");
-	ret = ret ?: npuq_config_anchor(config, parcel->started, out);
+	if (!ret)
+		ret = npuq_config_anchor(config, packed->started, out);
 	npuq_config_put(config);
 	if (!ret && (*out)->public.exception_level)
 		(*out)->public.exception_path = (*out)->absolute_path;
 	return ret;
 }
 
-int npuq_live_read(struct npuq_group *group, uint64_t *version, struct npuq_config **out)
+/*
+ * Gives the group's settings, anchored for this process, or null if it has none. @version receives
+ * the header's word that they were read under, even on failure.
+ */
+static int read_live(struct npuq_group *group, uint64_t *version, struct npuq_config **out)
 {
-	struct parcel *parcel;
-	int ret = copy_out(npuq_shm_of(group), version, &parcel);
+	struct packed_settings *packed;
+	int ret = copy_out(npuq_shm_of(group), version, &packed);
 
 	*out = NULL;
-	if (parcel)
-		ret = unpack(parcel, out);
-	free(parcel);
+	if (packed)
+		ret = unpack(packed, out);
+	free(packed);
 	return ret ? npuq_fail(ret, "cannot follow the dump settings of group '%s': %s",
 			       group->name, npuq_last_error()) :
 		     0;
@@ -192,11 +198,53 @@ int npuq_dump_get_applied(struct npuq_group *group, const struct npuq_dump_confi
 {
 	struct npuq_config *config;
 	uint64_t version;
-	int ret = npuq_group_check(group) ?: npuq_live_read(group, &version, &config);
+	int ret = npuq_group_check(group);
 
+	if (!ret)
+		ret = read_live(group, &version, &config);
 	if (ret)
 		return ret;
 	if (!config)
 		return npuq_fail(-ENOENT, "group '%s' has no dump settings", group->name);
 	return npuq_config_finish(config, 0, out);
+}
+
+/* The group's settings, read once for all its runs. Under the group's lock. */
+struct live_cache {
+	struct npuq_group_state state;
+	uint64_t version;
+	struct npuq_config *config;
+};
+
+static void close_cache(struct npuq_group *group, struct npuq_group_state *state)
+{
+	npuq_config_put(container_of(state, struct live_cache, state)->config);
+}
+
+int npuq_group_settings(struct npuq_group *group, uint64_t session, struct npuq_config **out,
+			bool *level_is_live)
+{
+	struct live_cache *cache =
+		(struct live_cache *)npuq_group_state(group, sizeof(*cache), close_cache);
+	struct npuq_config *live;
+	int ret = 0;
+
+	if (!cache)
+		return -ENOMEM;
+	pthread_mutex_lock(&group->lock);
+	if (cache->version != READ_ONCE(npuq_shm_of(group)->header->settings)) {
+		npuq_config_put(cache->config);
+		ret = read_live(group, &cache->version, &cache->config);
+	}
+	live = npuq_config_get(cache->config);
+	pthread_mutex_unlock(&group->lock);
+	/* Settings that cannot be followed are reported once, and leave the process to its own. */
+	if (ret)
+		npuq_log(NPUQ_LOG_WARNING, "%s", npuq_last_error());
+
+	if (level_is_live)
+		*level_is_live = live && live->public.exception_level;
+	ret = npuq_manager_get(session, live, out);
+	npuq_config_put(live);
+	return ret;
 }

@@ -82,7 +82,7 @@ void npuq_shm_share(struct npuq_shm_mbuf *mbuf)
 {
 	WRITE_ONCE(mbuf->shared, true);
 	/*
-	 * Pairs with npuq_cache_take(), which seizes and then reads the flag: either it sees the
+	 * Pairs with npuq_cache_take(), which holds the mbuf and then reads the flag: either it sees the
 	 * flag and leaves the block alone, or our caller sees that the tenure has ended.
 	 */
 	smp_mb();

@@ -6,35 +6,35 @@
 
 #define HALF_OF_DIMS (NPUQ_HEAD_MAX_RANK / 2)
 
-void npuq_head_get_desc(const struct npuq_head *head, struct npuq_record_desc *dims)
+void npuq_head_get_desc(const struct npuq_head *head, struct npuq_record_desc *desc)
 {
-	*dims = (struct npuq_record_desc){};
+	*desc = (struct npuq_record_desc){};
 	if (!head->has_tensor)
 		return;
-	dims->known = true;
-	dims->dtype = head->dtype;
-	dims->format = head->format;
-	dims->rank = npuq_min(READ_ONCE(head->rank), NPUQ_HEAD_MAX_RANK);
-	memcpy(dims->dims, head->low_dims, sizeof(head->low_dims));
-	memcpy(dims->dims + HALF_OF_DIMS, head->high_dims, sizeof(head->high_dims));
+	desc->known = true;
+	desc->dtype = head->dtype;
+	desc->format = head->format;
+	desc->rank = npuq_min(READ_ONCE(head->rank), NPUQ_HEAD_MAX_RANK);
+	memcpy(desc->dims, head->low_dims, sizeof(head->low_dims));
+	memcpy(desc->dims + HALF_OF_DIMS, head->high_dims, sizeof(head->high_dims));
 }
 
-void npuq_head_set_desc(struct npuq_head *head, const struct npuq_record_desc *dims)
+void npuq_head_set_desc(struct npuq_head *head, const struct npuq_record_desc *desc)
 {
-	head->has_tensor = dims->known;
-	head->dtype = dims->dtype;
-	head->format = dims->format;
-	head->rank = dims->rank;
-	memcpy(head->low_dims, dims->dims, sizeof(head->low_dims));
-	memcpy(head->high_dims, dims->dims + HALF_OF_DIMS, sizeof(head->high_dims));
+	head->has_tensor = desc->known;
+	head->dtype = desc->dtype;
+	head->format = desc->format;
+	head->rank = desc->rank;
+	memcpy(head->low_dims, desc->dims, sizeof(head->low_dims));
+	memcpy(head->high_dims, desc->dims + HALF_OF_DIMS, sizeof(head->high_dims));
 }
 
 void npuq_describe_from_mbuf(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u64 offset,
-			     __u64 size, struct npuq_record_desc *dims)
+			     __u64 size, struct npuq_record_desc *desc)
 {
 	/* Pairs with npuq_shm_head(). */
-	if (!dims->known && smp_load_acquire(&mbuf->has_head) && !offset && size == mbuf->length)
-		npuq_head_get_desc(&shm->heads[npuq_shm_index(shm, mbuf)], dims);
+	if (!desc->known && smp_load_acquire(&mbuf->has_head) && !offset && size == mbuf->length)
+		npuq_head_get_desc(&shm->heads[npuq_shm_index(shm, mbuf)], desc);
 }
 
 __u64 npuq_describe_op(const struct npuq_run_view *run, const struct npuq_shm_op *op,
@@ -148,11 +148,11 @@ static bool pin_operand(struct npuq_shm *shm, const struct npuq_subject *subject
 	struct npuq_record_tensor *tensor = &slot->record.tensors[index];
 	struct npuq_shm_operand operand = npuq_operand_load(&subject->op->operands[index]);
 	struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, npuq_handle_index(operand.handle));
-	struct npuq_record_desc dims = {};
-	struct npuq_extent span;
+	struct npuq_record_desc desc = {};
+	struct npuq_extent bytes;
 	bool held;
 
-	npuq_describe_from_mbuf(shm, mbuf, operand.offset, operand.size, &dims);
+	npuq_describe_from_mbuf(shm, mbuf, operand.offset, operand.size, &desc);
 	npuq_shm_share(mbuf);
 	/* An operator that has just ended may still have left its mbufs as they were. */
 	held = npuq_op_is_open(subject->run->area, subject->op) ||
@@ -163,11 +163,11 @@ static bool pin_operand(struct npuq_shm *shm, const struct npuq_subject *subject
 	tensor->bytes.size = operand.size;
 	if (operand.place != NPUQ_IN_MBUF || !held)
 		return true;
-	span = npuq_records_pin(shm, slot, mbuf, operand.offset, operand.size);
-	if (!span.offset)
+	bytes = npuq_records_pin(shm, slot, mbuf, operand.offset, operand.size);
+	if (!bytes.offset)
 		return true;
-	tensor->bytes = span;
-	tensor->device = dims;
+	tensor->bytes = bytes;
+	tensor->device = desc;
 	tensor->evidence = NPUQ_EVIDENCE_MAY_HAVE_CHANGED;
 	if (subject->cause == NPUQ_CAUSE_DEATH && died_with(shm, mbuf, subject->member)) {
 		mbuf->in_op = NPUQ_OP_CAPTURED;

@@ -16,11 +16,11 @@ struct npuq_subject {
 	const char *op_name;
 };
 
-void npuq_head_get_desc(const struct npuq_head *head, struct npuq_record_desc *dims);
-void npuq_head_set_desc(struct npuq_head *head, const struct npuq_record_desc *dims);
-/* Fills in unknown @dims from the mbuf's description, if the bytes given are all its data. */
+void npuq_head_get_desc(const struct npuq_head *head, struct npuq_record_desc *desc);
+void npuq_head_set_desc(struct npuq_head *head, const struct npuq_record_desc *desc);
+/* Fills in unknown @desc from the mbuf's description, if the bytes given are all its data. */
 void npuq_describe_from_mbuf(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u64 offset,
-			     __u64 size, struct npuq_record_desc *dims);
+			     __u64 size, struct npuq_record_desc *desc);
 /* Returns the operator's serial, or 0 if its slot is unused or being rewritten. */
 __u64 npuq_describe_op(const struct npuq_run_view *run, const struct npuq_shm_op *op,
 		       struct npuq_record_op *out);

@@ -114,7 +114,9 @@ static __u32 carve(struct npuq_shm *shm, enum npuq_heap_id heap, __u64 size)
 	struct npuq_shm_block *before, *block;
 	__u32 index = header->unused_blocks;
 
-	before = find_gap(shm, heap, size, 4) ?: find_gap(shm, heap, size, shm->block_count);
+	before = find_gap(shm, heap, size, 4);
+	if (!before)
+		before = find_gap(shm, heap, size, shm->block_count);
 	if (!before)
 		return 0;
 	if (index)

@@ -33,14 +33,14 @@ struct npuq_extent npuq_records_pin(struct npuq_shm *shm, struct npuq_shm_record
 				    struct npuq_shm_mbuf *mbuf, __u64 offset, __u64 size)
 {
 	__u32 count = pin_count(slot), block = READ_ONCE(mbuf->block);
-	struct npuq_extent span = { npuq_shm_place(shm, mbuf) + offset, size };
+	struct npuq_extent bytes = { npuq_shm_place(shm, mbuf) + offset, size };
 
-	if (count > NPUQ_MAX_TENSORS || !npuq_shm_at(shm, span.offset, size))
+	if (count > NPUQ_MAX_TENSORS || !npuq_shm_at(shm, bytes.offset, size))
 		return (struct npuq_extent){};
 	npuq_shm_block(shm, block)->users++;
 	slot->pins[count] = block;
 	WRITE_ONCE(slot->pin_count, count + 1);
-	return span;
+	return bytes;
 }
 
 void npuq_records_commit(struct npuq_shm *shm, struct npuq_shm_record *slot)

@@ -17,9 +17,9 @@ static void copy_bytes(char *to, const char *from, __u64 size)
 	}
 }
 
-static bool dims_are_valid(const struct npuq_record_desc *dims)
+static bool is_valid_desc(const struct npuq_record_desc *desc)
 {
-	return dims->known <= 1 && dims->rank <= NPUQ_HEAD_MAX_RANK;
+	return desc->known <= 1 && desc->rank <= NPUQ_HEAD_MAX_RANK;
 }
 
 /* Also completes its description, and finds the first transaction id, from its mbuf. */
@@ -29,7 +29,7 @@ static int check_tensor(struct npuq_shm *shm, struct npuq_ioc_tensor *tensor, __
 	int ret;
 
 	if (tensor->role > NPUQ_WORKSPACE || tensor->source > NPUQ_SOURCE_SNAPSHOT ||
-	    !dims_are_valid(&tensor->device) || !dims_are_valid(&tensor->original))
+	    !is_valid_desc(&tensor->device) || !is_valid_desc(&tensor->original))
 		return -EINVAL;
 	if (tensor->source == NPUQ_SOURCE_NONE || tensor->source == NPUQ_SOURCE_ADDRESS)
 		return tensor->handle ? -EINVAL : 0;

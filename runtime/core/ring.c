@@ -181,8 +181,8 @@ static void drop(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_s
 	npuq_shm_free(ring->shm, cache, mbuf);
 }
 
-static bool push_overwriting(struct npuq_ring *ring, struct npuq_cache *cache,
-			     struct npuq_shm_mbuf *mbuf, __u64 *at)
+static bool enqueue_overwriting(struct npuq_ring *ring, struct npuq_cache *cache,
+				struct npuq_shm_mbuf *mbuf, __u64 *at)
 {
 	for (__u32 try = 0; may_try(ring, try); try++) {
 		struct npuq_shm_mbuf *oldest;
@@ -221,7 +221,7 @@ int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct n
 	if (ring->max_age_ns)
 		WRITE_ONCE(mbuf->enqueue_time, npuq_now());
 	receipt->transaction_id = *id;
-	if (overwrite ? push_overwriting(ring, cache, mbuf, &receipt->position) :
+	if (overwrite ? enqueue_overwriting(ring, cache, mbuf, &receipt->position) :
 			npuq_ring_enqueue_plain(ring, mbuf, &receipt->position)) {
 		/* As npuq_ring_give_id() will have it. */
 		receipt->transaction_id = receipt->transaction_id ?: receipt->position + 1;

@@ -3,6 +3,9 @@
  * Enqueue and dequeue. A message is accepted by one compare-and-swap on a slot of the ring, and
  * taken by one on its mbuf's state, which names the new owner in the same step. Nothing else
  * decides anything, so a member may stop or die between any two instructions.
+ *
+ * Enqueue and dequeue apply the queue's policies, and their _plain forms do not. A try_ form makes
+ * a single attempt, which a race may defeat.
  */
 #ifndef NPUQ_CORE_RING_H
 #define NPUQ_CORE_RING_H

@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "common/parallel.h"
-#include "dumper/job_write.h"
-#include "dumper/counters.h"
-#include "dumper/backlog.h"
 #include "core/port.h"
+#include "dumper/backlog.h"
+#include "dumper/counters.h"
+#include "dumper/job_write.h"
 
 /* Creating a file is mostly processor time, and a whole-or-nothing name adds to it. */
 #define WRITERS 2
@@ -24,7 +24,7 @@ struct writer {
 	struct io_uring ring;
 };
 
-struct spool {
+struct backlog {
 	pthread_mutex_t lock;
 	/* For the writers; for those who need room or a flush. */
 	pthread_cond_t work, progress;
@@ -38,32 +38,32 @@ struct spool {
 	struct writer writers[WRITERS];
 };
 
-#define EMPTY_SPOOL                                                                            \
+#define EMPTY_BACKLOG                                                                          \
 	{                                                                                      \
 		PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER, \
-			.queue = STAILQ_HEAD_INITIALIZER(spool.queue),                         \
+			.queue = STAILQ_HEAD_INITIALIZER(backlog.queue),                       \
 	}
 
-static struct spool spool = EMPTY_SPOOL;
+static struct backlog backlog = EMPTY_BACKLOG;
 
 static void lock(void)
 {
-	pthread_mutex_lock(&spool.lock);
+	pthread_mutex_lock(&backlog.lock);
 }
 
 static void unlock(void)
 {
-	pthread_mutex_unlock(&spool.lock);
+	pthread_mutex_unlock(&backlog.lock);
 }
 
 /* The threads, the pool and the dumps in it stay with the parent. */
 static void start_anew(void)
 {
-	for (unsigned int i = 0; i < spool.writer_count; i++)
-		if (spool.writers[i].has_ring)
-			io_uring_queue_exit(&spool.writers[i].ring);
+	for (unsigned int i = 0; i < backlog.writer_count; i++)
+		if (backlog.writers[i].has_ring)
+			io_uring_queue_exit(&backlog.writers[i].ring);
 	unlock();
-	spool = (struct spool)EMPTY_SPOOL;
+	backlog = (struct backlog)EMPTY_BACKLOG;
 }
 
 static __attribute__((constructor(201))) void watch_forks(void)
@@ -75,23 +75,23 @@ static void wait_until(uint64_t ns)
 {
 	const struct timespec until = { (time_t)(ns / 1000000000), (long)(ns % 1000000000) };
 
-	pthread_cond_clockwait(&spool.work, &spool.lock, CLOCK_MONOTONIC, &until);
+	pthread_cond_clockwait(&backlog.work, &backlog.lock, CLOCK_MONOTONIC, &until);
 }
 
 static size_t take_batch(struct npuq_job *batch[NPUQ_JOB_BATCH])
 {
 	size_t count = 0, bytes = 0;
 
-	while (count < NPUQ_JOB_BATCH && bytes < BATCH_BYTES && !STAILQ_EMPTY(&spool.queue)) {
-		batch[count] = STAILQ_FIRST(&spool.queue);
-		STAILQ_REMOVE_HEAD(&spool.queue, in_queue);
+	while (count < NPUQ_JOB_BATCH && bytes < BATCH_BYTES && !STAILQ_EMPTY(&backlog.queue)) {
+		batch[count] = STAILQ_FIRST(&backlog.queue);
+		STAILQ_REMOVE_HEAD(&backlog.queue, in_queue);
 		bytes += batch[count++]->block.size;
 	}
 	return count;
 }
 
-/* Takes the lock, and returns with it. */
-static void free_jobs(struct npuq_job **jobs, size_t count)
+/* Without the lock. Leaves null in place of each job that was not in the pool. */
+static void release_jobs(struct npuq_job **jobs, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
 		npuq_config_put(jobs[i]->config);
@@ -100,11 +100,15 @@ static void free_jobs(struct npuq_job **jobs, size_t count)
 			jobs[i] = NULL;
 		}
 	}
-	lock();
+}
+
+/* Under the lock, after release_jobs(). */
+static void return_to_pool(struct npuq_job **jobs, size_t count)
+{
 	for (size_t i = 0; i < count; i++)
 		if (jobs[i])
-			npuq_pool_give(&spool.pool, &jobs[i]->block);
-	pthread_cond_broadcast(&spool.progress);
+			npuq_pool_give(&backlog.pool, &jobs[i]->block);
+	pthread_cond_broadcast(&backlog.progress);
 }
 
 /* These three are called with the lock, and drop it meanwhile. */
@@ -115,12 +119,14 @@ static void write_batch(struct writer *writer)
 	bool ring_works;
 
 	writer->ticket = count ? batch[0]->ticket : NO_TICKET;
-	if (!STAILQ_EMPTY(&spool.queue))
-		pthread_cond_signal(&spool.work);
+	if (!STAILQ_EMPTY(&backlog.queue))
+		pthread_cond_signal(&backlog.work);
 	unlock();
 	ring_works = npuq_jobs_write(writer->has_ring ? &writer->ring : NULL, batch, count);
-	free_jobs(batch, count);
-	spool.unwritten -= count;
+	release_jobs(batch, count);
+	lock();
+	return_to_pool(batch, count);
+	backlog.unwritten -= count;
 	writer->ticket = NO_TICKET;
 	if (!ring_works) {
 		io_uring_queue_exit(&writer->ring);
@@ -130,7 +136,7 @@ static void write_batch(struct writer *writer)
 
 static void save_counters(void)
 {
-	spool.next_save_ns = npuq_now() + SAVE_EVERY_NS;
+	backlog.next_save_ns = npuq_now() + SAVE_EVERY_NS;
 	unlock();
 	npuq_counters_save();
 	lock();
@@ -138,20 +144,20 @@ static void save_counters(void)
 
 static void rest(unsigned int *naps_left)
 {
-	if (*naps_left && !spool.napping) {
+	if (*naps_left && !backlog.napping) {
 		--*naps_left;
-		spool.napping = true;
+		backlog.napping = true;
 		wait_until(npuq_now() + NAP_NS);
-		spool.napping = false;
+		backlog.napping = false;
 		return;
 	}
-	if (++spool.sleepers == spool.writer_count)
-		npuq_pool_rest(&spool.pool);
+	if (++backlog.sleepers == backlog.writer_count)
+		npuq_pool_rest(&backlog.pool);
 	if (npuq_counters_unsaved())
-		wait_until(spool.next_save_ns);
+		wait_until(backlog.next_save_ns);
 	else
-		pthread_cond_wait(&spool.work, &spool.lock);
-	spool.sleepers--;
+		pthread_cond_wait(&backlog.work, &backlog.lock);
+	backlog.sleepers--;
 }
 
 /* A thread inherits the priority and the processor of the inference thread that started it. */
@@ -177,9 +183,9 @@ static void *run_writer(void *argument)
 	lock();
 	writer->has_ring = has_ring;
 	for (;;) {
-		if (npuq_counters_unsaved() && npuq_now() >= spool.next_save_ns) {
+		if (npuq_counters_unsaved() && npuq_now() >= backlog.next_save_ns) {
 			save_counters();
-		} else if (STAILQ_EMPTY(&spool.queue)) {
+		} else if (STAILQ_EMPTY(&backlog.queue)) {
 			rest(&naps_left);
 		} else {
 			write_batch(writer);
@@ -194,10 +200,10 @@ static int start_writers(void)
 {
 	int ret = 0;
 
-	if (likely(spool.writer_count))
+	if (likely(backlog.writer_count))
 		return 0;
-	for (; spool.writer_count < WRITERS; spool.writer_count++) {
-		struct writer *writer = &spool.writers[spool.writer_count];
+	for (; backlog.writer_count < WRITERS; backlog.writer_count++) {
+		struct writer *writer = &backlog.writers[backlog.writer_count];
 		pthread_t thread;
 
 		writer->ticket = NO_TICKET;
@@ -206,7 +212,7 @@ static int start_writers(void)
 			break;
 		pthread_detach(thread);
 	}
-	return spool.writer_count ? 0 : ret;
+	return backlog.writer_count ? 0 : ret;
 }
 
 static void lose(struct npuq_config *config, enum npuq_loss why, uint64_t step, int error)
@@ -215,7 +221,7 @@ static void lose(struct npuq_config *config, enum npuq_loss why, uint64_t step, 
 		return;
 	lock();
 	start_writers();
-	pthread_cond_signal(&spool.work);
+	pthread_cond_signal(&backlog.work);
 	unlock();
 }
 
@@ -230,9 +236,9 @@ static void await_progress(void)
 	int state;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-	if (!STAILQ_EMPTY(&spool.queue))
-		pthread_cond_signal(&spool.work);
-	pthread_cond_wait(&spool.progress, &spool.lock);
+	if (!STAILQ_EMPTY(&backlog.queue))
+		pthread_cond_signal(&backlog.work);
+	pthread_cond_wait(&backlog.progress, &backlog.lock);
 	pthread_setcancelstate(state, NULL);
 }
 
@@ -246,8 +252,8 @@ static int take_block(const struct npuq_dump_config *config, size_t size, struct
 	lock();
 	ret = start_writers();
 	/* Once all is written, what remains belongs to open operators, who may be waiting for us. */
-	while (!ret && !(block = npuq_pool_take(&spool.pool, config->memory, size)) &&
-	       spool.unwritten) {
+	while (!ret && !(block = npuq_pool_take(&backlog.pool, config->memory, size)) &&
+	       backlog.unwritten) {
 		waited = !config->drop;
 		if (config->drop)
 			ret = -EAGAIN;
@@ -275,10 +281,10 @@ static uint64_t payload_size(const struct npuq_dump *dump)
 
 void npuq_backlog_prefetch(void)
 {
-	prefetchw(&spool.lock);
-	prefetchw(&spool.pool);
-	prefetchw(&spool.unwritten);
-	npuq_pool_prefetch(&spool.pool);
+	prefetchw(&backlog.lock);
+	prefetchw(&backlog.pool);
+	prefetchw(&backlog.unwritten);
+	npuq_pool_prefetch(&backlog.pool);
 }
 
 struct npuq_job *npuq_backlog_reserve(struct npuq_config *config, struct npuq_job_place place,
@@ -312,34 +318,36 @@ void npuq_backlog_submit(struct npuq_job *job)
 	bool wake;
 
 	lock();
-	job->ticket = spool.next_ticket++;
-	STAILQ_INSERT_TAIL(&spool.queue, job, in_queue);
-	spool.unwritten++;
-	wake = spool.sleepers == spool.writer_count;
+	job->ticket = backlog.next_ticket++;
+	STAILQ_INSERT_TAIL(&backlog.queue, job, in_queue);
+	backlog.unwritten++;
+	wake = backlog.sleepers == backlog.writer_count;
 	unlock();
 	if (wake)
-		pthread_cond_signal(&spool.work);
+		pthread_cond_signal(&backlog.work);
 }
 
 void npuq_backlog_cancel(struct npuq_job *job)
 {
-	free_jobs(&job, 1);
+	release_jobs(&job, 1);
+	lock();
+	return_to_pool(&job, 1);
 	unlock();
 }
 
 static bool is_unwritten_before(uint64_t ticket)
 {
-	for (unsigned int i = 0; i < spool.writer_count; i++)
-		if (spool.writers[i].ticket < ticket)
+	for (unsigned int i = 0; i < backlog.writer_count; i++)
+		if (backlog.writers[i].ticket < ticket)
 			return true;
-	return !STAILQ_EMPTY(&spool.queue) && STAILQ_FIRST(&spool.queue)->ticket < ticket;
+	return !STAILQ_EMPTY(&backlog.queue) && STAILQ_FIRST(&backlog.queue)->ticket < ticket;
 }
 
 /* Later jobs are not waited for, or a busy thread could hold this one up for ever. */
 void npuq_backlog_drain(void)
 {
 	lock();
-	for (uint64_t ticket = spool.next_ticket; is_unwritten_before(ticket);)
+	for (uint64_t ticket = backlog.next_ticket; is_unwritten_before(ticket);)
 		await_progress();
 	unlock();
 }

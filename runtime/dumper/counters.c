@@ -49,7 +49,7 @@ static void unlock_in_child(void)
 	unlock_in_parent();
 }
 
-/* Runs before the spool's, so that fork takes the spool's lock before these. */
+/* Runs before the backlog's, so that fork takes the backlog's lock before these. */
 static __attribute__((constructor(200))) void watch_forks(void)
 {
 	pthread_atfork(lock_for_fork, unlock_in_parent, unlock_in_child);
@@ -234,8 +234,12 @@ int npuq_counters_settle(struct npuq_dump_counters *counters)
 	pthread_mutex_lock(&lock);
 	system = file_systems;
 	pthread_mutex_unlock(&lock);
-	for (; system; system = system->next)
-		ret = sync_file_system(system) ?: ret;
+	for (; system; system = system->next) {
+		int error = sync_file_system(system);
+
+		if (error)
+			ret = error;
+	}
 
 	pthread_mutex_lock(&lock);
 	if (first_error < 0)

@@ -13,7 +13,7 @@ void npuq_count_wait(void);
 void npuq_count_written(struct npuq_counters *counters);
 
 /*
- * For NPUQ_LOST_FAILED, @error and the thread's last error say why. Returns true if no counters was
+ * For NPUQ_LOST_FAILED, @error and the thread's last error say why. Returns true if no counters were
  * unsaved before, so that nobody may be about to save this one.
  */
 bool npuq_count_loss(struct npuq_counters *counters, enum npuq_loss why, uint64_t step, int error);

@@ -59,9 +59,9 @@ static void dump_data_nodes(struct npuq_snapshot *snapshot, const struct npuq_sh
 }
 
 /* Deals with @operands. Room for the operator's own dump is taken only when @reserve says so. */
-static void copy(struct npuq_data_dump *dump, struct npuq_run *run, struct npuq_dump_plan *plan,
-		 const struct npuq_shm_op *op, uint64_t operands, enum npuq_dump_mark mark,
-		 bool reserve)
+static void copy(struct npuq_data_dump *dump, struct npuq_dumped_run *run,
+		 struct npuq_dump_plan *plan, const struct npuq_shm_op *op, uint64_t operands,
+		 enum npuq_dump_mark mark, bool reserve)
 {
 	struct npuq_snapshot snapshot;
 
@@ -99,7 +99,7 @@ static uint64_t inputs_of(const struct npuq_shm_op *op)
 	return inputs;
 }
 
-void npuq_data_dump_begin(struct npuq_data_dump *dump, struct npuq_run *run,
+void npuq_data_dump_begin(struct npuq_data_dump *dump, struct npuq_dumped_run *run,
 			  struct npuq_dump_plan *plan, const struct npuq_shm_op *op)
 {
 	bool ready = npuq_op_inputs_are_ready(run, op), wanted = plan->config->public.inputs;
@@ -111,7 +111,7 @@ void npuq_data_dump_begin(struct npuq_data_dump *dump, struct npuq_run *run,
 		     ready ? NPUQ_DUMP_INTACT : NPUQ_DUMP_MAY_HAVE_CHANGED, wanted);
 }
 
-void npuq_data_dump_end(struct npuq_data_dump *dump, struct npuq_run *run,
+void npuq_data_dump_end(struct npuq_data_dump *dump, struct npuq_dumped_run *run,
 			struct npuq_dump_plan *plan, const struct npuq_shm_op *op)
 {
 	copy(dump, run, plan, op, ~dump->copied, NPUQ_DUMP_INTACT, true);

@@ -14,9 +14,9 @@ struct npuq_data_dump {
 	uint64_t copied;
 };
 
-void npuq_data_dump_begin(struct npuq_data_dump *dump, struct npuq_run *run,
+void npuq_data_dump_begin(struct npuq_data_dump *dump, struct npuq_dumped_run *run,
 			  struct npuq_dump_plan *plan, const struct npuq_shm_op *op);
-void npuq_data_dump_end(struct npuq_data_dump *dump, struct npuq_run *run,
+void npuq_data_dump_end(struct npuq_data_dump *dump, struct npuq_dumped_run *run,
 			struct npuq_dump_plan *plan, const struct npuq_shm_op *op);
 
 #endif

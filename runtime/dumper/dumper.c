@@ -3,30 +3,21 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "collect/background.h"
+#include "dumper/backlog.h"
+#include "dumper/counters.h"
 #include "dumper/data_dump.h"
 #include "dumper/dumper.h"
-#include "dumper/counters.h"
 #include "dumper/overflow_check.h"
-#include "dumper/backlog.h"
 #include "dumper/watcher.h"
 
 #define NEVER_IDLE UINT64_MAX
 
 /* An open operator that is being dumped. */
-struct pending {
+struct npuq_pending_dump {
 	struct npuq_dump_plan *plan;
 	struct npuq_data_dump data;
 	struct npuq_saved_inputs *saved;
-};
-
-/* But for the pending operators, only the thread that begins operators uses it. */
-struct npuq_engine {
-	uint64_t stamp;
-	struct npuq_dump_plan *plan;
-	struct npuq_run_opts opts;
-	pid_t pid;
-	/* By slot. */
-	struct pending pending[];
 };
 
 static bool is_still_right(const struct npuq_dump_plan *plan, const struct npuq_config *config)
@@ -36,140 +27,146 @@ static bool is_still_right(const struct npuq_dump_plan *plan, const struct npuq_
 	       plan->config->public.worker == config->public.worker;
 }
 
-static int refresh(struct npuq_run *run)
+/* Forked workers end with _exit(), so closing their group may be the last chance. */
+static void finish_at_close(struct npuq_group *group, struct npuq_group_state *state)
 {
-	struct npuq_engine *engine = run->engine;
+	if (group->open)
+		npuq_backlog_finish();
+}
+
+static int refresh(struct npuq_dumper *dumper)
+{
+	struct npuq_dumped_run *run = &dumper->run;
 	struct npuq_dump_plan *plan = NULL;
 	struct npuq_config *config = NULL;
-	int ret;
+	int ret = -ENOMEM;
 
-	engine->stamp = npuq_settings_stamp(run->group);
+	dumper->stamp = npuq_settings_stamp(run->group);
 	/* Pairs with whoever changed the settings: what is read next is at least this new. */
 	smp_mb();
-	ret = npuq_group_settings(run->group, engine->opts.session, &config, NULL);
-	if (!ret && is_still_right(engine->plan, config)) {
-		plan = engine->plan;
+	if (npuq_group_state(run->group, sizeof(struct npuq_group_state), finish_at_close))
+		ret = npuq_group_settings(run->group, dumper->opts.session, &config, NULL);
+	if (!ret && is_still_right(dumper->plan, config)) {
+		plan = dumper->plan;
 		plan->references++;
 	} else if (!ret) {
-		ret = npuq_dump_plan_create(config, run, &engine->opts, &plan);
+		ret = npuq_dump_plan_create(config, run, &dumper->opts, &plan);
 	}
-	npuq_dump_plan_put(engine->plan);
-	engine->plan = plan;
-	run->idle_stamp = plan ? NEVER_IDLE : engine->stamp;
+	npuq_dump_plan_put(dumper->plan);
+	dumper->plan = plan;
+	dumper->idle_stamp = plan ? NEVER_IDLE : dumper->stamp;
 	if (!ret) {
 		WRITE_ONCE(run->entry->exception_level, config->public.exception_level);
 		if (config->public.exception_level)
-			ret = npuq_attend(run->group);
+			ret = npuq_background_start(run->group);
 	}
 	npuq_config_put(config);
 	return ret;
 }
 
-int npuq_engine_open(struct npuq_run *run, const struct npuq_run_opts *opts)
+int npuq_dumper_open(struct npuq_dumper *dumper, struct npuq_dumped_run run,
+		     const struct npuq_run_opts *opts)
 {
-	struct npuq_engine *engine;
 	int ret = npuq_manager_start();
 
 	if (ret)
 		return ret;
-	engine = calloc(1, sizeof(*engine) + run->op_count * sizeof(*engine->pending));
-	if (!engine)
+	dumper->pending = calloc(run.op_count, sizeof(*dumper->pending));
+	if (!dumper->pending)
 		return npuq_fail_nomem();
-	run->engine = engine;
-	engine->pid = getpid();
-	engine->opts = *opts;
-	engine->opts.model_file = strdup(opts->model_file ?: "");
-	if (!engine->opts.model_file)
+	dumper->run = run;
+	dumper->pid = getpid();
+	dumper->opts = *opts;
+	dumper->opts.model_file = strdup(opts->model_file ?: "");
+	if (!dumper->opts.model_file)
 		return npuq_fail_nomem();
-	return npuq_engine_is_idle(run) ? 0 : refresh(run);
+	return npuq_dumper_is_idle(dumper, run.group) ? 0 : refresh(dumper);
 }
 
-static void forget(struct pending *pending)
+static void forget(struct npuq_pending_dump *pending)
 {
 	free(pending->saved);
 	npuq_dump_plan_put(pending->plan);
-	*pending = (struct pending){};
+	*pending = (struct npuq_pending_dump){};
 }
 
 /* Nobody has said that the device is done with the operators still open, so they are not dumped. */
-void npuq_engine_close(struct npuq_run *run)
+void npuq_dumper_close(struct npuq_dumper *dumper)
 {
-	struct npuq_engine *engine = run->engine;
-
-	if (!engine)
-		return;
-	for (struct pending *each = engine->pending; each < engine->pending + run->op_count;
-	     each++) {
+	for (struct npuq_pending_dump *each = dumper->pending;
+	     each < dumper->pending + dumper->run.op_count; each++) {
 		/* A forked child does not have the jobs' memory. */
-		if (each->data.job && engine->pid == getpid())
+		if (each->data.job && dumper->pid == getpid())
 			npuq_backlog_cancel(each->data.job);
 		forget(each);
 	}
-	npuq_dump_plan_put(engine->plan);
-	free((char *)engine->opts.model_file);
-	free(engine);
+	npuq_dump_plan_put(dumper->plan);
+	free((char *)dumper->opts.model_file);
+	free(dumper->pending);
 }
 
-static __attribute__((noinline)) void begin_dump(struct npuq_run *run, struct npuq_dump_plan *plan,
+static __attribute__((noinline)) void begin_dump(struct npuq_dumper *dumper,
+						 struct npuq_dump_plan *plan,
 						 struct npuq_shm_op *op)
 {
-	struct pending *pending = &run->engine->pending[op - run->area->ops];
+	struct npuq_pending_dump *pending = &dumper->pending[op - dumper->run.area->ops];
 
 	plan->references++;
 	pending->plan = plan;
 	if (plan->config->public.kind == NPUQ_DUMP_DATA)
-		npuq_data_dump_begin(&pending->data, run, plan, op);
+		npuq_data_dump_begin(&pending->data, &dumper->run, plan, op);
 	else if (plan->config->public.kind == NPUQ_DUMP_OVERFLOW)
-		pending->saved = npuq_overflow_begin(run, op);
+		pending->saved = npuq_overflow_begin(&dumper->run, op);
 	/* A wait for the writer does not count against the operator's deadline. */
 	WRITE_ONCE(op->begin_time, npuq_now_coarse());
 }
 
-bool npuq_engine_begin(struct npuq_run *run, struct npuq_shm_op *op)
+bool npuq_dumper_begin(struct npuq_dumper *dumper, struct npuq_shm_op *op)
 {
 	const struct npuq_dump_choice *choice;
 	struct npuq_dump_plan *plan;
 
-	if (unlikely(npuq_settings_stamp(run->group) != run->engine->stamp) && refresh(run))
+	if (unlikely(npuq_settings_stamp(dumper->run.group) != dumper->stamp) && refresh(dumper))
 		npuq_log(NPUQ_LOG_WARNING, "cannot follow the new dump settings: %s",
 			 npuq_last_error());
-	plan = run->engine->plan;
+	plan = dumper->plan;
 	if (!plan)
 		return false;
 	choice = npuq_dump_plan_choice(plan, op->op_index);
 	if ((!choice->selected && !choice->watched) ||
 	    !npuq_dump_config_has_step(&plan->config->public, op->step))
 		return false;
-	begin_dump(run, plan, op);
+	begin_dump(dumper, plan, op);
 	return true;
 }
 
-void npuq_engine_end(struct npuq_run *run, struct npuq_shm_op *op)
+void npuq_dumper_end(struct npuq_dumper *dumper, struct npuq_shm_op *op)
 {
-	struct pending *pending = &run->engine->pending[op - run->area->ops];
+	struct npuq_pending_dump *pending = &dumper->pending[op - dumper->run.area->ops];
 	struct npuq_dump_plan *plan = pending->plan;
 
 	/* The device is done, so the deadline has been met however long the writer takes. */
 	WRITE_ONCE(op->overdue, op->serial);
 	if (plan->config->public.kind == NPUQ_DUMP_DATA)
-		npuq_data_dump_end(&pending->data, run, plan, op);
+		npuq_data_dump_end(&pending->data, &dumper->run, plan, op);
 	else if (plan->config->public.kind == NPUQ_DUMP_OVERFLOW)
-		npuq_overflow_end(run, plan, op, pending->saved);
+		npuq_overflow_end(&dumper->run, plan, op, pending->saved);
 	else
-		npuq_watcher_look(run, plan, op);
+		npuq_watcher_look(&dumper->run, plan, op);
 	forget(pending);
 }
 
 int npuq_dump_flush(struct npuq_dump_counters *counters)
 {
-	int ret = npuq_attendants_collect();
+	int collected = npuq_background_flush(), written;
 
 	npuq_backlog_drain();
-	return npuq_counters_settle(counters) ?: ret;
+	written = npuq_counters_settle(counters);
+	return written ? written : collected;
 }
 
 static __attribute__((destructor)) void finish_at_exit(void)
 {
-	npuq_attendants_collect();
+	npuq_background_flush();
 	npuq_backlog_finish();
 }

@@ -3,21 +3,36 @@
 #ifndef NPUQ_DUMPER_DUMPER_H
 #define NPUQ_DUMPER_DUMPER_H
 
-#include "collect/attendant.h"
-#include "exception/run.h"
+#include "config/live.h"
+#include "dumper/operand.h"
+
+/* But for the pending operators, only the thread that begins operators uses it. */
+struct npuq_dumper {
+	/* While the settings have this stamp, nothing is dumped. */
+	uint64_t idle_stamp;
+	struct npuq_dumped_run run;
+	uint64_t stamp;
+	struct npuq_dump_plan *plan;
+	struct npuq_run_opts opts;
+	pid_t pid;
+	/* By slot. */
+	struct npuq_pending_dump *pending;
+};
 
 /* The one test that an operator pays for while nothing is dumped. */
-static inline bool npuq_engine_is_idle(struct npuq_run *run)
+static inline bool npuq_dumper_is_idle(const struct npuq_dumper *dumper, struct npuq_group *group)
 {
-	return likely(npuq_settings_stamp(run->group) == run->idle_stamp);
+	return likely(npuq_settings_stamp(group) == dumper->idle_stamp);
 }
 
-int npuq_engine_open(struct npuq_run *run, const struct npuq_run_opts *opts);
-void npuq_engine_close(struct npuq_run *run);
+/* @dumper is all zeros, which may be closed too. Close it whether or not this succeeds. */
+int npuq_dumper_open(struct npuq_dumper *dumper, struct npuq_dumped_run run,
+		     const struct npuq_run_opts *opts);
+void npuq_dumper_close(struct npuq_dumper *dumper);
 
-/* @op is filled in and about to open. If this returns true, npuq_engine_end() must follow. */
-bool npuq_engine_begin(struct npuq_run *run, struct npuq_shm_op *op);
+/* @op is filled in and about to open. If this returns true, npuq_dumper_end() must follow. */
+bool npuq_dumper_begin(struct npuq_dumper *dumper, struct npuq_shm_op *op);
 /* @op is still open. */
-void npuq_engine_end(struct npuq_run *run, struct npuq_shm_op *op);
+void npuq_dumper_end(struct npuq_dumper *dumper, struct npuq_shm_op *op);
 
 #endif

@@ -7,8 +7,8 @@
 #include <sys/uio.h>
 
 #include "common/file.h"
-#include "dumper/job_write.h"
 #include "dumper/counters.h"
+#include "dumper/job_write.h"
 #include "dumpfile/writer.h"
 
 /* A buffered write goes to one of io_uring's threads, which takes longer than a small write. */
@@ -96,7 +96,8 @@ static void end_output(struct output *output, int error)
 {
 	const struct npuq_job *job = output->job;
 
-	error = error ?: write_rest(output);
+	if (!error)
+		error = write_rest(output);
 	if (error)
 		npuq_file_discard(output->file);
 	else
@@ -149,7 +150,8 @@ bool npuq_jobs_write(struct io_uring *ring, struct npuq_job *const *jobs, size_t
 			free(output.folder);
 			continue;
 		}
-		ret = ret ?: start_output(&output);
+		if (!ret)
+			ret = start_output(&output);
 		if (!ret && ring && output.size >= RING_FROM)
 			large[large_count++] = output;
 		else

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include "core/mbuf.h"
 #include "dumper/operand.h"
 #include "dumper/pool.h"
-#include "core/mbuf.h"
 
-const void *npuq_operand_data(struct npuq_run *run, const struct npuq_shm_operand *operand)
+const void *npuq_operand_data(struct npuq_dumped_run *run, const struct npuq_shm_operand *operand)
 {
 	struct npuq_shm *shm = npuq_shm_of(run->group);
 	struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, npuq_handle_index(operand->handle));
@@ -13,14 +13,15 @@ const void *npuq_operand_data(struct npuq_run *run, const struct npuq_shm_operan
 	return operand->place == NPUQ_IN_PROCESS ? (const void *)(uintptr_t)operand->offset : NULL;
 }
 
-bool npuq_operand_is_in_reach(struct npuq_run *run, const struct npuq_shm_operand *operand)
+bool npuq_operand_is_in_reach(struct npuq_dumped_run *run, const struct npuq_shm_operand *operand)
 {
 	if (operand->place == NPUQ_ON_DEVICE)
 		return run->device_reader;
 	return npuq_operand_data(run, operand);
 }
 
-bool npuq_operand_read(struct npuq_run *run, const struct npuq_shm_operand *operand, void *to)
+bool npuq_operand_read(struct npuq_dumped_run *run, const struct npuq_shm_operand *operand,
+		       void *to)
 {
 	struct npuq_device_reader *reader = run->device_reader;
 	const void *data = npuq_operand_data(run, operand);
@@ -33,7 +34,7 @@ bool npuq_operand_read(struct npuq_run *run, const struct npuq_shm_operand *oper
 	       !reader->read(reader, operand->offset, to, operand->size);
 }
 
-void npuq_tensor_fill(struct npuq_run *run, struct npuq_dump_tensor *tensor,
+void npuq_tensor_fill(struct npuq_dumped_run *run, struct npuq_dump_tensor *tensor,
 		      const struct npuq_shm_operand *operand)
 {
 	bool fits = operand && operand->size == tensor->tensor.size;
@@ -57,13 +58,13 @@ const struct npuq_shm_operand *npuq_operand_of(const struct npuq_shm_op *op,
 	return NULL;
 }
 
-static uint64_t address_of(struct npuq_run *run, const struct npuq_shm_operand *operand)
+static uint64_t address_of(struct npuq_dumped_run *run, const struct npuq_shm_operand *operand)
 {
 	return operand->place == NPUQ_ON_DEVICE ? operand->offset :
 						  (uintptr_t)npuq_operand_data(run, operand);
 }
 
-static bool overlap(struct npuq_run *run, const struct npuq_shm_operand *a,
+static bool overlap(struct npuq_dumped_run *run, const struct npuq_shm_operand *a,
 		    const struct npuq_shm_operand *b)
 {
 	uint64_t at_a = address_of(run, a), at_b = address_of(run, b);
@@ -72,7 +73,7 @@ static bool overlap(struct npuq_run *run, const struct npuq_shm_operand *a,
 	       at_a < at_b + b->size && at_b < at_a + a->size;
 }
 
-uint64_t npuq_op_overwritten_inputs(struct npuq_run *run, const struct npuq_shm_op *op)
+uint64_t npuq_op_overwritten_inputs(struct npuq_dumped_run *run, const struct npuq_shm_op *op)
 {
 	uint32_t count = npuq_op_operand_count(op);
 	uint64_t inputs = 0;
@@ -94,7 +95,7 @@ static bool is_whole_model(const struct npuq_shm_op *op)
 }
 
 /* @later may have ended, and its mbufs with it. */
-static bool writes(struct npuq_run *run, const struct npuq_shm_op *later,
+static bool writes(struct npuq_dumped_run *run, const struct npuq_shm_op *later,
 		   const struct npuq_shm_operand *operand)
 {
 	for (uint32_t i = 0; i < npuq_op_operand_count(later); i++) {
@@ -110,12 +111,12 @@ static bool writes(struct npuq_run *run, const struct npuq_shm_op *later,
 	return false;
 }
 
-static bool is_overtaken(struct npuq_run *run, const struct npuq_shm_op *op,
+static bool is_overtaken(struct npuq_dumped_run *run, const struct npuq_shm_op *op,
 			 const struct npuq_shm_operand *operand)
 {
 	/* The operators inside a model are what make its outputs. */
 	bool only_by_models = is_whole_model(op) && operand->role != NPUQ_INPUT;
-	uint64_t last = npuq_observe(&run->last_serial), unseen = last - op->serial;
+	uint64_t last = npuq_observe(run->last_serial), unseen = last - op->serial;
 	uint32_t slot = op - run->area->ops;
 
 	for (uint32_t tried = 1; unseen && tried < run->op_count; tried++) {
@@ -132,7 +133,7 @@ static bool is_overtaken(struct npuq_run *run, const struct npuq_shm_op *op,
 	return unseen && !only_by_models;
 }
 
-void npuq_tensor_mark_if_overtaken(struct npuq_run *run, const struct npuq_shm_op *op,
+void npuq_tensor_mark_if_overtaken(struct npuq_dumped_run *run, const struct npuq_shm_op *op,
 				   struct npuq_dump_tensor *tensor,
 				   const struct npuq_shm_operand *operand)
 {
@@ -145,7 +146,7 @@ void npuq_tensor_mark_if_overtaken(struct npuq_run *run, const struct npuq_shm_o
 		tensor->mark = NPUQ_DUMP_MAY_HAVE_CHANGED;
 }
 
-bool npuq_op_inputs_are_ready(const struct npuq_run *run, const struct npuq_shm_op *op)
+bool npuq_op_inputs_are_ready(const struct npuq_dumped_run *run, const struct npuq_shm_op *op)
 {
 	for (uint32_t first = 0; first < run->op_count; first += 64) {
 		for (uint64_t open = npuq_observe(&run->area->open[first / 64]); open;

@@ -17,7 +17,7 @@ struct npuq_saved_inputs {
 };
 
 /* Clears the task's flag, and returns whether it was set. */
-static bool take_flag(struct npuq_run *run, const struct npuq_shm_op *op, uint32_t *status)
+static bool take_flag(struct npuq_dumped_run *run, const struct npuq_shm_op *op, uint32_t *status)
 {
 	struct npuq_overflow_flag flag =
 		npuq_overflow_flag(npuq_shm_of(run->group), run->entry->device, op->stream,
@@ -28,19 +28,9 @@ static bool take_flag(struct npuq_run *run, const struct npuq_shm_op *op, uint32
 	return word - *status == flag.tag && npuq_cas(flag.word, word, 0);
 }
 
-int npuq_op_flag_overflow(const struct npuq_op *op, uint32_t status)
-{
-	struct npuq_shm_op *slot;
-	int ret = npuq_op_find(op, &slot);
-
-	if (!ret)
-		npuq_shm_flag_overflow(npuq_shm_of(op->run->group), op->run->entry->device,
-				       slot->stream, slot->task, status);
-	return ret;
-}
-
 /* Few operators overflow, so only what could not be had later is copied now. */
-struct npuq_saved_inputs *npuq_overflow_begin(struct npuq_run *run, const struct npuq_shm_op *op)
+struct npuq_saved_inputs *npuq_overflow_begin(struct npuq_dumped_run *run,
+					      const struct npuq_shm_op *op)
 {
 	uint64_t overwritten = npuq_op_overwritten_inputs(run, op);
 	bool ready = npuq_op_inputs_are_ready(run, op);
@@ -191,7 +181,7 @@ static void dump_opdebug(struct npuq_snapshot *snapshot, const struct npuq_shm_o
 	npuq_dump_plan_submit(snapshot->plan, job);
 }
 
-void npuq_overflow_end(struct npuq_run *run, struct npuq_dump_plan *plan,
+void npuq_overflow_end(struct npuq_dumped_run *run, struct npuq_dump_plan *plan,
 		       const struct npuq_shm_op *op, const struct npuq_saved_inputs *saved)
 {
 	struct npuq_snapshot snapshot;

@@ -3,10 +3,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "dumpfile/names.h"
-#include "dumper/plan.h"
 #include "dumper/backlog.h"
-#include "dumper/watcher.h"
+#include "dumper/plan.h"
+#include "dumpfile/names.h"
 
 #define MAX_WARNINGS 8
 
@@ -14,7 +13,7 @@ void npuq_dump_plan_put(struct npuq_dump_plan *plan)
 {
 	if (!plan || --plan->references)
 		return;
-	npuq_watcher_destroy(plan->watcher);
+	free(plan->watched);
 	npuq_dump_selection_free(plan->selection);
 	npuq_config_put(plan->config);
 	free(plan->folder);
@@ -45,6 +44,23 @@ static int choose_folder(struct npuq_dump_plan *plan, const struct npuq_dbg *dbg
 	return npuq_fail_nomem();
 }
 
+static int list_watched(struct npuq_dump_plan *plan)
+{
+	const struct npuq_dump_selection *selection = plan->selection;
+	size_t room = 1;
+
+	for (uint32_t i = 0; i < selection->op_count; i++)
+		room += selection->ops[i].watched;
+	plan->watched = aligned_alloc(_Alignof(struct npuq_shm_op), room * sizeof(*plan->watched));
+	if (!plan->watched)
+		return npuq_fail_nomem();
+	for (uint32_t i = 0; i < selection->op_count; i++)
+		if (selection->ops[i].watched)
+			plan->watched[plan->watched_count++] =
+				(struct npuq_shm_op){ .op_index = i };
+	return 0;
+}
+
 static int select_ops(struct npuq_dump_plan *plan, const struct npuq_dbg *dbg,
 		      const char *file_name)
 {
@@ -56,15 +72,13 @@ static int select_ops(struct npuq_dump_plan *plan, const struct npuq_dbg *dbg,
 	for (size_t i = 0; i < MAX_WARNINGS && plan->selection->unmatched[i]; i++)
 		npuq_log(NPUQ_LOG_WARNING, "%s", plan->selection->unmatched[i]);
 	plan->otherwise.selected = plan->selection->whole;
-	if (config->kind == NPUQ_DUMP_WATCHER)
-		return npuq_watcher_create(plan->selection, &plan->watcher);
-	return 0;
+	return config->kind == NPUQ_DUMP_WATCHER ? list_watched(plan) : 0;
 }
 
-int npuq_dump_plan_create(struct npuq_config *config, const struct npuq_run *run,
+int npuq_dump_plan_create(struct npuq_config *config, const struct npuq_dumped_run *run,
 			  const struct npuq_run_opts *opts, struct npuq_dump_plan **out)
 {
-	const struct npuq_dbg *dbg = run->model && !opts->single_ops ? run->model->info.dbg : NULL;
+	const struct npuq_dbg *dbg = run->model && !opts->single_ops ? run->model->dbg : NULL;
 	struct npuq_dump_plan *plan;
 	int ret;
 
@@ -80,6 +94,7 @@ int npuq_dump_plan_create(struct npuq_config *config, const struct npuq_run *run
 		.config = npuq_config_get(config),
 		.otherwise.selected = true,
 		.has_steps = dbg,
+		.watched_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	ret = choose_folder(plan, dbg, opts);
 	if (!ret && dbg)

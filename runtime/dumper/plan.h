@@ -4,7 +4,7 @@
 #define NPUQ_DUMPER_PLAN_H
 
 #include "dumper/job.h"
-#include "exception/run.h"
+#include "dumper/operand.h"
 
 struct npuq_dump_plan {
 	atomic_uint references;
@@ -18,11 +18,14 @@ struct npuq_dump_plan {
 	bool has_steps;
 	_Atomic uint64_t last_time_us;
 	atomic_bool warned_of_unchecked;
-	struct npuq_watcher *watcher;
+	/* For a watcher: each watched operator as it last ran. It has no operands until then. */
+	pthread_mutex_t watched_lock;
+	struct npuq_shm_op *watched;
+	size_t watched_count;
 };
 
 /* Gives null if @config dumps nothing of the run that @opts describe. */
-int npuq_dump_plan_create(struct npuq_config *config, const struct npuq_run *run,
+int npuq_dump_plan_create(struct npuq_config *config, const struct npuq_dumped_run *run,
 			  const struct npuq_run_opts *opts, struct npuq_dump_plan **out);
 /* @plan may be null. */
 void npuq_dump_plan_put(struct npuq_dump_plan *plan);

@@ -2,8 +2,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "dumper/pool.h"
 #include "core/port.h"
+#include "dumper/pool.h"
 
 #define WHOLE_LINES_FROM (32 << 10)
 #define MOST_PREFETCHED (8 << 10)
@@ -77,8 +77,12 @@ struct npuq_block *npuq_pool_take(struct npuq_pool *pool, size_t limit, size_t s
 		resize(pool, limit);
 	if (!pool->base)
 		return NULL;
-	block = take_after(pool, NULL, size) ?: take_after(pool, pool->newest, size);
-	return block ?: take_after(pool, TAILQ_LAST(&pool->blocks, npuq_blocks), size);
+	block = take_after(pool, NULL, size);
+	if (!block)
+		block = take_after(pool, pool->newest, size);
+	if (!block)
+		block = take_after(pool, TAILQ_LAST(&pool->blocks, npuq_blocks), size);
+	return block;
 }
 
 void npuq_pool_give(struct npuq_pool *pool, struct npuq_block *block)

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <limits.h>
 
-#include "dumper/snapshot.h"
 #include "core/evidence.h"
+#include "dumper/snapshot.h"
 
 /* Only as much of the record as an incident reads: clearing it all would cost more than the rest. */
-static void fill_record(struct npuq_record *record, struct npuq_run *run,
+static void fill_record(struct npuq_record *record, struct npuq_dumped_run *run,
 			const struct npuq_shm_op *op)
 {
 	struct npuq_shm *shm = npuq_shm_of(run->group);
@@ -83,7 +83,7 @@ static int locate(struct npuq_snapshot *snapshot, const struct npuq_shm_op *op,
 	return ret;
 }
 
-int npuq_snapshot_open(struct npuq_snapshot *snapshot, struct npuq_run *run,
+int npuq_snapshot_open(struct npuq_snapshot *snapshot, struct npuq_dumped_run *run,
 		       struct npuq_dump_plan *plan, const struct npuq_shm_op *op)
 {
 	struct npuq_incident *incident = &snapshot->incident;
@@ -94,7 +94,7 @@ int npuq_snapshot_open(struct npuq_snapshot *snapshot, struct npuq_run *run,
 	fill_record(&snapshot->record, run, op);
 	*incident = (struct npuq_incident){ run->group, &snapshot->record };
 	if (run->model)
-		incident->model = run->model->info;
+		incident->model = *run->model;
 	ret = npuq_incident_describe(incident);
 	snapshot->tensors = (struct npuq_dump_tensor *)incident->dump.tensors;
 	for (size_t i = 0; !ret && i < incident->dump.tensor_count; i++)

@@ -4,12 +4,12 @@
 #define NPUQ_DUMPER_SNAPSHOT_H
 
 #include "collect/incident.h"
+#include "dumper/backlog.h"
 #include "dumper/operand.h"
 #include "dumper/plan.h"
-#include "dumper/backlog.h"
 
 struct npuq_snapshot {
-	struct npuq_run *run;
+	struct npuq_dumped_run *run;
 	struct npuq_dump_plan *plan;
 	/* Its dump has the inputs and outputs. Data is set only where it is in this process. */
 	struct npuq_incident incident;
@@ -18,7 +18,7 @@ struct npuq_snapshot {
 };
 
 /* A failure is counted as a lost dump, and leaves nothing to close. */
-int npuq_snapshot_open(struct npuq_snapshot *snapshot, struct npuq_run *run,
+int npuq_snapshot_open(struct npuq_snapshot *snapshot, struct npuq_dumped_run *run,
 		       struct npuq_dump_plan *plan, const struct npuq_shm_op *op);
 void npuq_snapshot_close(struct npuq_snapshot *snapshot);
 

@@ -6,44 +6,9 @@
 #include "dumper/snapshot.h"
 #include "dumper/watcher.h"
 
-struct npuq_watcher {
-	pthread_mutex_t lock;
-	size_t count;
-	/* Each watched operator as it last ran. It has no operands until then. */
-	struct npuq_shm_op *ops;
-};
-
-int npuq_watcher_create(const struct npuq_dump_selection *selection, struct npuq_watcher **out)
-{
-	struct npuq_watcher *watcher = calloc(1, sizeof(*watcher));
-	size_t room = 1;
-
-	if (!watcher)
-		return npuq_fail_nomem();
-	for (uint32_t i = 0; i < selection->op_count; i++)
-		room += selection->ops[i].watched;
-	watcher->ops = aligned_alloc(_Alignof(struct npuq_shm_op), room * sizeof(*watcher->ops));
-	if (!watcher->ops) {
-		free(watcher);
-		return npuq_fail_nomem();
-	}
-	pthread_mutex_init(&watcher->lock, NULL);
-	for (uint32_t i = 0; i < selection->op_count; i++)
-		if (selection->ops[i].watched)
-			watcher->ops[watcher->count++] = (struct npuq_shm_op){ .op_index = i };
-	*out = watcher;
-	return 0;
-}
-
-void npuq_watcher_destroy(struct npuq_watcher *watcher)
-{
-	if (watcher)
-		free(watcher->ops);
-	free(watcher);
-}
-
 /* An mbuf is the same one until it is given up. Other memory is taken to be for one step. */
-static bool lasts(struct npuq_run *run, const struct npuq_shm_operand *operand, bool same_step)
+static bool lasts(struct npuq_dumped_run *run, const struct npuq_shm_operand *operand,
+		  bool same_step)
 {
 	struct npuq_shm_mbuf *mbuf;
 
@@ -110,7 +75,7 @@ static struct npuq_job *reserve_after(struct npuq_snapshot *snapshot,
 	return job;
 }
 
-static void dump_outputs(struct npuq_run *run, struct npuq_dump_plan *plan,
+static void dump_outputs(struct npuq_dumped_run *run, struct npuq_dump_plan *plan,
 			 const struct npuq_shm_op *watched, const struct npuq_shm_op *after)
 {
 	bool itself = watched->op_index == after->op_index;
@@ -138,20 +103,18 @@ static void dump_outputs(struct npuq_run *run, struct npuq_dump_plan *plan,
 	npuq_dump_plan_submit(plan, job);
 }
 
-void npuq_watcher_look(struct npuq_run *run, struct npuq_dump_plan *plan,
+void npuq_watcher_look(struct npuq_dumped_run *run, struct npuq_dump_plan *plan,
 		       const struct npuq_shm_op *op)
 {
-	struct npuq_watcher *watcher = plan->watcher;
-
 	if (op->op_index == NPUQ_OP_WHOLE_MODEL)
 		return;
-	pthread_mutex_lock(&watcher->lock);
-	for (struct npuq_shm_op *watched = watcher->ops; watched < watcher->ops + watcher->count;
-	     watched++) {
+	pthread_mutex_lock(&plan->watched_lock);
+	for (struct npuq_shm_op *watched = plan->watched;
+	     watched < plan->watched + plan->watched_count; watched++) {
 		if (watched->op_index == op->op_index)
 			*watched = *op;
 		if (watched->operand_count)
 			dump_outputs(run, plan, watched, op);
 	}
-	pthread_mutex_unlock(&watcher->lock);
+	pthread_mutex_unlock(&plan->watched_lock);
 }

@@ -1,17 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
-/* A model in the group: a struct npuq_shm_model, its bindings, and its .dbg. */
+/* A model that this member has copied into the group. */
 #ifndef NPUQ_EXCEPTION_MODEL_H
 #define NPUQ_EXCEPTION_MODEL_H
 
 #include <npuq/run.h>
 
+#include "model/registered.h"
 #include "queue/group.h"
-
-/* It reads the .dbg in place, so it must not outlast the bytes. */
-struct npuq_model_info {
-	struct npuq_dbg *dbg;
-	struct npuq_binding *binding;
-};
 
 struct npuq_model {
 	struct npuq_model_info info;
@@ -22,8 +17,5 @@ struct npuq_model {
 	/* One for each operator and one for the whole model, once it has been traced. */
 	struct npuq_label *_Atomic labels;
 };
-
-int npuq_model_info_read(struct npuq_bytes bytes, struct npuq_model_info *info);
-void npuq_model_info_close(struct npuq_model_info *info);
 
 #endif

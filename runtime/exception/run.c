@@ -3,9 +3,8 @@
 #include <stdlib.h>
 
 #include "common/error.h"
-#include "dumper/dumper.h"
-#include "exception/run.h"
 #include "exception/operator.h"
+#include "exception/run.h"
 #include "queue/cache.h"
 #include "queue/mbuf.h"
 
@@ -80,9 +79,10 @@ int npuq_run_open(struct npuq_group *group, struct npuq_model *model,
 {
 	struct npuq_run_opts ours = {};
 	struct npuq_run *run;
-	int ret = npuq_group_check(group) ?:
-			  npuq_copy_opts(&ours, offsetof(typeof(ours), reserved), opts);
+	int ret = npuq_group_check(group);
 
+	if (!ret)
+		ret = npuq_copy_opts(&ours, offsetof(typeof(ours), reserved), opts);
 	if (ret)
 		return ret;
 	if (model && model->group != group)
@@ -102,7 +102,14 @@ int npuq_run_open(struct npuq_group *group, struct npuq_model *model,
 	npuq_group_get(group);
 	if (model)
 		model->references++;
-	ret = publish_run(run, &ours) ?: npuq_engine_open(run, &ours);
+	ret = publish_run(run, &ours);
+	if (!ret)
+		ret = npuq_dumper_open(&run->dumper,
+				       (struct npuq_dumped_run){ group, model ? &model->info : NULL,
+								 run->entry, run->area,
+								 run->op_count, run->device_reader,
+								 &run->last_serial },
+				       &ours);
 	if (ret) {
 		npuq_run_close(run);
 		return ret;
@@ -150,7 +157,7 @@ void npuq_run_close(struct npuq_run *run)
 {
 	if (!run)
 		return;
-	npuq_engine_close(run);
+	npuq_dumper_close(&run->dumper);
 	if (run->group->open)
 		withdraw_run(run);
 	npuq_model_close(run->model);
@@ -256,7 +263,7 @@ int npuq_op_begin(struct npuq_run *run, const struct npuq_task *task,
 	int ret;
 
 	if (unlikely(!run->group->open))
-		return npuq_group_check(run->group);
+		return npuq_group_closed(run->group);
 	if (unlikely(count > NPUQ_MAX_TENSORS))
 		return npuq_fail(-E2BIG, "an operator has at most %d operands", NPUQ_MAX_TENSORS);
 	ret = find_op_index(run, task, &op_index);
@@ -292,8 +299,8 @@ int npuq_op_begin(struct npuq_run *run, const struct npuq_task *task,
 	WRITE_ONCE(slot->op_index, op_index);
 	WRITE_ONCE(slot->operand_count, count);
 	*op = (struct npuq_op){ run, run->last_serial + 1, slot - run->area->ops };
-	if (unlikely(!npuq_engine_is_idle(run)))
-		op->dumped = npuq_engine_begin(run, slot);
+	if (unlikely(!npuq_dumper_is_idle(&run->dumper, run->group)))
+		op->dumped = npuq_dumper_begin(&run->dumper, slot);
 	if (npuq_is_traced(npuq_shm_of(run->group)))
 		npuq_op_span_begin(run, slot);
 	npuq_publish(&slot->serial, op->serial);
@@ -309,7 +316,7 @@ int npuq_op_find(const struct npuq_op *op, struct npuq_shm_op **out)
 	if (unlikely(!run || op->slot >= run->op_count))
 		return npuq_fail(-EBADF, "the operator has not begun");
 	if (unlikely(!run->group->open))
-		return npuq_group_check(run->group) ?: -EBADF;
+		return npuq_group_closed(run->group);
 	*out = &run->area->ops[op->slot];
 	if (unlikely(!npuq_op_is_open(run->area, *out) || READ_ONCE((*out)->serial) != op->serial))
 		return npuq_fail(-EALREADY, "the operator has ended already");
@@ -326,7 +333,18 @@ int npuq_op_end(struct npuq_op *op)
 	if (unlikely(slot->traced))
 		npuq_op_span_end(op->run, slot, 0);
 	if (unlikely(op->dumped))
-		npuq_engine_end(op->run, slot);
+		npuq_dumper_end(&op->run->dumper, slot);
 	end_op(op->run, op->slot);
 	return 0;
+}
+
+int npuq_op_flag_overflow(const struct npuq_op *op, uint32_t status)
+{
+	struct npuq_shm_op *slot;
+	int ret = npuq_op_find(op, &slot);
+
+	if (!ret)
+		npuq_shm_flag_overflow(npuq_shm_of(op->run->group), op->run->entry->device,
+				       slot->stream, slot->task, status);
+	return ret;
 }

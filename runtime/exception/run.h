@@ -3,8 +3,8 @@
 #ifndef NPUQ_EXCEPTION_RUN_H
 #define NPUQ_EXCEPTION_RUN_H
 
+#include "dumper/dumper.h"
 #include "exception/model.h"
-#include "core/run.h"
 
 struct npuq_run {
 	struct npuq_group *group;
@@ -13,12 +13,10 @@ struct npuq_run {
 	uint64_t step;
 	/* A thread that ends an operator reads it too. */
 	__u64 last_serial;
-	/* While the settings have this stamp, nothing is dumped. */
-	uint64_t idle_stamp;
-	struct npuq_engine *engine;
 	/* Slots are used in turn, so the ended ones are the run's recent operators. */
 	uint32_t next_slot;
 	uint32_t op_count;
+	struct npuq_dumper dumper;
 	struct npuq_shm_run *entry;
 	struct npuq_shm_mbuf *area_mbuf;
 	struct npuq_device_reader *device_reader;

@@ -4,8 +4,8 @@
 
 #include <npuq/trigger.h>
 
+#include "collect/background.h"
 #include "common/error.h"
-#include "collect/attendant.h"
 #include "exception/run.h"
 #include "queue/flow.h"
 #include "queue/mbuf.h"
@@ -69,9 +69,11 @@ static int add_tensor(struct firing *firing, const struct npuq_trigger_tensor *g
 
 	if (firing->request.tensor_count == NPUQ_MAX_TENSORS)
 		return npuq_fail(-E2BIG, "a record has at most %d tensors", NPUQ_MAX_TENSORS);
-	ret = npuq_desc_for_record(given->original, &original, &size)	?:
-		      npuq_desc_for_record(given->desc, &device, &size) ?:
-		      npuq_operand_place(firing->group, &given->operand, &operand, &mbuf);
+	ret = npuq_desc_for_record(given->original, &original, &size);
+	if (!ret)
+		ret = npuq_desc_for_record(given->desc, &device, &size);
+	if (!ret)
+		ret = npuq_operand_place(firing->group, &given->operand, &operand, &mbuf);
 	if (ret)
 		return ret;
 	if (!mbuf && !operand.size)
@@ -114,10 +116,11 @@ static int prepare(struct firing *firing, const struct npuq_trigger_opts *opts)
 	struct npuq_shm_op *slot = NULL;
 	int ret;
 
-	ret = set_text(request->op_name, sizeof(request->op_name), opts->task.name)	  ?:
-		      set_text(request->op_type, sizeof(request->op_type), opts->op_type) ?:
-		      opts->op ? npuq_op_find(opts->op, &slot) :
-				 0;
+	ret = set_text(request->op_name, sizeof(request->op_name), opts->task.name);
+	if (!ret)
+		ret = set_text(request->op_type, sizeof(request->op_type), opts->op_type);
+	if (!ret && opts->op)
+		ret = npuq_op_find(opts->op, &slot);
 	if (ret)
 		return ret;
 	if ((run && run->group != firing->group) ||
@@ -125,7 +128,7 @@ static int prepare(struct firing *firing, const struct npuq_trigger_opts *opts)
 		return npuq_fail(-EXDEV, "the run or model belongs to another group or member");
 	if (opts->in_model && (!slot || slot->op_index != NPUQ_OP_WHOLE_MODEL))
 		return npuq_fail(-EINVAL, "in_model needs an open bracket around a whole model");
-	firing->device_reader = opts->device_reader ?: run ? run->device_reader : NULL;
+	firing->device_reader = opts->device_reader ?: (run ? run->device_reader : NULL);
 	request->error_code = opts->error_code;
 	request->device = opts->device;
 	request->stream = opts->task.stream;
@@ -168,9 +171,10 @@ int npuq_trigger(struct npuq_group *group, const struct npuq_trigger_opts *opts)
 	struct npuq_trigger_opts ours = {};
 	struct firing *firing;
 	size_t count = 0;
-	int ret = npuq_group_check(group) ?:
-			  npuq_copy_opts(&ours, offsetof(typeof(ours), reserved), opts);
+	int ret = npuq_group_check(group);
 
+	if (!ret)
+		ret = npuq_copy_opts(&ours, offsetof(typeof(ours), reserved), opts);
 	if (ret)
 		return ret;
 	firing = calloc(1, sizeof(*firing));
@@ -182,14 +186,15 @@ int npuq_trigger(struct npuq_group *group, const struct npuq_trigger_opts *opts)
 		if (firing->tensors[i].source == NPUQ_SOURCE_SNAPSHOT)
 			snapshots[count++] =
 				npuq_shm_mbuf(shm, npuq_handle_index(firing->tensors[i].handle));
-	ret = ret ?: fire(group, &firing->request, firing->tensors);
+	if (!ret)
+		ret = fire(group, &firing->request, firing->tensors);
 	while (count)
 		npuq_shm_free(shm, NULL, snapshots[--count]);
 	free(firing);
 	if (ret < 0)
 		return ret;
 	/* The record is safe whether or not this process can write it. */
-	if (npuq_attend(group))
+	if (npuq_background_start(group))
 		npuq_log(NPUQ_LOG_WARNING, "%s", npuq_last_error());
 	return 0;
 }
@@ -200,7 +205,7 @@ int npuq_trigger_member(struct npuq_group *group, uint32_t member, uint32_t erro
 
 	if (!member)
 		return npuq_fail(-ESRCH, "no member has the id 0");
-	return npuq_group_check(group) ?: fire(group, &request, NULL);
+	return group->open ? fire(group, &request, NULL) : npuq_group_closed(group);
 }
 
 static int change_stream(struct npuq_group *group, struct npuq_ioc_stream request)

@@ -9,7 +9,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
-#include "exception/operator.h"
+#include "status/open_ops.h"
 #include "profile/trace.h"
 #include "core/tracing.h"
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "common/error.h"
-#include "queue/mbuf.h"
 #include "core/run.h"
+#include "queue/mbuf.h"
 
 struct buffer {
 	uintptr_t address;
@@ -99,7 +99,9 @@ int npuq_buffer_alloc(struct npuq_group *group, size_t size, int64_t timeout_ns,
 
 	if (ret)
 		return ret;
-	ret = npuq_mbuf_find(group, mbuf, NPUQ_OWN, &found) ?: make_bare(found, out);
+	ret = npuq_mbuf_find(group, mbuf, NPUQ_OWN, &found);
+	if (!ret)
+		ret = make_bare(found, out);
 	if (ret)
 		npuq_mbuf_free(mbuf);
 	return ret;

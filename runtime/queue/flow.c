@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "common/error.h"
+#include "core/evidence.h"
 #include "queue/flow.h"
 #include "queue/mbuf.h"
-#include "core/evidence.h"
 
 _Static_assert(sizeof(struct npuq_head) == 256 &&
 		       offsetof(struct npuq_head, end_of_sequence) == 128 &&
@@ -80,8 +80,9 @@ int npuq_flow_copy(struct npuq_mbuf *to, struct npuq_mbuf *from)
 	struct npuq_head *head;
 	int ret;
 
-	ret = npuq_mbuf_find(NULL, from, NPUQ_BORROW, &source) ?:
-		      npuq_mbuf_find(NULL, to, NPUQ_BORROW, &target);
+	ret = npuq_mbuf_find(NULL, from, NPUQ_BORROW, &source);
+	if (!ret)
+		ret = npuq_mbuf_find(NULL, to, NPUQ_BORROW, &target);
 	if (ret)
 		return ret;
 	if (!source.mbuf->has_head && !target.mbuf->has_head) {
@@ -108,8 +109,10 @@ static int check_user_data(const void *data, size_t size, size_t offset)
 int npuq_flow_get_user_data(struct npuq_mbuf *mbuf, void *data, size_t size, size_t offset)
 {
 	const struct npuq_head *head;
-	int ret = check_user_data(data, size, offset) ?: read_head(mbuf, &head);
+	int ret = check_user_data(data, size, offset);
 
+	if (!ret)
+		ret = read_head(mbuf, &head);
 	if (!ret)
 		memmove(data, head->user_data + offset, size);
 	return ret;
@@ -118,8 +121,10 @@ int npuq_flow_get_user_data(struct npuq_mbuf *mbuf, void *data, size_t size, siz
 int npuq_flow_set_user_data(struct npuq_mbuf *mbuf, const void *data, size_t size, size_t offset)
 {
 	struct npuq_head *head;
-	int ret = check_user_data(data, size, offset) ?: find_head(mbuf, &head);
+	int ret = check_user_data(data, size, offset);
 
+	if (!ret)
+		ret = find_head(mbuf, &head);
 	if (!ret)
 		memmove(head->user_data + offset, data, size);
 	return ret;
@@ -158,24 +163,24 @@ bool npuq_flow_has_custom_id(struct npuq_mbuf *mbuf)
 
 int npuq_flow_get_tensor(struct npuq_mbuf *mbuf, struct npuq_tensor_desc *desc)
 {
-	struct npuq_record_desc dims;
+	struct npuq_record_desc recorded;
 	const struct npuq_head *head;
 	int ret = read_head(mbuf, &head);
 
 	if (ret)
 		return ret;
-	npuq_head_get_desc(head, &dims);
-	if (!dims.known)
+	npuq_head_get_desc(head, &recorded);
+	if (!recorded.known)
 		return npuq_fail_fast(-ENODATA, "the mbuf has no tensor description");
-	*desc = (struct npuq_tensor_desc){ dims.dtype, dims.format, { dims.rank } };
-	memcpy(desc->shape.dims, dims.dims, sizeof(dims.dims));
+	*desc = (struct npuq_tensor_desc){ recorded.dtype, recorded.format, { recorded.rank } };
+	memcpy(desc->shape.dims, recorded.dims, sizeof(recorded.dims));
 	return 0;
 }
 
-int npuq_desc_for_record(const struct npuq_tensor_desc *desc, struct npuq_record_desc *dims,
+int npuq_desc_for_record(const struct npuq_tensor_desc *desc, struct npuq_record_desc *recorded,
 			 uint64_t *size)
 {
-	*dims = (struct npuq_record_desc){};
+	*recorded = (struct npuq_record_desc){};
 	*size = 0;
 	if (!desc)
 		return 0;
@@ -183,8 +188,8 @@ int npuq_desc_for_record(const struct npuq_tensor_desc *desc, struct npuq_record
 		return npuq_fail(-EINVAL,
 				 "a tensor needs a known type, not %u, and a rank up to %d, not %u",
 				 desc->dtype, NPUQ_MAX_RANK, desc->shape.rank);
-	*dims = (struct npuq_record_desc){ true, desc->dtype, desc->format, desc->shape.rank };
-	memcpy(dims->dims, desc->shape.dims, desc->shape.rank * sizeof(*dims->dims));
+	*recorded = (struct npuq_record_desc){ true, desc->dtype, desc->format, desc->shape.rank };
+	memcpy(recorded->dims, desc->shape.dims, desc->shape.rank * sizeof(*recorded->dims));
 	if (!npuq_dtype_bits(desc->dtype))
 		return 0;
 	return npuq_tensor_size(desc->dtype, desc->shape.dims, desc->shape.rank, size);
@@ -192,19 +197,20 @@ int npuq_desc_for_record(const struct npuq_tensor_desc *desc, struct npuq_record
 
 int npuq_flow_set_tensor(struct npuq_mbuf *mbuf, const struct npuq_tensor_desc *desc)
 {
-	struct npuq_record_desc dims;
+	struct npuq_record_desc recorded;
 	struct npuq_found found;
 	uint64_t size;
 	int ret;
 
-	ret = npuq_mbuf_find(NULL, mbuf, NPUQ_BORROW, &found) ?:
-		      npuq_desc_for_record(desc, &dims, &size);
+	ret = npuq_mbuf_find(NULL, mbuf, NPUQ_BORROW, &found);
+	if (!ret)
+		ret = npuq_desc_for_record(desc, &recorded, &size);
 	if (ret)
 		return ret;
 	if (size > found.mbuf->size)
 		return npuq_fail(-EMSGSIZE,
 				 "the tensor needs %" PRIu64 " bytes, but the mbuf has %llu", size,
 				 found.mbuf->size);
-	npuq_head_set_desc(npuq_shm_head(found.shm, found.mbuf), &dims);
+	npuq_head_set_desc(npuq_shm_head(found.shm, found.mbuf), &recorded);
 	return 0;
 }

@@ -5,8 +5,8 @@
 
 #include <npuq/flow.h>
 
-/* A null @desc gives unknown @dims. @size receives the bytes that it needs, if its type has a width. */
-int npuq_desc_for_record(const struct npuq_tensor_desc *desc, struct npuq_record_desc *dims,
+/* A null @desc leaves @recorded unknown. @size receives the bytes that it needs, if its type has a width. */
+int npuq_desc_for_record(const struct npuq_tensor_desc *desc, struct npuq_record_desc *recorded,
 			 uint64_t *size);
 
 #endif

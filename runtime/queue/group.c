@@ -2,6 +2,7 @@
 #include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "common/error.h"
@@ -26,6 +27,26 @@ static void unlock_registry(void)
 	pthread_mutex_unlock(&registry_lock);
 }
 
+static int watches_init(struct npuq_watches *watches)
+{
+	watches->memory = (struct npuq_exported_watch){ { NPUQ_EVENT_MEMORY }, -1 };
+	watches->records = (struct npuq_exported_watch){ { NPUQ_EVENT_RECORDS }, -1 };
+	watches->cancel_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	return watches->cancel_fd < 0 ? npuq_fail_errno("cannot create an eventfd: %m") : 0;
+}
+
+/* Only closes descriptors, so that a forked child can call it. */
+static void watches_fini(struct npuq_watches *watches)
+{
+	close(watches->cancel_fd);
+	if (watches->memory.fd >= 0)
+		close(watches->memory.fd);
+	if (watches->records.fd >= 0)
+		close(watches->records.fd);
+	while (watches->idle_count)
+		close(watches->idle[--watches->idle_count].fd);
+}
+
 static void unregister(struct npuq_group *group)
 {
 	npuq_open_groups[group->key % NPUQ_MAX_OPEN_GROUPS] = NULL;
@@ -42,7 +63,7 @@ static void forget_parents_groups(void)
 		if (!group)
 			continue;
 		unregister(group);
-		npuq_watches_fini(&group->watches);
+		watches_fini(&group->watches);
 		group->membership.backend->forget(&group->membership);
 	}
 	unlock_registry();
@@ -91,7 +112,8 @@ static int make_request(const char *name, const struct npuq_group_opts *given,
 		.size = opts.size,
 		.max_mbufs = opts.max_mbufs,
 	};
-	ret = ret ?: choose_name(name, request->name);
+	if (!ret)
+		ret = choose_name(name, request->name);
 	if (ret || !npuq_shm_check_request(request, sysconf(_SC_PAGESIZE), geometry))
 		return ret;
 	return npuq_fail(
@@ -111,12 +133,12 @@ static int join(struct npuq_group *group, struct npuq_ioc_group_open *request,
 	while (npuq_open_groups[index])
 		if (++index == NPUQ_MAX_OPEN_GROUPS)
 			return npuq_fail(-EMFILE, "this process has %zu groups open", index);
-	ret = npuq_watches_init(&group->watches);
+	ret = watches_init(&group->watches);
 	if (ret)
 		return ret;
 	ret = membership->backend->join(membership, request, geometry);
 	if (ret) {
-		npuq_watches_fini(&group->watches);
+		watches_fini(&group->watches);
 		return ret;
 	}
 	entry_uses[index] = entry_uses[index] % UINT8_MAX + 1;
@@ -135,7 +157,9 @@ int npuq_group_open(const char *name, const struct npuq_group_opts *opts, struct
 	struct npuq_group *group;
 	int ret;
 
-	ret = make_request(name, opts, &request, &geometry) ?: npuq_backend_choose(&backend);
+	ret = make_request(name, opts, &request, &geometry);
+	if (!ret)
+		ret = npuq_backend_choose(&backend);
 	if (ret)
 		return ret;
 	group = calloc(1, sizeof(*group));
@@ -169,13 +193,22 @@ void npuq_group_close(struct npuq_group *group)
 {
 	if (!group)
 		return;
-	if (group->guest)
-		group->guest->leave(group->guest);
-	group->guest = NULL;
+	while (group->states) {
+		struct npuq_group_state *state = group->states;
+
+		state->close(group, state);
+		/* An older state's thread may be searching the list, except in a forked child. */
+		if (group->open)
+			pthread_mutex_lock(&group->lock);
+		group->states = state->next;
+		if (group->open)
+			pthread_mutex_unlock(&group->lock);
+		free(state);
+	}
 	enter_registry();
 	if (group->open) {
 		unregister(group);
-		npuq_watches_fini(&group->watches);
+		watches_fini(&group->watches);
 		group->membership.backend->leave(&group->membership);
 	}
 	unlock_registry();
@@ -186,14 +219,36 @@ int npuq_group_remove(const char *name)
 {
 	const struct npuq_backend *backend;
 	char chosen[NPUQ_GROUP_NAME_SIZE];
-	int ret = choose_name(name, chosen) ?: npuq_backend_choose(&backend);
+	int ret = choose_name(name, chosen);
 
+	if (!ret)
+		ret = npuq_backend_choose(&backend);
 	if (ret)
 		return ret;
 	enter_registry();
 	ret = backend->remove(chosen);
 	unlock_registry();
 	return ret;
+}
+
+struct npuq_group_state *npuq_group_state(struct npuq_group *group, size_t size,
+					  void (*close)(struct npuq_group *group,
+							struct npuq_group_state *state))
+{
+	struct npuq_group_state *state;
+
+	pthread_mutex_lock(&group->lock);
+	state = group->states;
+	while (state && state->close != close)
+		state = state->next;
+	if (!state && (state = calloc(1, size))) {
+		*state = (struct npuq_group_state){ group->states, close };
+		group->states = state;
+	}
+	pthread_mutex_unlock(&group->lock);
+	if (!state)
+		npuq_set_error(-ENOMEM, "out of memory");
+	return state;
 }
 
 void npuq_group_get(struct npuq_group *group)
@@ -208,13 +263,6 @@ void npuq_group_put(struct npuq_group *group)
 	tdestroy(group->buffers, free);
 	free(group->queue_handles);
 	free(group);
-}
-
-int npuq_group_check(const struct npuq_group *group)
-{
-	if (likely(group->open))
-		return 0;
-	return npuq_fail(-EBADF, "group '%s' is closed, or was opened before a fork", group->name);
 }
 
 int npuq_group_fail(struct npuq_group *group, int error, const char *action)
@@ -240,5 +288,5 @@ int npuq_group_device_fd(struct npuq_group *group)
 {
 	if (group->membership.backend != &npuq_kernel_backend)
 		return npuq_fail(-EOPNOTSUPP, "group '%s' is not in the module", group->name);
-	return npuq_group_check(group) ?: group->membership.fd;
+	return group->open ? group->membership.fd : npuq_group_closed(group);
 }

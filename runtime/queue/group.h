@@ -9,8 +9,9 @@
 #include <npuq/mbuf.h>
 
 #include "backend/backend.h"
-#include "queue/watch.h"
+#include "common/error.h"
 #include "core/mbuf.h"
+#include "queue/watch.h"
 
 #define NPUQ_MAX_OPEN_GROUPS 256
 
@@ -24,9 +25,10 @@ struct npuq_queue_handles {
 	uint32_t sides[NPUQ_SIDES];
 };
 
-/* State that a layer above keeps with a group. It leaves before the group closes. */
-struct npuq_group_guest {
-	void (*leave)(struct npuq_group_guest *guest);
+/* What a later folder keeps with a group. It stands at the start of that folder's own struct. */
+struct npuq_group_state {
+	struct npuq_group_state *next;
+	void (*close)(struct npuq_group *group, struct npuq_group_state *state);
 };
 
 struct npuq_group {
@@ -45,7 +47,7 @@ struct npuq_group {
 	/* A tsearch() tree of bare buffers. */
 	void *buffers;
 	struct npuq_watches watches;
-	struct npuq_group_guest *guest;
+	struct npuq_group_state *states;
 
 	/* This member's runs. While the lock is held none of them closes. */
 	pthread_mutex_t runs_lock;
@@ -55,8 +57,22 @@ struct npuq_group {
 extern struct npuq_group *npuq_open_groups[NPUQ_MAX_OPEN_GROUPS]
 	__attribute__((visibility("hidden")));
 
-/* 0, or -EBADF with its sentence. */
-int npuq_group_check(const struct npuq_group *group);
+/* Yields -EBADF, with its sentence. */
+#define npuq_group_closed(group) \
+	npuq_fail(-EBADF, "group '%s' is closed, or was opened before a fork", (group)->name)
+
+static inline int npuq_group_check(const struct npuq_group *group)
+{
+	return likely(group->open) ? 0 : npuq_group_closed(group);
+}
+/*
+ * The group's @size bytes, zeroed at first, that @close tells from its others. Before the group
+ * closes they are given to @close, newest first, and freed. Null, with the error set.
+ */
+struct npuq_group_state *npuq_group_state(struct npuq_group *group, size_t size,
+					  void (*close)(struct npuq_group *group,
+							struct npuq_group_state *state));
+
 void npuq_group_get(struct npuq_group *group);
 void npuq_group_put(struct npuq_group *group);
 

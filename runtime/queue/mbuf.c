@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "common/error.h"
+#include "core/chain.h"
 #include "queue/cache.h"
 #include "queue/mbuf.h"
-#include "core/chain.h"
 
 /* While spinning, only every so many attempts disturb the other threads' caches. */
 #define QUICK_ATTEMPTS 8
@@ -158,8 +158,12 @@ int npuq_mbuf_free_batch(struct npuq_mbuf *const *mbufs, unsigned int count)
 {
 	int ret = 0;
 
-	for (unsigned int i = 0; i < count; i++)
-		ret = free_one(mbufs[i]) ?: ret;
+	for (unsigned int i = 0; i < count; i++) {
+		int error = free_one(mbufs[i]);
+
+		if (error)
+			ret = error;
+	}
 	return ret;
 }
 
@@ -229,7 +233,8 @@ int npuq_mbuf_append(struct npuq_mbuf *first, struct npuq_mbuf *tail)
 	struct npuq_found chain, added;
 	int ret = npuq_mbuf_find(NULL, first, NPUQ_OWN, &chain);
 
-	ret = ret ?: npuq_mbuf_find(chain.group, tail, NPUQ_OWN, &added);
+	if (!ret)
+		ret = npuq_mbuf_find(chain.group, tail, NPUQ_OWN, &added);
 	if (ret)
 		return ret;
 	ret = npuq_chain_append(chain.shm, chain.mbuf, added.mbuf);

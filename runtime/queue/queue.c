@@ -137,8 +137,9 @@ static int open_ring(struct npuq_group *group, struct npuq_ioc_queue_open *reque
 	int ret;
 
 	pthread_mutex_lock(&group->lock);
-	ret = npuq_shm_queue_open(npuq_shm_of(group), request) ?:
-		      npuq_ring_load(npuq_shm_of(group), request->queue, ring);
+	ret = npuq_shm_queue_open(npuq_shm_of(group), request);
+	if (!ret)
+		ret = npuq_ring_load(npuq_shm_of(group), request->queue, ring);
 	if (!ret)
 		group->queue_handles[ring->id].open++;
 	pthread_mutex_unlock(&group->lock);
@@ -153,9 +154,11 @@ int npuq_queue_open_any(struct npuq_group *group, const char *name,
 	struct npuq_queue *queue;
 	int ret;
 
-	ret = npuq_group_check(group)				?:
-		      npuq_copy_opts(&ours, sizeof(ours), opts) ?:
-								  set_name(request.name, name);
+	ret = npuq_group_check(group);
+	if (!ret)
+		ret = npuq_copy_opts(&ours, sizeof(ours), opts);
+	if (!ret)
+		ret = set_name(request.name, name);
 	if (ret)
 		return ret;
 	request.flags = ours.flags;
@@ -227,8 +230,10 @@ int npuq_queue_remove(struct npuq_group *group, const char *name)
 {
 	struct npuq_shm *shm = npuq_shm_of(group);
 	struct npuq_ioc_queue_open request = {};
-	int ret = npuq_group_check(group) ?: set_name(request.name, name);
+	int ret = npuq_group_check(group);
 
+	if (!ret)
+		ret = set_name(request.name, name);
 	if (ret)
 		return ret;
 	npuq_backend_reap(&group->membership);

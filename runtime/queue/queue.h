@@ -5,9 +5,9 @@
 
 #include <npuq/queue.h>
 
-#include "queue/span.h"
-#include "queue/group.h"
 #include "core/queue.h"
+#include "queue/group.h"
+#include "queue/span.h"
 
 /* When this handle last looked at the other side's progress. Threads may garble it at no harm. */
 struct npuq_pace {

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-#include "queue/relay.h"
+#include "core/chain.h"
 #include "queue/cache.h"
 #include "queue/mbuf.h"
-#include "core/chain.h"
+#include "queue/relay.h"
 
 /* Progress is a position, above one more than the id of the last queue that has the message. */
 #define STEP_BITS 13
@@ -201,7 +201,8 @@ int npuq_relay_pass(struct npuq_queue *from, const struct npuq_front *front,
 		ret = make_copy(ring, cache, front, &copy);
 		if (npuq_is_traced(ring->shm) && !ret && !npuq_relay_has_begun(from, front))
 			trace_taking(from, front, copy);
-		ret = ret ?: enqueue_copy(relay, progress, to[i], cache, copy);
+		if (!ret)
+			ret = enqueue_copy(relay, progress, to[i], cache, copy);
 		if (ret)
 			return ret;
 	}

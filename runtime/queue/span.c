@@ -3,8 +3,8 @@
 
 #include "common/text.h"
 #include "common/util.h"
-#include "queue/span.h"
 #include "core/chain.h"
+#include "queue/span.h"
 
 /* Chunks come free in about the order that they were leased, so a longer search seldom helps. */
 #define SEARCH_LENGTH 16
@@ -171,4 +171,20 @@ uint64_t npuq_message_bytes(struct npuq_shm *shm, struct npuq_shm_mbuf *first)
 		first = first->next ? npuq_chain_next(shm, first) : NULL;
 	}
 	return bytes;
+}
+
+void npuq_op_label(const struct npuq_dbg *dbg, uint32_t index,
+		   struct npuq_text parts[NPUQ_LABEL_PARTS])
+{
+	struct npuq_dbg_op *op;
+
+	parts[NPUQ_LABEL_SCOPE] = npuq_dbg_model_name(dbg);
+	if (index == NPUQ_OP_WHOLE_MODEL) {
+		parts[NPUQ_LABEL_NAME] = parts[NPUQ_LABEL_SCOPE];
+		parts[NPUQ_LABEL_TYPE] = NPUQ_TEXT("ModelExecute");
+	} else if (index < npuq_dbg_op_count(dbg) && !npuq_dbg_op_read(dbg, index, &op)) {
+		parts[NPUQ_LABEL_NAME] = op->name;
+		parts[NPUQ_LABEL_TYPE] = op->type;
+		npuq_dbg_op_free(op);
+	}
 }

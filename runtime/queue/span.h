@@ -78,6 +78,10 @@ static inline uint32_t npuq_label_number(const struct npuq_label *label, uint64_
 	return word >> 32 == (uint32_t)session ? word : 0;
 }
 
+/* Points @parts into @dbg. Those of an operator that cannot be read are left alone. */
+void npuq_op_label(const struct npuq_dbg *dbg, uint32_t index,
+		   struct npuq_text parts[NPUQ_LABEL_PARTS]);
+
 /* Returns the number. Without room it returns 0, and counts the span that wanted it as lost. */
 uint32_t npuq_label_announce(struct npuq_group *group, uint64_t session, struct npuq_label *label,
 			     const struct npuq_text parts[NPUQ_LABEL_PARTS]);

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/* Moving messages. The plain case is inline; everything else goes through one loop that waits. */
+/*
+ * Moving messages. A _fast function is inline, and makes one attempt at the plain case. All else (a
+ * policy, a trace, a lost race, a wait) takes enqueue_slow() or read_slow(), which share one loop.
+ */
 #include <inttypes.h>
 
 #include "common/error.h"
@@ -170,8 +173,9 @@ static __attribute__((noinline)) int enqueue_slow(struct npuq_queue *queue,
 	struct npuq_found found;
 	int ret;
 
-	ret = npuq_queue_attach(queue, NPUQ_PRODUCERS) ?:
-		      npuq_mbuf_find(queue->group, handle, NPUQ_OWN, &found);
+	ret = npuq_queue_attach(queue, NPUQ_PRODUCERS);
+	if (!ret)
+		ret = npuq_mbuf_find(queue->group, handle, NPUQ_OWN, &found);
 	if (ret)
 		return ret;
 	if (npuq_queue_is_exclusive(queue, NPUQ_PRODUCERS))
@@ -180,6 +184,7 @@ static __attribute__((noinline)) int enqueue_slow(struct npuq_queue *queue,
 	return move_or_wait(queue, &(struct transfer){ ENQUEUE, found.mbuf }, timeout_ns);
 }
 
+/* Dequeues, peeks or reads ahead. */
 static __attribute__((noinline)) int read_slow(struct npuq_queue *queue, int64_t timeout_ns,
 					       struct npuq_mbuf **out, enum move move,
 					       uint64_t *position)
@@ -188,7 +193,8 @@ static __attribute__((noinline)) int read_slow(struct npuq_queue *queue, int64_t
 				 npuq_queue_attach(queue, NPUQ_CONSUMERS);
 	struct transfer transfer = { move };
 
-	ret = ret ?: move_or_wait(queue, &transfer, timeout_ns);
+	if (!ret)
+		ret = move_or_wait(queue, &transfer, timeout_ns);
 	if (ret)
 		return ret;
 	*out = npuq_mbuf_for(queue->group, transfer.mbuf);
@@ -202,9 +208,10 @@ static __always_inline bool is_plain(struct npuq_queue *queue, enum npuq_side si
 	return atomic_load_explicit(&queue->plain[side], memory_order_acquire);
 }
 
-static __attribute__((noinline)) int enqueue_at_limit(struct npuq_queue *queue,
-						      struct npuq_mbuf *mbuf, int64_t timeout_ns,
-						      bool paced)
+/* The slow path once the room that was last seen is used up. */
+static __attribute__((noinline)) int enqueue_slow_at_limit(struct npuq_queue *queue,
+							   struct npuq_mbuf *mbuf,
+							   int64_t timeout_ns, bool paced)
 {
 	if (paced)
 		keep_pace(queue, NPUQ_PRODUCERS, READ_ONCE(queue->ring.queue->tail));
@@ -225,7 +232,7 @@ static __always_inline int enqueue_fast(struct npuq_queue *queue, struct npuq_mb
 	tail = npuq_observe(&ring->queue->tail);
 	limit = npuq_observe(&ring->queue->limit);
 	if (unlikely(tail >= limit))
-		return enqueue_at_limit(queue, mbuf, timeout_ns, paced);
+		return enqueue_slow_at_limit(queue, mbuf, timeout_ns, paced);
 	npuq_ring_prefetch_slots(ring, tail, limit);
 	if (unlikely(!npuq_ring_try_enqueue_at(ring, owned, tail)))
 		return enqueue_slow(queue, mbuf, timeout_ns, NULL);
@@ -238,8 +245,8 @@ int npuq_enqueue(struct npuq_queue *queue, struct npuq_mbuf *mbuf, int64_t timeo
 	return enqueue_fast(queue, mbuf, timeout_ns, timeout_ns);
 }
 
-static __always_inline int dequeue_at(struct npuq_queue *queue, int64_t timeout_ns,
-				      struct npuq_mbuf **out, uint64_t head)
+static __always_inline int dequeue_fast_at(struct npuq_queue *queue, int64_t timeout_ns,
+					   struct npuq_mbuf **out, uint64_t head)
 {
 	uint64_t key = queue->group->key, handle = npuq_ring_try_dequeue_at(&queue->ring, head);
 
@@ -250,15 +257,17 @@ static __always_inline int dequeue_at(struct npuq_queue *queue, int64_t timeout_
 	return 0;
 }
 
-static __attribute__((noinline)) int dequeue_past_scan(struct npuq_queue *queue, int64_t timeout_ns,
-						       struct npuq_mbuf **out, uint64_t head,
-						       bool paced)
+/* The slow path once the messages that were last seen are used up. */
+static __attribute__((noinline)) int dequeue_slow_past_scan(struct npuq_queue *queue,
+							    int64_t timeout_ns,
+							    struct npuq_mbuf **out, uint64_t head,
+							    bool paced)
 {
 	if (paced)
 		keep_pace(queue, NPUQ_CONSUMERS, head);
 	if (npuq_ring_is_filled(&queue->ring, head)) {
 		npuq_ring_scan(&queue->ring, head);
-		return dequeue_at(queue, timeout_ns, out, head);
+		return dequeue_fast_at(queue, timeout_ns, out, head);
 	}
 	if (timeout_ns || queue->use & NPUQ_HANGUP || queue->watches[NPUQ_CONSUMERS].fd >= 0)
 		return read_slow(queue, timeout_ns, out, DEQUEUE, NULL);
@@ -278,9 +287,9 @@ static __always_inline int dequeue_fast(struct npuq_queue *queue, int64_t timeou
 	head = npuq_observe(&queue->ring.queue->head);
 	scanned = READ_ONCE(queue->ring.queue->scanned);
 	if (unlikely(head >= scanned))
-		return dequeue_past_scan(queue, timeout_ns, out, head, paced);
+		return dequeue_slow_past_scan(queue, timeout_ns, out, head, paced);
 	npuq_ring_prefetch_ahead(&queue->ring, head, scanned);
-	return dequeue_at(queue, timeout_ns, out, head);
+	return dequeue_fast_at(queue, timeout_ns, out, head);
 }
 
 int npuq_dequeue(struct npuq_queue *queue, int64_t timeout_ns, struct npuq_mbuf **out)
@@ -331,21 +340,23 @@ int npuq_enqueue_at(struct npuq_queue *queue, struct npuq_mbuf *mbuf, uint64_t p
 {
 	struct npuq_shm_mbuf *owned = npuq_mbuf_owned(queue->group, mbuf);
 	struct npuq_ring *ring = &queue->ring;
+	int ret;
 
 	if (likely(owned && npuq_queue_is_exclusive(queue, NPUQ_PRODUCERS) &&
 		   !(queue->use & NPUQ_HANGUP) && !ring->policy && !ring->max_age_ns &&
 		   npuq_shm_is_plain(ring->shm, owned) && !npuq_is_traced(ring->shm) &&
 		   npuq_ring_try_enqueue_marked(ring, owned, position)))
 		return 0;
-	return check_exclusive(queue, NPUQ_PRODUCERS) ?:
-		       enqueue_slow(queue, mbuf, timeout_ns, &position);
+	ret = check_exclusive(queue, NPUQ_PRODUCERS);
+	return ret ? ret : enqueue_slow(queue, mbuf, timeout_ns, &position);
 }
 
 int npuq_queue_read_ahead(struct npuq_queue *queue, int64_t timeout_ns, struct npuq_mbuf **out,
 			  uint64_t *position)
 {
-	return check_exclusive(queue, NPUQ_CONSUMERS) ?:
-		       read_slow(queue, timeout_ns, out, READ_AHEAD, position);
+	int ret = check_exclusive(queue, NPUQ_CONSUMERS);
+
+	return ret ? ret : read_slow(queue, timeout_ns, out, READ_AHEAD, position);
 }
 
 static int consume_oldest(struct npuq_queue *queue, uint64_t position)

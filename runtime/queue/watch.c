@@ -15,25 +15,6 @@
 /* Even a call that must not wait outlasts a preempted holder of the lock. */
 #define LOCK_GRACE_NS 200000000
 
-int npuq_watches_init(struct npuq_watches *watches)
-{
-	watches->memory = (struct npuq_exported_watch){ { NPUQ_EVENT_MEMORY }, -1 };
-	watches->records = (struct npuq_exported_watch){ { NPUQ_EVENT_RECORDS }, -1 };
-	watches->cancel_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	return watches->cancel_fd < 0 ? npuq_fail_errno("cannot create an eventfd: %m") : 0;
-}
-
-void npuq_watches_fini(struct npuq_watches *watches)
-{
-	close(watches->cancel_fd);
-	if (watches->memory.fd >= 0)
-		close(watches->memory.fd);
-	if (watches->records.fd >= 0)
-		close(watches->records.fd);
-	while (watches->idle_count)
-		close(watches->idle[--watches->idle_count].fd);
-}
-
 void npuq_group_cancel(struct npuq_group *group)
 {
 	int callers_errno = errno;

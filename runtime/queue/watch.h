@@ -30,10 +30,6 @@ struct npuq_watches {
 	unsigned int idle_count;
 };
 
-int npuq_watches_init(struct npuq_watches *watches);
-/* Only closes descriptors, so that a forked child can call it. */
-void npuq_watches_fini(struct npuq_watches *watches);
-
 /* The descriptor, or an error with its sentence. */
 int npuq_watch_export(struct npuq_group *group, struct npuq_exported_watch *watch);
 void npuq_watch_unexport(struct npuq_group *group, struct npuq_exported_watch *watch);

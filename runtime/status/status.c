@@ -4,10 +4,10 @@
 #include <npuq/status.h>
 
 #include "common/error.h"
-#include "status/stuck.h"
-#include "queue/queue.h"
 #include "core/chain.h"
 #include "core/run.h"
+#include "queue/queue.h"
+#include "status/stuck.h"
 
 /* Where each member's and queue's mbufs are counted; null for those that are not listed. */
 struct holders {

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/queue.h"
 #include "common/error.h"
-#include "exception/operator.h"
+#include "core/queue.h"
+#include "status/open_ops.h"
 #include "status/stuck.h"
 
 #define SECOND 1000000000ULL

@@ -18,7 +18,7 @@ flags_for = $(strip \
 	$(if $(filter tests/acl/%,$(1)),$(fake_acl_flags)) \
 	$(if $(filter tests/bench/%,$(1)),$(call bench_flags_for,$(1:tests/bench/%=%))))
 
-.PHONY: lint lint-all lint-format lint-shell lint-python lint-checkpatch lint-module lint-exports
+.PHONY: lint lint-all lint-format lint-shell lint-python lint-checkpatch lint-module lint-layers
 
 lint: | $(deps)/linux
 	@$(MAKE) -s -k --output-sync O=$(linted) CFLAGS='$(CFLAGS) -Werror' lint-all
@@ -26,7 +26,7 @@ lint: | $(deps)/linux
 ifneq ($(filter lint-all,$(MAKECMDGOALS)),)
 lint-all: lint-format lint-shell lint-python $(user_sources:%=$(O)/checked/%) \
 	$(if $(kernel_files),lint-checkpatch lint-module) \
-	$(if $(filter runtime/%,$(user_files)),lint-exports)
+	$(if $(filter runtime/%,$(user_files)),lint-layers)
 endif
 
 lint-format:
@@ -60,6 +60,5 @@ lint-checkpatch:
 lint-module: $(KERNELS:%=$(O)/module/%/npuq.ko)
 lint-module: kbuild_checks = W=1 KCFLAGS=-Werror $(if $(filter 6.12,$*),,C=1 CF=-Wsparse-error)
 
-lint-exports: $(library)
-	symbols=$$(nm -D --defined-only --format=just-symbols $<) && \
-		! echo "$$symbols" | grep -v '^npuq_' | sed 's/^/Exported without npuq_: /' | grep .
+lint-layers: $(patsubst %.c,$(O)/obj/%.o,$(wildcard runtime/*/*.c runtime/*/*/*.c))
+	tools/scripts/check-layers.py Documentation/architecture.md $(O)
