@@ -45,6 +45,11 @@ int npuq_read_nano(struct npuq_reader *reader, struct npuq_bytes header);
 bool npuq_is_statistics(struct npuq_bytes file);
 int npuq_read_statistics(struct npuq_reader *reader);
 
+int npuq_shape_copy(struct npuq_arena *arena, struct npuq_shape *to, struct npuq_shape from);
+
+/* Whether a payload of @size bytes is @needed bytes and no more than CANN's filler. */
+bool npuq_fills_payload(uint64_t needed, uint64_t size);
+
 bool npuq_is_same_tensor(const struct npuq_tensor *tensor, const struct npuq_dbg_tensor *known);
 
 /* Fills in what @to lacks from a tensor of a .dbg file. */

@@ -4,75 +4,13 @@
 #include <string.h>
 
 #include "inspect/tree.h"
-#include "tensor/types.h"
 
-/* CANN rounds a tensor's size up to 32 bytes, and adds 32. */
-#define MAX_FILLER 64
 #define INPUT_TYPE_TILING 7
-
-static int copy_dims(struct npuq_arena *arena, struct npuq_shape *to, struct npuq_shape from)
-{
-	to->dims = npuq_arena_copy(arena, from.dims, from.rank * sizeof(int64_t));
-	to->rank = from.rank;
-	return to->dims ? 0 : npuq_fail_nomem();
-}
-
-int npuq_dump_tensor_describe(struct npuq_arena *arena, struct npuq_dump_tensor *to,
-			      const struct npuq_dbg_tensor *from)
-{
-	const struct npuq_original *original = &from->original;
-	struct npuq_tensor *tensor = &to->tensor;
-	int ret = 0;
-
-	if (tensor->dtype == NPUQ_DT_UNDEFINED) {
-		tensor->dtype = from->dtype;
-		tensor->format = NPUQ_FORMAT_PRIMARY(from->format);
-		tensor->groups = NPUQ_FORMAT_GROUPS(from->format);
-		/* Generating a .dbg drops the count, so that none there does not mean no groups. */
-		if (!tensor->groups && npuq_format_has_groups(from->format))
-			tensor->groups = NPUQ_GROUPS_UNKNOWN;
-		ret = copy_dims(arena, &tensor->shape, from->shape);
-	}
-	if (!ret && !tensor->original_shape.rank)
-		ret = copy_dims(arena, &tensor->original_shape, original->shape);
-	if (tensor->original_format == NPUQ_FORMAT_RESERVED)
-		tensor->original_format = NPUQ_FORMAT_PRIMARY(original->format);
-	if (ret || *to->original_name || !original->name.length)
-		return ret;
-	to->original_index =
-		original->output_index < 0 ? to->index : (uint32_t)original->output_index;
-	to->original_dtype = original->dtype;
-	to->original_name = npuq_arena_text(arena, original->name.data, original->name.length);
-	return to->original_name ? 0 : npuq_fail_nomem();
-}
 
 static bool is_untyped_tensor(const struct npuq_dump_tensor *each)
 {
 	return each->tensor.dtype == NPUQ_DT_UNDEFINED && each->role <= NPUQ_OUTPUT &&
 	       each->input_type != INPUT_TYPE_TILING;
-}
-
-static bool fills(uint64_t needed, uint64_t size)
-{
-	return needed <= size && size - needed <= MAX_FILLER;
-}
-
-static bool same_dims(struct npuq_shape shape, struct npuq_shape other)
-{
-	return shape.rank == other.rank &&
-	       (!shape.rank || !memcmp(shape.dims, other.dims, shape.rank * sizeof(int64_t)));
-}
-
-/* A .dbg of another build of the model must not pass its shapes off on these bytes. */
-bool npuq_is_same_tensor(const struct npuq_tensor *tensor, const struct npuq_dbg_tensor *known)
-{
-	if (tensor->dtype == NPUQ_DT_UNDEFINED)
-		return fills(known->size, tensor->size) &&
-		       (!tensor->shape.rank || same_dims(tensor->shape, known->shape) ||
-			same_dims(tensor->shape, known->original.shape));
-	return tensor->dtype == known->dtype &&
-	       tensor->format == NPUQ_FORMAT_PRIMARY(known->format) &&
-	       same_dims(tensor->shape, known->shape);
 }
 
 /* Only a nano chip keeps the file's ids when it loads a model. Elsewhere a match is chance. */
@@ -166,7 +104,7 @@ static int check_fit(const struct npuq_tensor *tensor)
 	if (!tensor->shape.rank)
 		return 0;
 	ret = npuq_tensor_size(tensor->dtype, tensor->shape.dims, tensor->shape.rank, &needed);
-	if (!ret && !fills(needed, tensor->size))
+	if (!ret && !npuq_fills_payload(needed, tensor->size))
 		return npuq_fail(-EINVAL,
 				 "as %s its shape takes %" PRIu64 " bytes, but it has %" PRIu64,
 				 npuq_dtype_name(tensor->dtype), needed, tensor->size);
@@ -215,7 +153,8 @@ static int apply_hints(struct npuq_reader *reader, struct npuq_dump_tensor *each
 	    npuq_dtype_bits(hinted.dtype)) {
 		int64_t length = (int64_t)(hinted.size * 8 / npuq_dtype_bits(hinted.dtype));
 
-		ret = copy_dims(&reader->arena, &hinted.shape, (struct npuq_shape){ &length, 1 });
+		ret = npuq_shape_copy(&reader->arena, &hinted.shape,
+				      (struct npuq_shape){ &length, 1 });
 	}
 	each->tensor = hinted;
 	return ret;

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* Matching a dump's tensor with one of a .dbg file, and taking its description. */
+#include <string.h>
+
+#include "dumpfile/reader.h"
+#include "tensor/types.h"
+
+/* CANN rounds a tensor's size up to 32 bytes, and adds 32. */
+#define MAX_FILLER 64
+
+int npuq_shape_copy(struct npuq_arena *arena, struct npuq_shape *to, struct npuq_shape from)
+{
+	to->dims = npuq_arena_copy(arena, from.dims, from.rank * sizeof(int64_t));
+	to->rank = from.rank;
+	return to->dims ? 0 : npuq_fail_nomem();
+}
+
+int npuq_dump_tensor_describe(struct npuq_arena *arena, struct npuq_dump_tensor *to,
+			      const struct npuq_dbg_tensor *from)
+{
+	const struct npuq_original *original = &from->original;
+	struct npuq_tensor *tensor = &to->tensor;
+	int ret = 0;
+
+	if (tensor->dtype == NPUQ_DT_UNDEFINED) {
+		tensor->dtype = from->dtype;
+		tensor->format = NPUQ_FORMAT_PRIMARY(from->format);
+		tensor->groups = NPUQ_FORMAT_GROUPS(from->format);
+		/* Generating a .dbg drops the count, so that none there does not mean no groups. */
+		if (!tensor->groups && npuq_format_has_groups(from->format))
+			tensor->groups = NPUQ_GROUPS_UNKNOWN;
+		ret = npuq_shape_copy(arena, &tensor->shape, from->shape);
+	}
+	if (!ret && !tensor->original_shape.rank)
+		ret = npuq_shape_copy(arena, &tensor->original_shape, original->shape);
+	if (tensor->original_format == NPUQ_FORMAT_RESERVED)
+		tensor->original_format = NPUQ_FORMAT_PRIMARY(original->format);
+	if (ret || *to->original_name || !original->name.length)
+		return ret;
+	to->original_index =
+		original->output_index < 0 ? to->index : (uint32_t)original->output_index;
+	to->original_dtype = original->dtype;
+	to->original_name = npuq_arena_text(arena, original->name.data, original->name.length);
+	return to->original_name ? 0 : npuq_fail_nomem();
+}
+
+bool npuq_fills_payload(uint64_t needed, uint64_t size)
+{
+	return needed <= size && size - needed <= MAX_FILLER;
+}
+
+static bool same_shape(struct npuq_shape shape, struct npuq_shape other)
+{
+	return shape.rank == other.rank &&
+	       (!shape.rank || !memcmp(shape.dims, other.dims, shape.rank * sizeof(int64_t)));
+}
+
+/* A .dbg of another build of the model must not pass its shapes off on these bytes. */
+bool npuq_is_same_tensor(const struct npuq_tensor *tensor, const struct npuq_dbg_tensor *known)
+{
+	if (tensor->dtype == NPUQ_DT_UNDEFINED)
+		return npuq_fills_payload(known->size, tensor->size) &&
+		       (!tensor->shape.rank || same_shape(tensor->shape, known->shape) ||
+			same_shape(tensor->shape, known->original.shape));
+	return tensor->dtype == known->dtype &&
+	       tensor->format == NPUQ_FORMAT_PRIMARY(known->format) &&
+	       same_shape(tensor->shape, known->shape);
+}
