@@ -10,14 +10,14 @@
 static int add_block(struct npuq_arena *arena, size_t size)
 {
 	size_t usual = 2 * arena->block.capacity ?: FIRST_BLOCK_SIZE;
-	struct npuq_growbuf block = {};
+	npuq_byte_array block = {};
 	int ret;
 
-	ret = npuq_growbuf_reserve(&block, MAX(sizeof(*arena) + size, usual));
+	ret = array_reserve(&block, MAX(sizeof(*arena) + size, usual));
 	if (ret)
 		return ret;
-	memcpy(block.data, arena, sizeof(*arena));
-	block.size = sizeof(*arena);
+	memcpy(block.items, arena, sizeof(*arena));
+	block.count = sizeof(*arena);
 	arena->block = block;
 	return 0;
 }
@@ -29,10 +29,10 @@ void *npuq_arena_alloc(struct npuq_arena *arena, size_t count, size_t size)
 		return NULL;
 	}
 	size = ALIGN(size, sizeof(uint64_t));
-	if (arena->block.capacity - arena->block.size <= size && add_block(arena, size))
+	if (arena->block.capacity - arena->block.count <= size && add_block(arena, size))
 		return NULL;
-	arena->block.size += size;
-	return memset(arena->block.data + arena->block.size - size, 0, size);
+	arena->block.count += size;
+	return memset(arena->block.items + arena->block.count - size, 0, size);
 }
 
 void *npuq_arena_copy(struct npuq_arena *arena, const void *data, size_t size)
@@ -53,10 +53,10 @@ char *npuq_arena_text(struct npuq_arena *arena, const char *text, size_t length)
 
 void npuq_arena_free(struct npuq_arena *arena)
 {
-	while (arena->block.data) {
-		struct npuq_growbuf block = arena->block;
+	while (arena->block.items) {
+		npuq_byte_array block = arena->block;
 
-		memcpy(arena, block.data, sizeof(*arena));
-		npuq_growbuf_fini(&block);
+		memcpy(arena, block.items, sizeof(*arena));
+		array_free(&block);
 	}
 }

@@ -3,11 +3,11 @@
 #ifndef NPUQ_COMMON_ARENA_H
 #define NPUQ_COMMON_ARENA_H
 
-#include "common/growbuf.h"
+#include "common/array.h"
 
 /* All zeros is empty. Each block starts with a copy of the struct that held the one before. */
 struct npuq_arena {
-	struct npuq_growbuf block;
+	npuq_byte_array block;
 };
 
 /* These return null with the error set. Memory is zeroed, and given even for no items. */

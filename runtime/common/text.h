@@ -5,7 +5,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include <npuq/model.h>
+#include <npuq/base.h>
 
 /* The arguments for a "%.*s" in an error, cut so that the cause still fits after it. */
 #define TEXT_ARGS(text) (int)((text).length < 200 ? (text).length : 200), (text).data ?: ""

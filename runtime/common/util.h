@@ -3,15 +3,16 @@
 #ifndef NPUQ_COMMON_UTIL_H
 #define NPUQ_COMMON_UTIL_H
 
-#include <stddef.h>
+#include "core/port.h"
 
 #define __printf(string, first) __attribute__((format(printf, string, first)))
-#define likely(x) __builtin_expect(!!(x), 1)
-#define unlikely(x) __builtin_expect(!!(x), 0)
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define DIV_ROUND_UP(n, d) (((n) + (d)-1) / (d))
 #define ALIGN(n, to) (DIV_ROUND_UP(n, to) * (to))
 #define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+/* For comparators: -1, 0 or 1. */
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 #endif

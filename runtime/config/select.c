@@ -6,15 +6,14 @@
 
 #include "common/arena.h"
 #include "common/array.h"
-#include "common/index.h"
+#include "common/table.h"
 #include "common/text.h"
 #include "config/config.h"
 
 struct selection {
 	struct npuq_dump_selection public;
 	struct npuq_arena arena;
-	const char **unmatched;
-	size_t unmatched_count, unmatched_room;
+	array_of(const char *) unmatched;
 };
 
 struct selector {
@@ -31,18 +30,9 @@ struct selector {
 	/* How many ranges open at each operator, less those that have just closed. */
 	int32_t *range_steps;
 	/* Filled only if a type is blacklisted. */
-	struct npuq_index types;
+	struct npuq_table types;
 	bool has_types;
 };
-
-static int add_unmatched(struct selection *selection, const char *line)
-{
-	if (!npuq_make_room(&selection->unmatched, &selection->unmatched_room,
-			    selection->unmatched_count))
-		return npuq_fail_nomem();
-	selection->unmatched[selection->unmatched_count++] = line;
-	return 0;
-}
 
 static __printf(2, 3) int say(struct selection *selection, const char *format, ...)
 {
@@ -54,7 +44,7 @@ static __printf(2, 3) int say(struct selection *selection, const char *format, .
 	vsnprintf(line, sizeof(line), format, args);
 	va_end(args);
 	kept = npuq_arena_text(&selection->arena, line, strlen(line));
-	return kept ? add_unmatched(selection, kept) : npuq_fail_nomem();
+	return kept ? array_push(&selection->unmatched, kept) : npuq_fail_nomem();
 }
 
 static int report(struct selector *selector, const char *key, size_t index, const char *name,
@@ -139,10 +129,10 @@ static int index_types(struct selector *selector)
 		ret = npuq_dbg_op_read(selector->dbg, i, &op);
 		if (ret)
 			return ret;
-		ret = npuq_index_add(&selector->types, op->type, i);
+		ret = npuq_table_add(&selector->types, op->type, i);
 		npuq_dbg_op_free(op);
 	}
-	return ret ?: npuq_index_seal(&selector->types);
+	return ret ?: npuq_table_link(&selector->types);
 }
 
 /* Returns false if one is past what a mask can hold. */
@@ -186,7 +176,7 @@ static int apply_blacklist(struct selector *selector, const char *key, bool by_t
 		if (ret)
 			return ret;
 		if (by_type)
-			found = npuq_index_find(&selector->types, text_of(name), selector->found,
+			found = npuq_table_find(&selector->types, text_of(name), selector->found,
 						selector->count);
 		else
 			found = npuq_dbg_find_name(selector->dbg, name, selector->found,
@@ -266,12 +256,12 @@ int npuq_dump_select(const struct npuq_dump_config *config, const struct npuq_db
 		ret = npuq_fail_nomem();
 	if (!ret && config->models)
 		ret = apply_entries(&selector, npuq_config_of(config)->entries, file_name);
-	ret = ret ?: add_unmatched(selection, NULL);
-	npuq_index_free(&selector.types);
+	ret = ret ?: array_push(&selection->unmatched, NULL);
+	npuq_table_free(&selector.types);
 	npuq_arena_free(&scratch);
 	selection->public =
 		(struct npuq_dump_selection){ selector.ops, selector.count, selector.everything,
-					      selection->unmatched };
+					      selection->unmatched.items };
 	if (ret)
 		npuq_dump_selection_free(&selection->public);
 	else
@@ -287,6 +277,6 @@ void npuq_dump_selection_free(const struct npuq_dump_selection *public)
 		return;
 	selection = container_of(public, struct selection, public);
 	npuq_arena_free(&selection->arena);
-	free(selection->unmatched);
+	array_free(&selection->unmatched);
 	free(selection);
 }

@@ -7,7 +7,6 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "common/array.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "dumpfile/mapping.h"
@@ -85,20 +84,18 @@ static int by_short_name(const void *a, const void *b)
 static int split_lines(struct npuq_mapping *mapping)
 {
 	char *rest = mapping->text, *line;
-	size_t room = 0;
 
 	while ((line = strsep(&rest, "\r\n"))) {
 		char *long_name = trim(line), *short_name = strsep(&long_name, SEPARATORS);
 
 		if (!long_name)
 			continue;
-		if (!npuq_make_room(&mapping->lines, &room, mapping->count))
-			return npuq_fail_nomem();
-		mapping->lines[mapping->count++] =
+		if (array_reserve(&mapping->lines, 1))
+			return -ENOMEM;
+		mapping->lines.items[mapping->lines.count++] =
 			(struct npuq_mapping_line){ trim(short_name), trim(long_name) };
 	}
-	if (mapping->count)
-		qsort(mapping->lines, mapping->count, sizeof(*mapping->lines), by_short_name);
+	array_sort(&mapping->lines, by_short_name);
 	return 0;
 }
 
@@ -127,11 +124,9 @@ static int load(struct npuq_mapping *mapping)
 
 static const char *look_up(const struct npuq_mapping *mapping, const char *short_name)
 {
-	const struct npuq_mapping_line key = { short_name }, *line;
+	const struct npuq_mapping_line key = { short_name };
+	const struct npuq_mapping_line *line = array_search(&mapping->lines, &key, by_short_name);
 
-	if (!mapping->count)
-		return NULL;
-	line = bsearch(&key, mapping->lines, mapping->count, sizeof(key), by_short_name);
 	return line ? line->long_name : NULL;
 }
 
@@ -169,6 +164,6 @@ int npuq_mapping_resolve(struct npuq_mapping *mapping, const char *name, char **
 
 void npuq_mapping_free(struct npuq_mapping *mapping)
 {
-	free(mapping->lines);
+	array_free(&mapping->lines);
 	free(mapping->text);
 }

@@ -5,6 +5,8 @@
 
 #include <npuq/base.h>
 
+#include "common/array.h"
+
 #define NPUQ_MAPPING_NAME "mapping.csv"
 
 /* Appends one line. Several threads or processes may do so at once. */
@@ -20,8 +22,7 @@ struct npuq_mapping {
 	const char *folder;
 	bool loaded;
 	char *text;
-	struct npuq_mapping_line *lines;
-	size_t count;
+	array_of(struct npuq_mapping_line) lines;
 };
 
 /*

@@ -28,11 +28,9 @@ struct loaded_tensor {
 /* A run's files, read. */
 struct loaded_run {
 	struct npuq_op_run *run;
-	struct npuq_dump **dumps;
-	size_t dump_count, dump_room;
+	array_of(struct npuq_dump *) dumps;
 	/* Inputs and then outputs, each by index. */
-	struct loaded_tensor *tensors;
-	size_t count, room;
+	array_of(struct loaded_tensor) tensors;
 };
 
 /* The rows of one run, as they are made. */
@@ -40,8 +38,7 @@ struct sheet {
 	struct job *job;
 	size_t op;
 	const char *op_name;
-	struct npuq_compare_row *rows;
-	size_t count, room;
+	array_of(struct npuq_compare_row) rows;
 };
 
 static void *keep(struct job *job, const void *data, size_t size)
@@ -72,16 +69,15 @@ static int by_role_then_index(const void *left, const void *right)
 static bool add_dump(struct loaded_run *loaded, struct npuq_dump *dump,
 		     const struct npuq_tree_file *file)
 {
-	if (!npuq_make_room(&loaded->dumps, &loaded->dump_room, loaded->dump_count)) {
+	if (array_push(&loaded->dumps, dump)) {
 		npuq_dump_close(dump);
 		return false;
 	}
-	loaded->dumps[loaded->dump_count++] = dump;
 	for (size_t i = 0; i < dump->tensor_count && dump->tensors[i].role <= NPUQ_OUTPUT; i++) {
-		if (!npuq_make_room(&loaded->tensors, &loaded->room, loaded->count))
+		struct loaded_tensor tensor = { &dump->tensors[i], file };
+
+		if (array_push(&loaded->tensors, tensor))
 			return false;
-		loaded->tensors[loaded->count++] =
-			(struct loaded_tensor){ &dump->tensors[i], file };
 	}
 	return true;
 }
@@ -97,17 +93,17 @@ static bool load(struct job *job, enum npuq_tree_side side, struct npuq_op_run *
 		if (dump && !add_dump(loaded, dump, run->files[i]))
 			job->out_of_memory = true;
 	}
-	if (run->file_count > 1 && loaded->count)
-		qsort(loaded->tensors, loaded->count, sizeof(*loaded->tensors), by_role_then_index);
-	return loaded->dump_count == run->file_count;
+	if (run->file_count > 1)
+		array_sort(&loaded->tensors, by_role_then_index);
+	return loaded->dumps.count == run->file_count;
 }
 
 static void unload(struct loaded_run *loaded)
 {
-	while (loaded->dump_count)
-		npuq_dump_close(loaded->dumps[--loaded->dump_count]);
-	free(loaded->dumps);
-	free(loaded->tensors);
+	while (loaded->dumps.count)
+		npuq_dump_close(loaded->dumps.items[--loaded->dumps.count]);
+	array_free(&loaded->dumps);
+	array_free(&loaded->tensors);
 }
 
 static const struct loaded_tensor *find(const struct loaded_run *loaded, enum npuq_role role,
@@ -116,9 +112,7 @@ static const struct loaded_tensor *find(const struct loaded_run *loaded, enum np
 	const struct npuq_dump_tensor wanted = { .role = role, .index = index };
 	const struct loaded_tensor key = { &wanted };
 
-	return loaded->count ? bsearch(&key, loaded->tensors, loaded->count, sizeof(key),
-				       by_role_then_index) :
-			       NULL;
+	return array_search(&loaded->tensors, &key, by_role_then_index);
 }
 
 static const struct npuq_dump_entry *entry_of(const struct npuq_op_run *run)
@@ -144,9 +138,7 @@ static struct npuq_compare_row blank_row(size_t op, const struct npuq_op_run *te
 
 static void add_row(struct sheet *sheet, const struct npuq_compare_row *row)
 {
-	if (npuq_make_room(&sheet->rows, &sheet->room, sheet->count))
-		sheet->rows[sheet->count++] = *row;
-	else
+	if (array_push(&sheet->rows, *row))
 		sheet->job->out_of_memory = true;
 }
 
@@ -189,9 +181,11 @@ static void compare_by_index(struct sheet *sheet, const struct loaded_run runs[2
 {
 	size_t i = 0, j = 0;
 
-	while (i < runs[0].count || j < runs[1].count) {
-		const struct loaded_tensor *a = i < runs[0].count ? &runs[0].tensors[i] : NULL;
-		const struct loaded_tensor *b = j < runs[1].count ? &runs[1].tensors[j] : NULL;
+	while (i < runs[0].tensors.count || j < runs[1].tensors.count) {
+		const struct loaded_tensor *a =
+			i < runs[0].tensors.count ? &runs[0].tensors.items[i] : NULL;
+		const struct loaded_tensor *b =
+			j < runs[1].tensors.count ? &runs[1].tensors.items[j] : NULL;
 		int order = a && b ? by_role_then_index(a, b) : a ? -1 : 1;
 
 		compare_tensors(sheet, runs, order <= 0 ? a : NULL, order >= 0 ? b : NULL);
@@ -203,12 +197,12 @@ static void compare_by_index(struct sheet *sheet, const struct loaded_run runs[2
 /* A fused operator may bear the name of its first part, but give the output of its last. */
 static bool outputs_correspond(const struct loaded_run runs[2])
 {
-	for (size_t i = 0; i < runs[0].count; i++) {
-		const struct npuq_dump_tensor *each = runs[0].tensors[i].tensor;
+	for (size_t i = 0; i < runs[0].tensors.count; i++) {
+		const struct npuq_dump_tensor *each = runs[0].tensors.items[i].tensor;
 		const struct loaded_tensor *other = find(&runs[1], each->role, each->index);
 
 		if (each->role == NPUQ_OUTPUT && other &&
-		    !npuq_same_origin(each, other->tensor, runs[0].dumps[0]->op_name))
+		    !npuq_same_origin(each, other->tensor, runs[0].dumps.items[0]->op_name))
 			return false;
 	}
 	return true;
@@ -244,8 +238,8 @@ static bool compare_namesakes(struct sheet *sheet, struct loaded_run runs[2], bo
 /* The inputs of a fused operator are not those of the operator that it ends with. */
 static void compare_linked_outputs(struct sheet *sheet, struct loaded_run runs[2])
 {
-	for (size_t i = 0; i < runs[0].count; i++) {
-		const struct loaded_tensor *output = &runs[0].tensors[i];
+	for (size_t i = 0; i < runs[0].tensors.count; i++) {
+		const struct loaded_tensor *output = &runs[0].tensors.items[i];
 		const struct npuq_link *link = runs[0].run->links;
 
 		if (output->tensor->role != NPUQ_OUTPUT)
@@ -286,8 +280,8 @@ static void compare_run(void *context, size_t index)
 		return;
 	callers = npuq_use_c_locale();
 	whole = load(job, NPUQ_TESTED, run, &runs[0]);
-	if (runs[0].dump_count && strcmp(runs[0].dumps[0]->op_name, sheet.op_name) != 0)
-		sheet.op_name = keep_text(job, runs[0].dumps[0]->op_name);
+	if (runs[0].dumps.count && strcmp(runs[0].dumps.items[0]->op_name, sheet.op_name) != 0)
+		sheet.op_name = keep_text(job, runs[0].dumps.items[0]->op_name);
 	run->settled = true;
 	if (links_to_namesake(run))
 		run->settled = compare_namesakes(&sheet, runs, whole);
@@ -295,10 +289,10 @@ static void compare_run(void *context, size_t index)
 		compare_linked_outputs(&sheet, runs);
 	unload(&runs[0]);
 	uselocale(callers);
-	if (sheet.count)
-		run->rows = keep(job, sheet.rows, sheet.count * sizeof(*sheet.rows));
-	run->row_count = sheet.count;
-	free(sheet.rows);
+	if (sheet.rows.count)
+		run->rows = keep(job, sheet.rows.items, sheet.rows.count * sizeof(*run->rows));
+	run->row_count = sheet.rows.count;
+	array_free(&sheet.rows);
 	if (run->settled)
 		npuq_progress_step(&job->progress);
 }

@@ -191,7 +191,7 @@ static int export_dump(void *context, size_t index, const struct npuq_dump *dump
 	int ret;
 
 	target.job = context;
-	target.source = target.job->tree->files[index];
+	target.source = target.job->tree->files.items[index];
 	target.stem = basename(target.source->entry.relative_path);
 	ret = prepare_folder(&target);
 	if (ret)

@@ -16,10 +16,7 @@ struct item {
 	uint32_t output;
 };
 
-struct items {
-	struct item *all;
-	size_t count, room;
-};
+typedef array_of(struct item) item_array;
 
 static int order_keys(const struct npuq_pairing *pairing, const struct item *a,
 		      const struct item *b)
@@ -46,33 +43,25 @@ static int by_key_then_position(const void *left, const void *right, void *pairi
 	return order_keys(pairing, a, b) ?: ORDER(a->position, b->position);
 }
 
-static int add_item(struct items *items, struct item item)
-{
-	if (!npuq_make_room(&items->all, &items->room, items->count))
-		return npuq_fail_nomem();
-	items->all[items->count++] = item;
-	return 0;
-}
-
-static void sort_items(struct npuq_pairing *pairing, struct items *items)
+static void sort_items(struct npuq_pairing *pairing, item_array *items)
 {
 	if (items->count)
-		qsort_r(items->all, items->count, sizeof(*items->all), by_key_then_position,
+		qsort_r(items->items, items->count, sizeof(*items->items), by_key_then_position,
 			pairing);
 }
 
 /* Calls @join for each pair in two sorted lists, until it fails. */
-static int join_pairs(struct npuq_pairing *pairing, const struct items sides[2],
+static int join_pairs(struct npuq_pairing *pairing, const item_array sides[2],
 		      int (*join)(struct npuq_pairing *pairing, const struct item *tested,
 				  const struct item *reference))
 {
 	int ret = 0;
 
 	for (size_t i = 0, j = 0; i < sides[0].count && j < sides[1].count && !ret;) {
-		int order = order_keys(pairing, &sides[0].all[i], &sides[1].all[j]);
+		int order = order_keys(pairing, &sides[0].items[i], &sides[1].items[j]);
 
 		if (!order)
-			ret = join(pairing, &sides[0].all[i], &sides[1].all[j]);
+			ret = join(pairing, &sides[0].items[i], &sides[1].items[j]);
 		i += order <= 0;
 		j += order >= 0;
 	}
@@ -84,9 +73,9 @@ static void choose_keys(struct npuq_pairing *pairing)
 	bool device[2] = {}, model[2] = {}, step[2] = {};
 
 	for (size_t side = 0; side < 2; side++) {
-		for (size_t i = 0; i < pairing->trees[side]->count; i++) {
+		for (size_t i = 0; i < pairing->trees[side]->files.count; i++) {
 			const struct npuq_dump_entry *entry =
-				&pairing->trees[side]->files[i]->entry;
+				&pairing->trees[side]->files.items[i]->entry;
 
 			device[side] |= entry->device >= 0;
 			model[side] |= *entry->model != '\0';
@@ -121,9 +110,9 @@ static bool is_export_of(const struct npuq_op_run *run, const struct npuq_tree_f
 }
 
 /* Leaves one item for each run. */
-static int gather_runs(struct npuq_pairing *pairing, enum npuq_tree_side side, struct items *items)
+static int gather_runs(struct npuq_pairing *pairing, enum npuq_tree_side side, item_array *items)
 {
-	size_t total = pairing->trees[side]->count, kept = 0;
+	size_t total = pairing->trees[side]->files.count, kept = 0;
 	struct npuq_tree_file **files = npuq_arena_alloc(&pairing->arena, total, sizeof(void *));
 	struct npuq_op_run **order = npuq_arena_alloc(&pairing->arena, total, sizeof(void *));
 	struct npuq_op_run *runs = npuq_arena_alloc(&pairing->arena, total, sizeof(*runs));
@@ -131,9 +120,9 @@ static int gather_runs(struct npuq_pairing *pairing, enum npuq_tree_side side, s
 	if (!files || !order || !runs)
 		return npuq_fail_nomem();
 	for (size_t i = 0; i < items->count; i++) {
-		struct item item = items->all[i];
+		struct item item = items->items[i];
 		bool same_key = kept && item.file->fields.npy &&
-				!order_keys(pairing, &items->all[kept - 1], &item);
+				!order_keys(pairing, &items->items[kept - 1], &item);
 
 		files[i] = item.file;
 		if (same_key && is_export_of(&runs[kept - 1], item.file))
@@ -144,7 +133,7 @@ static int gather_runs(struct npuq_pairing *pairing, enum npuq_tree_side side, s
 		}
 		runs[kept] = (struct npuq_op_run){ .files = &files[i], .file_count = 1 };
 		order[item.position] = item.run = &runs[kept];
-		items->all[kept++] = item;
+		items->items[kept++] = item;
 	}
 	items->count = kept;
 	pairing->runs[side] = order;
@@ -154,18 +143,18 @@ static int gather_runs(struct npuq_pairing *pairing, enum npuq_tree_side side, s
 	return 0;
 }
 
-static int list_runs(struct npuq_pairing *pairing, enum npuq_tree_side side, struct items *items)
+static int list_runs(struct npuq_pairing *pairing, enum npuq_tree_side side, item_array *items)
 {
 	const struct npuq_dump_tree *tree = pairing->trees[side];
 	int ret = 0;
 
-	for (size_t i = 0; i < tree->count && !ret; i++) {
-		struct npuq_tree_file *file = tree->files[i];
+	for (size_t i = 0; i < tree->files.count && !ret; i++) {
+		struct npuq_tree_file *file = tree->files.items[i];
 
 		if (strcmp(file->entry.op_type, NPUQ_OVERFLOW_OP_TYPE) != 0)
-			ret = add_item(items, (struct item){ .file = file,
-							     .name = file->entry.op_name,
-							     .position = i });
+			ret = array_push(items, (struct item){ .file = file,
+							       .name = file->entry.op_name,
+							       .position = i });
 	}
 	if (ret)
 		return ret;
@@ -182,15 +171,15 @@ static int join_namesakes(struct npuq_pairing *pairing, const struct item *teste
 
 int npuq_pair_by_name(struct npuq_pairing *pairing)
 {
-	struct items sides[2] = {};
+	item_array sides[2] = {};
 	int ret;
 
 	choose_keys(pairing);
 	ret = list_runs(pairing, NPUQ_TESTED, &sides[0]) ?:
 		      list_runs(pairing, NPUQ_REFERENCE, &sides[1]);
 	ret = ret ?: join_pairs(pairing, sides, join_namesakes);
-	free(sides[0].all);
-	free(sides[1].all);
+	array_free(&sides[0]);
+	array_free(&sides[1]);
 	return ret;
 }
 
@@ -203,7 +192,7 @@ bool npuq_same_origin(const struct npuq_dump_tensor *a, const struct npuq_dump_t
 
 /* An output that records no original is its own. */
 static int list_outputs(struct npuq_pairing *pairing, const struct npuq_dump *dump,
-			struct item item, struct items *items)
+			struct item item, item_array *items)
 {
 	int ret = 0;
 
@@ -224,13 +213,12 @@ static int list_outputs(struct npuq_pairing *pairing, const struct npuq_dump *du
 		item.original_index = *each->original_name && each->original_index <= INT32_MAX ?
 					      each->original_index :
 					      each->index;
-		ret = add_item(items, item);
+		ret = array_push(items, item);
 	}
 	return ret;
 }
 
-static int list_unsettled(struct npuq_pairing *pairing, enum npuq_tree_side side,
-			  struct items *items)
+static int list_unsettled(struct npuq_pairing *pairing, enum npuq_tree_side side, item_array *items)
 {
 	int ret = 0;
 
@@ -264,13 +252,13 @@ static int link_outputs(struct npuq_pairing *pairing, const struct item *tested,
 
 int npuq_pair_by_original_name(struct npuq_pairing *pairing)
 {
-	struct items sides[2] = {};
+	item_array sides[2] = {};
 	int ret;
 
 	ret = list_unsettled(pairing, NPUQ_TESTED, &sides[0]) ?:
 		      list_unsettled(pairing, NPUQ_REFERENCE, &sides[1]);
 	ret = ret ?: join_pairs(pairing, sides, link_outputs);
-	free(sides[0].all);
-	free(sides[1].all);
+	array_free(&sides[0]);
+	array_free(&sides[1]);
 	return ret;
 }

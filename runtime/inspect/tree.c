@@ -39,7 +39,7 @@ int npuq_dump_tree_open(const char *path, const struct npuq_dump_tree_opts *opts
 		npuq_dump_tree_close(tree);
 		return ret;
 	}
-	qsort(tree->files, tree->count, sizeof(struct npuq_tree_file *), by_execution);
+	array_sort(&tree->files, by_execution);
 	*out = tree;
 	return 0;
 }
@@ -50,18 +50,18 @@ void npuq_dump_tree_close(struct npuq_dump_tree *tree)
 		return;
 	pthread_mutex_destroy(&tree->lock);
 	npuq_arena_free(&tree->arena);
-	free(tree->files);
+	array_free(&tree->files);
 	free(tree);
 }
 
 size_t npuq_dump_tree_count(const struct npuq_dump_tree *tree)
 {
-	return tree->count;
+	return tree->files.count;
 }
 
 const struct npuq_dump_entry *npuq_dump_tree_entry(const struct npuq_dump_tree *tree, size_t index)
 {
-	return &tree->files[index]->entry;
+	return &tree->files.items[index]->entry;
 }
 
 size_t npuq_dump_tree_problems(const struct npuq_dump_tree *tree)
@@ -121,7 +121,7 @@ static void visit_file(void *context, size_t index)
 {
 	struct visit *visit = context;
 	struct npuq_dump_tree *tree = visit->progress.tree;
-	struct npuq_tree_file *file = tree->files[index];
+	struct npuq_tree_file *file = tree->files.items[index];
 	struct npuq_dump *dump = npuq_tree_read(tree, file);
 
 	if (dump && visit->visit(visit->context, index, dump)) {
@@ -136,10 +136,10 @@ int npuq_dump_tree_visit(struct npuq_dump_tree *tree,
 			 int (*visit)(void *context, size_t index, const struct npuq_dump *dump),
 			 void *context)
 {
-	struct visit each = { { tree, tree->count }, visit, context };
+	struct visit each = { { tree, tree->files.count }, visit, context };
 	size_t problems;
 
-	npuq_parallel(tree->count, NPUQ_ALL_CORES, visit_file, &each);
+	npuq_parallel(tree->files.count, NPUQ_ALL_CORES, visit_file, &each);
 	problems = tree->problems;
 	if (problems)
 		return npuq_fail(-EIO, "%zu %s could not be processed", problems,

@@ -6,8 +6,6 @@
 
 #include "dumpfile/reader.h"
 
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
 struct npuq_tree_file {
 	struct npuq_dump_entry entry;
 	struct npuq_name_fields fields;
@@ -19,8 +17,7 @@ struct npuq_tree_file {
 
 struct npuq_dump_tree {
 	struct npuq_dump_tree_opts opts;
-	struct npuq_tree_file **files;
-	size_t count, room;
+	array_of(struct npuq_tree_file *) files;
 	bool single_file;
 	struct npuq_arena arena;
 	/* Guards the callbacks, and each file's @failed. */

@@ -171,8 +171,7 @@ static int add_named_file(struct walk *walk, const struct npuq_dump_entry *place
 	char *fields = npuq_arena_text(&tree->arena, name, strlen(name));
 	char *long_name = hashed ? npuq_arena_text(&tree->arena, name, strlen(name)) : NULL;
 
-	if (!file || !path || !fields || (hashed && !long_name) ||
-	    !npuq_make_room(&tree->files, &tree->room, tree->count))
+	if (!file || !path || !fields || (hashed && !long_name) || array_reserve(&tree->files, 1))
 		return npuq_fail_nomem();
 	*file = (struct npuq_tree_file){ .entry = *place, .long_name = long_name };
 	npuq_dump_parse_name(fields, &file->fields);
@@ -180,7 +179,7 @@ static int add_named_file(struct walk *walk, const struct npuq_dump_entry *place
 	file->entry.relative_path = path + walk->root_length;
 	file->entry.op_type = file->fields.op_type;
 	file->entry.op_name = file->fields.op_name;
-	tree->files[tree->count++] = file;
+	tree->files.items[tree->files.count++] = file;
 	return 0;
 }
 
@@ -306,7 +305,7 @@ int npuq_tree_list(struct npuq_dump_tree *tree, const char *path)
 		length--;
 	memcpy(walk.path, path, length);
 	ret = S_ISDIR(status.st_mode) ? list_root(&walk, length) : list_single_file(&walk);
-	if (!ret && !tree->count)
+	if (!ret && !tree->files.count)
 		return npuq_fail(-ENOENT, "%s: there are no dumps of tensors in it%s", path,
 				 walk.has_statistics ?
 					 ", only their statistics, as dump_data \"stats\" gives" :

@@ -7,7 +7,7 @@
 #include "model/dbg.h"
 
 struct npuq_dbg_builder {
-	struct npuq_growbuf file;
+	npuq_byte_array file;
 	/* Where the operator table's value starts: its count. */
 	size_t table;
 	uint32_t count;
@@ -159,13 +159,13 @@ static void put_original_names(struct writer *writer, const struct npuq_dbg_op *
 	end_sized(writer, record);
 }
 
-static struct writer writer_at_end(const struct npuq_growbuf *file)
+static struct writer writer_at_end(const npuq_byte_array *file)
 {
-	return (struct writer){ file->data, file->size, file->capacity };
+	return (struct writer){ file->items, file->count, file->capacity };
 }
 
 /* Returns the size of the file with @op, which is stored only if that fits. */
-static __attribute__((flatten)) uint64_t try_op(const struct npuq_growbuf *file,
+static __attribute__((flatten)) uint64_t try_op(const npuq_byte_array *file,
 						const struct npuq_dbg_op *op)
 {
 	struct writer writer = writer_at_end(file);
@@ -187,7 +187,7 @@ static __attribute__((flatten)) uint64_t try_op(const struct npuq_growbuf *file,
 
 static int append_op(struct npuq_dbg_builder *builder, const struct npuq_dbg_op *op)
 {
-	struct npuq_growbuf *file = &builder->file;
+	npuq_byte_array *file = &builder->file;
 	uint64_t size;
 	int ret;
 
@@ -202,12 +202,12 @@ static int append_op(struct npuq_dbg_builder *builder, const struct npuq_dbg_op 
 		return npuq_fail(-EFBIG, "operator '%.*s' takes the debug info past 4 GiB",
 				 TEXT_ARGS(op->name));
 	if (size > file->capacity) {
-		ret = npuq_growbuf_reserve(file, size - file->size);
+		ret = array_reserve(file, size - file->count);
 		if (ret)
 			return ret;
 		try_op(file, op);
 	}
-	file->size = size;
+	file->count = size;
 	builder->count++;
 	return 0;
 }
@@ -248,11 +248,11 @@ int npuq_dbg_builder_start(struct npuq_text model_name, struct npuq_dbg_builder 
 {
 	struct npuq_dbg_builder *builder = calloc(1, sizeof(*builder));
 
-	if (!builder || npuq_growbuf_reserve(&builder->file, try_start(builder, model_name))) {
+	if (!builder || array_reserve(&builder->file, try_start(builder, model_name))) {
 		free(builder);
 		return npuq_fail_nomem();
 	}
-	builder->file.size = try_start(builder, model_name);
+	builder->file.count = try_start(builder, model_name);
 	*out = builder;
 	return 0;
 }
@@ -273,7 +273,7 @@ int npuq_dbg_builder_finish(struct npuq_dbg_builder *builder, struct npuq_dbg **
 		end_sized(&writer, builder->table);
 		memcpy(writer.data + builder->table, &builder->count, sizeof(builder->count));
 		ret = npuq_dbg_adopt_buffer(builder->file, out);
-		builder->file = (struct npuq_growbuf){};
+		builder->file = (npuq_byte_array){};
 	}
 	npuq_dbg_builder_discard(builder);
 	return ret;
@@ -283,7 +283,7 @@ void npuq_dbg_builder_discard(struct npuq_dbg_builder *builder)
 {
 	if (!builder)
 		return;
-	npuq_growbuf_fini(&builder->file);
+	array_free(&builder->file);
 	free(builder->error_sentence);
 	free(builder);
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "common/error.h"
-#include "common/index.h"
+#include "common/table.h"
 #include "common/text.h"
 #include "model/dbg.h"
 #include "model/decode.h"
@@ -12,58 +12,52 @@ struct npuq_dbg {
 	struct npuq_bytes file;
 	struct npuq_text model_name;
 	struct dbg_list operators;
-	/* A uint32_t for each operator: where it starts in the table. */
-	struct npuq_growbuf starts;
-	struct npuq_index by_ids;
-	struct npuq_index by_name;
-	struct npuq_index by_original;
+	/* Where each operator starts in the table. */
+	array_of(uint32_t) starts;
+	struct npuq_table by_ids;
+	struct npuq_table by_name;
+	struct npuq_table by_original;
 	/* Where the file lives, unless the caller keeps it. */
 	struct npuq_bytes mapping;
-	struct npuq_growbuf buffer;
+	npuq_byte_array buffer;
 };
 
-static struct npuq_text ids_key(const struct dbg_ids *ids)
-{
-	return (struct npuq_text){ (const char *)ids, sizeof(*ids) };
-}
-
 static int index_op(struct npuq_dbg *dbg, uint32_t index, struct dbg_span *table,
-		    struct npuq_growbuf *space)
+		    npuq_byte_array *space)
 {
 	const struct dbg_ids *ids = (const struct dbg_ids *)(dbg->file.data + table->start);
 	struct dbg_outline outline;
 	struct npuq_dbg_op *op = &outline.op;
 	int ret;
 
-	((uint32_t *)dbg->starts.data)[index] = table->start - dbg->operators.entries.start;
+	dbg->starts.items[index] = table->start - dbg->operators.entries.start;
 	ret = npuq_dbg_decode_outline(dbg->file.data, table, &outline);
-	if (!ret && outline.list_size > space->capacity)
-		ret = npuq_growbuf_reserve(space, outline.list_size);
-	ret = ret ?: npuq_dbg_decode_lists(dbg->file.data, &outline, op, space->data);
-	ret = ret ?: npuq_index_add(&dbg->by_ids, ids_key(ids), index);
-	ret = ret ?: npuq_index_add(&dbg->by_name, op->name, index);
+	if (!ret)
+		ret = array_reserve(space, outline.list_size);
+	ret = ret ?: npuq_dbg_decode_lists(dbg->file.data, &outline, op, space->items);
+	ret = ret ?: npuq_table_add(&dbg->by_ids, npuq_key(*ids), index);
+	ret = ret ?: npuq_table_add(&dbg->by_name, op->name, index);
 	for (size_t i = 0; !ret && i < op->original_name_count; i++)
-		ret = npuq_index_add(&dbg->by_original, op->original_names[i], index);
+		ret = npuq_table_add(&dbg->by_original, op->original_names[i], index);
 	return ret;
 }
 
 static int index_file(struct npuq_dbg *dbg)
 {
-	struct npuq_growbuf space = {};
+	npuq_byte_array space = {};
 	struct dbg_span table;
 	int ret;
 
 	ret = npuq_dbg_decode_file(dbg->file, &dbg->model_name, &dbg->operators);
-	ret = ret ?: npuq_growbuf_reserve(&dbg->starts, dbg->operators.count * sizeof(uint32_t));
-	ret = ret ?: npuq_growbuf_reserve(&space, 0);
+	ret = ret ?: array_reserve(&dbg->starts, dbg->operators.count);
 	table = dbg->operators.entries;
 	for (uint32_t i = 0; !ret && i < dbg->operators.count; i++)
 		ret = index_op(dbg, i, &table, &space);
-	npuq_growbuf_fini(&space);
+	array_free(&space);
 	ret = ret ?: npuq_dbg_decode_end(table, "operators");
-	ret = ret ?: npuq_index_seal(&dbg->by_ids);
-	ret = ret ?: npuq_index_seal(&dbg->by_name);
-	return ret ?: npuq_index_seal(&dbg->by_original);
+	ret = ret ?: npuq_table_link(&dbg->by_ids);
+	ret = ret ?: npuq_table_link(&dbg->by_name);
+	return ret ?: npuq_table_link(&dbg->by_original);
 }
 
 int npuq_dbg_open_bytes(struct npuq_bytes bytes, struct npuq_dbg **out)
@@ -82,12 +76,12 @@ int npuq_dbg_open_bytes(struct npuq_bytes bytes, struct npuq_dbg **out)
 	return ret;
 }
 
-int npuq_dbg_adopt_buffer(struct npuq_growbuf buffer, struct npuq_dbg **out)
+int npuq_dbg_adopt_buffer(npuq_byte_array buffer, struct npuq_dbg **out)
 {
-	int ret = npuq_dbg_open_bytes((struct npuq_bytes){ buffer.data, buffer.size }, out);
+	int ret = npuq_dbg_open_bytes((struct npuq_bytes){ buffer.items, buffer.count }, out);
 
 	if (ret)
-		npuq_growbuf_fini(&buffer);
+		array_free(&buffer);
 	else
 		(*out)->buffer = buffer;
 	return ret;
@@ -120,11 +114,11 @@ void npuq_dbg_close(struct npuq_dbg *dbg)
 {
 	if (!dbg)
 		return;
-	npuq_index_free(&dbg->by_original);
-	npuq_index_free(&dbg->by_name);
-	npuq_index_free(&dbg->by_ids);
-	npuq_growbuf_fini(&dbg->starts);
-	npuq_growbuf_fini(&dbg->buffer);
+	npuq_table_free(&dbg->by_original);
+	npuq_table_free(&dbg->by_name);
+	npuq_table_free(&dbg->by_ids);
+	array_free(&dbg->starts);
+	array_free(&dbg->buffer);
 	npuq_file_unmap(&dbg->mapping);
 	free(dbg);
 }
@@ -148,7 +142,7 @@ static struct dbg_span table_from(const struct npuq_dbg *dbg, uint32_t index)
 {
 	struct dbg_span table = dbg->operators.entries;
 
-	table.start += ((const uint32_t *)dbg->starts.data)[index];
+	table.start += dbg->starts.items[index];
 	return table;
 }
 
@@ -193,19 +187,19 @@ uint32_t npuq_dbg_find_task(const struct npuq_dbg *dbg, uint32_t stream, uint32_
 	const struct dbg_ids ids = { .task = task, .stream = stream };
 	uint32_t op = NPUQ_NO_OP;
 
-	npuq_index_find(&dbg->by_ids, ids_key(&ids), &op, 1);
+	npuq_table_find(&dbg->by_ids, npuq_key(ids), &op, 1);
 	return op;
 }
 
 size_t npuq_dbg_find_name(const struct npuq_dbg *dbg, const char *name, uint32_t *ops, size_t room)
 {
-	return npuq_index_find(&dbg->by_name, text_of(name), ops, room);
+	return npuq_table_find(&dbg->by_name, text_of(name), ops, room);
 }
 
 size_t npuq_dbg_find_original(const struct npuq_dbg *dbg, const char *name, uint32_t *ops,
 			      size_t room)
 {
-	return npuq_index_find(&dbg->by_original, text_of(name), ops, room);
+	return npuq_table_find(&dbg->by_original, text_of(name), ops, room);
 }
 
 const char *npuq_task_type_name(enum npuq_task_type type)

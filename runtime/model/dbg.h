@@ -2,11 +2,11 @@
 #ifndef NPUQ_MODEL_DBG_H
 #define NPUQ_MODEL_DBG_H
 
-#include "common/growbuf.h"
+#include "common/array.h"
 #include "model/layout.h"
 
 /* Each opens bytes and takes them over, whether or not it succeeds. */
-int npuq_dbg_adopt_buffer(struct npuq_growbuf buffer, struct npuq_dbg **out);
+int npuq_dbg_adopt_buffer(npuq_byte_array buffer, struct npuq_dbg **out);
 int npuq_dbg_adopt_mapping(struct npuq_bytes mapping, struct npuq_dbg **out);
 
 /* The ids in the file of the operator at @index, which must exist. */

@@ -14,9 +14,9 @@ struct generator {
 	struct linked_model linked;
 	struct npuq_dbg_builder *builder;
 	/* Used afresh for each task. */
-	struct npuq_growbuf tensors;
-	struct npuq_growbuf workspaces;
-	struct npuq_growbuf bounded_shape;
+	array_of(struct npuq_dbg_tensor) tensors;
+	array_of(struct npuq_dbg_area) workspaces;
+	array_of(int64_t) bounded_shape;
 };
 
 /* What one side of a node adds to its description. */
@@ -67,10 +67,9 @@ static int largest_shape(struct generator *generator, const struct npuq_graph_po
 	*out = limits;
 	if (port->max_shape.dims)
 		return 0;
-	generator->bounded_shape.size = 0;
-	dims = npuq_growbuf_append(&generator->bounded_shape, limits.rank * sizeof(*dims));
-	if (!dims)
+	if (array_reserve(&generator->bounded_shape, limits.rank))
 		return -ENOMEM;
+	dims = generator->bounded_shape.items;
 	for (size_t i = 0; i < limits.rank; i++)
 		dims[i] = port->shape.dims[i] < 0 ? limits.dims[i] : port->shape.dims[i];
 	out->dims = dims;
@@ -128,9 +127,9 @@ static int list_tensor(struct generator *generator, const struct linked_node *li
 		return npuq_fail(-EINVAL,
 				 "its source '%.*s' cannot be followed out of the sub-graph",
 				 TEXT_ARGS(linked->producers[number]->node->name));
-	tensor = npuq_growbuf_append(&generator->tensors, sizeof(*tensor));
-	if (!tensor)
+	if (array_reserve(&generator->tensors, 1))
 		return -ENOMEM;
+	tensor = &generator->tensors.items[generator->tensors.count++];
 	*tensor = (struct npuq_dbg_tensor){
 		.dtype = port->dtype,
 		.format = NPUQ_FORMAT_PRIMARY(port->format),
@@ -189,17 +188,14 @@ static int list_workspaces(struct generator *generator, const struct npuq_graph_
 			   struct npuq_dbg_op *op)
 {
 	struct npuq_ints sizes = node->workspace_sizes;
-	struct npuq_dbg_area *areas;
 
 	if (!sizes.count || !has_log_workspace(node))
 		return 0;
-	generator->workspaces.size = 0;
-	areas = npuq_growbuf_append(&generator->workspaces, sizes.count * sizeof(*areas));
-	if (!areas)
+	if (array_reserve(&generator->workspaces, sizes.count))
 		return -ENOMEM;
 	for (size_t i = 0; i < sizes.count; i++)
-		areas[i] = (struct npuq_dbg_area){ .size = sizes.items[i] };
-	op->workspaces = areas;
+		generator->workspaces.items[i] = (struct npuq_dbg_area){ .size = sizes.items[i] };
+	op->workspaces = generator->workspaces.items;
 	op->workspace_count = sizes.count;
 	return 0;
 }
@@ -247,14 +243,14 @@ static int add_entry(struct generator *generator, const struct linked_node *link
 	};
 	int ret;
 
-	generator->tensors.size = 0;
+	generator->tensors.count = 0;
 	ret = list_side(generator, linked, true, &inputs);
 	ret = ret ?: list_side(generator, linked, false, &outputs);
 	ret = ret ?: list_workspaces(generator, node, &op);
 	if (ret)
 		return npuq_fail(ret, "operator '%.*s': %s", TEXT_ARGS(node->name),
 				 npuq_last_error());
-	op.inputs = (const struct npuq_dbg_tensor *)generator->tensors.data;
+	op.inputs = generator->tensors.items;
 	op.input_count = inputs.listed;
 	op.outputs = op.inputs + inputs.listed;
 	op.output_count = outputs.listed;
@@ -310,13 +306,13 @@ int npuq_dbg_generate(const struct npuq_graph_model *model, struct npuq_dbg **ou
 	int ret;
 
 	ret = npuq_model_link(model, &generator.linked);
-	ret = ret ?: npuq_growbuf_reserve(&generator.tensors, 0);
+	ret = ret ?: array_reserve(&generator.tensors, 0);
 	ret = ret ?: npuq_dbg_builder_start(model->name, &generator.builder);
 	for (size_t i = 0; !ret && i < model->task_count; i++)
 		ret = add_task(&generator, &model->tasks[i], i);
-	npuq_growbuf_fini(&generator.bounded_shape);
-	npuq_growbuf_fini(&generator.workspaces);
-	npuq_growbuf_fini(&generator.tensors);
+	array_free(&generator.bounded_shape);
+	array_free(&generator.workspaces);
+	array_free(&generator.tensors);
 	npuq_model_unlink(&generator.linked);
 	if (ret) {
 		npuq_dbg_builder_discard(generator.builder);

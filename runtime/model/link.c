@@ -6,7 +6,7 @@
 struct linker {
 	const struct npuq_graph_model *model;
 	struct linked_model *linked;
-	struct npuq_index graphs_by_name;
+	struct npuq_table graphs_by_name;
 	/* For each graph, the node that holds it. */
 	const struct linked_node **parents;
 	/* The graphs reached so far, each after the one that holds it. */
@@ -17,14 +17,9 @@ struct linker {
 /* One graph's nodes. */
 struct scope {
 	struct linked_node *nodes;
-	struct npuq_index by_name;
+	struct npuq_table by_name;
 	bool warned;
 };
-
-static struct npuq_text id_key(const uint32_t *id)
-{
-	return (struct npuq_text){ (const char *)id, sizeof(*id) };
-}
 
 static int add_node(struct linked_model *linked, const struct npuq_graph_node *node)
 {
@@ -37,14 +32,14 @@ static int add_node(struct linked_model *linked, const struct npuq_graph_node *n
 		arena_new(&linked->arena, const struct npuq_graph_node *, node->outputs.count);
 	if (!added->producers || !added->consumers)
 		return -ENOMEM;
-	return npuq_index_add(&linked->by_id, id_key(&node->id), linked->node_count++);
+	return npuq_table_add(&linked->by_id, npuq_key(node->id), linked->node_count++);
 }
 
 static int find_producer(struct scope *scope, const struct npuq_graph_source *source,
 			 struct linked_node **out)
 {
 	uint32_t found[2];
-	size_t count = npuq_index_find(&scope->by_name, source->node, found, ARRAY_SIZE(found));
+	size_t count = npuq_table_find(&scope->by_name, source->node, found, ARRAY_SIZE(found));
 
 	if (!count)
 		return npuq_fail(-EINVAL, "its source '%.*s' is no node of the graph",
@@ -119,7 +114,7 @@ static int reach_subgraphs(struct linker *linker, const struct linked_node *pare
 
 		if (!name.length)
 			continue;
-		count = npuq_index_find(&linker->graphs_by_name, name, found, ARRAY_SIZE(found));
+		count = npuq_table_find(&linker->graphs_by_name, name, found, ARRAY_SIZE(found));
 		if (count != 1)
 			return npuq_fail(-EINVAL, "its sub-graph '%.*s' is %s", TEXT_ARGS(name),
 					 count ? "defined more than once" :
@@ -147,8 +142,8 @@ static int link_graph(struct linker *linker, uint32_t number)
 		ret = add_node(linker->linked, &graph->nodes[i]);
 	/* Backwards, so that the last node of a name is the one found, as in CANN's loader. */
 	for (size_t i = graph->node_count; !ret && i--;)
-		ret = npuq_index_add(&scope.by_name, graph->nodes[i].name, i);
-	ret = ret ?: npuq_index_seal(&scope.by_name);
+		ret = npuq_table_add(&scope.by_name, graph->nodes[i].name, i);
+	ret = ret ?: npuq_table_link(&scope.by_name);
 	for (size_t i = 0; !ret && i < graph->node_count; i++) {
 		nodes[i].origin = origin_of(&graph->nodes[i], linker->parents[number]);
 		ret = link_sources(&scope, &nodes[i]);
@@ -157,7 +152,7 @@ static int link_graph(struct linker *linker, uint32_t number)
 			npuq_set_error(ret, "operator '%.*s': %s", TEXT_ARGS(graph->nodes[i].name),
 				       npuq_last_error());
 	}
-	npuq_index_free(&scope.by_name);
+	npuq_table_free(&scope.by_name);
 	return ret;
 }
 
@@ -176,17 +171,17 @@ int npuq_model_link(const struct npuq_graph_model *model, struct linked_model *l
 		return -ENOMEM;
 
 	for (size_t i = 1; !ret && i < model->graph_count; i++)
-		ret = npuq_index_add(&linker.graphs_by_name, model->graphs[i].name, i);
-	ret = ret ?: npuq_index_seal(&linker.graphs_by_name);
+		ret = npuq_table_add(&linker.graphs_by_name, model->graphs[i].name, i);
+	ret = ret ?: npuq_table_link(&linker.graphs_by_name);
 	for (size_t i = 0; !ret && i < linker.reached_count; i++)
 		ret = link_graph(&linker, linker.reached[i]);
-	npuq_index_free(&linker.graphs_by_name);
-	return ret ?: npuq_index_seal(&linked->by_id);
+	npuq_table_free(&linker.graphs_by_name);
+	return ret ?: npuq_table_link(&linked->by_id);
 }
 
 void npuq_model_unlink(struct linked_model *linked)
 {
-	npuq_index_free(&linked->by_id);
+	npuq_table_free(&linked->by_id);
 	npuq_arena_free(&linked->arena);
 }
 
@@ -194,7 +189,7 @@ int npuq_model_find_node(const struct linked_model *linked, uint32_t id,
 			 const struct linked_node **out)
 {
 	uint32_t found[2];
-	size_t count = npuq_index_find(&linked->by_id, id_key(&id), found, ARRAY_SIZE(found));
+	size_t count = npuq_table_find(&linked->by_id, npuq_key(id), found, ARRAY_SIZE(found));
 
 	if (count != 1)
 		return npuq_fail(-EINVAL, "%s operator has id %u", count ? "more than one" : "no",

@@ -6,7 +6,7 @@
 #include <npuq/graph.h>
 
 #include "common/arena.h"
-#include "common/index.h"
+#include "common/table.h"
 
 struct linked_node {
 	const struct npuq_graph_node *node;
@@ -23,7 +23,7 @@ struct linked_model {
 	struct npuq_arena arena;
 	struct linked_node *nodes;
 	size_t node_count;
-	struct npuq_index by_id;
+	struct npuq_table by_id;
 };
 
 /* @model must outlast @linked, which the caller frees whether or not this succeeds. */

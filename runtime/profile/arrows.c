@@ -76,16 +76,16 @@ uint64_t npuq_span_arrival(const struct npuq_shm_span *span)
 
 static int compare_places(struct place a, struct place b)
 {
-	return npuq_compare(a.scope, b.scope) ?: npuq_compare(a.number, b.number);
+	return ORDER(a.scope, b.scope) ?: ORDER(a.number, b.number);
 }
 
 static int by_place_and_time(const void *left, const void *right)
 {
 	const struct visit *a = left, *b = right;
 
-	return compare_places(a->place, b->place)     ?:
-		       npuq_compare(a->time, b->time) ?:
-							npuq_compare(a->span, b->span);
+	return compare_places(a->place, b->place) ?:
+		       ORDER(a->time, b->time)	  ?:
+						    ORDER(a->span, b->span);
 }
 
 static size_t list_visits(const struct npuq_trace *trace, const struct rule *rule,
@@ -93,8 +93,8 @@ static size_t list_visits(const struct npuq_trace *trace, const struct rule *rul
 {
 	size_t count = 0;
 
-	for (size_t index = 0; index < npuq_trace_span_count(trace); index++) {
-		const struct npuq_shm_span *span = &npuq_trace_spans(trace)[index];
+	for (size_t index = 0; index < trace->spans.count; index++) {
+		const struct npuq_shm_span *span = &trace->spans.items[index];
 		uint32_t kind = 1U << span->kind;
 
 		if (!(kind & (rule->givers | rule->takers)))
@@ -109,10 +109,9 @@ static size_t list_visits(const struct npuq_trace *trace, const struct rule *rul
 	return count;
 }
 
-static int follow(const struct npuq_trace *trace, const struct rule *rule,
-		  struct npuq_growbuf *arrows)
+static int follow(const struct npuq_trace *trace, const struct rule *rule, npuq_arrow_array *arrows)
 {
-	struct visit *visits = calloc(npuq_trace_span_count(trace) + 1, sizeof(*visits));
+	struct visit *visits = calloc(trace->spans.count + 1, sizeof(*visits));
 	const struct visit *giver = NULL;
 	size_t count;
 	int ret;
@@ -120,15 +119,13 @@ static int follow(const struct npuq_trace *trace, const struct rule *rule,
 	if (!visits)
 		return npuq_fail_nomem();
 	count = list_visits(trace, rule, visits);
-	ret = npuq_growbuf_reserve(arrows, count * sizeof(struct npuq_arrow));
+	ret = array_reserve(arrows, count);
 	for (const struct visit *visit = visits; !ret && visit < visits + count; visit++) {
-		uint32_t kind = 1U << npuq_trace_spans(trace)[visit->span].kind;
+		uint32_t kind = 1U << trace->spans.items[visit->span].kind;
 
-		if (giver && kind & rule->takers && !compare_places(giver->place, visit->place)) {
-			*(struct npuq_arrow *)(arrows->data + arrows->size) =
+		if (giver && kind & rule->takers && !compare_places(giver->place, visit->place))
+			arrows->items[arrows->count++] =
 				(struct npuq_arrow){ giver->span, visit->span };
-			arrows->size += sizeof(struct npuq_arrow);
-		}
 		if (kind & rule->givers)
 			giver = visit;
 	}
@@ -136,7 +133,7 @@ static int follow(const struct npuq_trace *trace, const struct rule *rule,
 	return ret;
 }
 
-int npuq_trace_arrows(const struct npuq_trace *trace, struct npuq_growbuf *arrows)
+int npuq_trace_arrows(const struct npuq_trace *trace, npuq_arrow_array *arrows)
 {
 	return follow(trace, &through_queue, arrows)	       ?:
 		       follow(trace, &through_channel, arrows) ?:
@@ -162,14 +159,13 @@ static void narrow(struct leeway *leeway, int64_t least, int64_t most)
 /* @leeways has a row for each recording, and in it a column for each other. */
 static int measure_leeways(const struct npuq_trace *trace, struct leeway *leeways)
 {
-	uint32_t count = npuq_trace_recording_count(trace);
-	struct npuq_growbuf arrows = {};
+	uint32_t count = trace->recordings.count;
+	npuq_arrow_array arrows = {};
 	int ret = follow(trace, &through_channel, &arrows);
 
-	for (size_t at = 0; !ret && at < arrows.size; at += sizeof(struct npuq_arrow)) {
-		const struct npuq_arrow *arrow = (const struct npuq_arrow *)(arrows.data + at);
-		const struct npuq_shm_span *sent = &npuq_trace_spans(trace)[arrow->from];
-		const struct npuq_shm_span *came = &npuq_trace_spans(trace)[arrow->to];
+	for (size_t at = 0; !ret && at < arrows.count; at++) {
+		const struct npuq_shm_span *sent = &trace->spans.items[arrows.items[at].from];
+		const struct npuq_shm_span *came = &trace->spans.items[arrows.items[at].to];
 		uint32_t sender = npuq_recording_of(trace, sent),
 			 receiver = npuq_recording_of(trace, came);
 		int64_t least = sent->begin - came->begin, most = sent->end - came->end;
@@ -179,7 +175,7 @@ static int measure_leeways(const struct npuq_trace *trace, struct leeway *leeway
 		narrow(&leeways[receiver * count + sender], least, most);
 		narrow(&leeways[sender * count + receiver], -most, -least);
 	}
-	npuq_growbuf_fini(&arrows);
+	array_free(&arrows);
 	return ret;
 }
 
@@ -221,7 +217,7 @@ static void choose_shifts(const struct leeway *leeways, struct placing *placings
 
 int npuq_trace_align(struct npuq_trace *trace)
 {
-	uint32_t count = npuq_trace_recording_count(trace);
+	uint32_t count = trace->recordings.count;
 	struct placing placings[NPUQ_MAX_RECORDINGS] = {};
 	struct leeway *leeways;
 	int ret;
@@ -233,14 +229,13 @@ int npuq_trace_align(struct npuq_trace *trace)
 	if (!ret)
 		choose_shifts(leeways, placings, count);
 	free(leeways);
-	for (size_t index = 0; index < npuq_trace_span_count(trace); index++) {
-		struct npuq_shm_span *span = &npuq_trace_spans(trace)[index];
+	for (size_t index = 0; index < trace->spans.count; index++) {
+		struct npuq_shm_span *span = &trace->spans.items[index];
 
 		span->begin += placings[npuq_recording_of(trace, span)].shift;
 		span->end += placings[npuq_recording_of(trace, span)].shift;
 	}
 	for (uint32_t index = 0; index < count; index++)
-		npuq_trace_recordings(trace)[index].clock_shift_ns +=
-			(uint64_t)placings[index].shift;
+		trace->recordings.items[index].clock_shift_ns += (uint64_t)placings[index].shift;
 	return ret;
 }

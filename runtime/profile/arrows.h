@@ -11,8 +11,10 @@ struct npuq_arrow {
 	uint32_t to;
 };
 
-/* Appends every struct npuq_arrow of @trace to @arrows. */
-int npuq_trace_arrows(const struct npuq_trace *trace, struct npuq_growbuf *arrows);
+typedef array_of(struct npuq_arrow) npuq_arrow_array;
+
+/* Appends every arrow of @trace to @arrows. */
+int npuq_trace_arrows(const struct npuq_trace *trace, npuq_arrow_array *arrows);
 
 /* When a span has its message: a wait for one ends with that, and the other kinds begin with it. */
 uint64_t npuq_span_arrival(const struct npuq_shm_span *span);

@@ -12,13 +12,14 @@
 
 #define ESCAPE_LENGTH 4
 
-static int is_plain(struct npuq_text text, struct npuq_growbuf *scratch)
+typedef array_of(char) char_array;
+
+static int is_plain(struct npuq_text text, char_array *scratch)
 {
-	if (npuq_growbuf_reserve(scratch, ESCAPE_LENGTH * text.length + 1))
+	if (array_reserve(scratch, ESCAPE_LENGTH * text.length + 1))
 		return -ENOMEM;
-	npuq_printable((char *)scratch->data, scratch->capacity, text.data, text.length);
-	return strlen((char *)scratch->data) == text.length &&
-	       text_trimmed(text).length == text.length;
+	npuq_printable(scratch->items, scratch->capacity, text.data, text.length);
+	return strlen(scratch->items) == text.length && text_trimmed(text).length == text.length;
 }
 
 static void print_escaped(FILE *to, struct npuq_text text)
@@ -35,12 +36,12 @@ static void print_escaped(FILE *to, struct npuq_text text)
 
 int npuq_names_print(struct npuq_names *names, FILE *to)
 {
-	struct npuq_growbuf scratch = {};
+	char_array scratch = {};
 	int plain = 0;
 
 	pthread_mutex_lock(&names->lock);
-	for (uint32_t index = 0; index < npuq_table_count(&names->table); index++) {
-		const struct npuq_name *name = npuq_table_at(&names->table, index);
+	for (uint32_t index = 0; index < names->table.entries.count; index++) {
+		const struct npuq_name *name = npuq_name_at(names, index);
 
 		plain = is_plain(name->text, &scratch);
 		if (plain < 0)
@@ -53,7 +54,7 @@ int npuq_names_print(struct npuq_names *names, FILE *to)
 		putc('\n', to);
 	}
 	pthread_mutex_unlock(&names->lock);
-	npuq_growbuf_fini(&scratch);
+	array_free(&scratch);
 	if (plain < 0)
 		return plain;
 	return fflush(to) || ferror(to) ? npuq_fail_errno("cannot write the dictionary: %m") : 0;
@@ -88,12 +89,11 @@ static bool read_id(struct npuq_text text, uint64_t *id)
 	return text.length;
 }
 
-static int read_entry(struct npuq_names *names, struct npuq_text line, struct npuq_growbuf *scratch)
+static int read_entry(struct npuq_names *names, struct npuq_text line, char_array *scratch)
 {
 	const char *colon = memchr(line.data, ':', line.length);
-	uint32_t count = npuq_table_count(&names->table);
 	struct npuq_text text, unescaped;
-	struct npuq_name *name;
+	const struct npuq_name *name;
 	uint64_t id;
 
 	if (!colon ||
@@ -102,22 +102,21 @@ static int read_entry(struct npuq_names *names, struct npuq_text line, struct np
 	text = text_trimmed((struct npuq_text){ colon + 1, line.data + line.length - colon - 1 });
 	if (!text.length)
 		return npuq_fail(-EBADMSG, "it has no name");
-	if (npuq_growbuf_reserve(scratch, text.length))
+	if (array_reserve(scratch, text.length))
 		return -ENOMEM;
-	unescaped = unescape(text, (char *)scratch->data);
-	name = npuq_table_add(&names->table, npuq_name_id(unescaped) == id ? unescaped : text);
+	unescaped = unescape(text, scratch->items);
+	name = npuq_names_add(names, npuq_name_id(unescaped) == id ? unescaped : text, &id);
 	if (!name)
 		return -ENOMEM;
-	if (name->index < count && name->id != id)
+	if (name->id != id)
 		return npuq_fail(-EBADMSG, "'%.*s' has another id on an earlier line",
 				 TEXT_ARGS(text));
-	name->id = id;
 	return 0;
 }
 
 static int read_lines(struct npuq_names *names, const char *path, struct npuq_text rest)
 {
-	struct npuq_growbuf scratch = {};
+	char_array scratch = {};
 	int ret = 0;
 
 	for (size_t number = 1; !ret && rest.length; number++) {
@@ -130,7 +129,7 @@ static int read_lines(struct npuq_names *names, const char *path, struct npuq_te
 			npuq_set_error(ret, "%s: line %zu: %s", path, number, npuq_last_error());
 		rest = (struct npuq_text){ rest.data + length, rest.length - length };
 	}
-	npuq_growbuf_fini(&scratch);
+	array_free(&scratch);
 	return ret;
 }
 

@@ -61,6 +61,7 @@ int npuq_names_create(struct npuq_names **out)
 	if (!names)
 		return npuq_fail_nomem();
 	pthread_mutex_init(&names->lock, NULL);
+	names->table.headroom = sizeof(struct npuq_name);
 	*out = names;
 	return 0;
 }
@@ -71,21 +72,29 @@ void npuq_names_destroy(struct npuq_names *names)
 		return;
 	npuq_table_free(&names->table);
 	npuq_table_free(&names->ids);
-	npuq_growbuf_fini(&names->rings);
 	free(names);
+}
+
+const struct npuq_name *npuq_names_add(struct npuq_names *names, struct npuq_text text,
+				       const uint64_t *id)
+{
+	uint32_t count = names->table.entries.count;
+	const struct npuq_table_entry *entry = npuq_table_intern(&names->table, text);
+	struct npuq_name *name = entry ? npuq_name_at(names, entry->value) : NULL;
+
+	if (entry && entry->value == count)
+		*name = (struct npuq_name){ id ? *id : npuq_name_id(text), entry->key, count };
+	return name;
 }
 
 static int intern(struct npuq_names *names, struct npuq_text text, const struct npuq_name **out)
 {
-	uint32_t count = npuq_table_count(&names->table);
-	struct npuq_name *name = NULL;
+	const struct npuq_name *name = NULL;
 
 	if (text.data && text.length) {
-		name = npuq_table_add(&names->table, text);
+		name = npuq_names_add(names, text, NULL);
 		if (!name)
 			return -ENOMEM;
-		if (name->index == count)
-			name->id = npuq_name_id(text);
 	}
 	*out = name;
 	return 0;
@@ -104,48 +113,25 @@ int npuq_names_intern(struct npuq_names *names, struct npuq_text text, const str
 /* Left until a search, since most tables never have one. */
 static int index_ids(struct npuq_names *names)
 {
-	uint32_t index = names->rings.size / sizeof(index), count = npuq_table_count(&names->table);
-	uint32_t *next;
-
-	if (index < count && npuq_growbuf_reserve(&names->rings, (count - index) * sizeof(index)))
-		return -ENOMEM;
-	next = (uint32_t *)names->rings.data;
-	for (; index < count; index++, names->rings.size += sizeof(index)) {
-		uint32_t known = npuq_table_count(&names->ids);
-		struct npuq_name *last =
-			npuq_table_add(&names->ids,
-				       npuq_key(npuq_table_at(&names->table, index)->id));
-
-		if (!last)
+	for (uint32_t i = names->ids.entries.count; i < names->table.entries.count; i++)
+		if (npuq_table_add(&names->ids, npuq_key(npuq_name_at(names, i)->id), i))
 			return -ENOMEM;
-		next[index] = index;
-		if (last->index < known) {
-			next[index] = next[last->id];
-			next[last->id] = index;
-		}
-		last->id = index;
-	}
-	return 0;
+	return npuq_table_link(&names->ids);
 }
 
 int npuq_names_find(struct npuq_names *names, uint64_t id, const struct npuq_name **found,
 		    unsigned int room)
 {
-	const struct npuq_name *last;
+	const struct npuq_table_entry *entry = NULL;
 	unsigned int count = 0;
 	int ret;
 
 	pthread_mutex_lock(&names->lock);
 	ret = index_ids(names);
-	last = ret ? NULL : npuq_table_find(&names->ids, npuq_key(id));
-	for (uint32_t index = last ? last->id : 0; last && count < room;) {
-		index = ((const uint32_t *)names->rings.data)[index];
-		found[count++] = npuq_table_at(&names->table, index);
-		if (index == last->id)
-			break;
-	}
+	while (!ret && count < room && (entry = npuq_table_next(&names->ids, npuq_key(id), entry)))
+		found[count++] = npuq_name_at(names, entry->value);
 	pthread_mutex_unlock(&names->lock);
-	return ret ?: (int)count;
+	return ret ? ret : (int)count;
 }
 
 /* In CANN's order, which is that of the dictionary. */
@@ -166,7 +152,7 @@ static int intern_node(struct npuq_names *names, struct npuq_node_text node,
 static int find_owners(const struct npuq_names *names, struct npuq_node_names *rows, uint32_t count)
 {
 	/* By a name's index: one more than the first row that has it. */
-	uint32_t *first_row = calloc(npuq_table_count(&names->table) + 1, sizeof(*first_row));
+	uint32_t *first_row = calloc(names->table.entries.count + 1, sizeof(*first_row));
 
 	_Static_assert(NPUQ_NO_OP == 0U - 1, "a name without a row leaves no owner");
 	if (!first_row)

@@ -4,16 +4,26 @@
 
 #include <pthread.h>
 
-#include "profile/table.h"
+#include <npuq/names.h>
+
+#include "common/table.h"
 
 struct npuq_names {
 	pthread_mutex_t lock;
+	/* Each struct npuq_name lies in the headroom of its key. */
 	struct npuq_table table;
-	/* Its keys are ids, and each entry's own id is the index of the last name that has it. */
+	/* From ids to indexes, for the names that there were at the last search. */
 	struct npuq_table ids;
-	/* For each name that finding has got to: the next with its id, the last leading to the first. */
-	struct npuq_growbuf rings;
 };
+
+static inline struct npuq_name *npuq_name_at(const struct npuq_names *names, uint32_t index)
+{
+	return (struct npuq_name *)names->table.entries.items[index].key.data - 1;
+}
+
+/* The name that has @text, or null with the error set. A new one gets *@id, or else its own. */
+const struct npuq_name *npuq_names_add(struct npuq_names *names, struct npuq_text text,
+				       const uint64_t *id);
 
 /* The name of the node whose memory the node @name clears, or empty text. */
 struct npuq_text npuq_name_origin(struct npuq_text name);

@@ -22,18 +22,16 @@ static int by_subject_and_length(const void *left, const void *right)
 {
 	const struct sample *a = left, *b = right;
 
-	return npuq_compare(a->subject, b->subject)	  ?:
-		       npuq_compare(a->failed, b->failed) ?:
-							    npuq_compare(a->ns, b->ns);
+	return ORDER(a->subject, b->subject) ?: ORDER(a->failed, b->failed) ?: ORDER(a->ns, b->ns);
 }
 
 static int by_kind_and_total(const void *left, const void *right)
 {
 	const struct row *a = left, *b = right;
 
-	return npuq_compare(a->subject >> 32, b->subject >> 32)		  ?:
-		       npuq_compare(b->times.total_ns, a->times.total_ns) ?:
-		       npuq_compare(a->subject, b->subject);
+	return ORDER(a->subject >> 32, b->subject >> 32)	   ?:
+		       ORDER(b->times.total_ns, a->times.total_ns) ?:
+								     ORDER(a->subject, b->subject);
 }
 
 static uint64_t percentile(const struct sample *sorted, uint64_t count, unsigned int percent)
@@ -95,10 +93,10 @@ static int list_times(struct npuq_trace *trace, struct sample *samples, size_t c
 static size_t take_samples(const struct npuq_trace *trace, struct npuq_recording *recordings,
 			   struct npuq_trace_summary *summary, struct sample *samples)
 {
-	const struct npuq_shm_span *spans = npuq_trace_spans(trace);
+	const struct npuq_shm_span *spans = trace->spans.items;
 	size_t count = 0;
 
-	for (size_t index = 0; index < npuq_trace_span_count(trace); index++) {
+	for (size_t index = 0; index < trace->spans.count; index++) {
 		const struct npuq_shm_span *span = &spans[index];
 		struct npuq_recording *recording = &recordings[npuq_recording_of(trace, span)];
 
@@ -117,16 +115,16 @@ static size_t take_samples(const struct npuq_trace *trace, struct npuq_recording
 
 int npuq_trace_summarise(struct npuq_trace *trace, const struct npuq_trace_summary **out)
 {
-	uint32_t left = npuq_trace_recording_count(trace);
+	uint32_t left = trace->recordings.count;
 	struct npuq_trace_summary *summary =
 		arena_new(&trace->summaries, struct npuq_trace_summary, 1);
 	struct npuq_recording *recordings =
 		arena_new(&trace->summaries, struct npuq_recording, left);
-	struct sample *samples = calloc(npuq_trace_span_count(trace) + 1, sizeof(*samples));
+	struct sample *samples = calloc(trace->spans.count + 1, sizeof(*samples));
 	int ret = summary && recordings && samples ? 0 : npuq_fail_nomem();
 
 	while (!ret && left--) {
-		const struct npuq_trace_recording *kept = &npuq_trace_recordings(trace)[left];
+		const struct npuq_trace_recording *kept = &trace->recordings.items[left];
 
 		recordings[left] = (struct npuq_recording){
 			.next = summary->recordings,

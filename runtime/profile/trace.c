@@ -55,10 +55,10 @@ const char *npuq_outcome_name(int outcome)
 
 uint32_t npuq_trace_index(struct npuq_trace *trace, struct npuq_table *table, struct npuq_text key)
 {
-	const struct npuq_name *entry = npuq_table_add(table, key);
+	const struct npuq_table_entry *entry = npuq_table_intern(table, key);
 
 	trace->broken |= !entry;
-	return entry ? entry->index : 0;
+	return entry ? entry->value : 0;
 }
 
 uint32_t npuq_trace_add_label(struct npuq_trace *trace,
@@ -74,42 +74,32 @@ uint32_t npuq_trace_add_label(struct npuq_trace *trace,
 uint32_t npuq_trace_add_recording(struct npuq_trace *trace, struct npuq_text host,
 				  struct npuq_text group, int64_t clock_shift_ns)
 {
-	uint32_t index = npuq_trace_recording_count(trace);
-	struct npuq_trace_recording *recording =
-		npuq_growbuf_append(&trace->recordings, sizeof(*recording));
+	struct npuq_trace_recording recording = { .clock_shift_ns = clock_shift_ns };
+	uint32_t index = trace->recordings.count;
 
-	trace->broken |= !recording;
-	if (!recording)
-		return 0;
-	recording->host = npuq_trace_index(trace, &trace->texts, host);
-	recording->group = npuq_trace_index(trace, &trace->texts, group);
-	recording->clock_shift_ns = clock_shift_ns;
+	recording.host = npuq_trace_index(trace, &trace->texts, host);
+	recording.group = npuq_trace_index(trace, &trace->texts, group);
+	trace->broken |= array_push(&trace->recordings, recording) != 0;
 	return index;
 }
 
 void npuq_trace_add_span(struct npuq_trace *trace, const struct npuq_shm_span *span)
 {
-	struct npuq_shm_span *place = npuq_growbuf_append(&trace->spans, sizeof(*span));
-
-	trace->broken |= !place;
-	if (place)
-		*place = *span;
+	trace->broken |= array_push(&trace->spans, *span) != 0;
 }
 
 static int by_time(const void *left, const void *right)
 {
 	const struct npuq_shm_span *a = left, *b = right;
 
-	return npuq_compare(a->begin, b->begin) ?: npuq_compare(b->end, a->end);
+	return ORDER(a->begin, b->begin) ?: ORDER(b->end, a->end);
 }
 
 int npuq_trace_finish(struct npuq_trace *trace)
 {
 	if (trace->broken)
 		return npuq_fail_nomem();
-	if (trace->spans.size)
-		qsort(trace->spans.data, npuq_trace_span_count(trace), sizeof(struct npuq_shm_span),
-		      by_time);
+	array_sort(&trace->spans, by_time);
 	return 0;
 }
 
@@ -118,11 +108,11 @@ void npuq_trace_free(struct npuq_trace *trace)
 	if (!trace)
 		return;
 	npuq_table_free(&trace->texts);
-	npuq_growbuf_fini(&trace->recordings);
+	array_free(&trace->recordings);
 	npuq_table_free(&trace->processes);
 	npuq_table_free(&trace->threads);
 	npuq_table_free(&trace->labels);
-	npuq_growbuf_fini(&trace->spans);
+	array_free(&trace->spans);
 	npuq_arena_free(&trace->summaries);
 	free(trace);
 }

@@ -3,10 +3,11 @@
 #ifndef NPUQ_PROFILE_TRACE_H
 #define NPUQ_PROFILE_TRACE_H
 
+#include <npuq/names.h>
 #include <npuq/trace.h>
 
+#include "common/table.h"
 #include "queue/span.h"
-#include "profile/table.h"
 
 #define NPUQ_TRACE_VERSION 1
 #define NPUQ_MAX_RECORDINGS 256
@@ -43,12 +44,12 @@ struct npuq_trace_label {
 
 struct npuq_trace {
 	struct npuq_table texts;
-	struct npuq_growbuf recordings;
+	array_of(struct npuq_trace_recording) recordings;
 	struct npuq_table processes;
 	struct npuq_table threads;
 	struct npuq_table labels;
 	/* Their labels and threads are indexes, and their times nanoseconds since 1970. */
-	struct npuq_growbuf spans;
+	array_of(struct npuq_shm_span) spans;
 	/* Memory ran out, and some index is wrong. */
 	bool broken;
 	struct npuq_arena summaries;
@@ -81,31 +82,11 @@ void npuq_trace_add_span(struct npuq_trace *trace, const struct npuq_shm_span *s
 int npuq_trace_finish(struct npuq_trace *trace);
 
 #define npuq_trace_item(trace, table, type, index) \
-	((const struct type *)npuq_table_at(&(trace)->table, index)->text.data)
+	((const struct type *)(trace)->table.entries.items[index].key.data)
 
 static inline struct npuq_text npuq_trace_text(const struct npuq_trace *trace, uint32_t index)
 {
-	return npuq_table_at(&trace->texts, index)->text;
-}
-
-static inline struct npuq_trace_recording *npuq_trace_recordings(const struct npuq_trace *trace)
-{
-	return (struct npuq_trace_recording *)trace->recordings.data;
-}
-
-static inline uint32_t npuq_trace_recording_count(const struct npuq_trace *trace)
-{
-	return trace->recordings.size / sizeof(struct npuq_trace_recording);
-}
-
-static inline struct npuq_shm_span *npuq_trace_spans(const struct npuq_trace *trace)
-{
-	return (struct npuq_shm_span *)trace->spans.data;
-}
-
-static inline size_t npuq_trace_span_count(const struct npuq_trace *trace)
-{
-	return trace->spans.size / sizeof(struct npuq_shm_span);
+	return trace->texts.entries.items[index].key;
 }
 
 static inline const struct npuq_trace_label *npuq_label_of(const struct npuq_trace *trace,
@@ -131,7 +112,5 @@ static inline bool npuq_span_is_instant(const struct npuq_shm_span *span)
 {
 	return span->kind >= NPUQ_SPAN_TRIGGER;
 }
-
-#define npuq_compare(a, b) (((a) > (b)) - ((a) < (b)))
 
 #endif

@@ -20,7 +20,7 @@ struct reader {
 	size_t at;
 	bool started;
 	uint64_t start;
-	/* Keyed by the file's numbers. Each entry's id is the trace's index. */
+	/* Keyed by the file's numbers. Each value is the trace's index. */
 	struct npuq_table recordings;
 	struct npuq_table processes;
 	struct npuq_table threads;
@@ -81,21 +81,21 @@ static uint32_t get_known(struct reader *reader, const json_t *object, const cha
 			  const struct npuq_table *known)
 {
 	uint64_t number = get_number(reader, object, key);
-	const struct npuq_name *entry = npuq_table_find(known, npuq_key(number));
+	uint32_t index = 0;
 
-	if (!entry)
+	if (!npuq_table_find(known, npuq_key(number), &index, 1))
 		reject(reader, key);
-	return entry ? entry->id : 0;
+	return index;
 }
 
 static void remember(struct reader *reader, struct npuq_table *known, uint64_t number,
 		     uint32_t index)
 {
-	struct npuq_name *entry = npuq_table_add(known, npuq_key(number));
+	struct npuq_table_entry *entry = npuq_table_intern(known, npuq_key(number));
 
 	reader->trace->broken |= !entry;
 	if (entry)
-		entry->id = index;
+		entry->value = index;
 }
 
 static int read_start(struct reader *reader, const json_t *args)
@@ -118,7 +118,7 @@ static int read_recording(struct reader *reader, const json_t *args)
 	uint64_t number = get_number(reader, args, "recording");
 	int64_t shift = get_number(reader, args, "clock_shift_ns");
 
-	if (npuq_trace_recording_count(reader->trace) == NPUQ_MAX_RECORDINGS)
+	if (reader->trace->recordings.count == NPUQ_MAX_RECORDINGS)
 		return npuq_fail(-E2BIG, "a trace has at most %d recordings", NPUQ_MAX_RECORDINGS);
 	remember(reader, &reader->recordings, number,
 		 npuq_trace_add_recording(reader->trace, host, group, shift));

@@ -26,7 +26,7 @@ struct row {
 	uint32_t depth;
 	const struct npuq_shm_span *open[MAX_NESTING];
 	/* A heap, with the lane that is free soonest on top. */
-	struct npuq_growbuf lanes;
+	array_of(struct lane) lanes;
 };
 
 struct printer {
@@ -69,20 +69,20 @@ static uint32_t claim_id(struct printer *printer, uint32_t wanted)
 {
 	for (;; wanted = 0) {
 		uint32_t id = wanted && wanted < FIRST_SPARE_ID ? wanted : printer->next_spare_id++;
-		uint32_t count = npuq_table_count(&printer->ids);
-		const struct npuq_name *entry = npuq_table_add(&printer->ids, npuq_key(id));
+		uint32_t count = printer->ids.entries.count;
+		const struct npuq_table_entry *entry =
+			npuq_table_intern(&printer->ids, npuq_key(id));
 
 		printer->failed |= !entry;
-		if (!entry || entry->index == count)
+		if (!entry || entry->value == count)
 			return id;
 	}
 }
 
 static void print_recordings(struct printer *printer)
 {
-	for (uint32_t index = 0; index < npuq_trace_recording_count(printer->trace); index++) {
-		struct npuq_trace_recording recording =
-			npuq_trace_recordings(printer->trace)[index];
+	for (uint32_t index = 0; index < printer->trace->recordings.count; index++) {
+		struct npuq_trace_recording recording = printer->trace->recordings.items[index];
 
 		fprintf(printer->to,
 			",\n{\"ph\":\"M\",\"name\":\"npuq_recording\",\"pid\":0,\"tid\":0,\"args\":{\"recording\":%u,\"host\":\"%s\",\"group\":\"%s\",\"clock_shift_ns\":\"%" PRId64
@@ -97,14 +97,14 @@ static void print_process(struct printer *printer, uint32_t index)
 	const struct npuq_trace *trace = printer->trace;
 	const struct npuq_trace_process *process =
 		npuq_trace_item(trace, processes, npuq_trace_process, index);
-	struct npuq_trace_recording recording = npuq_trace_recordings(trace)[process->recording];
+	struct npuq_trace_recording recording = trace->recordings.items[process->recording];
 	const char *command = printer->texts[process->command];
 
 	printer->pids[index] = claim_id(printer, process->pid);
 	fprintf(printer->to,
 		",\n{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":%u,\"tid\":%u,\"args\":{\"name\":\"%s",
 		printer->pids[index], printer->pids[index], command);
-	if (npuq_trace_recording_count(trace) > 1)
+	if (trace->recordings.count > 1)
 		fprintf(printer->to, " (%s, %s)", printer->texts[recording.host],
 			printer->texts[recording.group]);
 	fprintf(printer->to, "\",\"command\":\"%s\",\"recording\":%u,\"member\":%u,\"os_pid\":%u}}",
@@ -150,8 +150,8 @@ static bool fits_in_row(struct row *row, const struct npuq_shm_span *span)
 /* Puts @lane in the heap, whose place @at is vacant. */
 static void place_lane(struct row *row, size_t at, struct lane lane)
 {
-	struct lane *heap = (struct lane *)row->lanes.data;
-	size_t count = row->lanes.size / sizeof(lane);
+	struct lane *heap = row->lanes.items;
+	size_t count = row->lanes.count;
 
 	for (size_t child; (child = 2 * at + 1) < count; at = child) {
 		child += child + 1 < count && heap[child + 1].busy_until < heap[child].busy_until;
@@ -166,8 +166,8 @@ static void place_lane(struct row *row, size_t at, struct lane lane)
 static uint32_t choose_lane(struct printer *printer, const struct npuq_shm_span *span)
 {
 	struct row *row = &printer->rows[span->thread];
-	const struct lane *soonest = (const struct lane *)row->lanes.data;
-	size_t count = row->lanes.size / sizeof(*soonest);
+	const struct lane *soonest = row->lanes.items;
+	size_t count = row->lanes.count;
 	struct lane lane = { span->end };
 
 	if (npuq_span_is_instant(span) || fits_in_row(row, span))
@@ -175,7 +175,7 @@ static uint32_t choose_lane(struct printer *printer, const struct npuq_shm_span 
 	if (count && soonest->busy_until <= span->begin) {
 		lane.id = soonest->id;
 		place_lane(row, 0, lane);
-	} else if (npuq_growbuf_append(&row->lanes, sizeof(lane))) {
+	} else if (!array_push(&row->lanes, lane)) {
 		lane.id = print_lane(printer, span->thread, count + 1);
 		place_lane(row, count, lane);
 	} else {
@@ -199,7 +199,7 @@ static void print_number(FILE *to, const char *key, uint64_t number)
 
 static void print_where(struct printer *printer, size_t index, uint64_t time)
 {
-	const struct npuq_shm_span *span = &npuq_trace_spans(printer->trace)[index];
+	const struct npuq_shm_span *span = &printer->trace->spans.items[index];
 
 	fprintf(printer->to, ",\"pid\":%u,\"tid\":%u",
 		printer->pids[npuq_process_of(printer->trace, span)], printer->tids_by_span[index]);
@@ -235,7 +235,7 @@ static void print_arguments(struct printer *printer, const struct npuq_shm_span 
 
 static void print_span(struct printer *printer, size_t index)
 {
-	const struct npuq_shm_span *span = &npuq_trace_spans(printer->trace)[index];
+	const struct npuq_shm_span *span = &printer->trace->spans.items[index];
 	const uint32_t *parts = npuq_label_of(printer->trace, span)->parts;
 	const struct npuq_span_format *format = &npuq_span_formats[span->kind];
 	const char *name = printer->texts[parts[NPUQ_LABEL_NAME]];
@@ -261,8 +261,8 @@ static void print_span(struct printer *printer, size_t index)
 /* Each end belongs to the span that it lies in, so that is never at the span's very end. */
 static void print_arrow(struct printer *printer, struct npuq_arrow arrow, size_t id)
 {
-	const struct npuq_shm_span *from = &npuq_trace_spans(printer->trace)[arrow.from];
-	const struct npuq_shm_span *to = &npuq_trace_spans(printer->trace)[arrow.to];
+	const struct npuq_shm_span *from = &printer->trace->spans.items[arrow.from];
+	const struct npuq_shm_span *to = &printer->trace->spans.items[arrow.to];
 	uint64_t arrival = npuq_span_arrival(to);
 
 	fprintf(printer->to, ",\n{\"cat\":\"message\",\"ph\":\"s\",\"name\":\"message\",\"id\":%zu",
@@ -280,17 +280,17 @@ static int prepare(struct printer *printer)
 	const struct npuq_trace *trace = printer->trace;
 	struct npuq_arena *arena = &printer->arena;
 
-	printer->texts = arena_new(arena, const char *, npuq_table_count(&trace->texts));
-	printer->origins = arena_new(arena, const char *, npuq_table_count(&trace->labels));
-	printer->pids = arena_new(arena, uint32_t, npuq_table_count(&trace->processes));
-	printer->rows = arena_new(arena, struct row, npuq_table_count(&trace->threads));
-	printer->tids_by_span = arena_new(arena, uint32_t, npuq_trace_span_count(trace));
+	printer->texts = arena_new(arena, const char *, trace->texts.entries.count);
+	printer->origins = arena_new(arena, const char *, trace->labels.entries.count);
+	printer->pids = arena_new(arena, uint32_t, trace->processes.entries.count);
+	printer->rows = arena_new(arena, struct row, trace->threads.entries.count);
+	printer->tids_by_span = arena_new(arena, uint32_t, trace->spans.count);
 	if (!printer->texts || !printer->origins || !printer->pids || !printer->rows ||
 	    !printer->tids_by_span)
 		return -ENOMEM;
-	for (uint32_t index = 0; index < npuq_table_count(&trace->texts); index++)
+	for (uint32_t index = 0; index < trace->texts.entries.count; index++)
 		printer->texts[index] = quote(printer, npuq_trace_text(trace, index));
-	for (uint32_t index = 0; index < npuq_table_count(&trace->labels); index++) {
+	for (uint32_t index = 0; index < trace->labels.entries.count; index++) {
 		const uint32_t *parts =
 			npuq_trace_item(trace, labels, npuq_trace_label, index)->parts;
 		struct npuq_text origin =
@@ -299,12 +299,12 @@ static int prepare(struct printer *printer)
 		if (origin.length)
 			printer->origins[index] = quote(printer, origin);
 	}
-	if (npuq_trace_span_count(trace))
-		printer->start = npuq_trace_spans(trace)[0].begin;
+	if (trace->spans.count)
+		printer->start = trace->spans.items[0].begin;
 	return 0;
 }
 
-static void print_events(struct printer *printer, const struct npuq_growbuf *arrows)
+static void print_events(struct printer *printer, const npuq_arrow_array *arrows)
 {
 	const struct npuq_trace *trace = printer->trace;
 
@@ -313,23 +313,23 @@ static void print_events(struct printer *printer, const struct npuq_growbuf *arr
 		"\"}}",
 		NPUQ_TRACE_VERSION, printer->start);
 	print_recordings(printer);
-	for (uint32_t index = 0; index < npuq_table_count(&trace->processes); index++)
+	for (uint32_t index = 0; index < trace->processes.entries.count; index++)
 		print_process(printer, index);
-	for (uint32_t index = 0; index < npuq_table_count(&trace->threads); index++)
+	for (uint32_t index = 0; index < trace->threads.entries.count; index++)
 		printer->rows[index].id = print_lane(printer, index, 0);
-	for (size_t index = 0; index < npuq_trace_span_count(trace); index++)
+	for (size_t index = 0; index < trace->spans.count; index++)
 		print_span(printer, index);
-	for (size_t index = 0; index < arrows->size / sizeof(struct npuq_arrow); index++)
-		print_arrow(printer, ((const struct npuq_arrow *)arrows->data)[index], index + 1);
+	for (size_t index = 0; index < arrows->count; index++)
+		print_arrow(printer, arrows->items[index], index + 1);
 	fputs("\n],\"displayTimeUnit\":\"ns\"}\n", printer->to);
-	for (uint32_t index = 0; index < npuq_table_count(&trace->threads); index++)
-		npuq_growbuf_fini(&printer->rows[index].lanes);
+	for (uint32_t index = 0; index < trace->threads.entries.count; index++)
+		array_free(&printer->rows[index].lanes);
 }
 
 int npuq_trace_print(const struct npuq_trace *trace, FILE *to)
 {
 	struct printer printer = { trace, to, .next_spare_id = FIRST_SPARE_ID };
-	struct npuq_growbuf arrows = {};
+	npuq_arrow_array arrows = {};
 	int ret = npuq_trace_arrows(trace, &arrows) ?: prepare(&printer);
 
 	if (!ret) {
@@ -339,7 +339,7 @@ int npuq_trace_print(const struct npuq_trace *trace, FILE *to)
 		else if (printer.failed)
 			ret = npuq_fail_nomem();
 	}
-	npuq_growbuf_fini(&arrows);
+	array_free(&arrows);
 	npuq_table_free(&printer.ids);
 	npuq_arena_free(&printer.arena);
 	return ret;

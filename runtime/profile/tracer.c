@@ -9,9 +9,9 @@
 
 #include "common/error.h"
 #include "common/text.h"
-#include "status/open_ops.h"
-#include "profile/trace.h"
 #include "core/tracing.h"
+#include "profile/trace.h"
+#include "status/open_ops.h"
 
 #define DEFAULT_MAX_SPANS (1U << 20)
 #define MAX_SPANS (1U << 30)
@@ -37,13 +37,13 @@ struct npuq_tracer {
 	/* Until the stop, its spans have the session's ticks and the members' label numbers. */
 	struct npuq_trace *trace;
 	/* From a number less the first, to one more than the trace's index. */
-	struct npuq_growbuf labels;
+	array_of(uint32_t) labels;
 	uint32_t first_label;
 	/* Each chunk's lease at the last look. */
 	uint64_t *leases;
 	uint64_t lost;
 	uint64_t last_firing;
-	struct npuq_growbuf firings;
+	array_of(struct npuq_shm_firing) firings;
 	/* No label names the first, so a trigger has to find them here. */
 	struct npuq_open_op *open_at_start;
 	struct npuq_open_op *open_at_stop;
@@ -119,7 +119,7 @@ static uint32_t take_label(struct npuq_tracer *tracer, const struct npuq_shm_spa
 {
 	uint32_t offset = record->label - tracer->first_label;
 	struct npuq_text parts[NPUQ_LABEL_PARTS];
-	size_t size = 0, needed = (offset + 1ULL) * sizeof(uint32_t);
+	size_t size = 0;
 
 	for (unsigned int part = 0; part < NPUQ_LABEL_PARTS; part++) {
 		parts[part].data = (const char *)(record + 1) + size;
@@ -131,16 +131,13 @@ static uint32_t take_label(struct npuq_tracer *tracer, const struct npuq_shm_spa
 	/* Its spans are kept, without their names. */
 	if (offset >= MAX_LABELS)
 		return DIV_ROUND_UP(size, sizeof(*record));
-	if (needed > tracer->labels.size) {
-		size_t more = needed - tracer->labels.size;
-		void *added = npuq_growbuf_append(&tracer->labels, more);
-
-		tracer->trace->broken |= !added;
-		if (!added)
+	while (tracer->labels.count <= offset) {
+		if (array_push(&tracer->labels, 0)) {
+			tracer->trace->broken = true;
 			return left;
-		memset(added, 0, more);
+		}
 	}
-	((uint32_t *)tracer->labels.data)[offset] = add_label(tracer->trace, parts) + 1;
+	tracer->labels.items[offset] = add_label(tracer->trace, parts) + 1;
 	return DIV_ROUND_UP(size, sizeof(*record));
 }
 
@@ -193,17 +190,13 @@ static uint64_t take_firings(struct npuq_tracer *tracer)
 		uint64_t number = last - left + 1;
 		const struct npuq_shm_firing *firing =
 			&tracer->tracing->firings[number % NPUQ_FIRINGS];
-		struct npuq_shm_firing *copy = npuq_growbuf_append(&tracer->firings, sizeof(*copy));
+		struct npuq_shm_firing copy = *firing;
 
-		tracer->trace->broken |= !copy;
-		if (!copy)
-			break;
-		*copy = *firing;
 		smp_rmb();
-		if (READ_ONCE(firing->number) != number) {
-			tracer->firings.size -= sizeof(*copy);
+		if (READ_ONCE(firing->number) != number)
 			missed++;
-		}
+		else if (array_push(&tracer->firings, copy))
+			tracer->trace->broken = true;
 	}
 	return missed;
 }
@@ -233,8 +226,8 @@ static void destroy(struct npuq_tracer *tracer)
 		npuq_tracing_release(tracer->shm, tracer->shm->slot);
 	npuq_group_put(tracer->group);
 	npuq_trace_free(tracer->trace);
-	npuq_growbuf_fini(&tracer->labels);
-	npuq_growbuf_fini(&tracer->firings);
+	array_free(&tracer->labels);
+	array_free(&tracer->firings);
 	npuq_open_ops_free(tracer->open_at_start);
 	npuq_open_ops_free(tracer->open_at_stop);
 	free(tracer->leases);
@@ -301,9 +294,7 @@ int npuq_tracer_start(struct npuq_group *group, const struct npuq_tracer_opts *o
 
 static bool is_full(const struct npuq_tracer *tracer)
 {
-	return npuq_trace_span_count(tracer->trace) +
-		       tracer->firings.size / sizeof(struct npuq_shm_firing) >=
-	       tracer->max_spans;
+	return tracer->trace->spans.count + tracer->firings.count >= tracer->max_spans;
 }
 
 static void switch_off(struct npuq_tracer *tracer)
@@ -367,9 +358,9 @@ static uint32_t find_label(const struct npuq_tracer *tracer, uint32_t number)
 {
 	uint32_t offset = number - tracer->first_label;
 
-	if (!number || offset >= tracer->labels.size / sizeof(uint32_t))
+	if (!number || offset >= tracer->labels.count)
 		return 0;
-	return ((const uint32_t *)tracer->labels.data)[offset];
+	return tracer->labels.items[offset];
 }
 
 static const struct npuq_open_op *find_open_at_start(const struct npuq_tracer *tracer,
@@ -451,19 +442,17 @@ static void add_unfinished(struct npuq_tracer *tracer, const struct npuq_open_op
 static void settle_spans(struct npuq_tracer *tracer)
 {
 	uint32_t unknown = add_label(tracer->trace, (struct npuq_text[NPUQ_LABEL_PARTS]){});
-	const struct npuq_shm_firing *firings =
-		(const struct npuq_shm_firing *)tracer->firings.data;
 
-	for (size_t i = 0; i < npuq_trace_span_count(tracer->trace); i++) {
-		struct npuq_shm_span *span = &npuq_trace_spans(tracer->trace)[i];
+	for (size_t i = 0; i < tracer->trace->spans.count; i++) {
+		struct npuq_shm_span *span = &tracer->trace->spans.items[i];
 		uint32_t found = find_label(tracer, span->label);
 
 		span->begin = time_at(tracer, span->begin);
 		span->end = npuq_max(time_at(tracer, span->end), span->begin);
 		span->label = found ? found - 1 : unknown;
 	}
-	for (size_t i = 0; i < tracer->firings.size / sizeof(*firings); i++)
-		add_firing(tracer, &firings[i]);
+	for (size_t i = 0; i < tracer->firings.count; i++)
+		add_firing(tracer, &tracer->firings.items[i]);
 	for (const struct npuq_open_op *op = tracer->open_at_stop; op; op = op->next)
 		add_unfinished(tracer, op);
 }

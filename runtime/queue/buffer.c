@@ -16,7 +16,7 @@ static int compare_addresses(const void *a, const void *b)
 {
 	const struct buffer *first = a, *second = b;
 
-	return (first->address > second->address) - (first->address < second->address);
+	return ORDER(first->address, second->address);
 }
 
 /* The new serial makes the old handles stale. */

@@ -45,6 +45,14 @@ struct npuq_bytes {
 	size_t size;
 };
 
+/* Any bytes, with no terminator. They come from a file, so escape them before showing them. */
+struct npuq_text {
+	const char *data;
+	size_t length;
+};
+
+#define NPUQ_TEXT(literal) ((struct npuq_text){ "" literal, sizeof(literal) - 1 })
+
 /* Maps the regular file @path for reading. It must not shrink until npuq_file_unmap(). */
 NPUQ_API int npuq_file_map(const char *path, struct npuq_bytes *out);
 NPUQ_API void npuq_file_unmap(struct npuq_bytes *bytes);

@@ -5,14 +5,6 @@
 
 #include <npuq/tensor.h>
 
-/* Any bytes, with no terminator. They come from a file, so escape them before showing them. */
-struct npuq_text {
-	const char *data;
-	size_t length;
-};
-
-#define NPUQ_TEXT(literal) ((struct npuq_text){ "" literal, sizeof(literal) - 1 })
-
 enum npuq_task_type {
 	NPUQ_TASK_AICORE,
 	NPUQ_TASK_AICPU,
