@@ -7,7 +7,7 @@
 #include "config/manager.h"
 
 /* An anchored configuration, and what has been changed about it since. */
-struct slot {
+struct settings {
 	struct npuq_config *config;
 	bool single_ops;
 	/* The generation from which it counts. */
@@ -17,7 +17,7 @@ struct slot {
 struct session {
 	struct session *next;
 	uint64_t id;
-	struct slot own;
+	struct settings own;
 	int64_t worker;
 };
 
@@ -31,7 +31,7 @@ static struct npuq_dump_listener listener;
 
 /* Writing the rest takes both locks, and reading either. */
 static pthread_mutex_t state_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct slot override;
+static struct settings override;
 static struct session *sessions;
 /* The first configuration that named an exception level. */
 static struct npuq_config *exception;
@@ -55,27 +55,16 @@ static __attribute__((constructor)) void watch_forks(void)
 	pthread_atfork(lock_for_fork, unlock_after_fork, unlock_after_fork);
 }
 
-static int lock_changes(void)
+static void lock_changes(void)
 {
-	if (changing)
-		return npuq_fail(-EDEADLK, "a listener may not change the dump settings");
 	pthread_mutex_lock(&change_lock);
 	changing = true;
-	return 0;
 }
 
-static int end_change(int ret)
+static void unlock_changes(void)
 {
 	changing = false;
 	pthread_mutex_unlock(&change_lock);
-	return ret;
-}
-
-/* Unlocks the state, and has the runs look at it again. */
-static void publish(void)
-{
-	npuq_dump_generation++;
-	pthread_mutex_unlock(&state_lock);
 }
 
 static struct session **link_to(uint64_t id)
@@ -87,7 +76,7 @@ static struct session **link_to(uint64_t id)
 	return link;
 }
 
-static struct slot *slot_in_force(uint64_t id)
+static struct settings *settings_in_force(uint64_t id)
 {
 	struct session *session = *link_to(id);
 
@@ -113,18 +102,18 @@ static const struct npuq_dump_config *device_config(void)
 }
 
 /* Everything that can fail about putting @config in force. */
-static int prepare(struct npuq_config *config, struct slot *slot)
+static int make_settings(struct npuq_config *config, struct settings *settings)
 {
 	int ret;
 
-	*slot = (struct slot){ .single_ops = config->public.single_ops,
-			       .since = npuq_dump_generation + 1 };
-	ret = npuq_config_anchor(config, time(NULL), &slot->config);
+	*settings = (struct settings){ .single_ops = config->public.single_ops,
+				       .since = npuq_dump_generation + 1 };
+	ret = npuq_config_anchor(config, time(NULL), &settings->config);
 	if (ret || !npuq_config_dumps_ops(config))
 		return ret;
-	ret = npuq_make_folders(slot->config->absolute_path);
+	ret = npuq_make_folders(settings->config->absolute_path);
 	if (ret)
-		npuq_config_put(slot->config);
+		npuq_config_put(settings->config);
 	return ret;
 }
 
@@ -157,10 +146,11 @@ static void remove_override(void)
 	struct npuq_config *old = override.config;
 
 	pthread_mutex_lock(&state_lock);
-	override = (struct slot){};
+	override = (struct settings){};
 	npuq_config_put(exception);
 	exception = NULL;
-	publish();
+	npuq_dump_generation++;
+	pthread_mutex_unlock(&state_lock);
 	if (old && listener.unload)
 		listener.unload(listener.context, &old->public);
 	npuq_config_put(old);
@@ -170,7 +160,7 @@ static int set_override(struct npuq_config *config)
 {
 	bool dumps = npuq_config_dumps_ops(config);
 	struct npuq_config *old = override.config;
-	struct slot slot;
+	struct settings settings;
 	int ret;
 
 	if (config && !config->document && !config->from_options) {
@@ -185,20 +175,23 @@ static int set_override(struct npuq_config *config)
 		remove_override();
 		return 0;
 	}
-	ret = npuq_environment_admit(config) ?: prepare(config, &slot);
+	ret = npuq_environment_admit(config);
+	if (!ret)
+		ret = make_settings(config, &settings);
 	if (ret)
 		return ret;
 	pthread_mutex_lock(&state_lock);
-	offer_exception_level(slot.config);
+	offer_exception_level(settings.config);
 	if (dumps)
-		override = slot;
-	publish();
-	announce(slot.config);
+		override = settings;
+	npuq_dump_generation++;
+	pthread_mutex_unlock(&state_lock);
+	announce(settings.config);
 	if (dumps && device_config())
 		npuq_log(NPUQ_LOG_WARNING, "these dump settings outrank the sessions' own");
 	if (dumps && listener.load)
-		listener.load(listener.context, &slot.config->public);
-	npuq_config_put(dumps ? old : slot.config);
+		listener.load(listener.context, &settings.config->public);
+	npuq_config_put(dumps ? old : settings.config);
 	return 0;
 }
 
@@ -215,19 +208,14 @@ static int set_override_from(const char *path)
 	return ret ? npuq_fail_in(ret, path) : 0;
 }
 
-/* The environment comes before any other change, so that the program's own calls come later. */
-static int begin_change(void)
+/* Under the change lock. */
+static int apply_environment(void)
 {
-	const char *path;
-	int ret;
+	const char *path = npuq_variable("NPUQ_DUMP_CONFIG");
+	int ret = path ? set_override_from(path) : 0;
 
-	ret = lock_changes();
-	if (ret || started)
-		return ret;
-	path = npuq_variable("NPUQ_DUMP_CONFIG");
-	ret = path ? set_override_from(path) : 0;
 	if (ret)
-		return end_change(npuq_fail_in(ret, "NPUQ_DUMP_CONFIG"));
+		return npuq_fail_in(ret, "NPUQ_DUMP_CONFIG");
 	if (npuq_environment_has_scene()) {
 		struct npuq_config *scene = npuq_config_new();
 
@@ -242,32 +230,64 @@ static int begin_change(void)
 
 int npuq_manager_start(void)
 {
+	int ret;
+
 	if (started || changing)
 		return 0;
-	return begin_change() ?: end_change(0);
+	lock_changes();
+	ret = started ? 0 : apply_environment();
+	unlock_changes();
+	return ret;
+}
+
+static int check_not_listener(void)
+{
+	return changing ? npuq_fail(-EDEADLK, "a listener may not change the dump settings") : 0;
+}
+
+/* The environment comes before any other change, so that the program's own calls come later. */
+static int prepare_to_change(void)
+{
+	if (check_not_listener())
+		return -EDEADLK;
+	return npuq_manager_start();
 }
 
 int npuq_dump_configure(const char *path)
 {
-	return begin_change() ?: end_change(set_override_from(path));
+	int ret = prepare_to_change();
+
+	if (ret)
+		return ret;
+	lock_changes();
+	ret = set_override_from(path);
+	unlock_changes();
+	return ret;
 }
 
 int npuq_dump_set_override(const struct npuq_dump_config *config)
 {
-	return begin_change() ?: end_change(set_override(config ? npuq_config_of(config) : NULL));
+	int ret = prepare_to_change();
+
+	if (ret)
+		return ret;
+	lock_changes();
+	ret = set_override(config ? npuq_config_of(config) : NULL);
+	unlock_changes();
+	return ret;
 }
 
 /* Under the state lock. */
-static int compose(const struct slot *slot, const struct npuq_config *live, int64_t worker,
+static int compose(const struct settings *settings, const struct npuq_config *live, int64_t worker,
 		   struct npuq_config **out)
 {
 	struct npuq_config *copy =
-		slot->config ? npuq_config_derive(slot->config) : npuq_config_new();
+		settings->config ? npuq_config_derive(settings->config) : npuq_config_new();
 	int ret;
 
 	if (!copy)
 		return -ENOMEM;
-	copy->public.single_ops = slot->single_ops;
+	copy->public.single_ops = settings->single_ops;
 	copy->public.worker = worker;
 	if (copy->public.kind == NPUQ_DUMP_EXCEPTION)
 		copy->public.kind = NPUQ_DUMP_OFF;
@@ -287,7 +307,7 @@ static int compose(const struct slot *slot, const struct npuq_config *live, int6
 
 int npuq_manager_get(uint64_t id, struct npuq_config *live, struct npuq_config **out)
 {
-	const struct slot groups = { live, live && live->public.single_ops };
+	const struct settings of_group = { live, live && live->public.single_ops };
 	const struct session *session;
 	int ret;
 
@@ -296,8 +316,8 @@ int npuq_manager_get(uint64_t id, struct npuq_config *live, struct npuq_config *
 		return ret;
 	pthread_mutex_lock(&state_lock);
 	session = *link_to(id);
-	ret = compose(live && !live->public.exception_level ? &groups : slot_in_force(id), live,
-		      session ? session->worker : -1, out);
+	ret = compose(live && !live->public.exception_level ? &of_group : settings_in_force(id),
+		      live, session ? session->worker : -1, out);
 	pthread_mutex_unlock(&state_lock);
 	return ret;
 }
@@ -305,8 +325,11 @@ int npuq_manager_get(uint64_t id, struct npuq_config *live, struct npuq_config *
 int npuq_dump_config_get(uint64_t session, const struct npuq_dump_config **out)
 {
 	struct npuq_config *config;
+	int ret = npuq_manager_get(session, NULL, &config);
 
-	return npuq_manager_get(session, NULL, &config) ?: npuq_config_finish(config, 0, out);
+	if (!ret)
+		*out = &config->public;
+	return ret;
 }
 
 const struct npuq_dump_config *npuq_dump_get_override(void)
@@ -349,54 +372,65 @@ static struct session *find_or_make(uint64_t id)
 static int add_session(uint64_t id, struct npuq_config *config)
 {
 	struct session *session = find_or_make(id);
-	struct slot slot;
+	struct settings settings;
 	int ret;
 
 	if (!session)
 		return npuq_fail_nomem();
 	if (session->own.config)
 		return npuq_fail(-EEXIST, "session %" PRIu64 " has dump settings already", id);
-	ret = prepare(config, &slot);
+	ret = make_settings(config, &settings);
 	if (ret)
 		return ret;
-	ret = npuq_config_dumps_ops(config) ? switch_device(&listener, &slot.config->public) : 0;
+	ret = npuq_config_dumps_ops(config) ? switch_device(&listener, &settings.config->public) :
+					      0;
 	if (ret) {
-		npuq_config_put(slot.config);
+		npuq_config_put(settings.config);
 		return ret;
 	}
 	pthread_mutex_lock(&state_lock);
-	session->own = slot;
-	offer_exception_level(slot.config);
-	publish();
-	announce(slot.config);
-	if (npuq_config_dumps_ops(config) && slot_in_force(id) == &override)
+	session->own = settings;
+	offer_exception_level(settings.config);
+	npuq_dump_generation++;
+	pthread_mutex_unlock(&state_lock);
+	announce(settings.config);
+	if (npuq_config_dumps_ops(config) && settings_in_force(id) == &override)
 		npuq_log(NPUQ_LOG_WARNING, "the override outranks this session's dump settings");
 	return 0;
 }
 
 int npuq_dump_session_add(uint64_t session, const struct npuq_dump_config *config)
 {
-	return begin_change() ?: end_change(add_session(session, npuq_config_of(config)));
+	int ret = prepare_to_change();
+
+	if (ret)
+		return ret;
+	lock_changes();
+	ret = add_session(session, npuq_config_of(config));
+	unlock_changes();
+	return ret;
 }
 
 void npuq_dump_session_remove(uint64_t id)
 {
 	struct session **link, *session;
 
-	if (lock_changes())
+	if (check_not_listener())
 		return;
+	lock_changes();
 	link = link_to(id);
 	session = *link;
 	if (session) {
 		pthread_mutex_lock(&state_lock);
 		*link = session->next;
-		publish();
+		npuq_dump_generation++;
+		pthread_mutex_unlock(&state_lock);
 		if (npuq_config_dumps_ops(session->own.config) && !device_config())
 			switch_device(&listener, NULL);
 		npuq_config_put(session->own.config);
 		free(session);
 	}
-	end_change(0);
+	unlock_changes();
 }
 
 static int set_worker(uint64_t id, uint32_t worker)
@@ -407,30 +441,46 @@ static int set_worker(uint64_t id, uint32_t worker)
 		return npuq_fail_nomem();
 	pthread_mutex_lock(&state_lock);
 	session->worker = worker;
-	publish();
+	npuq_dump_generation++;
+	pthread_mutex_unlock(&state_lock);
 	return 0;
 }
 
 int npuq_dump_session_set_worker(uint64_t session, uint32_t worker)
 {
-	return begin_change() ?: end_change(set_worker(session, worker));
+	int ret = prepare_to_change();
+
+	if (ret)
+		return ret;
+	lock_changes();
+	ret = set_worker(session, worker);
+	unlock_changes();
+	return ret;
 }
 
 static int set_single_ops(uint64_t id, bool on)
 {
-	struct slot *slot = slot_in_force(id);
+	struct settings *settings = settings_in_force(id);
 
-	if (!slot->config || slot->config->public.kind != NPUQ_DUMP_DATA)
+	if (!settings->config || settings->config->public.kind != NPUQ_DUMP_DATA)
 		return npuq_fail(-ENOENT, "no data dump is in force for session %" PRIu64, id);
 	pthread_mutex_lock(&state_lock);
-	slot->single_ops = on;
-	publish();
+	settings->single_ops = on;
+	npuq_dump_generation++;
+	pthread_mutex_unlock(&state_lock);
 	return 0;
 }
 
 int npuq_dump_session_set_single_ops(uint64_t session, bool on)
 {
-	return begin_change() ?: end_change(set_single_ops(session, on));
+	int ret = prepare_to_change();
+
+	if (ret)
+		return ret;
+	lock_changes();
+	ret = set_single_ops(session, on);
+	unlock_changes();
+	return ret;
 }
 
 static int set_listener(const struct npuq_dump_listener *theirs)
@@ -452,5 +502,12 @@ static int set_listener(const struct npuq_dump_listener *theirs)
 
 int npuq_dump_set_listener(const struct npuq_dump_listener *theirs)
 {
-	return begin_change() ?: end_change(set_listener(theirs));
+	int ret = prepare_to_change();
+
+	if (ret)
+		return ret;
+	lock_changes();
+	ret = set_listener(theirs);
+	unlock_changes();
+	return ret;
 }
