@@ -19,37 +19,6 @@
 /* A legacy file starts with its version: field 1, of text. */
 #define LEGACY_FIRST_BYTE 0x0a
 
-int npuq_fail_in_tensor(int error, const struct npuq_dump_tensor *tensor)
-{
-	return npuq_fail(error, "%s %u: %s", npuq_role_name(tensor->role), tensor->index,
-			 npuq_last_error());
-}
-
-int npuq_reader_reserve(struct npuq_reader *reader, size_t count)
-{
-	reader->tensors = npuq_arena_alloc(&reader->arena, count, sizeof(*reader->tensors));
-	reader->dump.tensors = reader->tensors;
-	return reader->tensors ? 0 : npuq_fail_nomem();
-}
-
-struct npuq_dump_tensor *npuq_reader_add(struct npuq_reader *reader, enum npuq_role role)
-{
-	struct npuq_dump_tensor *tensor = &reader->tensors[reader->dump.tensor_count++];
-
-	*tensor = (struct npuq_dump_tensor){
-		.role = role,
-		.index = tensor > reader->tensors && tensor[-1].role == role ?
-				 tensor[-1].index + 1 :
-				 0,
-		.tensor = { .dtype = NPUQ_DT_UNDEFINED,
-			    .format = NPUQ_FORMAT_ND,
-			    .original_format = NPUQ_FORMAT_RESERVED },
-		.original_name = "",
-		.original_dtype = NPUQ_DT_UNDEFINED,
-	};
-	return tensor;
-}
-
 /* Returns 1 if @room bytes are too few. A regular file is read short only at its end. */
 static int read_whole(struct npuq_reader *reader, int fd, size_t room)
 {

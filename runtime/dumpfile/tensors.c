@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/* Matching a dump's tensor with one of a .dbg file, and taking its description. */
+/* Building a dump's list of tensors, and describing them from a .dbg file. */
 #include <string.h>
 
 #include "dumpfile/reader.h"
@@ -7,6 +7,37 @@
 
 /* CANN rounds a tensor's size up to 32 bytes, and adds 32. */
 #define MAX_FILLER 64
+
+int npuq_fail_in_tensor(int error, const struct npuq_dump_tensor *tensor)
+{
+	return npuq_fail(error, "%s %u: %s", npuq_role_name(tensor->role), tensor->index,
+			 npuq_last_error());
+}
+
+int npuq_reader_reserve(struct npuq_reader *reader, size_t count)
+{
+	reader->tensors = npuq_arena_alloc(&reader->arena, count, sizeof(*reader->tensors));
+	reader->dump.tensors = reader->tensors;
+	return reader->tensors ? 0 : npuq_fail_nomem();
+}
+
+struct npuq_dump_tensor *npuq_reader_add(struct npuq_reader *reader, enum npuq_role role)
+{
+	struct npuq_dump_tensor *tensor = &reader->tensors[reader->dump.tensor_count++];
+
+	*tensor = (struct npuq_dump_tensor){
+		.role = role,
+		.index = tensor > reader->tensors && tensor[-1].role == role ?
+				 tensor[-1].index + 1 :
+				 0,
+		.tensor = { .dtype = NPUQ_DT_UNDEFINED,
+			    .format = NPUQ_FORMAT_ND,
+			    .original_format = NPUQ_FORMAT_RESERVED },
+		.original_name = "",
+		.original_dtype = NPUQ_DT_UNDEFINED,
+	};
+	return tensor;
+}
 
 int npuq_shape_copy(struct npuq_arena *arena, struct npuq_shape *to, struct npuq_shape from)
 {

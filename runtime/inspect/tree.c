@@ -1,48 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* An open tree of dumps: reading its files, and telling of problems and progress. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "common/parallel.h"
 #include "inspect/tree.h"
-
-/* Names without a time go by step and then by number, so that op2 comes before op10. */
-static int by_execution(const void *left, const void *right)
-{
-	const struct npuq_tree_file *a = *(struct npuq_tree_file *const *)left;
-	const struct npuq_tree_file *b = *(struct npuq_tree_file *const *)right;
-
-	if (a->fields.time != b->fields.time)
-		return ORDER(a->fields.time, b->fields.time);
-	if (a->entry.step != b->entry.step)
-		return ORDER(a->entry.step, b->entry.step);
-	if (a->fields.task_id != b->fields.task_id)
-		return ORDER(a->fields.task_id, b->fields.task_id);
-	return strverscmp(a->entry.path, b->entry.path);
-}
-
-int npuq_dump_tree_open(const char *path, const struct npuq_dump_tree_opts *opts,
-			struct npuq_dump_tree **out)
-{
-	struct npuq_dump_tree *tree = calloc(1, sizeof(*tree));
-	int ret;
-
-	if (!tree)
-		return npuq_fail_nomem();
-	pthread_mutex_init(&tree->lock, NULL);
-	ret = npuq_copy_opts(&tree->opts, sizeof(tree->opts), opts);
-	if (!ret) {
-		tree->hints_matched = npuq_arena_alloc(&tree->arena, tree->opts.hint_count,
-						       sizeof(*tree->hints_matched));
-		ret = tree->hints_matched ? npuq_tree_list(tree, path) : npuq_fail_nomem();
-	}
-	if (ret) {
-		npuq_dump_tree_close(tree);
-		return ret;
-	}
-	array_sort(&tree->files, by_execution);
-	*out = tree;
-	return 0;
-}
 
 void npuq_dump_tree_close(struct npuq_dump_tree *tree)
 {

@@ -27,9 +27,6 @@ struct npuq_dump_tree {
 	_Atomic(bool) *hints_matched;
 };
 
-/* Adds @path, a folder or a file, to @tree's files in no order. */
-int npuq_tree_list(struct npuq_dump_tree *tree, const char *path);
-
 /* Tells of the current error, which concerns @file if that is not null. */
 void npuq_tree_report(struct npuq_dump_tree *tree, struct npuq_tree_file *file);
 
