@@ -53,6 +53,9 @@ $(O)/obj/runtime/%.o: runtime/%.c | $(proto_sources)
 	@mkdir -p $(@D)
 	$(compile) $(private_flags) -fPIC -fvisibility=hidden -fno-semantic-interposition -c -o $@ $<
 
+# The assembler includes the page, so the compiler's list of prerequisites lacks it.
+$(O)/obj/runtime/inspect/report.o: runtime/inspect/report.html
+
 $(O)/obj/tools/%.o: tools/%.c
 	@mkdir -p $(@D)
 	$(compile) $(public_flags) -c -o $@ $<
@@ -64,6 +67,15 @@ $(O)/lib/$(SONAME): runtime/libnpuq.map $(lib_objects)
 
 $(library): $(O)/lib/$(SONAME)
 	ln -sf $(SONAME) $@
+
+# ucx:// is a library of its own, which libnpuq loads on demand. It is built where UCX is at hand.
+ucx_library := $(O)/lib/libnpuq-ucx.so.1
+
+$(ucx_library): $(patsubst %.c,$(O)/obj/%.o,$(wildcard runtime/transport/ucx/*.c))
+	@mkdir -p $(@D)
+	$(link) -shared -Wl,-soname,$(@F),-z,defs -o $@ $^ $(shell $(PKG_CONFIG) --libs ucx)
+
+all: $(if $(shell $(PKG_CONFIG) --exists ucx 2>/dev/null && echo yes),$(ucx_library))
 
 # It has the library inside, since it also needs what npuq-command.h declares.
 $(O)/bin/npuq: $(command_objects) $(lib_objects)

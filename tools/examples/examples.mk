@@ -7,7 +7,7 @@ $(O)/examples/%: $(O)/obj/tools/examples/%.o $(library)
 	@mkdir -p $(@D)
 	$(link) -o $@ $< $(call use_libnpuq,..) $(libs) -lz
 
-.PHONY: examples demo demo-python demo-trace demo-vm
+.PHONY: examples demo demo-hosts demo-python demo-trace demo-vm
 examples: all $(examples)
 
 demo-python: export FASHION_NORMALISE := tools/examples/fashion-normalise.py
@@ -23,6 +23,12 @@ demo-trace: examples
 		npuq trace -g $$DEMO_GROUP -o $(O)/demo/trace.json -- \
 		sh tools/examples/demo.sh $(DATASET) $(O)/demo
 	@echo "Open $(O)/demo/trace.json in Perfetto"
+
+demo-hosts: examples
+	@for transport in plaintext tls ucx; do \
+		out=$(O)/demo-hosts/$$transport; rm -rf $$out && mkdir -p $$out && \
+		tools/scripts/in-scratch $(O) sh tools/examples/demo-hosts.sh $$transport $(DATASET) $$out || exit; \
+	done
 
 demo_kernel := $(firstword $(KERNELS))
 demo-vm: examples $(call guest_parts,$(demo_kernel))
