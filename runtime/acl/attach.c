@@ -12,7 +12,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct npuq_acl_hook hook;
 static struct npuq_acl_opts chosen;
-static bool has_slot;
+static bool replaces_callback;
 
 /* A thread of the parent's may have been recording a fault. */
 static void reset_lock(void)
@@ -44,12 +44,12 @@ static int install(void)
 	const struct npuq_acl_calls *acl = &hook.calls;
 	int status;
 
-	has_slot = acl->set_callback && (chosen.callback || !acl->add_callback);
-	if (has_slot && !chosen.callback && !chosen.no_callback)
+	replaces_callback = acl->set_callback && (chosen.callback || !acl->add_callback);
+	if (replaces_callback && !chosen.callback && !chosen.no_callback)
 		return npuq_fail(
 			-EBUSY,
 			"this AscendCL has room for one exception callback; give the application's as npuq_acl_opts.callback, or set no_callback if it has none");
-	status = has_slot ? acl->set_callback(on_fault) : acl->add_callback(on_fault);
+	status = replaces_callback ? acl->set_callback(on_fault) : acl->add_callback(on_fault);
 	return status ? npuq_fail(-EIO, "AscendCL refused the exception callback with status %d",
 				  status) :
 			0;
@@ -57,8 +57,8 @@ static int install(void)
 
 static void uninstall(void)
 {
-	int status = has_slot ? hook.calls.set_callback(chosen.callback) :
-				hook.calls.remove_callback(on_fault);
+	int status = replaces_callback ? hook.calls.set_callback(chosen.callback) :
+					 hook.calls.remove_callback(on_fault);
 
 	if (status)
 		npuq_log(NPUQ_LOG_WARNING, "AscendCL kept the exception callback, with status %d",

@@ -34,7 +34,7 @@ struct selector {
 	bool has_types;
 };
 
-static __printf(2, 3) int say(struct selection *selection, const char *format, ...)
+static __printf(2, 3) int note_unmatched(struct selection *selection, const char *format, ...)
 {
 	char line[400];
 	const char *kept;
@@ -50,8 +50,8 @@ static __printf(2, 3) int say(struct selection *selection, const char *format, .
 static int report(struct selector *selector, const char *key, size_t index, const char *name,
 		  const char *problem)
 {
-	return say(selector->selection, "dump_list[%zu].%s[%zu]: " QUOTED " %s",
-		   selector->entry_index, key, index, name, problem);
+	return note_unmatched(selector->selection, "dump_list[%zu].%s[%zu]: " QUOTED " %s",
+			      selector->entry_index, key, index, name, problem);
 }
 
 static void mark(struct selector *selector, size_t found, bool watched)
@@ -233,9 +233,11 @@ static int apply_entries(struct selector *selector, const json_t *entries, const
 	if (ret || any || !entries)
 		return ret;
 	if (file_name && *file_name && !text_equal(text_of(file_name), own_name))
-		return say(selector->selection, "dump_list: no model_name is '%.*s' or " QUOTED,
-			   TEXT_ARGS(own_name), file_name);
-	return say(selector->selection, "dump_list: no model_name is '%.*s'", TEXT_ARGS(own_name));
+		return note_unmatched(selector->selection,
+				      "dump_list: no model_name is '%.*s' or " QUOTED,
+				      TEXT_ARGS(own_name), file_name);
+	return note_unmatched(selector->selection, "dump_list: no model_name is '%.*s'",
+			      TEXT_ARGS(own_name));
 }
 
 int npuq_dump_select(const struct npuq_dump_config *config, const struct npuq_dbg *dbg,

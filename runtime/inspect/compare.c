@@ -34,7 +34,7 @@ struct loaded_run {
 };
 
 /* The rows of one run, as they are made. */
-struct sheet {
+struct row_list {
 	struct job *job;
 	size_t op;
 	const char *op_name;
@@ -136,10 +136,10 @@ static struct npuq_compare_row blank_row(size_t op, const struct npuq_op_run *te
 	};
 }
 
-static void add_row(struct sheet *sheet, const struct npuq_compare_row *row)
+static void add_row(struct row_list *list, const struct npuq_compare_row *row)
 {
-	if (array_push(&sheet->rows, *row))
-		sheet->job->out_of_memory = true;
+	if (array_push(&list->rows, *row))
+		list->job->out_of_memory = true;
 }
 
 static void describe_side(struct npuq_compare_row *row, struct npuq_compared_side *side,
@@ -154,30 +154,30 @@ static void describe_side(struct npuq_compare_row *row, struct npuq_compared_sid
 }
 
 /* One of @a and @b may be null. */
-static void compare_tensors(struct sheet *sheet, const struct loaded_run runs[2],
+static void compare_tensors(struct row_list *list, const struct loaded_run runs[2],
 			    const struct loaded_tensor *a, const struct loaded_tensor *b)
 {
-	struct npuq_compare_row row = blank_row(sheet->op, runs[0].run, runs[1].run, NPUQ_UNPAIRED,
+	struct npuq_compare_row row = blank_row(list->op, runs[0].run, runs[1].run, NPUQ_UNPAIRED,
 						a ? "the reference lacks this tensor" :
 						    "only the reference has this tensor");
 	struct npuq_row_text text;
 
 	row.has_tensor = true;
-	row.op_name = sheet->op_name;
+	row.op_name = list->op_name;
 	/* Paired by original name, the two may differ in index. The row takes the tested one's. */
 	describe_side(&row, &row.reference, b);
 	describe_side(&row, &row.tested, a);
 	if (a && b) {
-		npuq_judge(&sheet->job->result, a->tensor, b->tensor,
+		npuq_judge(&list->job->result, a->tensor, b->tensor,
 			   a->file->fields.npy || b->file->fields.npy, &row, &text);
-		row.shape = keep_text(sheet->job, text.shape);
-		row.breach = keep_text(sheet->job, text.breach);
-		row.note = keep_text(sheet->job, text.note);
+		row.shape = keep_text(list->job, text.shape);
+		row.breach = keep_text(list->job, text.breach);
+		row.note = keep_text(list->job, text.note);
 	}
-	add_row(sheet, &row);
+	add_row(list, &row);
 }
 
-static void compare_by_index(struct sheet *sheet, const struct loaded_run runs[2])
+static void compare_by_index(struct row_list *list, const struct loaded_run runs[2])
 {
 	size_t i = 0, j = 0;
 
@@ -188,7 +188,7 @@ static void compare_by_index(struct sheet *sheet, const struct loaded_run runs[2
 			j < runs[1].tensors.count ? &runs[1].tensors.items[j] : NULL;
 		int order = a && b ? by_role_then_index(a, b) : a ? -1 : 1;
 
-		compare_tensors(sheet, runs, order <= 0 ? a : NULL, order >= 0 ? b : NULL);
+		compare_tensors(list, runs, order <= 0 ? a : NULL, order >= 0 ? b : NULL);
 		i += order <= 0;
 		j += order >= 0;
 	}
@@ -208,25 +208,26 @@ static bool outputs_correspond(const struct loaded_run runs[2])
 	return true;
 }
 
-static void add_unreadable(struct sheet *sheet, const struct npuq_op_run *tested,
+static void add_unreadable(struct row_list *list, const struct npuq_op_run *tested,
 			   const struct npuq_op_run *reference)
 {
 	struct npuq_compare_row row =
-		blank_row(sheet->op, tested, reference, NPUQ_SKIPPED, "a file could not be read");
+		blank_row(list->op, tested, reference, NPUQ_SKIPPED, "a file could not be read");
 
-	add_row(sheet, &row);
+	add_row(list, &row);
 }
 
 /* Returns false if the run has to wait for the second round. */
-static bool compare_namesakes(struct sheet *sheet, struct loaded_run runs[2], bool tested_is_whole)
+static bool compare_namesakes(struct row_list *list, struct loaded_run runs[2],
+			      bool tested_is_whole)
 {
 	struct npuq_op_run *reference = runs[0].run->namesake;
 	bool done = true;
 
-	if (!load(sheet->job, NPUQ_REFERENCE, reference, &runs[1]) || !tested_is_whole)
-		add_unreadable(sheet, runs[0].run, reference);
-	else if (sheet->job->second_round || outputs_correspond(runs))
-		compare_by_index(sheet, runs);
+	if (!load(list->job, NPUQ_REFERENCE, reference, &runs[1]) || !tested_is_whole)
+		add_unreadable(list, runs[0].run, reference);
+	else if (list->job->second_round || outputs_correspond(runs))
+		compare_by_index(list, runs);
 	else
 		done = false;
 	unload(&runs[1]);
@@ -236,33 +237,33 @@ static bool compare_namesakes(struct sheet *sheet, struct loaded_run runs[2], bo
 }
 
 /* The inputs of a fused operator are not those of the operator that it ends with. */
-static void compare_linked_outputs(struct sheet *sheet, struct loaded_run runs[2])
+static void compare_output_pairs(struct row_list *list, struct loaded_run runs[2])
 {
 	for (size_t i = 0; i < runs[0].tensors.count; i++) {
 		const struct loaded_tensor *output = &runs[0].tensors.items[i];
-		const struct npuq_link *link = runs[0].run->links;
+		const struct npuq_output_pair *pair = runs[0].run->output_pairs;
 
 		if (output->tensor->role != NPUQ_OUTPUT)
 			continue;
-		while (link && link->output != output->tensor->index)
-			link = link->next;
+		while (pair && pair->output != output->tensor->index)
+			pair = pair->next;
 		runs[1] = (struct loaded_run){};
-		if (!link)
-			compare_tensors(sheet, runs, output, NULL);
-		else if (load(sheet->job, NPUQ_REFERENCE, link->reference, &runs[1]))
-			compare_tensors(sheet, runs, output,
-					find(&runs[1], NPUQ_OUTPUT, link->reference_output));
+		if (!pair)
+			compare_tensors(list, runs, output, NULL);
+		else if (load(list->job, NPUQ_REFERENCE, pair->reference, &runs[1]))
+			compare_tensors(list, runs, output,
+					find(&runs[1], NPUQ_OUTPUT, pair->reference_output));
 		else
-			add_unreadable(sheet, runs[0].run, link->reference);
+			add_unreadable(list, runs[0].run, pair->reference);
 		unload(&runs[1]);
 	}
 }
 
 /* As when the two spell one name differently. Their inputs can then be compared too. */
-static bool links_to_namesake(const struct npuq_op_run *run)
+static bool pairs_with_namesake(const struct npuq_op_run *run)
 {
-	for (const struct npuq_link *link = run->links; link; link = link->next)
-		if (link->reference != run->namesake || link->output != link->reference_output)
+	for (const struct npuq_output_pair *pair = run->output_pairs; pair; pair = pair->next)
+		if (pair->reference != run->namesake || pair->output != pair->reference_output)
 			return false;
 	return true;
 }
@@ -271,28 +272,29 @@ static void compare_run(void *context, size_t index)
 {
 	struct job *job = context;
 	struct npuq_op_run *run = job->pairing.runs[NPUQ_TESTED][index];
-	struct sheet sheet = { .job = job, .op = index, .op_name = entry_of(run)->op_name };
+	struct row_list list = { .job = job, .op = index, .op_name = entry_of(run)->op_name };
 	struct loaded_run runs[2];
 	locale_t callers;
 	bool whole;
 
-	if (run->settled || (!run->links && (!run->namesake || run->namesake->linked_to)))
+	if (run->settled ||
+	    (!run->output_pairs && (!run->namesake || run->namesake->paired_by_output)))
 		return;
 	callers = npuq_use_c_locale();
 	whole = load(job, NPUQ_TESTED, run, &runs[0]);
-	if (runs[0].dumps.count && strcmp(runs[0].dumps.items[0]->op_name, sheet.op_name) != 0)
-		sheet.op_name = keep_text(job, runs[0].dumps.items[0]->op_name);
+	if (runs[0].dumps.count && strcmp(runs[0].dumps.items[0]->op_name, list.op_name) != 0)
+		list.op_name = keep_text(job, runs[0].dumps.items[0]->op_name);
 	run->settled = true;
-	if (links_to_namesake(run))
-		run->settled = compare_namesakes(&sheet, runs, whole);
+	if (pairs_with_namesake(run))
+		run->settled = compare_namesakes(&list, runs, whole);
 	else
-		compare_linked_outputs(&sheet, runs);
+		compare_output_pairs(&list, runs);
 	unload(&runs[0]);
 	uselocale(callers);
-	if (sheet.rows.count)
-		run->rows = keep(job, sheet.rows.items, sheet.rows.count * sizeof(*run->rows));
-	run->row_count = sheet.rows.count;
-	array_free(&sheet.rows);
+	if (list.rows.count)
+		run->rows = keep(job, list.rows.items, list.rows.count * sizeof(*run->rows));
+	run->row_count = list.rows.count;
+	array_free(&list.rows);
 	if (run->settled)
 		npuq_progress_step(&job->progress);
 }

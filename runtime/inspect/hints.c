@@ -164,7 +164,7 @@ static int apply_hints(struct npuq_reader *reader, struct npuq_dump_tensor *each
  * CANN records no original format for an input, and a shape such as 1x32x32x32 fits several. An
  * output in the same device layout is the best witness.
  */
-static void lend_original_format(struct npuq_reader *reader)
+static void infer_original_format(struct npuq_reader *reader)
 {
 	struct npuq_dump_tensor *first = reader->tensors, *end = first + reader->dump.tensor_count;
 	const struct npuq_dump_tensor *output = first;
@@ -201,6 +201,6 @@ int npuq_tree_complete(struct npuq_dump_tree *tree, const struct npuq_tree_file 
 	for (size_t i = 0; opts->filter_groups && i < reader->dump.tensor_count; i++)
 		if (reader->tensors[i].tensor.groups == NPUQ_GROUPS_UNKNOWN)
 			reader->tensors[i].tensor.groups = opts->filter_groups;
-	lend_original_format(reader);
+	infer_original_format(reader);
 	return 0;
 }

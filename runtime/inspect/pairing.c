@@ -238,16 +238,16 @@ static int list_unsettled(struct npuq_pairing *pairing, enum npuq_tree_side side
 	return ret;
 }
 
-static int link_outputs(struct npuq_pairing *pairing, const struct item *tested,
+static int join_outputs(struct npuq_pairing *pairing, const struct item *tested,
 			const struct item *reference)
 {
-	struct npuq_link link = { tested->run->links, tested->output, reference->run,
-				  reference->output };
+	struct npuq_output_pair pair = { tested->run->output_pairs, tested->output, reference->run,
+					 reference->output };
 
-	tested->run->links = npuq_arena_copy(&pairing->arena, &link, sizeof(link));
+	tested->run->output_pairs = npuq_arena_copy(&pairing->arena, &pair, sizeof(pair));
 	reference->run->settled = true;
-	reference->run->linked_to = true;
-	return tested->run->links ? 0 : npuq_fail_nomem();
+	reference->run->paired_by_output = true;
+	return tested->run->output_pairs ? 0 : npuq_fail_nomem();
 }
 
 int npuq_pair_by_original_name(struct npuq_pairing *pairing)
@@ -257,7 +257,7 @@ int npuq_pair_by_original_name(struct npuq_pairing *pairing)
 
 	ret = list_unsettled(pairing, NPUQ_TESTED, &sides[0]) ?:
 		      list_unsettled(pairing, NPUQ_REFERENCE, &sides[1]);
-	ret = ret ?: join_pairs(pairing, sides, link_outputs);
+	ret = ret ?: join_pairs(pairing, sides, join_outputs);
 	array_free(&sides[0]);
 	array_free(&sides[1]);
 	return ret;

@@ -13,8 +13,8 @@ enum npuq_tree_side {
 };
 
 /* An output, and the one in the reference that has the same original name. */
-struct npuq_link {
-	struct npuq_link *next;
+struct npuq_output_pair {
+	struct npuq_output_pair *next;
 	uint32_t output;
 	struct npuq_op_run *reference;
 	uint32_t reference_output;
@@ -27,9 +27,9 @@ struct npuq_op_run {
 	/* On the tested side: the reference's run of the same name, or null. */
 	struct npuq_op_run *namesake;
 	/* On the tested side, where original names pair what the operators' own names do not. */
-	struct npuq_link *links;
-	/* On the reference's side: a link leads here, so it no longer stands for its namesake. */
-	bool linked_to;
+	struct npuq_output_pair *output_pairs;
+	/* On the reference's side: an output is paired, so it no longer stands for its namesake. */
+	bool paired_by_output;
 	/* Whether it has been compared, or on the reference's side has been spoken for. */
 	bool settled;
 	struct npuq_compare_row *rows;
@@ -49,7 +49,7 @@ struct npuq_pairing {
 /* Lists the trees' runs and finds their namesakes. No dump is read. */
 int npuq_pair_by_name(struct npuq_pairing *pairing);
 
-/* Reads the runs that are not settled, and links their outputs. */
+/* Reads the runs that are not settled, and pairs their outputs. */
 int npuq_pair_by_original_name(struct npuq_pairing *pairing);
 
 /* Whether two outputs of namesakes come from the same operator of the graph before fusion. */

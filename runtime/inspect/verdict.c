@@ -79,7 +79,7 @@ static enum npuq_verdict apply_limits(const struct npuq_thresholds *limits,
 }
 
 /* CANN's tool leaves nothing out, so NaN or infinity on both sides spoils its figures. */
-static void spoil(struct npuq_metrics *metrics)
+static void make_nan(struct npuq_metrics *metrics)
 {
 	metrics->cosine = metrics->relative_distance = metrics->kl_divergence = NAN;
 	metrics->max_absolute_error = metrics->mean_absolute_error = NAN;
@@ -138,5 +138,5 @@ void npuq_judge(const struct npuq_comparison *comparison, const struct npuq_dump
 	if (row->metrics.shared_nonfinite)
 		add_note(text, "both sides have NaN or infinity in the same places", "");
 	if (row->metrics.shared_nonfinite && comparison->order == NPUQ_ORDER_DEVICE)
-		spoil(&row->metrics);
+		make_nan(&row->metrics);
 }

@@ -135,7 +135,7 @@ static void draw(struct top *top)
 }
 
 /* Returns false to quit. */
-static bool obey(struct top *top, int key)
+static bool handle_key(struct top *top, int key)
 {
 	struct pollfd terminal = { STDIN_FILENO };
 
@@ -157,7 +157,7 @@ static int show_on_screen(struct top *top)
 		do {
 			draw(top);
 			timeout(milliseconds_left(top));
-			if (!obey(top, getch()))
+			if (!handle_key(top, getch()))
 				return 0;
 		} while (milliseconds_left(top));
 	} while (!sample(top));

@@ -14,31 +14,31 @@ struct rates {
 	double dropped;
 };
 
-struct figure {
+struct short_number {
 	char text[16];
 };
 
 /* In five characters at most, such as 999, 1.2K or 340M. */
-static struct figure shorten(double value, double base)
+static struct short_number shorten(double value, double base)
 {
-	struct figure figure;
+	struct short_number number;
 	const char *unit = " KMGTPE";
 
 	for (; value >= 999.5 && unit[1]; unit++)
 		value /= base;
-	snprintf(figure.text, sizeof(figure.text), "%.*f%.*s",
+	snprintf(number.text, sizeof(number.text), "%.*f%.*s",
 		 value < 9.95 && (*unit != ' ' || value != (int)value), value, *unit != ' ', unit);
-	return figure;
+	return number;
 }
 
-static struct figure bytes_figure(uint64_t bytes)
+static struct short_number shorten_bytes(uint64_t bytes)
 {
 	return shorten((double)bytes, 1024);
 }
 
-static struct figure rate_figure(struct rates rates, double rate)
+static struct short_number shorten_rate(struct rates rates, double rate)
 {
-	return rates.known ? shorten(rate, 1000) : (struct figure){ "-" };
+	return rates.known ? shorten(rate, 1000) : (struct short_number){ "-" };
 }
 
 /* Both lists are in the order of their ids, so @earlier only moves on. */
@@ -80,10 +80,10 @@ static void print_queues(FILE *to, const struct npuq_queue_status *queue,
 		int filled = (stats->length * BAR_WIDTH + stats->depth - 1) / stats->depth;
 
 		fprintf(to, "%6s %6s %6s %6u %6u [%-*.*s] %6s  ",
-			rate_figure(rates, rates.enqueued).text,
-			rate_figure(rates, rates.dequeued).text,
-			rate_figure(rates, rates.dropped).text, stats->length, stats->depth,
-			BAR_WIDTH, filled, "##########", bytes_figure(queue->holds.bytes).text);
+			shorten_rate(rates, rates.enqueued).text,
+			shorten_rate(rates, rates.dequeued).text,
+			shorten_rate(rates, rates.dropped).text, stats->length, stats->depth,
+			BAR_WIDTH, filled, "##########", shorten_bytes(queue->holds.bytes).text);
 		print_safely(to, queue->name);
 		fputc('\n', to);
 	}
@@ -100,7 +100,7 @@ static void print_members(FILE *to, const struct npuq_member_status *member, uin
 			fprintf(to, "\n%7s %6s %6s  COMMAND\n", "PID", "MBUFS", "BYTES");
 		titled = true;
 		fprintf(to, "%7u %6" PRIu64 " %6s  ", member->pid, member->holds.mbufs,
-			bytes_figure(member->holds.bytes).text);
+			shorten_bytes(member->holds.bytes).text);
 		print_safely(to, member->comm);
 		fprintf(to, " %s\n", member->activity);
 	}
@@ -112,7 +112,7 @@ void print_frame(FILE *to, const struct npuq_status *status, const struct npuq_s
 	fprintf(to, "group %s, on the %s back end%s\n", status->name, status->backend,
 		status->tracer ? ", being traced" : "");
 	fprintf(to, "memory:  %s of %s, in %" PRIu64 " of %u mbufs\n",
-		bytes_figure(status->bytes_in_use).text, bytes_figure(status->size).text,
+		shorten_bytes(status->bytes_in_use).text, shorten_bytes(status->size).text,
 		status->mbufs_in_use, status->max_mbufs);
 	fprintf(to, "records: %u pending, %" PRIu64 " dropped; deaths: %" PRIu64 "\n",
 		status->records_pending, status->records_dropped, status->members_died);

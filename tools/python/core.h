@@ -50,16 +50,16 @@ struct handle *as_handle(PyObject *object, const struct handle_kind *kind);
 PyObject *handle_or_error(struct handle *handle, int ret);
 
 /* Memory of a group's that arrays point into, and a forked child needs a copy of. Zeros at first. */
-struct loan {
-	struct loan *next;
-	struct loan *previous;
+struct array_range {
+	struct array_range *next;
+	struct array_range *previous;
 	char *data;
 	size_t size;
 };
 
 /* Either may be repeated. */
-void begin_loan(struct loan *loan, char *data, size_t size);
-void end_loan(struct loan *loan);
+void track_range(struct array_range *range, char *data, size_t size);
+void untrack_range(struct array_range *range);
 /* 0, or -1 with an exception. */
 int follow_forks(void);
 
@@ -72,7 +72,7 @@ struct block {
 	/* The block that owns the chain, if this is a later part. */
 	struct block *first;
 	unsigned int open_ops;
-	struct loan loan;
+	struct array_range range;
 };
 
 struct message {

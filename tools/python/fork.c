@@ -16,28 +16,28 @@ struct pages {
 };
 
 /* The GIL guards the list. */
-static struct loan loans = { &loans, &loans };
+static struct array_range ranges = { &ranges, &ranges };
 
 /* From just before this thread's fork to just after it. */
 static _Thread_local struct pages *copied;
 static _Thread_local size_t copied_count;
 
-void begin_loan(struct loan *loan, char *data, size_t size)
+void track_range(struct array_range *range, char *data, size_t size)
 {
-	if (loan->next || !size)
+	if (range->next || !size)
 		return;
-	*loan = (struct loan){ loans.next, &loans, data, size };
-	loans.next->previous = loan;
-	loans.next = loan;
+	*range = (struct array_range){ ranges.next, &ranges, data, size };
+	ranges.next->previous = range;
+	ranges.next = range;
 }
 
-void end_loan(struct loan *loan)
+void untrack_range(struct array_range *range)
 {
-	if (!loan->next)
+	if (!range->next)
 		return;
-	loan->next->previous = loan->previous;
-	loan->previous->next = loan->next;
-	loan->next = NULL;
+	range->next->previous = range->previous;
+	range->previous->next = range->next;
+	range->next = NULL;
 }
 
 static int by_start(const void *left, const void *right)
@@ -53,10 +53,10 @@ static size_t list_pages(struct pages *list)
 	uintptr_t mask = sysconf(_SC_PAGESIZE) - 1;
 	size_t count = 0, last = 0;
 
-	for (const struct loan *loan = loans.next; loan != &loans; loan = loan->next) {
-		char *end = loan->data + loan->size;
+	for (const struct array_range *range = ranges.next; range != &ranges; range = range->next) {
+		char *end = range->data + range->size;
 
-		list[count++] = (struct pages){ loan->data - ((uintptr_t)loan->data & mask),
+		list[count++] = (struct pages){ range->data - ((uintptr_t)range->data & mask),
 						end + (-(uintptr_t)end & mask) };
 	}
 	qsort(list, count, sizeof(*list), by_start);
@@ -89,7 +89,7 @@ static void copy_pages(void)
 	/* The child of a thread without the GIL can run no Python. */
 	if (!Py_IsInitialized() || !PyGILState_Check())
 		return;
-	for (const struct loan *loan = loans.next; loan != &loans; loan = loan->next)
+	for (const struct array_range *range = ranges.next; range != &ranges; range = range->next)
 		count++;
 	if (!count)
 		return;
@@ -139,8 +139,8 @@ static void place_copies(void)
 			    MAP_FAILED)
 			warn_of_loss();
 	}
-	while (copied && loans.next != &loans)
-		end_loan(loans.next);
+	while (copied && ranges.next != &ranges)
+		untrack_range(ranges.next);
 	forget_copies();
 }
 

@@ -11,14 +11,14 @@ static struct block *new_block(struct handle *group, struct npuq_mbuf *mbuf, str
 		block->group = (struct handle *)Py_NewRef(group);
 		block->first = (struct block *)Py_XNewRef(first);
 		block->open_ops = 0;
-		block->loan = (struct loan){};
+		block->range = (struct array_range){};
 	}
 	return block;
 }
 
 static void free_block(struct block *block)
 {
-	end_loan(&block->loan);
+	untrack_range(&block->range);
 	/* In a forked child the mbuf is the parent's, and freeing it would draw a warning. */
 	if (block->mbuf && !block->first && npuq_mbuf_data(block->mbuf))
 		npuq_mbuf_free(block->mbuf);
@@ -35,7 +35,7 @@ static int get_buffer(struct block *block, Py_buffer *view, int flags)
 		view->obj = raise_error(-EBADF);
 		return -1;
 	}
-	begin_loan(&block->loan, data, npuq_mbuf_length(block->mbuf));
+	track_range(&block->range, data, npuq_mbuf_length(block->mbuf));
 	return PyBuffer_FillInfo(view, (PyObject *)block, data, npuq_mbuf_length(block->mbuf),
 				 false, flags);
 }
