@@ -125,9 +125,12 @@ static int start(const struct npuq_dbg *dbg, const struct npuq_acl_opts *opts)
 	int ret = npuq_acl_find_calls(&hook.calls);
 
 	chosen = *opts;
-	ret = ret ?: take_group();
-	ret = ret ?: add_model(dbg);
-	ret = ret ?: install();
+	if (!ret)
+		ret = take_group();
+	if (!ret)
+		ret = add_model(dbg);
+	if (!ret)
+		ret = install();
 	if (ret)
 		leave_group();
 	return ret;

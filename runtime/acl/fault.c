@@ -6,8 +6,8 @@
 #include <npuq/trigger.h>
 
 #include "acl/fault.h"
-#include "common/error.h"
 #include "collect/background.h"
+#include "common/error.h"
 #include "dumpfile/reader.h"
 #include "exception/run.h"
 
@@ -213,9 +213,10 @@ static unsigned int find_brackets(struct fault *fault, const uint32_t *stream)
 /* A model has streams of its own, which the application may not know, so any stream may do. */
 static void find_bracket(struct fault *fault)
 {
-	unsigned int count =
-		find_brackets(fault, &fault->trigger.task.stream) ?: find_brackets(fault, NULL);
+	unsigned int count = find_brackets(fault, &fault->trigger.task.stream);
 
+	if (!count)
+		count = find_brackets(fault, NULL);
 	fault->trigger.in_model = count == 1;
 	fault->trigger.op = count == 1 ? &fault->bracket : NULL;
 	fault->several_brackets = count > 1;

@@ -108,18 +108,15 @@ static int read_words(struct file *file)
 		{},
 	};
 	struct npuq_config *config = file->config;
-	int ret;
 
-	ret = read_word(file, "dump_scene", scenes, &file->scene);
-	ret = ret ?: read_word(file, "dump_op_switch", switches, &file->op_switch);
-	ret = ret ?: read_word(file, "dump_debug", switches, &file->debug);
-	ret = ret ?: read_word(file, "dump_level", levels, &file->level);
-	ret = ret ?: npuq_config_set_mode(config, "dump_mode", setting(file, "dump_mode"));
-	ret = ret ?: npuq_config_set_data(config, "dump_data", setting(file, "dump_data"));
-	ret = ret ?: read_columns(file);
-	ret = ret ?: read_kernel_data(file);
-	if (ret)
-		return ret;
+	if (read_word(file, "dump_scene", scenes, &file->scene) ||
+	    read_word(file, "dump_op_switch", switches, &file->op_switch) ||
+	    read_word(file, "dump_debug", switches, &file->debug) ||
+	    read_word(file, "dump_level", levels, &file->level) ||
+	    npuq_config_set_mode(config, "dump_mode", setting(file, "dump_mode")) ||
+	    npuq_config_set_data(config, "dump_data", setting(file, "dump_data")) ||
+	    read_columns(file) || read_kernel_data(file))
+		return -EINVAL;
 	return npuq_config_set_limits(config, setting(file, "npuq_memory"),
 				      setting(file, "npuq_budget"),
 				      setting(file, "npuq_when_behind"));
@@ -176,7 +173,6 @@ static int check_entry(const struct file *file, const json_t *entry)
 	const char *model = string_in(entry, "model_name");
 	json_t *layers = json_object_get(entry, "layer");
 	bool watches = json_array_size(json_object_get(entry, "watcher_nodes"));
-	int ret;
 
 	if (model && file->scene == SCENE_WATCHER)
 		return refuse("model_name: not allowed with dump_scene watcher");
@@ -187,9 +183,10 @@ static int check_entry(const struct file *file, const json_t *entry)
 	if (watches != (file->scene == SCENE_WATCHER))
 		return refuse("watcher_nodes: %s",
 			      watches ? "needs dump_scene watcher" : "missing or empty");
-	ret = check_blacklist(file, entry, "optype_blacklist");
-	ret = ret ?: check_blacklist(file, entry, "opname_blacklist");
-	return ret ?: check_ranges(file, entry);
+	if (check_blacklist(file, entry, "optype_blacklist") ||
+	    check_blacklist(file, entry, "opname_blacklist"))
+		return -EINVAL;
+	return check_ranges(file, entry);
 }
 
 static int check_list(const struct file *file)
@@ -293,10 +290,10 @@ static int decide_data(const struct file *file)
 	int ret;
 
 	ret = npuq_config_set_steps(config, "dump_step", setting(file, "dump_step"));
-	ret = ret ?: check_list(file);
-	ret = ret ?: check_columns(file);
 	if (ret)
 		return ret;
+	if (check_list(file) || check_columns(file))
+		return -EINVAL;
 	if (file->scene && !listed)
 		return refuse("dump_list: dump_scene watcher needs an entry with watcher_nodes");
 	if (!listed && !file->op_switch) {

@@ -345,13 +345,13 @@ int npuq_config_set_limits(struct npuq_config *config, const char *memory, const
 {
 	static const struct npuq_word policies[] = { { "wait", false }, { "drop", true }, {} };
 	uint32_t drop = false;
-	int ret;
 
-	ret = read_size("npuq_memory", memory, MIN_MEMORY, &config->public.memory);
-	ret = ret ?: read_size("npuq_budget", budget, 1, &config->public.budget);
-	ret = ret ?: npuq_config_word("npuq_when_behind", when_behind, policies, &drop);
+	if (read_size("npuq_memory", memory, MIN_MEMORY, &config->public.memory) ||
+	    read_size("npuq_budget", budget, 1, &config->public.budget) ||
+	    npuq_config_word("npuq_when_behind", when_behind, policies, &drop))
+		return -EINVAL;
 	config->public.drop = drop;
-	return ret;
+	return 0;
 }
 
 bool npuq_config_position(const char *text, bool *output, uint32_t *index)

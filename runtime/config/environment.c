@@ -174,7 +174,8 @@ int npuq_dump_config_preview(const struct npuq_dump_config *config,
 	int ret;
 
 	ret = npuq_environment_admit(npuq_config_of(config));
-	ret = ret ?: npuq_config_anchor(npuq_config_of(config), time(NULL), &copy);
+	if (!ret)
+		ret = npuq_config_anchor(npuq_config_of(config), time(NULL), &copy);
 	if (ret)
 		return ret;
 	ret = npuq_config_set_exception(copy, config->exception_level ? copy : NULL);

@@ -95,10 +95,13 @@ static int set_layers(struct npuq_config *config, const char *text)
 /* What sessions and workers share, once enableDump is 1. */
 static int enable_data(struct npuq_config *config, const char *const *values)
 {
+	int ret = npuq_config_set_steps(config, names[STEP], values[STEP]);
+
+	if (ret)
+		return ret;
 	config->public.kind = NPUQ_DUMP_DATA;
 	config->public.models = config->public.every_op = true;
-	return npuq_config_set_steps(config, names[STEP], values[STEP]) ?:
-		       npuq_config_set_mode(config, names[MODE], values[MODE]);
+	return npuq_config_set_mode(config, names[MODE], values[MODE]);
 }
 
 static int enable_overflow(struct npuq_config *config, const char *const *values)
@@ -139,12 +142,9 @@ static int read_for_session(struct npuq_config *config, const char *const *value
 	uint32_t dump = false, debug = false;
 	int ret;
 
-	ret = npuq_config_word(names[ENABLE_DUMP], values[ENABLE_DUMP], flag_words, &dump);
-	if (!ret)
-		ret = npuq_config_word(names[ENABLE_DEBUG], values[ENABLE_DEBUG], flag_words,
-				       &debug);
-	if (ret)
-		return ret;
+	if (npuq_config_word(names[ENABLE_DUMP], values[ENABLE_DUMP], flag_words, &dump) ||
+	    npuq_config_word(names[ENABLE_DEBUG], values[ENABLE_DEBUG], flag_words, &debug))
+		return -EINVAL;
 	if (dump && debug)
 		return refuse("%s: cannot be 1 with %s", names[ENABLE_DEBUG], names[ENABLE_DUMP]);
 	config->decisive = values[ENABLE_DUMP] || values[ENABLE_DEBUG];
@@ -156,11 +156,16 @@ static int read_for_session(struct npuq_config *config, const char *const *value
 	if (!dump && !debug)
 		return 0;
 	ret = npuq_config_set_path(config, names[PATH], values[PATH]);
-	if (ret || debug)
-		return ret ?: enable_overflow(config, values);
+	if (ret)
+		return ret;
+	if (debug)
+		return enable_overflow(config, values);
 	ret = enable_data(config, values);
-	ret = ret ?: npuq_config_set_data(config, names[DATA], values[DATA]);
-	return ret ?: set_layers(config, values[LAYER]);
+	if (!ret)
+		ret = npuq_config_set_data(config, names[DATA], values[DATA]);
+	if (ret)
+		return ret;
+	return set_layers(config, values[LAYER]);
 }
 
 static int read_for_worker(struct npuq_config *config, const char *const *values)
@@ -179,7 +184,8 @@ static int read_for_worker(struct npuq_config *config, const char *const *values
 				      names[which], values[which]);
 	note_ignored(config, values, DATA, EXCEPTION, "in a worker process");
 	ret = npuq_config_set_path(config, names[PATH], values[PATH] ?: "/var/log/npu/dump");
-	ret = ret ?: enable_data(config, values);
+	if (!ret)
+		ret = enable_data(config, values);
 	if (ret)
 		return ret;
 	config->public.path = npuq_config_text(config, "%s/pid%.*s/device%.*s", config->public.path,
@@ -202,7 +208,9 @@ static int read_options(const struct npuq_option *options, size_t count,
 	if (!ret)
 		ret = npuq_config_set_limits(config, values[MEMORY], values[BUDGET],
 					     values[WHEN_BEHIND]);
-	return npuq_config_finish(config, ret ?: read(config, values), out);
+	if (!ret)
+		ret = read(config, values);
+	return npuq_config_finish(config, ret, out);
 }
 
 int npuq_dump_config_from_options(const struct npuq_option *options, size_t count,

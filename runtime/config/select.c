@@ -120,19 +120,19 @@ static int mark_range(struct selector *selector, size_t index, const json_t *ran
 
 static int index_types(struct selector *selector)
 {
-	int ret = 0;
-
 	selector->has_types = true;
-	for (uint32_t i = 0; !ret && i < selector->count; i++) {
+	for (uint32_t i = 0; i < selector->count; i++) {
 		struct npuq_dbg_op *op;
+		int ret = npuq_dbg_op_read(selector->dbg, i, &op);
 
-		ret = npuq_dbg_op_read(selector->dbg, i, &op);
 		if (ret)
 			return ret;
 		ret = npuq_table_add(&selector->types, op->type, i);
 		npuq_dbg_op_free(op);
+		if (ret)
+			return ret;
 	}
-	return ret ?: npuq_table_link(&selector->types);
+	return npuq_table_link(&selector->types);
 }
 
 /* Returns false if one is past what a mask can hold. */
@@ -199,11 +199,15 @@ static int apply_entry(struct selector *selector)
 	if (!json_object_get(selector->entry, "layer") && !json_array_size(ranges))
 		selector->everything = true;
 	ret = mark_names(selector, "layer", false);
-	ret = ret ?: mark_names(selector, "watcher_nodes", true);
+	if (!ret)
+		ret = mark_names(selector, "watcher_nodes", true);
 	for (size_t i = 0; !ret && i < json_array_size(ranges); i++)
 		ret = mark_range(selector, i, json_array_get(ranges, i));
-	ret = ret ?: apply_blacklist(selector, "optype_blacklist", true);
-	return ret ?: apply_blacklist(selector, "opname_blacklist", false);
+	if (!ret)
+		ret = apply_blacklist(selector, "optype_blacklist", true);
+	if (ret)
+		return ret;
+	return apply_blacklist(selector, "opname_blacklist", false);
 }
 
 static int apply_entries(struct selector *selector, const json_t *entries, const char *file_name)
@@ -258,7 +262,8 @@ int npuq_dump_select(const struct npuq_dump_config *config, const struct npuq_db
 		ret = npuq_fail_nomem();
 	if (!ret && config->models)
 		ret = apply_entries(&selector, npuq_config_of(config)->entries, file_name);
-	ret = ret ?: array_push(&selection->unmatched, NULL);
+	if (!ret)
+		ret = array_push(&selection->unmatched, NULL);
 	npuq_table_free(&selector.types);
 	npuq_arena_free(&scratch);
 	selection->public =

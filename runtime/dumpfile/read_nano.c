@@ -39,6 +39,7 @@ int npuq_read_nano(struct npuq_reader *reader, struct npuq_bytes header)
 	struct dbg_outline outline;
 	struct npuq_dbg_op *op = &outline.op;
 	uint8_t *entry, *lists;
+	int ret;
 
 	if (header.size < NANO_PREFIX)
 		return npuq_damaged("damaged nano header: it has no version");
@@ -55,6 +56,8 @@ int npuq_read_nano(struct npuq_reader *reader, struct npuq_bytes header)
 		return npuq_fail_nomem();
 	if (npuq_dbg_decode_lists(entry, &outline, op, lists))
 		return damaged_header();
-	return add_tensors(reader, NPUQ_INPUT, op->inputs, op->input_count) ?:
-		       add_tensors(reader, NPUQ_OUTPUT, op->outputs, op->output_count);
+	ret = add_tensors(reader, NPUQ_INPUT, op->inputs, op->input_count);
+	if (ret)
+		return ret;
+	return add_tensors(reader, NPUQ_OUTPUT, op->outputs, op->output_count);
 }

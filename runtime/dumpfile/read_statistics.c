@@ -179,13 +179,13 @@ static int read_tensor(struct npuq_reader *reader, const struct table *table)
 	bool input = !strcasecmp(cell_of(table, STATS_ROLE), "Input");
 	struct npuq_dump_tensor *to;
 	long double index, size;
-	int ret;
 
 	if (!input && strcasecmp(cell_of(table, STATS_ROLE), "Output") != 0)
 		return bad_cell(table, STATS_ROLE);
-	ret = read_number(table, STATS_INDEX, &index) ?: read_number(table, STATS_SIZE, &size);
-	if (ret || index > UINT32_MAX)
-		return ret ?: bad_cell(table, STATS_INDEX);
+	if (read_number(table, STATS_INDEX, &index) || read_number(table, STATS_SIZE, &size))
+		return -EBADMSG;
+	if (index > UINT32_MAX)
+		return bad_cell(table, STATS_INDEX);
 	to = npuq_reader_add(reader, input ? NPUQ_INPUT : NPUQ_OUTPUT);
 	if (index < to->index || (to > reader->tensors && to->role < to[-1].role))
 		return npuq_damaged("the rows are out of order, or of more than one operator");
@@ -214,7 +214,9 @@ static int read_row(struct npuq_reader *reader, struct table *table, char *line,
 	if (count != table->width &&
 	    !(count + 1 == table->width && is_failure(table->cells[count - 1])))
 		return npuq_damaged("its cells are not the %zu of the heading", table->width);
-	ret = read_tensor(reader, table) ?: read_figures(table, &recorded[place]);
+	ret = read_tensor(reader, table);
+	if (!ret)
+		ret = read_figures(table, &recorded[place]);
 	if (!ret)
 		stats->integer = is_integer_type(reader->tensors[place].tensor.dtype) &&
 				 is_whole(stats->min) && is_whole(stats->max);

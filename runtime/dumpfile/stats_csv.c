@@ -116,9 +116,13 @@ int npuq_dump_print_stats(FILE *to, const struct npuq_dump *dump, uint32_t colum
 
 	for (enum npuq_role role = NPUQ_INPUT; role <= NPUQ_OUTPUT; role++) {
 		for (size_t i = 0, index = 0; i < dump->tensor_count; i++) {
+			int error;
+
 			if (dump->tensors[i].role != role)
 				continue;
-			ret = print_row(to, &dump->tensors[i], index++, columns, file) ?: ret;
+			error = print_row(to, &dump->tensors[i], index++, columns, file);
+			if (error)
+				ret = error;
 		}
 	}
 	uselocale(callers);

@@ -55,7 +55,9 @@ int npuq_dump_create(const char *folder, uint32_t flags, struct npuq_file **out)
 	ret = npuq_make_folders(folder);
 	if (!ret && (flags & NPUQ_FILE_SYNC))
 		ret = sync_parents(folder);
-	return ret ?: npuq_file_create(path, flags | NPUQ_FILE_PRIVATE, out);
+	if (ret)
+		return ret;
+	return npuq_file_create(path, flags | NPUQ_FILE_PRIVATE, out);
 }
 
 static int publish(struct npuq_file *file, const char *folder, const char *name, char **path)
@@ -86,8 +88,9 @@ int npuq_dump_commit(struct npuq_file *file, const char *folder, enum npuq_dump_
 			snprintf(hash, sizeof(hash), "%" PRIu64,
 				 npuq_dump_name_hash(naming, folder, name));
 			/* The line comes first, so that no file is ever without its name. */
-			ret = npuq_mapping_add(folder, hash, name, flags) ?:
-				      publish(file, folder, hash, path);
+			ret = npuq_mapping_add(folder, hash, name, flags);
+			if (!ret)
+				ret = publish(file, folder, hash, path);
 		}
 		free(name);
 	}
@@ -132,7 +135,9 @@ int npuq_dump_write(const char *folder, enum npuq_dump_naming naming, const stru
 		return ret;
 	ret = npuq_dump_create(folder, flags, &file);
 	if (!ret)
-		ret = npuq_file_write(file, header, size) ?: write_payloads(file, dump);
+		ret = npuq_file_write(file, header, size);
+	if (!ret)
+		ret = write_payloads(file, dump);
 	free(header);
 	if (!ret)
 		return npuq_dump_commit(file, folder, naming, dump, flags, path);

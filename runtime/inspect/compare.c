@@ -349,7 +349,10 @@ static int run_job(struct job *job)
 	job->second_round = true;
 	npuq_parallel(pairing->counts[NPUQ_TESTED], NPUQ_ALL_CORES, compare_run, job);
 	problems = trees[0]->problems + (trees[1] == trees[0] ? 0 : trees[1]->problems);
-	return collect_rows(job) ?: npuq_conclude(&job->result, problems);
+	ret = collect_rows(job);
+	if (ret)
+		return ret;
+	return npuq_conclude(&job->result, problems);
 }
 
 int npuq_compare(struct npuq_dump_tree *tested, struct npuq_dump_tree *reference,

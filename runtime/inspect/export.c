@@ -59,9 +59,11 @@ static int name_file(struct target *target, const char *middle, const char *suff
 static int save_bytes(struct target *target, const char *middle, const char *suffix,
 		      const void *data, size_t size)
 {
-	return name_file(target, middle, suffix) ?:
-		       npuq_file_save(target->path, NPUQ_FILE_PRIVATE | NPUQ_FILE_REPLACE, data,
-				      size);
+	int ret = name_file(target, middle, suffix);
+
+	if (ret)
+		return ret;
+	return npuq_file_save(target->path, NPUQ_FILE_PRIVATE | NPUQ_FILE_REPLACE, data, size);
 }
 
 static int save_overflow(struct target *target, const char *middle,
@@ -116,8 +118,10 @@ static int save_array(struct target *target, const char *tensor_name,
 	for (size_t i = 0; view.converted && i < view.shape.rank && length < sizeof(middle); i++)
 		length += snprintf(middle + length, sizeof(middle) - length, "%c%" PRId64,
 				   i ? 'x' : '.', view.shape.dims[i]);
-	return name_file(target, middle, NPUQ_NPY_SUFFIX) ?:
-		       save_npy(target->job, &each->tensor, target->path);
+	ret = name_file(target, middle, NPUQ_NPY_SUFFIX);
+	if (ret)
+		return ret;
+	return save_npy(target->job, &each->tensor, target->path);
 }
 
 /* Null if there is nothing to say. */
@@ -199,9 +203,10 @@ static int export_dump(void *context, size_t index, const struct npuq_dump *dump
 	marks = json_object();
 	/* One bad tensor does not cost the others. */
 	for (size_t i = 0; i < dump->tensor_count; i++)
-		ret = export_tensor(&target, dump, &dump->tensors[i], marks) ?: ret;
-	if (json_object_size(marks))
-		ret = save_marks(&target, marks) ?: ret;
+		if (export_tensor(&target, dump, &dump->tensors[i], marks))
+			ret = -EIO;
+	if (json_object_size(marks) && save_marks(&target, marks))
+		ret = -EIO;
 	json_decref(marks);
 	return ret;
 }
@@ -212,7 +217,9 @@ int npuq_dump_tree_export(struct npuq_dump_tree *tree, const char *folder, enum 
 	struct export_job job = { tree, folder, order };
 	int ret;
 
-	ret = npuq_make_folders(folder) ?: npuq_dump_tree_visit(tree, export_dump, &job);
+	ret = npuq_make_folders(folder);
+	if (!ret)
+		ret = npuq_dump_tree_visit(tree, export_dump, &job);
 	if (files)
 		*files = job.files;
 	return ret;

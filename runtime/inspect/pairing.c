@@ -50,21 +50,29 @@ static void sort_items(struct npuq_pairing *pairing, item_array *items)
 			pairing);
 }
 
-/* Calls @join for each pair in two sorted lists, until it fails. */
-static int join_pairs(struct npuq_pairing *pairing, const item_array sides[2],
+/* Has @list give each side's items, sorted, and calls @join for each pair, until one fails. */
+static int pair_items(struct npuq_pairing *pairing,
+		      int (*list)(struct npuq_pairing *pairing, enum npuq_tree_side side,
+				  item_array *items),
 		      int (*join)(struct npuq_pairing *pairing, const struct item *tested,
 				  const struct item *reference))
 {
-	int ret = 0;
+	item_array tested = {}, reference = {};
+	int ret;
 
-	for (size_t i = 0, j = 0; i < sides[0].count && j < sides[1].count && !ret;) {
-		int order = order_keys(pairing, &sides[0].items[i], &sides[1].items[j]);
+	ret = list(pairing, NPUQ_TESTED, &tested);
+	if (!ret)
+		ret = list(pairing, NPUQ_REFERENCE, &reference);
+	for (size_t i = 0, j = 0; i < tested.count && j < reference.count && !ret;) {
+		int order = order_keys(pairing, &tested.items[i], &reference.items[j]);
 
 		if (!order)
-			ret = join(pairing, &sides[0].items[i], &sides[1].items[j]);
+			ret = join(pairing, &tested.items[i], &reference.items[j]);
 		i += order <= 0;
 		j += order >= 0;
 	}
+	array_free(&tested);
+	array_free(&reference);
 	return ret;
 }
 
@@ -171,16 +179,8 @@ static int join_namesakes(struct npuq_pairing *pairing, const struct item *teste
 
 int npuq_pair_by_name(struct npuq_pairing *pairing)
 {
-	item_array sides[2] = {};
-	int ret;
-
 	choose_keys(pairing);
-	ret = list_runs(pairing, NPUQ_TESTED, &sides[0]) ?:
-		      list_runs(pairing, NPUQ_REFERENCE, &sides[1]);
-	ret = ret ?: join_pairs(pairing, sides, join_namesakes);
-	array_free(&sides[0]);
-	array_free(&sides[1]);
-	return ret;
+	return pair_items(pairing, list_runs, join_namesakes);
 }
 
 bool npuq_same_origin(const struct npuq_dump_tensor *a, const struct npuq_dump_tensor *b,
@@ -252,13 +252,5 @@ static int join_outputs(struct npuq_pairing *pairing, const struct item *tested,
 
 int npuq_pair_by_original_name(struct npuq_pairing *pairing)
 {
-	item_array sides[2] = {};
-	int ret;
-
-	ret = list_unsettled(pairing, NPUQ_TESTED, &sides[0]) ?:
-		      list_unsettled(pairing, NPUQ_REFERENCE, &sides[1]);
-	ret = ret ?: join_pairs(pairing, sides, join_outputs);
-	array_free(&sides[0]);
-	array_free(&sides[1]);
-	return ret;
+	return pair_items(pairing, list_unsettled, join_outputs);
 }

@@ -137,7 +137,9 @@ static int show(const struct npuq_dbg *dbg, const struct show_options *options)
 
 	if (list.ops && ranked) {
 		list_candidates(dbg, options->name, &list);
-		status = narrow(dbg, options, &list, ranked) ?: print_chosen(dbg, options, list);
+		status = narrow(dbg, options, &list, ranked);
+		if (!status)
+			status = print_chosen(dbg, options, list);
 	} else {
 		status = fail("out of memory");
 	}

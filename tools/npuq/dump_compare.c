@@ -216,6 +216,8 @@ int dump_compare(int argc, char **argv)
 	int status;
 
 	argp_parse(&argp, argc, argv, 0, NULL, &compare);
-	status = open_source(&compare.source) ?: compare_trees(&compare);
+	status = open_source(&compare.source);
+	if (!status)
+		status = compare_trees(&compare);
 	return close_source(&compare.source) | status;
 }

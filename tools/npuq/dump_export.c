@@ -58,6 +58,8 @@ int dump_export(int argc, char **argv)
 	int status;
 
 	argp_parse(&argp, argc, argv, 0, NULL, &args);
-	status = open_source(&args.source) ?: export_tree(&args);
+	status = open_source(&args.source);
+	if (!status)
+		status = export_tree(&args);
 	return close_source(&args.source) | status;
 }

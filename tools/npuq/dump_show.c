@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <errno.h>
 #include <inttypes.h>
 #include <langinfo.h>
 #include <locale.h>
@@ -36,8 +37,9 @@ static int examine(const struct npuq_dump_tensor *each, enum npuq_order order, s
 	if (!out->summary.has_stats)
 		return ret;
 	out->value_count = values < FIRST_VALUES ? values : FIRST_VALUES;
-	ret = npuq_tensor_read_values(&each->tensor, order, 0, out->value_count, out->values) ?:
-		      npuq_tensor_histogram(&each->tensor, order, out->bins, BINS, &out->low,
+	ret = npuq_tensor_read_values(&each->tensor, order, 0, out->value_count, out->values);
+	if (!ret)
+		ret = npuq_tensor_histogram(&each->tensor, order, out->bins, BINS, &out->low,
 					    &out->high);
 	out->summary.has_stats = !ret;
 	return ret;
@@ -235,7 +237,8 @@ static int print_text(FILE *to, void *context, size_t index, const struct npuq_d
 
 	print_heading(to, npuq_dump_tree_entry(show->source.trees[0], index), dump);
 	for (size_t i = 0; i < dump->tensor_count; i++)
-		ret = print_tensor(to, show, dump, &dump->tensors[i]) ?: ret;
+		if (print_tensor(to, show, dump, &dump->tensors[i]))
+			ret = -EIO;
 	return ret;
 }
 
@@ -289,7 +292,8 @@ static int print_as_json(FILE *to, void *context, size_t index, const struct npu
 						       json_c_string(dump->attrs[i].name), "value",
 						       json_c_string(dump->attrs[i].value)));
 	for (size_t i = 0; i < dump->tensor_count; i++)
-		ret = add_json_tensor(tensors, show, dump, &dump->tensors[i]) ?: ret;
+		if (add_json_tensor(tensors, show, dump, &dump->tensors[i]))
+			ret = -EIO;
 	json_object_update_new(json, json_pack("{ss so so so}", "container", dump->container,
 					       "dfx_message", json_c_string(dump->dfx_message),
 					       "attrs", attrs, "tensors", tensors));

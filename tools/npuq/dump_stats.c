@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <pthread.h>
@@ -199,8 +200,8 @@ static int print_dump(FILE *to, void *context, size_t index, const struct npuq_d
 			break;
 		if (dump->recorded)
 			take_recorded(&dump->recorded[i], &each, &summary);
-		else
-			ret = summarise(&each, stats->source.order, &summary) ?: ret;
+		else if (summarise(&each, stats->source.order, &summary))
+			ret = -EIO;
 		if (!summary.view.numeric)
 			stats->unexamined = true;
 		if (summary.lacking & COUNT_COLUMNS)

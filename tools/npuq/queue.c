@@ -13,7 +13,9 @@ static int run_create(int argc, char **argv)
 	struct npuq_queue *queue;
 
 	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	return open_queue(&options, &group, &queue) ?: close_group(group, queue, EXIT_SUCCESS);
+	if (open_queue(&options, &group, &queue))
+		return EXIT_FAILURE;
+	return close_group(group, queue, EXIT_SUCCESS);
 }
 
 static error_t parse_remove_option(int key, char *arg, struct argp_state *state)

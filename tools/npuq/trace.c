@@ -119,7 +119,8 @@ static int trace_names(int argc, char **argv)
 		return fail_library();
 	for (unsigned int i = 0; !status && i < options.count; i++)
 		status = intern_model(names, options.paths[i]);
-	status = status ?: print_to_file(options.out, print_dictionary, names);
+	if (!status)
+		status = print_to_file(options.out, print_dictionary, names);
 	npuq_names_destroy(names);
 	return status;
 }

@@ -146,7 +146,8 @@ int report_trace(struct npuq_trace *trace, const char *path, bool json)
 {
 	int status = path ? print_to_file(path, print_trace, trace) : EXIT_SUCCESS;
 
-	status = status ?: print_figures(trace, path && !strcmp(path, "-"), json);
+	if (!status)
+		status = print_figures(trace, is_stdout(path), json);
 	npuq_trace_free(trace);
 	return status;
 }

@@ -21,9 +21,9 @@ static int learn_dtype(const char *name)
 	dtypes[dtype] = PyObject_CallFunction(make_dtype, "s", name);
 	scalar = dtypes[dtype] ? PyObject_GetAttrString(dtypes[dtype], "type") : NULL;
 	number = scalar ? PyLong_FromLong(dtype) : NULL;
-	ret = number ? PyDict_SetItem(numbers, dtypes[dtype], number) ?:
-		       PyDict_SetItem(numbers, scalar, number) :
-		       -1;
+	if (!number || PyDict_SetItem(numbers, dtypes[dtype], number) ||
+	    PyDict_SetItem(numbers, scalar, number))
+		ret = -1;
 	Py_XDECREF(number);
 	Py_XDECREF(scalar);
 	return ret;

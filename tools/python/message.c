@@ -69,8 +69,9 @@ struct block *block_of(PyObject *object)
 		return (struct block *)PyErr_Format(PyExc_TypeError,
 						    "expected an npuq.Message, not %s",
 						    Py_TYPE(object)->tp_name);
-	return ((struct message *)object)->block ?:
-		       (struct block *)raise_closed("message has been sent, or");
+	if (!((struct message *)object)->block)
+		raise_closed("message has been sent, or");
+	return ((struct message *)object)->block;
 }
 
 static PyObject *close_message(struct message *message, PyObject *unused)
@@ -247,8 +248,9 @@ static PyObject *get_flow(PyObject *module, PyObject *message)
 
 	if (!block)
 		return NULL;
-	ret = npuq_flow_get(block->mbuf, &flow) ?:
-		      npuq_flow_get_user_data(block->mbuf, user_data, sizeof(user_data), 0);
+	ret = npuq_flow_get(block->mbuf, &flow);
+	if (!ret)
+		ret = npuq_flow_get_user_data(block->mbuf, user_data, sizeof(user_data), 0);
 	if (ret)
 		return raise_error(ret);
 	return Py_BuildValue("KKNNNy#", flow.start_time, flow.end_time,
@@ -284,8 +286,9 @@ static PyObject *set_flow(PyObject *module, PyObject *args)
 	flow.null_data = null_data;
 	flow.flags = (old.flags & ~(NPUQ_FLOW_EOS | NPUQ_FLOW_SEG)) | (eos ? NPUQ_FLOW_EOS : 0) |
 		     (seg ? NPUQ_FLOW_SEG : 0);
-	ret = npuq_flow_set(block->mbuf, &flow) ?:
-		      npuq_flow_set_user_data(block->mbuf, padded, sizeof(padded), 0);
+	ret = npuq_flow_set(block->mbuf, &flow);
+	if (!ret)
+		ret = npuq_flow_set_user_data(block->mbuf, padded, sizeof(padded), 0);
 	return ret ? raise_error(ret) : Py_NewRef(Py_None);
 }
 

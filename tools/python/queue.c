@@ -142,8 +142,9 @@ static int alloc_copy(struct wait *wait, PyObject *array, PyObject *dtype)
 
 	if (PyObject_GetBuffer(array, &view, PyBUF_ND))
 		return -1;
-	ret = describe_array(dtype, view.shape, view.ndim, &desc, &wait->size) ?:
-		      alloc_tensor(wait, &desc);
+	ret = describe_array(dtype, view.shape, view.ndim, &desc, &wait->size);
+	if (!ret)
+		ret = alloc_tensor(wait, &desc);
 	if (!ret) {
 		thread = wait->size >= LONG_COPY ? PyEval_SaveThread() : NULL;
 		memcpy(npuq_mbuf_data(wait->mbuf), view.buf, Py_MIN(wait->size, (size_t)view.len));

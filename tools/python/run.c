@@ -65,8 +65,10 @@ static PyObject *open_run(PyObject *module, PyObject *args)
 		return NULL;
 	ret = operators == Py_None ? npuq_dbg_load(model, &dbg) :
 				     build_model(model, operators, &dbg);
-	ret = ret ?: npuq_model_register(group->group, dbg, NULL, &registered);
-	ret = ret ?: npuq_run_open(group->group, registered, &opts, &run->run);
+	if (!ret)
+		ret = npuq_model_register(group->group, dbg, NULL, &registered);
+	if (!ret)
+		ret = npuq_run_open(group->group, registered, &opts, &run->run);
 	npuq_model_close(registered);
 	npuq_dbg_close(dbg);
 	return handle_or_error(run, ret);
