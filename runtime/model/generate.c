@@ -3,7 +3,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "model/dbg.h"
-#include "model/link.h"
+#include "model/resolve.h"
 #include "model/size.h"
 
 /* 2 x 1042 x 1024: not the 2 MiB that the chip has, but what CANN writes. */

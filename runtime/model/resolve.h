@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
 /* A model's graphs with their edges followed: what lies at the other end of each port. */
-#ifndef NPUQ_MODEL_LINK_H
-#define NPUQ_MODEL_LINK_H
+#ifndef NPUQ_MODEL_RESOLVE_H
+#define NPUQ_MODEL_RESOLVE_H
 
 #include <npuq/graph.h>
 

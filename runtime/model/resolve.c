@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include "common/error.h"
 #include "common/text.h"
-#include "model/link.h"
+#include "model/resolve.h"
 
 struct linker {
 	const struct npuq_graph_model *model;
