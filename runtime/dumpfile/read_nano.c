@@ -35,7 +35,7 @@ static int add_tensors(struct npuq_reader *reader, enum npuq_role role,
 int npuq_read_nano(struct npuq_reader *reader, struct npuq_bytes header)
 {
 	uint32_t length = header.size - NANO_PREFIX;
-	struct dbg_span span = { 0, ENTRY_FIELDS + sizeof(length) + length };
+	struct dbg_range range = { 0, ENTRY_FIELDS + sizeof(length) + length };
 	struct dbg_outline outline;
 	struct npuq_dbg_op *op = &outline.op;
 	uint8_t *entry, *lists;
@@ -44,12 +44,12 @@ int npuq_read_nano(struct npuq_reader *reader, struct npuq_bytes header)
 	if (header.size < NANO_PREFIX)
 		return npuq_damaged("damaged nano header: it has no version");
 	/* With an operator's fixed fields put before them, the records are a .dbg entry. */
-	entry = npuq_arena_alloc(&reader->arena, 1, span.end);
+	entry = npuq_arena_alloc(&reader->arena, 1, range.end);
 	if (!entry)
 		return npuq_fail_nomem();
 	memcpy(mempcpy(entry + ENTRY_FIELDS, &length, sizeof(length)), header.data + NANO_PREFIX,
 	       length);
-	if (npuq_dbg_decode_outline(entry, &span, &outline))
+	if (npuq_dbg_decode_outline(entry, &range, &outline))
 		return damaged_header();
 	lists = npuq_arena_alloc(&reader->arena, 1, outline.list_size);
 	if (!lists || npuq_reader_reserve(reader, op->input_count + op->output_count))

@@ -22,7 +22,7 @@ struct npuq_dbg {
 	npuq_byte_array buffer;
 };
 
-static int index_op(struct npuq_dbg *dbg, uint32_t index, struct dbg_span *table,
+static int index_op(struct npuq_dbg *dbg, uint32_t index, struct dbg_range *table,
 		    npuq_byte_array *space)
 {
 	const struct dbg_ids *ids = (const struct dbg_ids *)(dbg->file.data + table->start);
@@ -45,7 +45,7 @@ static int index_op(struct npuq_dbg *dbg, uint32_t index, struct dbg_span *table
 static int index_file(struct npuq_dbg *dbg)
 {
 	npuq_byte_array space = {};
-	struct dbg_span table;
+	struct dbg_range table;
 	int ret;
 
 	ret = npuq_dbg_decode_file(dbg->file, &dbg->model_name, &dbg->operators);
@@ -138,9 +138,9 @@ uint32_t npuq_dbg_op_count(const struct npuq_dbg *dbg)
 	return dbg->operators.count;
 }
 
-static struct dbg_span table_from(const struct npuq_dbg *dbg, uint32_t index)
+static struct dbg_range table_from(const struct npuq_dbg *dbg, uint32_t index)
 {
-	struct dbg_span table = dbg->operators.entries;
+	struct dbg_range table = dbg->operators.entries;
 
 	table.start += dbg->starts.items[index];
 	return table;
@@ -155,7 +155,7 @@ int npuq_dbg_op_read(const struct npuq_dbg *dbg, uint32_t index, struct npuq_dbg
 {
 	struct dbg_outline outline;
 	struct npuq_dbg_op *op;
-	struct dbg_span table;
+	struct dbg_range table;
 	int ret;
 
 	if (index >= dbg->operators.count)

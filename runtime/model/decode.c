@@ -14,22 +14,22 @@
 		target->member = value;              \
 	}
 
-/* Takes an entry off @span: @fields go to @object, and its records to @nested. */
-#define take_entry(file, span, fields, object, what, nested)                        \
-	({                                                                          \
-		const uint8_t *next = (file) + (span)->start;                       \
-		typeof(object) target = (object);                                   \
-		int taken = take_sized(file, span, DBG_SIZE(fields), what, nested); \
-                                                                                    \
-		if (!taken) {                                                       \
-			fields(LOAD_FIELD)                                          \
-		}                                                                   \
-		taken;                                                              \
+/* Takes an entry off @range: @fields go to @object, and its records to @nested. */
+#define take_entry(file, range, fields, object, what, nested)                        \
+	({                                                                           \
+		const uint8_t *next = (file) + (range)->start;                       \
+		typeof(object) target = (object);                                    \
+		int taken = take_sized(file, range, DBG_SIZE(fields), what, nested); \
+                                                                                     \
+		if (!taken) {                                                        \
+			fields(LOAD_FIELD)                                           \
+		}                                                                    \
+		taken;                                                               \
 	})
 
-static size_t size_of(struct dbg_span span)
+static size_t size_of(struct dbg_range range)
 {
-	return span.end - span.start;
+	return range.end - range.start;
 }
 
 static uint32_t load_u32(const uint8_t *file, size_t offset)
@@ -40,51 +40,51 @@ static uint32_t load_u32(const uint8_t *file, size_t offset)
 	return value;
 }
 
-static struct npuq_text text_in(const uint8_t *file, struct dbg_span span)
+static struct npuq_text text_in(const uint8_t *file, struct dbg_range range)
 {
-	return (struct npuq_text){ (const char *)file + span.start, size_of(span) };
+	return (struct npuq_text){ (const char *)file + range.start, size_of(range) };
 }
 
 /* A wrong length that swallows whole records still adds up, but leaves their zeros in the name. */
-static int name_in(const uint8_t *file, struct dbg_span span, struct npuq_text *name)
+static int name_in(const uint8_t *file, struct dbg_range range, struct npuq_text *name)
 {
-	*name = text_in(file, span);
+	*name = text_in(file, range);
 	if (name->length && unlikely(memchr(name->data, 0, name->length)) &&
 	    memmem(name->data, name->length, "\0\0\0", 3))
-		return damaged(span.start - sizeof(uint32_t),
+		return damaged(range.start - sizeof(uint32_t),
 			       "a name of %zu bytes runs on into binary data", name->length);
 	return 0;
 }
 
 /* Takes @fixed bytes, a length, and that many bytes, which become @value. */
-static int take_sized(const uint8_t *file, struct dbg_span *span, size_t fixed, const char *what,
-		      struct dbg_span *value)
+static int take_sized(const uint8_t *file, struct dbg_range *range, size_t fixed, const char *what,
+		      struct dbg_range *value)
 {
-	size_t head = fixed + sizeof(uint32_t), left = size_of(*span), length;
+	size_t head = fixed + sizeof(uint32_t), left = size_of(*range), length;
 
 	if (unlikely(left < head))
-		return damaged(span->start, "%s needs %zu bytes, but only %zu remain", what, head,
+		return damaged(range->start, "%s needs %zu bytes, but only %zu remain", what, head,
 			       left);
-	length = load_u32(file, span->start + fixed);
+	length = load_u32(file, range->start + fixed);
 	if (unlikely(length > left - head))
-		return damaged(span->start + fixed, "%s claims %zu bytes, but only %zu remain",
+		return damaged(range->start + fixed, "%s claims %zu bytes, but only %zu remain",
 			       what, length, left - head);
-	value->start = span->start + head;
+	value->start = range->start + head;
 	value->end = value->start + length;
-	span->start = value->end;
+	range->start = value->end;
 	return 0;
 }
 
 /* Takes one record, and files it under its type if that is below @known. */
-static int take_record(const uint8_t *file, struct dbg_span *span, struct dbg_span *records,
+static int take_record(const uint8_t *file, struct dbg_range *range, struct dbg_range *records,
 		       size_t known)
 {
-	size_t start = span->start;
-	struct dbg_span value;
+	size_t start = range->start;
+	struct dbg_range value;
 	uint32_t type;
 	int ret;
 
-	ret = take_sized(file, span, sizeof(type), "a record", &value);
+	ret = take_sized(file, range, sizeof(type), "a record", &value);
 	if (ret)
 		return ret;
 	type = load_u32(file, start);
@@ -97,20 +97,20 @@ static int take_record(const uint8_t *file, struct dbg_span *span, struct dbg_sp
 }
 
 /* A record that is absent is left empty, at offset 0. */
-static int split_records(const uint8_t *file, struct dbg_span span, struct dbg_span *records,
+static int split_records(const uint8_t *file, struct dbg_range range, struct dbg_range *records,
 			 size_t known)
 {
 	int ret = 0;
 
 	for (size_t i = 0; i < known; i++)
-		records[i] = (struct dbg_span){};
-	while (!ret && size_of(span))
-		ret = take_record(file, &span, records, known);
+		records[i] = (struct dbg_range){};
+	while (!ret && size_of(range))
+		ret = take_record(file, &range, records, known);
 	return ret;
 }
 
 /* Takes a list's count, which is bounded here because memory is set aside by it. */
-static int take_count(const uint8_t *file, struct dbg_span *list, size_t fixed, const char *what,
+static int take_count(const uint8_t *file, struct dbg_range *list, size_t fixed, const char *what,
 		      size_t *count)
 {
 	size_t start = list->start;
@@ -128,7 +128,7 @@ static int take_count(const uint8_t *file, struct dbg_span *list, size_t fixed, 
 	return 0;
 }
 
-int npuq_dbg_decode_end(struct dbg_span rest, const char *what)
+int npuq_dbg_decode_end(struct dbg_range rest, const char *what)
 {
 	if (unlikely(size_of(rest)))
 		return damaged(rest.start, "%zu bytes are left after the last of the %s",
@@ -143,7 +143,7 @@ bool npuq_dbg_has_magic(struct npuq_bytes file)
 }
 
 /* CANN's reader lets a file end with zeros that are too few to be a record. */
-static bool only_padding(const uint8_t *file, struct dbg_span rest)
+static bool only_padding(const uint8_t *file, struct dbg_range rest)
 {
 	static const uint8_t zeros[7];
 
@@ -153,8 +153,8 @@ static bool only_padding(const uint8_t *file, struct dbg_span rest)
 int npuq_dbg_decode_file(struct npuq_bytes file, struct npuq_text *model_name,
 			 struct dbg_list *operators)
 {
-	struct dbg_span rest = { sizeof(struct dbg_header), file.size };
-	struct dbg_span records[DBG_FILE_RECORDS] = {};
+	struct dbg_range rest = { sizeof(struct dbg_header), file.size };
+	struct dbg_range records[DBG_FILE_RECORDS] = {};
 	int ret;
 
 	if (file.size < sizeof(struct dbg_header))
@@ -177,17 +177,17 @@ int npuq_dbg_decode_file(struct npuq_bytes file, struct npuq_text *model_name,
 			  &operators->count);
 }
 
-static int take_name(const uint8_t *file, struct dbg_span *list, struct npuq_text *out)
+static int take_name(const uint8_t *file, struct dbg_range *list, struct npuq_text *out)
 {
-	struct dbg_span name;
+	struct dbg_range name;
 	int ret = take_sized(file, list, 0, "an original name", &name);
 
 	return ret ?: name_in(file, name, out);
 }
 
-static int count_names(const uint8_t *file, struct dbg_span list, size_t *count)
+static int count_names(const uint8_t *file, struct dbg_range list, size_t *count)
 {
-	struct dbg_span name;
+	struct dbg_range name;
 	int ret = 0;
 
 	for (*count = 0; !ret && size_of(list); ++*count)
@@ -195,10 +195,10 @@ static int count_names(const uint8_t *file, struct dbg_span list, size_t *count)
 	return ret;
 }
 
-__flatten int npuq_dbg_decode_outline(const uint8_t *file, struct dbg_span *table,
+__flatten int npuq_dbg_decode_outline(const uint8_t *file, struct dbg_range *table,
 				      struct dbg_outline *out)
 {
-	struct dbg_span nested, *records = out->records;
+	struct dbg_range nested, *records = out->records;
 	struct npuq_dbg_op *op = &out->op;
 	int ret;
 
@@ -232,20 +232,21 @@ __flatten int npuq_dbg_decode_outline(const uint8_t *file, struct dbg_span *tabl
 	return 0;
 }
 
-static int shape_in(const uint8_t *file, struct dbg_span span, struct npuq_shape *shape)
+static int shape_in(const uint8_t *file, struct dbg_range range, struct npuq_shape *shape)
 {
-	if (unlikely(size_of(span) % sizeof(int64_t)))
-		return damaged(span.start - sizeof(uint32_t),
-			       "a shape of %zu bytes, which is not a multiple of 8", size_of(span));
-	shape->dims = (const npuq_packed_int *)(file + span.start);
-	shape->rank = size_of(span) / sizeof(int64_t);
+	if (unlikely(size_of(range) % sizeof(int64_t)))
+		return damaged(range.start - sizeof(uint32_t),
+			       "a shape of %zu bytes, which is not a multiple of 8",
+			       size_of(range));
+	shape->dims = (const npuq_packed_int *)(file + range.start);
+	shape->rank = size_of(range) / sizeof(int64_t);
 	return 0;
 }
 
-static int read_tensor_records(const uint8_t *file, struct dbg_span nested, size_t known,
+static int read_tensor_records(const uint8_t *file, struct dbg_range nested, size_t known,
 			       struct npuq_dbg_tensor *tensor)
 {
-	struct dbg_span records[DBG_TENSOR_RECORDS] = {};
+	struct dbg_range records[DBG_TENSOR_RECORDS] = {};
 	int ret;
 
 	ret = split_records(file, nested, records, known);
@@ -256,9 +257,9 @@ static int read_tensor_records(const uint8_t *file, struct dbg_span nested, size
 	return ret ?: name_in(file, records[DBG_ORIGINAL_NAME], &tensor->original.name);
 }
 
-static int take_input(const uint8_t *file, struct dbg_span *list, struct npuq_dbg_tensor *tensor)
+static int take_input(const uint8_t *file, struct dbg_range *list, struct npuq_dbg_tensor *tensor)
 {
-	struct dbg_span nested;
+	struct dbg_range nested;
 	int ret = take_entry(file, list, DBG_INPUT_FIELDS, tensor, "an input", &nested);
 
 	tensor->original.output_index = -1;
@@ -267,31 +268,31 @@ static int take_input(const uint8_t *file, struct dbg_span *list, struct npuq_db
 	return ret ?: read_tensor_records(file, nested, DBG_ORIGINAL_NAME, tensor);
 }
 
-static int take_output(const uint8_t *file, struct dbg_span *list, struct npuq_dbg_tensor *tensor)
+static int take_output(const uint8_t *file, struct dbg_range *list, struct npuq_dbg_tensor *tensor)
 {
-	struct dbg_span nested;
+	struct dbg_range nested;
 	int ret = take_entry(file, list, DBG_OUTPUT_FIELDS, tensor, "an output", &nested);
 
 	return ret ?: read_tensor_records(file, nested, DBG_TENSOR_RECORDS, tensor);
 }
 
-static int take_workspace(const uint8_t *file, struct dbg_span *list, struct npuq_dbg_area *area)
+static int take_workspace(const uint8_t *file, struct dbg_range *list, struct npuq_dbg_area *area)
 {
-	struct dbg_span unknown;
+	struct dbg_range unknown;
 
 	return take_entry(file, list, DBG_WORKSPACE_FIELDS, area, "a workspace", &unknown);
 }
 
-static int take_buffer(const uint8_t *file, struct dbg_span *list, struct npuq_dbg_area *area)
+static int take_buffer(const uint8_t *file, struct dbg_range *list, struct npuq_dbg_area *area)
 {
-	struct dbg_span unknown;
+	struct dbg_range unknown;
 
 	return take_entry(file, list, DBG_BUFFER_FIELDS, area, "a buffer", &unknown);
 }
 
-static int take_memory(const uint8_t *file, struct dbg_span *list, struct npuq_dbg_memory *memory)
+static int take_memory(const uint8_t *file, struct dbg_range *list, struct npuq_dbg_memory *memory)
 {
-	struct dbg_span unknown;
+	struct dbg_range unknown;
 
 	return take_entry(file, list, DBG_MEMORY_FIELDS, memory, "a memory entry", &unknown);
 }
@@ -299,7 +300,7 @@ static int take_memory(const uint8_t *file, struct dbg_span *list, struct npuq_d
 /* Reads the list in @record into the next part of the space, and points @member at it. */
 #define read_list(record, member, count, type, take)              \
 	({                                                        \
-		struct dbg_span list = outline->records[record];  \
+		struct dbg_range list = outline->records[record]; \
 		typeof(type) *items = (typeof(type) *)space;      \
 		int failed = 0;                                   \
                                                                   \

@@ -11,7 +11,7 @@
 #define LOG_WORKSPACE 0
 
 struct generator {
-	struct linked_model linked;
+	struct resolved_model resolved;
 	struct npuq_dbg_builder *builder;
 	/* Used afresh for each task. */
 	array_of(struct npuq_dbg_tensor) tensors;
@@ -108,25 +108,26 @@ static int check_lists(const struct npuq_graph_side *side, bool input)
 	return 0;
 }
 
-static bool is_connected(const struct linked_node *linked, bool input, size_t number)
+static bool is_connected(const struct resolved_node *resolved, bool input, size_t number)
 {
-	return input ? linked->producers[number] != NULL : linked->consumers[number] != NULL;
+	return input ? resolved->producers[number] != NULL : resolved->consumers[number] != NULL;
 }
 
 /* @number counts every port, and @position only those in use. */
-static int list_tensor(struct generator *generator, const struct linked_node *linked, bool input,
-		       size_t number, size_t position)
+static int list_tensor(struct generator *generator, const struct resolved_node *resolved,
+		       bool input, size_t number, size_t position)
 {
-	const struct npuq_graph_side *side = input ? &linked->node->inputs : &linked->node->outputs;
+	const struct npuq_graph_side *side =
+		input ? &resolved->node->inputs : &resolved->node->outputs;
 	const struct npuq_graph_node *neighbour =
-		input ? linked->producers[number]->origin : linked->consumers[number];
+		input ? resolved->producers[number]->origin : resolved->consumers[number];
 	const struct npuq_graph_port *port = &side->ports[number];
 	struct npuq_dbg_tensor *tensor;
 
 	if (!neighbour)
 		return npuq_fail(-EINVAL,
 				 "its source '%.*s' cannot be followed out of the sub-graph",
-				 TEXT_ARGS(linked->producers[number]->node->name));
+				 TEXT_ARGS(resolved->producers[number]->node->name));
 	if (array_reserve(&generator->tensors, 1))
 		return -ENOMEM;
 	tensor = &generator->tensors.items[generator->tensors.count++];
@@ -137,7 +138,7 @@ static int list_tensor(struct generator *generator, const struct linked_node *li
 		.size = port->size,
 		.address_type = address_type_beside(neighbour),
 		.address = item_or_zero(side->addresses, position),
-		.offset = item_or_zero(linked->node->task_offsets, position),
+		.offset = item_or_zero(resolved->node->task_offsets, position),
 		.original = { {}, -1, port->dtype, port->format, port->shape },
 	};
 	if (port->has_original)
@@ -146,10 +147,11 @@ static int list_tensor(struct generator *generator, const struct linked_node *li
 	return input && port->has_size ? 0 : size_of_port(generator, port, &tensor->size);
 }
 
-static int list_side(struct generator *generator, const struct linked_node *linked, bool input,
+static int list_side(struct generator *generator, const struct resolved_node *resolved, bool input,
 		     struct side_summary *summary)
 {
-	const struct npuq_graph_side *side = input ? &linked->node->inputs : &linked->node->outputs;
+	const struct npuq_graph_side *side =
+		input ? &resolved->node->inputs : &resolved->node->outputs;
 	size_t position = 0;
 	int ret;
 
@@ -164,8 +166,8 @@ static int list_side(struct generator *generator, const struct linked_node *link
 		summary->constant_size += port->constant ? port->planned_size : 0;
 		if (memory_type == NPUQ_MEMORY_L1 || memory_type == NPUQ_MEMORY_UB) {
 			summary->needs_buffer = true;
-		} else if ((input || !port->no_storage) && is_connected(linked, input, number)) {
-			ret = list_tensor(generator, linked, input, number, position);
+		} else if ((input || !port->no_storage) && is_connected(resolved, input, number)) {
+			ret = list_tensor(generator, resolved, input, number, position);
 			summary->listed++;
 		}
 		if (ret)
@@ -218,12 +220,12 @@ static struct npuq_dbg_memory sum_memory(const struct npuq_graph_node *node,
 	return memory;
 }
 
-static int add_entry(struct generator *generator, const struct linked_node *linked,
+static int add_entry(struct generator *generator, const struct resolved_node *resolved,
 		     enum npuq_task_type task_type, uint32_t block_dim)
 {
 	static const struct npuq_dbg_area buffers[] = { { .size = L1_BUFFER_SIZE },
 							{ .size = L1_BUFFER_SIZE } };
-	const struct npuq_graph_node *node = linked->node;
+	const struct npuq_graph_node *node = resolved->node;
 	struct side_summary inputs = {}, outputs = {};
 	struct npuq_dbg_memory memory;
 	struct npuq_dbg_op op = {
@@ -244,8 +246,8 @@ static int add_entry(struct generator *generator, const struct linked_node *link
 	int ret;
 
 	generator->tensors.count = 0;
-	ret = list_side(generator, linked, true, &inputs);
-	ret = ret ?: list_side(generator, linked, false, &outputs);
+	ret = list_side(generator, resolved, true, &inputs);
+	ret = ret ?: list_side(generator, resolved, false, &outputs);
 	ret = ret ?: list_workspaces(generator, node, &op);
 	if (ret)
 		return npuq_fail(ret, "operator '%.*s': %s", TEXT_ARGS(node->name),
@@ -261,7 +263,7 @@ static int add_entry(struct generator *generator, const struct linked_node *link
 
 static int add_task(struct generator *generator, const struct npuq_graph_task *task, size_t number)
 {
-	const struct linked_node *linked;
+	const struct resolved_node *resolved;
 	enum npuq_task_type type;
 	int ret;
 
@@ -279,10 +281,10 @@ static int add_task(struct generator *generator, const struct npuq_graph_task *t
 	default:
 		return 0;
 	}
-	ret = npuq_model_find_node(&generator->linked, task->node_id, &linked);
+	ret = npuq_model_find_node(&generator->resolved, task->node_id, &resolved);
 	if (ret)
 		return npuq_fail(ret, "the model's task %zu: %s", number, npuq_last_error());
-	return add_entry(generator, linked, type, task->block_dim);
+	return add_entry(generator, resolved, type, task->block_dim);
 }
 
 /* FFTS, vector, super and fused kernels can fault, so a user should know that they are absent. */
@@ -305,7 +307,7 @@ int npuq_dbg_generate(const struct npuq_graph_model *model, struct npuq_dbg **ou
 	struct generator generator = {};
 	int ret;
 
-	ret = npuq_model_link(model, &generator.linked);
+	ret = npuq_model_resolve(model, &generator.resolved);
 	ret = ret ?: array_reserve(&generator.tensors, 0);
 	ret = ret ?: npuq_dbg_builder_start(model->name, &generator.builder);
 	for (size_t i = 0; !ret && i < model->task_count; i++)
@@ -313,7 +315,7 @@ int npuq_dbg_generate(const struct npuq_graph_model *model, struct npuq_dbg **ou
 	array_free(&generator.bounded_shape);
 	array_free(&generator.workspaces);
 	array_free(&generator.tensors);
-	npuq_model_unlink(&generator.linked);
+	npuq_resolved_model_free(&generator.resolved);
 	if (ret) {
 		npuq_dbg_builder_discard(generator.builder);
 		return ret;

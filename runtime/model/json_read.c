@@ -11,7 +11,7 @@
 #include "common/text.h"
 #include "model/dbg.h"
 #include "model/json_form.h"
-#include "model/om.h"
+#include "model/resolve.h"
 
 #define LAST_NAMED_NUMBER 31
 
@@ -172,7 +172,7 @@ static int read_source(struct npuq_arena *arena, const json_t *json,
 	int ret = read_text(arena, json, &source->node);
 
 	if (!ret)
-		npuq_om_split_source(source->node, source);
+		npuq_split_source(source->node, source);
 	return ret;
 }
 

@@ -5,8 +5,8 @@
 #include "model/damage.h"
 #include "model/om.h"
 #include "model/om_tensor.h"
+#include "model/resolve.h"
 
-#define MAX_PORT_DIGITS 9
 /* Two bytes can ask for a whole node, so what a partition may take once decoded is capped. */
 #define MAX_GROWTH 32
 #define ALLOWANCE (64 << 20)
@@ -32,28 +32,6 @@ static int unpack(struct loader *loader, const ProtobufCMessageDescriptor *type,
 			 what, size);
 }
 
-bool npuq_om_split_source(struct npuq_text text, struct npuq_graph_source *out)
-{
-	const char *colon = text.length ? memrchr(text.data, ':', text.length) : NULL;
-	const char *digits, *end;
-	int32_t port = 0;
-
-	if (!colon)
-		return false;
-	end = text.data + text.length;
-	digits = colon + 1 < end && colon[1] == '-' ? colon + 2 : colon + 1;
-	if (digits == end || end - digits > MAX_PORT_DIGITS)
-		return false;
-	for (const char *digit = digits; digit < end; digit++) {
-		if (*digit < '0' || *digit > '9')
-			return false;
-		port = 10 * port + (*digit - '0');
-	}
-	*out = (struct npuq_graph_source){ { text.data, colon - text.data },
-					   colon[1] == '-' ? -port : port };
-	return true;
-}
-
 static int read_sources(struct loader *loader, const Npuq__Om__Node *from,
 			struct npuq_graph_node *node)
 {
@@ -67,7 +45,7 @@ static int read_sources(struct loader *loader, const Npuq__Om__Node *from,
 
 		if (!text.length || !memchr(text.data, ':', text.length))
 			continue;
-		if (!npuq_om_split_source(text, &sources[i]) || !sources[i].node.length)
+		if (!npuq_split_source(text, &sources[i]) || !sources[i].node.length)
 			return npuq_fail(-EBADMSG, "its source '%.*s' is not a name and a port",
 					 TEXT_ARGS(text));
 	}

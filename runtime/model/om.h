@@ -24,7 +24,4 @@ int npuq_om_find_contents(struct npuq_bytes file, struct om_contents *out);
 /* Reads those and the two partitions, and so never the weights. */
 int npuq_om_generate(struct npuq_bytes file, struct npuq_dbg **out);
 
-/* Splits "node:port" at its last colon. Returns false if no port number follows one. */
-bool npuq_om_split_source(struct npuq_text text, struct npuq_graph_source *out);
-
 #endif

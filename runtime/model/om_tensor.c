@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include "common/error.h"
 #include "common/text.h"
-#include "model/om.h"
 #include "model/om_tensor.h"
+#include "model/resolve.h"
 #include "tensor/types.h"
 
 #define LAST_STORED_DTYPE 41
@@ -66,7 +66,7 @@ static enum npuq_format format_named(struct npuq_text text)
 {
 	struct npuq_graph_source layout = { text };
 
-	npuq_om_split_source(text, &layout);
+	npuq_split_source(text, &layout);
 	for (enum npuq_format format = 0; layout.node.length && format <= UINT8_MAX; format++)
 		if (text_equal(layout.node, text_of(layout_name(format))))
 			return format | (uint16_t)layout.port << 8;

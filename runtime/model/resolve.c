@@ -3,12 +3,14 @@
 #include "common/text.h"
 #include "model/resolve.h"
 
-struct linker {
+#define MAX_PORT_DIGITS 9
+
+struct resolver {
 	const struct npuq_graph_model *model;
-	struct linked_model *linked;
+	struct resolved_model *resolved;
 	struct npuq_table graphs_by_name;
 	/* For each graph, the node that holds it. */
-	const struct linked_node **parents;
+	const struct resolved_node **parents;
 	/* The graphs reached so far, each after the one that holds it. */
 	uint32_t *reached;
 	size_t reached_count;
@@ -16,27 +18,49 @@ struct linker {
 
 /* One graph's nodes. */
 struct scope {
-	struct linked_node *nodes;
+	struct resolved_node *nodes;
 	struct npuq_table by_name;
 	bool warned;
 };
 
-static int add_node(struct linked_model *linked, const struct npuq_graph_node *node)
+bool npuq_split_source(struct npuq_text text, struct npuq_graph_source *out)
 {
-	struct linked_node *added = &linked->nodes[linked->node_count];
+	const char *colon = text.length ? memrchr(text.data, ':', text.length) : NULL;
+	const char *digits, *end;
+	int32_t port = 0;
+
+	if (!colon)
+		return false;
+	end = text.data + text.length;
+	digits = colon + 1 < end && colon[1] == '-' ? colon + 2 : colon + 1;
+	if (digits == end || end - digits > MAX_PORT_DIGITS)
+		return false;
+	for (const char *digit = digits; digit < end; digit++) {
+		if (*digit < '0' || *digit > '9')
+			return false;
+		port = 10 * port + (*digit - '0');
+	}
+	*out = (struct npuq_graph_source){ { text.data, colon - text.data },
+					   colon[1] == '-' ? -port : port };
+	return true;
+}
+
+static int add_node(struct resolved_model *resolved, const struct npuq_graph_node *node)
+{
+	struct resolved_node *added = &resolved->nodes[resolved->node_count];
 
 	added->node = node;
 	added->producers =
-		arena_new(&linked->arena, const struct linked_node *, node->inputs.count);
+		arena_new(&resolved->arena, const struct resolved_node *, node->inputs.count);
 	added->consumers =
-		arena_new(&linked->arena, const struct npuq_graph_node *, node->outputs.count);
+		arena_new(&resolved->arena, const struct npuq_graph_node *, node->outputs.count);
 	if (!added->producers || !added->consumers)
 		return -ENOMEM;
-	return npuq_table_add(&linked->by_id, npuq_key(node->id), linked->node_count++);
+	return npuq_table_add(&resolved->by_id, npuq_key(node->id), resolved->node_count++);
 }
 
 static int find_producer(struct scope *scope, const struct npuq_graph_source *source,
-			 struct linked_node **out)
+			 struct resolved_node **out)
 {
 	uint32_t found[2];
 	size_t count = npuq_table_find(&scope->by_name, source->node, found, ARRAY_SIZE(found));
@@ -57,14 +81,14 @@ static int find_producer(struct scope *scope, const struct npuq_graph_source *so
 	return 0;
 }
 
-static int link_sources(struct scope *scope, struct linked_node *consumer)
+static int resolve_sources(struct scope *scope, struct resolved_node *consumer)
 {
 	const struct npuq_graph_node *node = consumer->node;
 	size_t input = 0;
 
 	for (size_t i = 0; i < node->source_count; i++) {
 		const struct npuq_graph_source *source = &node->sources[i];
-		struct linked_node *producer;
+		struct resolved_node *producer;
 		int ret;
 
 		if (!source->node.length) {
@@ -93,9 +117,9 @@ static bool is_loop(struct npuq_text type)
 }
 
 static const struct npuq_graph_node *origin_of(const struct npuq_graph_node *node,
-					       const struct linked_node *parent)
+					       const struct resolved_node *parent)
 {
-	const struct linked_node *outside;
+	const struct resolved_node *outside;
 
 	if (!parent || !text_is(node->type, "Data") || is_loop(parent->node->type))
 		return node;
@@ -105,7 +129,7 @@ static const struct npuq_graph_node *origin_of(const struct npuq_graph_node *nod
 	return outside ? outside->origin : NULL;
 }
 
-static int reach_subgraphs(struct linker *linker, const struct linked_node *parent)
+static int reach_subgraphs(struct resolver *resolver, const struct resolved_node *parent)
 {
 	for (size_t i = 0; i < parent->node->subgraph_count; i++) {
 		struct npuq_text name = parent->node->subgraphs[i];
@@ -114,40 +138,40 @@ static int reach_subgraphs(struct linker *linker, const struct linked_node *pare
 
 		if (!name.length)
 			continue;
-		count = npuq_table_find(&linker->graphs_by_name, name, found, ARRAY_SIZE(found));
+		count = npuq_table_find(&resolver->graphs_by_name, name, found, ARRAY_SIZE(found));
 		if (count != 1)
 			return npuq_fail(-EINVAL, "its sub-graph '%.*s' is %s", TEXT_ARGS(name),
 					 count ? "defined more than once" :
 						 "missing, or is the root");
-		if (linker->parents[found[0]] == parent)
+		if (resolver->parents[found[0]] == parent)
 			continue;
-		if (linker->parents[found[0]])
+		if (resolver->parents[found[0]])
 			return npuq_fail(-EINVAL,
 					 "its sub-graph '%.*s' is in a cycle, or in two nodes",
 					 TEXT_ARGS(name));
-		linker->parents[found[0]] = parent;
-		linker->reached[linker->reached_count++] = found[0];
+		resolver->parents[found[0]] = parent;
+		resolver->reached[resolver->reached_count++] = found[0];
 	}
 	return 0;
 }
 
-static int link_graph(struct linker *linker, uint32_t number)
+static int resolve_graph(struct resolver *resolver, uint32_t number)
 {
-	const struct npuq_graph *graph = &linker->model->graphs[number];
-	struct linked_node *nodes = linker->linked->nodes + linker->linked->node_count;
+	const struct npuq_graph *graph = &resolver->model->graphs[number];
+	struct resolved_node *nodes = resolver->resolved->nodes + resolver->resolved->node_count;
 	struct scope scope = { nodes };
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < graph->node_count; i++)
-		ret = add_node(linker->linked, &graph->nodes[i]);
+		ret = add_node(resolver->resolved, &graph->nodes[i]);
 	/* Backwards, so that the last node of a name is the one found, as in CANN's loader. */
 	for (size_t i = graph->node_count; !ret && i--;)
 		ret = npuq_table_add(&scope.by_name, graph->nodes[i].name, i);
 	ret = ret ?: npuq_table_link(&scope.by_name);
 	for (size_t i = 0; !ret && i < graph->node_count; i++) {
-		nodes[i].origin = origin_of(&graph->nodes[i], linker->parents[number]);
-		ret = link_sources(&scope, &nodes[i]);
-		ret = ret ?: reach_subgraphs(linker, &nodes[i]);
+		nodes[i].origin = origin_of(&graph->nodes[i], resolver->parents[number]);
+		ret = resolve_sources(&scope, &nodes[i]);
+		ret = ret ?: reach_subgraphs(resolver, &nodes[i]);
 		if (ret)
 			npuq_set_error(ret, "operator '%.*s': %s", TEXT_ARGS(graph->nodes[i].name),
 				       npuq_last_error());
@@ -156,44 +180,45 @@ static int link_graph(struct linker *linker, uint32_t number)
 	return ret;
 }
 
-int npuq_model_link(const struct npuq_graph_model *model, struct linked_model *linked)
+int npuq_model_resolve(const struct npuq_graph_model *model, struct resolved_model *resolved)
 {
-	struct linker linker = { model, linked, .reached_count = model->graph_count > 0 };
+	struct resolver resolver = { model, resolved, .reached_count = model->graph_count > 0 };
 	size_t node_count = 0;
 	int ret = 0;
 
 	for (size_t i = 0; i < model->graph_count; i++)
 		node_count += model->graphs[i].node_count;
-	linked->nodes = arena_new(&linked->arena, struct linked_node, node_count);
-	linker.parents = arena_new(&linked->arena, const struct linked_node *, model->graph_count);
-	linker.reached = arena_new(&linked->arena, uint32_t, model->graph_count);
-	if (!linked->nodes || !linker.parents || !linker.reached)
+	resolved->nodes = arena_new(&resolved->arena, struct resolved_node, node_count);
+	resolver.parents =
+		arena_new(&resolved->arena, const struct resolved_node *, model->graph_count);
+	resolver.reached = arena_new(&resolved->arena, uint32_t, model->graph_count);
+	if (!resolved->nodes || !resolver.parents || !resolver.reached)
 		return -ENOMEM;
 
 	for (size_t i = 1; !ret && i < model->graph_count; i++)
-		ret = npuq_table_add(&linker.graphs_by_name, model->graphs[i].name, i);
-	ret = ret ?: npuq_table_link(&linker.graphs_by_name);
-	for (size_t i = 0; !ret && i < linker.reached_count; i++)
-		ret = link_graph(&linker, linker.reached[i]);
-	npuq_table_free(&linker.graphs_by_name);
-	return ret ?: npuq_table_link(&linked->by_id);
+		ret = npuq_table_add(&resolver.graphs_by_name, model->graphs[i].name, i);
+	ret = ret ?: npuq_table_link(&resolver.graphs_by_name);
+	for (size_t i = 0; !ret && i < resolver.reached_count; i++)
+		ret = resolve_graph(&resolver, resolver.reached[i]);
+	npuq_table_free(&resolver.graphs_by_name);
+	return ret ?: npuq_table_link(&resolved->by_id);
 }
 
-void npuq_model_unlink(struct linked_model *linked)
+void npuq_resolved_model_free(struct resolved_model *resolved)
 {
-	npuq_table_free(&linked->by_id);
-	npuq_arena_free(&linked->arena);
+	npuq_table_free(&resolved->by_id);
+	npuq_arena_free(&resolved->arena);
 }
 
-int npuq_model_find_node(const struct linked_model *linked, uint32_t id,
-			 const struct linked_node **out)
+int npuq_model_find_node(const struct resolved_model *resolved, uint32_t id,
+			 const struct resolved_node **out)
 {
 	uint32_t found[2];
-	size_t count = npuq_table_find(&linked->by_id, npuq_key(id), found, ARRAY_SIZE(found));
+	size_t count = npuq_table_find(&resolved->by_id, npuq_key(id), found, ARRAY_SIZE(found));
 
 	if (count != 1)
 		return npuq_fail(-EINVAL, "%s operator has id %u", count ? "more than one" : "no",
 				 id);
-	*out = &linked->nodes[found[0]];
+	*out = &resolved->nodes[found[0]];
 	return 0;
 }

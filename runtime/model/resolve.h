@@ -8,10 +8,10 @@
 #include "common/arena.h"
 #include "common/table.h"
 
-struct linked_node {
+struct resolved_node {
 	const struct npuq_graph_node *node;
 	/* For each input, its producer or null. */
-	const struct linked_node **producers;
+	const struct resolved_node **producers;
 	/* For each output, its first consumer or null. */
 	const struct npuq_graph_node **consumers;
 	/* Where its outputs really come from: itself, or beyond sub-graph borders; null if lost. */
@@ -19,18 +19,21 @@ struct linked_node {
 };
 
 /* All zeros is empty. */
-struct linked_model {
+struct resolved_model {
 	struct npuq_arena arena;
-	struct linked_node *nodes;
+	struct resolved_node *nodes;
 	size_t node_count;
 	struct npuq_table by_id;
 };
 
-/* @model must outlast @linked, which the caller frees whether or not this succeeds. */
-int npuq_model_link(const struct npuq_graph_model *model, struct linked_model *linked);
-void npuq_model_unlink(struct linked_model *linked);
+/* Splits "node:port" at its last colon. Returns false if no port number follows one. */
+bool npuq_split_source(struct npuq_text text, struct npuq_graph_source *out);
 
-int npuq_model_find_node(const struct linked_model *linked, uint32_t id,
-			 const struct linked_node **out);
+/* @model must outlast @resolved, which the caller frees whether or not this succeeds. */
+int npuq_model_resolve(const struct npuq_graph_model *model, struct resolved_model *resolved);
+void npuq_resolved_model_free(struct resolved_model *resolved);
+
+int npuq_model_find_node(const struct resolved_model *resolved, uint32_t id,
+			 const struct resolved_node **out);
 
 #endif

@@ -100,7 +100,7 @@ struct walk {
 	/* The axis along which rows are copied together. */
 	size_t row_axis;
 	/* The elements that one index on each axis stands for. */
-	uint64_t spans[NPUQ_MAX_RANK];
+	uint64_t extents[NPUQ_MAX_RANK];
 };
 
 /* Copies all that lies under indexes @from to @to of the axis at @depth. */
@@ -108,7 +108,7 @@ static void copy_indexes(const struct walk *walk, size_t depth, uint64_t from, u
 			 const uint8_t *in, struct rows rows, uint8_t *out)
 {
 	const struct npuq_axis *axis = &walk->axes[depth];
-	size_t step = axis->step * walk->bytes, span = walk->spans[depth] * walk->bytes;
+	size_t step = axis->step * walk->bytes, extent = walk->extents[depth] * walk->bytes;
 	uint64_t within = 0;
 
 	if (from) {
@@ -127,12 +127,12 @@ static void copy_indexes(const struct walk *walk, size_t depth, uint64_t from, u
 			else if (axis->step != 1 && take > ROWS_AT_ONCE)
 				take = ROWS_AT_ONCE;
 			copy_indexes(walk, depth + 1, 0, axis[1].size, in + within * step,
-				     depth == walk->row_axis ? (struct rows){ take, step, span } :
+				     depth == walk->row_axis ? (struct rows){ take, step, extent } :
 							       rows,
 				     out);
 		}
 		from += take;
-		out += take * span;
+		out += take * extent;
 		within += take;
 		if (within == axis->block && from < to) {
 			in += axis->block_step * walk->bytes;
@@ -145,18 +145,18 @@ static void copy_indexes(const struct walk *walk, size_t depth, uint64_t from, u
 static void copy_range(const struct walk *walk, size_t depth, uint64_t first, uint64_t count,
 		       const uint8_t *in, uint8_t *out)
 {
-	uint64_t span = walk->spans[depth];
+	uint64_t extent = walk->extents[depth];
 
 	while (count) {
-		uint64_t index = first / span, within = first % span, take;
+		uint64_t index = first / extent, within = first % extent, take;
 
-		if (within || count < span) {
-			take = count < span - within ? count : span - within;
+		if (within || count < extent) {
+			take = count < extent - within ? count : extent - within;
 			copy_range(walk, depth + 1, within, take,
 				   in + place_on(&walk->axes[depth], index) * walk->bytes, out);
 		} else {
-			take = count - count % span;
-			copy_indexes(walk, depth, index, index + take / span, in,
+			take = count - count % extent;
+			copy_indexes(walk, depth, index, index + take / extent, in,
 				     (struct rows){ .count = 1 }, out);
 		}
 		first += take;
@@ -170,9 +170,9 @@ static void gather_along_axes(const struct npuq_plan *plan, uint64_t first, size
 	struct walk walk = { plan->axes, plan->axis_count - 1, plan->element_bytes };
 
 	walk.row_axis = walk.last - 1;
-	walk.spans[walk.last] = 1;
+	walk.extents[walk.last] = 1;
 	for (size_t i = walk.last; i--;) {
-		walk.spans[i] = walk.spans[i + 1] * plan->axes[i + 1].size;
+		walk.extents[i] = walk.extents[i + 1] * plan->axes[i + 1].size;
 		if (plan->axes[i].step < plan->axes[walk.row_axis].step)
 			walk.row_axis = i;
 	}

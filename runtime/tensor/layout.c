@@ -354,6 +354,31 @@ static bool fit_blocks(const struct npuq_tensor *tensor, enum family family, str
 	return fit_letters(tensor, plan);
 }
 
+void npuq_plan_simplify(struct npuq_plan *plan)
+{
+	size_t kept = 0;
+
+	if (plan->grouping.kernels_per_group)
+		return;
+	for (size_t i = 0; i < plan->axis_count; i++) {
+		struct npuq_axis axis = plan->axes[i], *outer = plan->axes + (kept ? kept - 1 : 0);
+
+		if (axis.size == 1)
+			continue;
+		if (axis.block > axis.size || axis.block_step == axis.block * axis.step)
+			axis.block = axis.size;
+		if (kept && axis.block == axis.size && outer->block == outer->size &&
+		    outer->step == axis.step * axis.size) {
+			axis.block = axis.size *= outer->size;
+			kept--;
+		}
+		plan->axes[kept++] = axis;
+	}
+	if (kept == 1 && plan->axes[0].step == 1 && plan->axes[0].block == plan->axes[0].size)
+		kept = 0;
+	plan->axis_count = kept;
+}
+
 void npuq_plan_restore_layout(const struct npuq_tensor *tensor, struct npuq_plan *plan)
 {
 	enum npuq_format format = plan->view.format;
