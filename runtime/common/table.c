@@ -22,7 +22,7 @@ static struct npuq_table_slot *slot_at(const struct npuq_table *table, uint32_t 
 }
 
 /* The slot that has @hash, or else the empty one where it belongs. */
-static struct npuq_table_slot *slot_for(const struct npuq_table *table, uint32_t hash)
+static inline struct npuq_table_slot *slot_for(const struct npuq_table *table, uint32_t hash)
 {
 	uint32_t at = hash;
 
@@ -48,16 +48,18 @@ static inline struct npuq_table_entry *next_match(const struct npuq_table *table
 	return NULL;
 }
 
-static inline void link_next(struct npuq_table *table, struct npuq_table_slot *slot)
+/* Makes the entry at @index the last of the ring of @slot. */
+static inline void link_entry(struct npuq_table_entry *entries, uint32_t index,
+			      struct npuq_table_slot *slot)
 {
-	struct npuq_table_entry *entries = table->entries.items;
-	uint32_t index = table->linked++;
+	uint32_t end = slot->end;
 
-	slot->hash = entries[index].hash;
-	entries[index].next = slot->end ? entries[slot->end - 1].next : index;
-	if (slot->end)
-		entries[slot->end - 1].next = index;
-	slot->end = index + 1;
+	*slot = (struct npuq_table_slot){ entries[index].hash, index + 1 };
+	entries[index].next = index;
+	if (end) {
+		entries[index].next = entries[end - 1].next;
+		entries[end - 1].next = index;
+	}
 }
 
 static int grow_slots(struct npuq_table *table, size_t entry_count)
@@ -85,7 +87,9 @@ int npuq_table_reserve(struct npuq_table *table, size_t more)
 {
 	size_t wanted = table->entries.count + more;
 
-	return wanted <= table->slots.count / 2 ? 0 : grow_slots(table, wanted);
+	if (wanted > table->slots.count / 2 && grow_slots(table, wanted))
+		return -ENOMEM;
+	return array_reserve(&table->entries, more);
 }
 
 int npuq_table_add(struct npuq_table *table, struct npuq_text key, uint32_t value)
@@ -98,13 +102,17 @@ int npuq_table_add(struct npuq_table *table, struct npuq_text key, uint32_t valu
 /* Linking many at once compares no keys, and lets the cache misses overlap. */
 int npuq_table_link(struct npuq_table *table)
 {
+	struct npuq_table_entry *entries = table->entries.items;
+	size_t count = table->entries.count;
+
 	if (npuq_table_reserve(table, 0))
 		return -ENOMEM;
-	for (size_t i = table->linked; i < table->entries.count; i++) {
-		if (i + LINKS_AHEAD < table->entries.count)
-			prefetch(slot_at(table, table->entries.items[i + LINKS_AHEAD].hash));
-		link_next(table, slot_for(table, table->entries.items[i].hash));
+	for (size_t i = table->linked; i < count; i++) {
+		if (i + LINKS_AHEAD < count)
+			prefetch(slot_at(table, entries[i + LINKS_AHEAD].hash));
+		link_entry(entries, i, slot_for(table, entries[i].hash));
 	}
+	table->linked = count;
 	return 0;
 }
 
@@ -122,12 +130,12 @@ struct npuq_table_entry *npuq_table_intern(struct npuq_table *table, struct npuq
 	if (entry)
 		return entry;
 	copy = npuq_arena_alloc(&table->copies, 1, table->headroom + key.length + 1);
-	if (!copy || array_reserve(&table->entries, 1))
+	if (!copy)
 		return NULL;
 	key.data = memcpy(copy + table->headroom, key.data ?: "", key.length);
 	entry = &table->entries.items[table->entries.count++];
 	*entry = (struct npuq_table_entry){ key, index, .hash = hash };
-	link_next(table, slot);
+	link_entry(table->entries.items, table->linked++, slot);
 	return entry;
 }
 

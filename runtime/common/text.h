@@ -38,13 +38,31 @@ static inline struct npuq_text text_trimmed(struct npuq_text text)
 	return text;
 }
 
+/* Takes @prefix off the front of @text, if it is there. */
+static inline bool text_skip(struct npuq_text *text, const char *prefix)
+{
+	size_t length = strlen(prefix);
+
+	if (text->length < length || memcmp(text->data, prefix, length) != 0)
+		return false;
+	*text = (struct npuq_text){ text->data + length, text->length - length };
+	return true;
+}
+
 static inline struct npuq_text text_without_bom(struct npuq_text text)
 {
-	const struct npuq_text bom = NPUQ_TEXT("\xef\xbb\xbf");
+	text_skip(&text, "\xef\xbb\xbf");
+	return text;
+}
 
-	if (text.length < bom.length || memcmp(text.data, bom.data, bom.length) != 0)
-		return text;
-	return (struct npuq_text){ text.data + bom.length, text.length - bom.length };
+static inline struct npuq_text text_of_file(struct npuq_bytes file)
+{
+	return text_without_bom((struct npuq_text){ (const char *)file.data, file.size });
+}
+
+static inline bool bytes_start_with(struct npuq_bytes bytes, const char *prefix)
+{
+	return text_skip(&(struct npuq_text){ (const char *)bytes.data, bytes.size }, prefix);
 }
 
 #endif

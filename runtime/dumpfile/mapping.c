@@ -111,7 +111,7 @@ static int load(struct npuq_mapping *mapping)
 	ret = npuq_file_map(path, &file);
 	if (ret)
 		return ret == -ENOENT ? 0 : ret;
-	text = text_without_bom((struct npuq_text){ (const char *)file.data, file.size });
+	text = text_of_file(file);
 	if (memchr(text.data, '\0', text.length))
 		ret = npuq_fail(-EBADMSG, "%s: not UTF-8 text; was it saved as UTF-16?", path);
 	else if ((mapping->text = strndup(text.data, text.length)))

@@ -26,8 +26,7 @@ struct table {
 /* A spreadsheet may put its locale's separator after the first title. Returns 0 without that. */
 static char find_separator(struct npuq_bytes file)
 {
-	struct npuq_text text =
-		text_without_bom((struct npuq_text){ (const char *)file.data, file.size });
+	struct npuq_text text = text_of_file(file);
 	size_t length = strlen(npuq_stats_titles[STATS_ROLE]);
 	char start[32] = "";
 	const char *at;

@@ -28,18 +28,21 @@ static int index_op(struct npuq_dbg *dbg, uint32_t index, struct dbg_range *tabl
 	const struct dbg_ids *ids = (const struct dbg_ids *)(dbg->file.data + table->start);
 	struct dbg_outline outline;
 	struct npuq_dbg_op *op = &outline.op;
-	int ret;
 
 	dbg->starts.items[index] = table->start - dbg->operators.entries.start;
-	ret = npuq_dbg_decode_outline(dbg->file.data, table, &outline);
-	if (!ret)
-		ret = array_reserve(space, outline.list_size);
-	ret = ret ?: npuq_dbg_decode_lists(dbg->file.data, &outline, op, space->items);
-	ret = ret ?: npuq_table_add(&dbg->by_ids, npuq_key(*ids), index);
-	ret = ret ?: npuq_table_add(&dbg->by_name, op->name, index);
-	for (size_t i = 0; !ret && i < op->original_name_count; i++)
-		ret = npuq_table_add(&dbg->by_original, op->original_names[i], index);
-	return ret;
+	if (npuq_dbg_decode_outline(dbg->file.data, table, &outline))
+		return -EBADMSG;
+	if (array_reserve(space, outline.list_size))
+		return -ENOMEM;
+	if (npuq_dbg_decode_lists(dbg->file.data, &outline, op, space->items))
+		return -EBADMSG;
+	if (npuq_table_add(&dbg->by_ids, npuq_key(*ids), index) ||
+	    npuq_table_add(&dbg->by_name, op->name, index))
+		return -ENOMEM;
+	for (size_t i = 0; i < op->original_name_count; i++)
+		if (npuq_table_add(&dbg->by_original, op->original_names[i], index))
+			return -ENOMEM;
+	return 0;
 }
 
 static int index_file(struct npuq_dbg *dbg)
@@ -49,15 +52,22 @@ static int index_file(struct npuq_dbg *dbg)
 	int ret;
 
 	ret = npuq_dbg_decode_file(dbg->file, &dbg->model_name, &dbg->operators);
-	ret = ret ?: array_reserve(&dbg->starts, dbg->operators.count);
+	if (ret)
+		return ret;
+	if (array_reserve(&dbg->starts, dbg->operators.count) ||
+	    npuq_table_reserve(&dbg->by_ids, dbg->operators.count) ||
+	    npuq_table_reserve(&dbg->by_name, dbg->operators.count))
+		return -ENOMEM;
 	table = dbg->operators.entries;
 	for (uint32_t i = 0; !ret && i < dbg->operators.count; i++)
 		ret = index_op(dbg, i, &table, &space);
 	array_free(&space);
-	ret = ret ?: npuq_dbg_decode_end(table, "operators");
-	ret = ret ?: npuq_table_link(&dbg->by_ids);
-	ret = ret ?: npuq_table_link(&dbg->by_name);
-	return ret ?: npuq_table_link(&dbg->by_original);
+	if (!ret)
+		ret = npuq_dbg_decode_end(table, "operators");
+	if (!ret && (npuq_table_link(&dbg->by_ids) || npuq_table_link(&dbg->by_name) ||
+		     npuq_table_link(&dbg->by_original)))
+		return -ENOMEM;
+	return ret;
 }
 
 int npuq_dbg_open_bytes(struct npuq_bytes bytes, struct npuq_dbg **out)

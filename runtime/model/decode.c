@@ -82,11 +82,9 @@ static int take_record(const uint8_t *file, struct dbg_range *range, struct dbg_
 	size_t start = range->start;
 	struct dbg_range value;
 	uint32_t type;
-	int ret;
 
-	ret = take_sized(file, range, sizeof(type), "a record", &value);
-	if (ret)
-		return ret;
+	if (take_sized(file, range, sizeof(type), "a record", &value))
+		return -EBADMSG;
 	type = load_u32(file, start);
 	if (type >= known)
 		return 0;
@@ -155,18 +153,15 @@ int npuq_dbg_decode_file(struct npuq_bytes file, struct npuq_text *model_name,
 {
 	struct dbg_range rest = { sizeof(struct dbg_header), file.size };
 	struct dbg_range records[DBG_FILE_RECORDS] = {};
-	int ret;
 
 	if (file.size < sizeof(struct dbg_header))
 		return damaged(file.size, "the file ends inside its header");
 	if (!npuq_dbg_has_magic(file))
 		return damaged(offsetof(struct dbg_header, magic),
 			       "wrong magic number: not a .dbg file, or an encrypted one");
-	while (!only_padding(file.data, rest)) {
-		ret = take_record(file.data, &rest, records, DBG_FILE_RECORDS);
-		if (ret)
-			return ret;
-	}
+	while (!only_padding(file.data, rest))
+		if (take_record(file.data, &rest, records, DBG_FILE_RECORDS))
+			return -EBADMSG;
 	if (!records[DBG_MODEL_NAME].start)
 		return damaged(file.size, "the file ends without a model name");
 	if (!records[DBG_OPERATORS].start)
@@ -180,9 +175,10 @@ int npuq_dbg_decode_file(struct npuq_bytes file, struct npuq_text *model_name,
 static int take_name(const uint8_t *file, struct dbg_range *list, struct npuq_text *out)
 {
 	struct dbg_range name;
-	int ret = take_sized(file, list, 0, "an original name", &name);
 
-	return ret ?: name_in(file, name, out);
+	if (take_sized(file, list, 0, "an original name", &name))
+		return -EBADMSG;
+	return name_in(file, name, out);
 }
 
 static int count_names(const uint8_t *file, struct dbg_range list, size_t *count)
@@ -200,31 +196,24 @@ __flatten int npuq_dbg_decode_outline(const uint8_t *file, struct dbg_range *tab
 {
 	struct dbg_range nested, *records = out->records;
 	struct npuq_dbg_op *op = &out->op;
-	int ret;
 
-	ret = take_entry(file, table, DBG_OP_FIELDS, op, "an operator", &nested);
-	ret = ret ?: split_records(file, nested, records, DBG_OP_RECORDS);
-	ret = ret ?: count_names(file, records[DBG_ORIGINAL_NAMES], &op->original_name_count);
-	if (!ret)
-		ret = take_count(file, &records[DBG_INPUTS], DBG_SIZE(DBG_INPUT_FIELDS), "inputs",
-				 &op->input_count);
-	if (!ret)
-		ret = take_count(file, &records[DBG_OUTPUTS], DBG_SIZE(DBG_OUTPUT_FIELDS),
-				 "outputs", &op->output_count);
-	if (!ret)
-		ret = take_count(file, &records[DBG_WORKSPACES], DBG_SIZE(DBG_WORKSPACE_FIELDS),
-				 "workspaces", &op->workspace_count);
-	if (!ret)
-		ret = take_count(file, &records[DBG_BUFFERS], DBG_SIZE(DBG_BUFFER_FIELDS),
-				 "buffers", &op->buffer_count);
-	if (!ret)
-		ret = take_count(file, &records[DBG_MEMORY], DBG_SIZE(DBG_MEMORY_FIELDS),
-				 "memory entries", &op->memory_count);
-	ret = ret ?: name_in(file, records[DBG_NAME], &op->name);
-	ret = ret ?: name_in(file, records[DBG_TYPE], &op->type);
-	ret = ret ?: name_in(file, records[DBG_L1_SUBGRAPH], &op->l1_subgraph);
-	if (ret)
-		return ret;
+	if (take_entry(file, table, DBG_OP_FIELDS, op, "an operator", &nested) ||
+	    split_records(file, nested, records, DBG_OP_RECORDS) ||
+	    count_names(file, records[DBG_ORIGINAL_NAMES], &op->original_name_count) ||
+	    take_count(file, &records[DBG_INPUTS], DBG_SIZE(DBG_INPUT_FIELDS), "inputs",
+		       &op->input_count) ||
+	    take_count(file, &records[DBG_OUTPUTS], DBG_SIZE(DBG_OUTPUT_FIELDS), "outputs",
+		       &op->output_count) ||
+	    take_count(file, &records[DBG_WORKSPACES], DBG_SIZE(DBG_WORKSPACE_FIELDS), "workspaces",
+		       &op->workspace_count) ||
+	    take_count(file, &records[DBG_BUFFERS], DBG_SIZE(DBG_BUFFER_FIELDS), "buffers",
+		       &op->buffer_count) ||
+	    take_count(file, &records[DBG_MEMORY], DBG_SIZE(DBG_MEMORY_FIELDS), "memory entries",
+		       &op->memory_count) ||
+	    name_in(file, records[DBG_NAME], &op->name) ||
+	    name_in(file, records[DBG_TYPE], &op->type) ||
+	    name_in(file, records[DBG_L1_SUBGRAPH], &op->l1_subgraph))
+		return -EBADMSG;
 	out->list_size = op->original_name_count * sizeof(*op->original_names) +
 			 (op->input_count + op->output_count) * sizeof(*op->inputs) +
 			 (op->workspace_count + op->buffer_count) * sizeof(*op->buffers) +
@@ -247,33 +236,36 @@ static int read_tensor_records(const uint8_t *file, struct dbg_range nested, siz
 			       struct npuq_dbg_tensor *tensor)
 {
 	struct dbg_range records[DBG_TENSOR_RECORDS] = {};
-	int ret;
 
-	ret = split_records(file, nested, records, known);
-	if (!ret && unlikely(!records[DBG_SHAPE].start || !records[DBG_ORIGINAL_SHAPE].start))
+	if (split_records(file, nested, records, known))
+		return -EBADMSG;
+	if (unlikely(!records[DBG_SHAPE].start || !records[DBG_ORIGINAL_SHAPE].start))
 		return damaged(nested.start, "a tensor lacks its shape or its original shape");
-	ret = ret ?: shape_in(file, records[DBG_SHAPE], &tensor->shape);
-	ret = ret ?: shape_in(file, records[DBG_ORIGINAL_SHAPE], &tensor->original.shape);
-	return ret ?: name_in(file, records[DBG_ORIGINAL_NAME], &tensor->original.name);
+	if (shape_in(file, records[DBG_SHAPE], &tensor->shape) ||
+	    shape_in(file, records[DBG_ORIGINAL_SHAPE], &tensor->original.shape))
+		return -EBADMSG;
+	return name_in(file, records[DBG_ORIGINAL_NAME], &tensor->original.name);
 }
 
 static int take_input(const uint8_t *file, struct dbg_range *list, struct npuq_dbg_tensor *tensor)
 {
 	struct dbg_range nested;
-	int ret = take_entry(file, list, DBG_INPUT_FIELDS, tensor, "an input", &nested);
 
+	if (take_entry(file, list, DBG_INPUT_FIELDS, tensor, "an input", &nested))
+		return -EBADMSG;
 	tensor->original.output_index = -1;
 	tensor->original.dtype = NPUQ_DT_UNDEFINED;
 	tensor->original.format = NPUQ_FORMAT_RESERVED;
-	return ret ?: read_tensor_records(file, nested, DBG_ORIGINAL_NAME, tensor);
+	return read_tensor_records(file, nested, DBG_ORIGINAL_NAME, tensor);
 }
 
 static int take_output(const uint8_t *file, struct dbg_range *list, struct npuq_dbg_tensor *tensor)
 {
 	struct dbg_range nested;
-	int ret = take_entry(file, list, DBG_OUTPUT_FIELDS, tensor, "an output", &nested);
 
-	return ret ?: read_tensor_records(file, nested, DBG_TENSOR_RECORDS, tensor);
+	if (take_entry(file, list, DBG_OUTPUT_FIELDS, tensor, "an output", &nested))
+		return -EBADMSG;
+	return read_tensor_records(file, nested, DBG_TENSOR_RECORDS, tensor);
 }
 
 static int take_workspace(const uint8_t *file, struct dbg_range *list, struct npuq_dbg_area *area)
@@ -297,7 +289,7 @@ static int take_memory(const uint8_t *file, struct dbg_range *list, struct npuq_
 	return take_entry(file, list, DBG_MEMORY_FIELDS, memory, "a memory entry", &unknown);
 }
 
-/* Reads the list in @record into the next part of the space, and points @member at it. */
+/* Reads the list in @record into the next part of the space, for @member. True if it is damaged. */
 #define read_list(record, member, count, type, take)              \
 	({                                                        \
 		struct dbg_range list = outline->records[record]; \
@@ -308,27 +300,20 @@ static int take_memory(const uint8_t *file, struct dbg_range *list, struct npuq_
 		space += op->count * sizeof(*items);              \
 		for (size_t i = 0; i < op->count && !failed; i++) \
 			failed = take(file, &list, &items[i]);    \
-		failed ?: npuq_dbg_decode_end(list, #member);     \
+		failed || npuq_dbg_decode_end(list, #member);     \
 	})
 
 __flatten int npuq_dbg_decode_lists(const uint8_t *file, const struct dbg_outline *outline,
 				    struct npuq_dbg_op *op, uint8_t *space)
 {
-	int ret;
-
-	ret = read_list(DBG_ORIGINAL_NAMES, original_names, original_name_count, struct npuq_text,
-			take_name);
-	ret = ret ?: read_list(DBG_INPUTS, inputs, input_count, struct npuq_dbg_tensor, take_input);
-	if (!ret)
-		ret = read_list(DBG_OUTPUTS, outputs, output_count, struct npuq_dbg_tensor,
-				take_output);
-	if (!ret)
-		ret = read_list(DBG_WORKSPACES, workspaces, workspace_count, struct npuq_dbg_area,
-				take_workspace);
-	if (!ret)
-		ret = read_list(DBG_BUFFERS, buffers, buffer_count, struct npuq_dbg_area,
-				take_buffer);
-	if (ret)
-		return ret;
-	return read_list(DBG_MEMORY, memory, memory_count, struct npuq_dbg_memory, take_memory);
+	if (read_list(DBG_ORIGINAL_NAMES, original_names, original_name_count, struct npuq_text,
+		      take_name) ||
+	    read_list(DBG_INPUTS, inputs, input_count, struct npuq_dbg_tensor, take_input) ||
+	    read_list(DBG_OUTPUTS, outputs, output_count, struct npuq_dbg_tensor, take_output) ||
+	    read_list(DBG_WORKSPACES, workspaces, workspace_count, struct npuq_dbg_area,
+		      take_workspace) ||
+	    read_list(DBG_BUFFERS, buffers, buffer_count, struct npuq_dbg_area, take_buffer) ||
+	    read_list(DBG_MEMORY, memory, memory_count, struct npuq_dbg_memory, take_memory))
+		return -EBADMSG;
+	return 0;
 }

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
-/* Reading .dbg bytes in place. Nothing relies on an earlier check, so they may be shared memory. */
+/*
+ * Reading .dbg bytes in place. Nothing relies on an earlier check, so they may be shared memory.
+ * The only failure is -EBADMSG.
+ */
 #ifndef NPUQ_MODEL_DECODE_H
 #define NPUQ_MODEL_DECODE_H
 

@@ -84,7 +84,9 @@ static int size_of_port(struct generator *generator, const struct npuq_graph_por
 
 	if (port->no_tiling && is_unknown(shape))
 		ret = largest_shape(generator, port, &shape);
-	return ret ?: npuq_dbg_tensor_size(port->dtype, port->format, shape, out);
+	if (ret)
+		return ret;
+	return npuq_dbg_tensor_size(port->dtype, port->format, shape, out);
 }
 
 static bool is_unused(const struct npuq_graph_port *port, bool input)
@@ -247,8 +249,10 @@ static int add_entry(struct generator *generator, const struct resolved_node *re
 
 	generator->tensors.count = 0;
 	ret = list_side(generator, resolved, true, &inputs);
-	ret = ret ?: list_side(generator, resolved, false, &outputs);
-	ret = ret ?: list_workspaces(generator, node, &op);
+	if (!ret)
+		ret = list_side(generator, resolved, false, &outputs);
+	if (!ret)
+		ret = list_workspaces(generator, node, &op);
 	if (ret)
 		return npuq_fail(ret, "operator '%.*s': %s", TEXT_ARGS(node->name),
 				 npuq_last_error());
@@ -308,8 +312,10 @@ int npuq_dbg_generate(const struct npuq_graph_model *model, struct npuq_dbg **ou
 	int ret;
 
 	ret = npuq_model_resolve(model, &generator.resolved);
-	ret = ret ?: array_reserve(&generator.tensors, 0);
-	ret = ret ?: npuq_dbg_builder_start(model->name, &generator.builder);
+	if (!ret)
+		ret = array_reserve(&generator.tensors, 0);
+	if (!ret)
+		ret = npuq_dbg_builder_start(model->name, &generator.builder);
 	for (size_t i = 0; !ret && i < model->task_count; i++)
 		ret = add_task(&generator, &model->tasks[i], i);
 	array_free(&generator.bounded_shape);

@@ -41,12 +41,12 @@ static json_t *u64_json(uint64_t number)
 	return number > LARGEST_EXACT ? json_sprintf("%#" PRIx64, number) : json_integer(number);
 }
 
-static json_t *numbers_json(const npuq_packed_int *numbers, size_t count)
+static json_t *shape_json(const struct npuq_shape *shape)
 {
 	json_t *json = json_array();
 
-	for (size_t i = 0; i < count; i++) {
-		int64_t number = numbers[i];
+	for (size_t i = 0; i < shape->rank; i++) {
+		int64_t number = shape->dims[i];
 		bool exact = number >= -LARGEST_EXACT && number <= LARGEST_EXACT;
 
 		json = append(json,
@@ -62,6 +62,7 @@ static json_t *named_json(const struct form_names *names, uint32_t number)
 	return name ? json_string(name) : json_integer(number);
 }
 
+/* Only operators are printed, so the types that only graphs have do not come here. */
 static json_t *value_json(const struct form_field *field, const void *value)
 {
 	switch (field->type) {
@@ -75,12 +76,8 @@ static json_t *value_json(const struct form_field *field, const void *value)
 		return json_integer(*(const int32_t *)value);
 	case FORM_U64:
 		return u64_json(*(const uint64_t *)value);
-	case FORM_INTS:
-		return numbers_json(((const struct npuq_ints *)value)->items,
-				    ((const struct npuq_ints *)value)->count);
 	case FORM_SHAPE:
-		return numbers_json(((const struct npuq_shape *)value)->dims,
-				    ((const struct npuq_shape *)value)->rank);
+		return shape_json(value);
 	case FORM_NAMED:
 		return named_json(field->names, *(const uint32_t *)value);
 	default:
@@ -156,7 +153,8 @@ int npuq_dbg_print_json(const struct npuq_dbg *dbg, const uint32_t *ops, size_t 
 		count = npuq_dbg_op_count(dbg);
 		ret = npuq_dbg_builder_start(npuq_dbg_model_name(dbg), &check);
 	}
-	ret = ret ?: print("{\n  \"name\": ", text_json(npuq_dbg_model_name(dbg)), to);
+	if (!ret)
+		ret = print("{\n  \"name\": ", text_json(npuq_dbg_model_name(dbg)), to);
 	if (!ret)
 		fputs(",\n  \"operators\": [", to);
 	for (size_t i = 0; !ret && i < count; i++) {

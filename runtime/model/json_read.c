@@ -290,21 +290,16 @@ static int build(const struct form_document *document, struct npuq_dbg **out)
 	return npuq_dbg_builder_finish(builder, out);
 }
 
-static struct npuq_text without_bom(struct npuq_bytes file)
-{
-	return text_without_bom((struct npuq_text){ (const char *)file.data, file.size });
-}
-
 bool npuq_dbg_starts_like_json(struct npuq_bytes file)
 {
-	struct npuq_text text = text_trimmed(without_bom(file));
+	struct npuq_text text = text_trimmed(text_of_file(file));
 
 	return text.length && text.data[0] == '{';
 }
 
 int npuq_dbg_read_json(struct npuq_bytes file, struct npuq_dbg **out)
 {
-	struct npuq_text text = without_bom(file);
+	struct npuq_text text = text_of_file(file);
 	struct form_document document = {};
 	struct npuq_arena arena = {};
 	json_error_t error;
@@ -317,7 +312,8 @@ int npuq_dbg_read_json(struct npuq_bytes file, struct npuq_dbg **out)
 				 error.column, error.text);
 	ret = read_object((struct form_object){ &npuq_document_form, &document, .arena = &arena },
 			  json);
-	ret = ret ?: build(&document, out);
+	if (!ret)
+		ret = build(&document, out);
 	npuq_arena_free(&arena);
 	json_decref(json);
 	return ret;

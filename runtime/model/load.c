@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "common/text.h"
 #include "model/damage.h"
 #include "model/dbg.h"
 #include "model/decode.h"
@@ -17,20 +18,15 @@ static bool is_text(struct npuq_bytes file)
 	return !memchr(file.data, 0, MIN(file.size, SNIFF_SIZE));
 }
 
-static bool starts_with(struct npuq_bytes file, const char *magic)
-{
-	return file.size >= strlen(magic) && !memcmp(file.data, magic, strlen(magic));
-}
-
 static int refuse_foreign(struct npuq_bytes file)
 {
 	if (!file.size)
 		return damaged(0, "the file is empty");
 	if (file.size < sizeof(struct dbg_header))
 		return damaged(file.size, "the file ends inside its header");
-	if (starts_with(file, "PK\3\4"))
+	if (bytes_start_with(file, "PK\3\4"))
 		return damaged(0, "a ZIP archive, such as an .om2, and not an .om");
-	if (starts_with(file, "\xff\xfe") || starts_with(file, "\xfe\xff"))
+	if (bytes_start_with(file, "\xff\xfe") || bytes_start_with(file, "\xfe\xff"))
 		return damaged(0, "UTF-16 text; save JSON as UTF-8");
 	if (is_text(file))
 		return damaged(0, "not an .om or .dbg file, and JSON must start with '{'");
@@ -45,7 +41,7 @@ int npuq_dbg_load(const char *path, struct npuq_dbg **out)
 	ret = npuq_file_map(path, &file);
 	if (ret)
 		return ret;
-	if (npuq_om_has_magic(file)) {
+	if (bytes_start_with(file, OM_MAGIC)) {
 		ret = npuq_om_generate(file, out);
 	} else if (is_text(file) && npuq_dbg_starts_like_json(file)) {
 		ret = npuq_dbg_read_json(file, out);

@@ -142,7 +142,8 @@ static int read_node(struct loader *loader, const Npuq__Om__Node *from,
 		.parent_input = (uint64_t)parent_input <= INT32_MAX ? parent_input : -1,
 	};
 	ret = read_ports(loader, from, node);
-	ret = ret ?: read_sources(loader, from, node);
+	if (!ret)
+		ret = read_sources(loader, from, node);
 	if (!ret)
 		ret = read_texts(loader, from->subgraphs, from->n_subgraphs, &node->subgraphs,
 				 &node->subgraph_count);
@@ -264,7 +265,8 @@ int npuq_om_generate(struct npuq_bytes file, struct npuq_dbg **out)
 		ret = read_tasks(&loader, file.data + at.tasks.offset, at.tasks.size, &model);
 		ret = in_partition(ret, at.tasks);
 	}
-	ret = ret ?: npuq_dbg_generate(&model, out);
+	if (!ret)
+		ret = npuq_dbg_generate(&model, out);
 	npuq_arena_free(&loader.arena);
 	return ret;
 }

@@ -5,6 +5,8 @@
 
 #include <npuq/graph.h>
 
+#define OM_MAGIC "IMOD"
+
 struct om_partition {
 	size_t offset;
 	size_t size;
@@ -15,8 +17,6 @@ struct om_contents {
 	struct om_partition graph;
 	struct om_partition tasks;
 };
-
-bool npuq_om_has_magic(struct npuq_bytes file);
 
 /* Reads only the header and the partition table. */
 int npuq_om_find_contents(struct npuq_bytes file, struct om_contents *out);

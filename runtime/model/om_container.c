@@ -6,7 +6,6 @@
 #include "model/damage.h"
 #include "model/om.h"
 
-#define MAGIC "IMOD"
 #define VERSION_2 0x20000000
 #define MAX_PARTITIONS 8
 
@@ -52,11 +51,6 @@ enum cell {
 
 #define unsupported(field, cause) \
 	npuq_fail(-EOPNOTSUPP, "offset %zu: " cause, offsetof(struct header, field))
-
-bool npuq_om_has_magic(struct npuq_bytes file)
-{
-	return file.size >= strlen(MAGIC) && !memcmp(file.data, MAGIC, strlen(MAGIC));
-}
 
 static int check_kind(const struct header *header)
 {

@@ -26,11 +26,8 @@ static enum npuq_dtype dtype_of(const Npuq__Om__Tensor *tensor, const Npuq__Om__
 
 static enum npuq_dtype dtype_named(struct npuq_text text)
 {
-	const size_t prefix = strlen("DT_");
-
-	if (text.length <= prefix || memcmp(text.data, "DT_", prefix) != 0)
+	if (!text_skip(&text, "DT_") || !text.length)
 		return NPUQ_DT_UNDEFINED;
-	text = (struct npuq_text){ text.data + prefix, text.length - prefix };
 	if (text_is(text, "FLOAT32"))
 		return NPUQ_DT_FLOAT;
 	for (enum npuq_dtype dtype = 0; dtype <= NPUQ_DT_HIFLOAT4_SCALE; dtype++) {

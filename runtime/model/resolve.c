@@ -167,11 +167,13 @@ static int resolve_graph(struct resolver *resolver, uint32_t number)
 	/* Backwards, so that the last node of a name is the one found, as in CANN's loader. */
 	for (size_t i = graph->node_count; !ret && i--;)
 		ret = npuq_table_add(&scope.by_name, graph->nodes[i].name, i);
-	ret = ret ?: npuq_table_link(&scope.by_name);
+	if (!ret)
+		ret = npuq_table_link(&scope.by_name);
 	for (size_t i = 0; !ret && i < graph->node_count; i++) {
 		nodes[i].origin = origin_of(&graph->nodes[i], resolver->parents[number]);
 		ret = resolve_sources(&scope, &nodes[i]);
-		ret = ret ?: reach_subgraphs(resolver, &nodes[i]);
+		if (!ret)
+			ret = reach_subgraphs(resolver, &nodes[i]);
 		if (ret)
 			npuq_set_error(ret, "operator '%.*s': %s", TEXT_ARGS(graph->nodes[i].name),
 				       npuq_last_error());
@@ -197,11 +199,14 @@ int npuq_model_resolve(const struct npuq_graph_model *model, struct resolved_mod
 
 	for (size_t i = 1; !ret && i < model->graph_count; i++)
 		ret = npuq_table_add(&resolver.graphs_by_name, model->graphs[i].name, i);
-	ret = ret ?: npuq_table_link(&resolver.graphs_by_name);
+	if (!ret)
+		ret = npuq_table_link(&resolver.graphs_by_name);
 	for (size_t i = 0; !ret && i < resolver.reached_count; i++)
 		ret = resolve_graph(&resolver, resolver.reached[i]);
 	npuq_table_free(&resolver.graphs_by_name);
-	return ret ?: npuq_table_link(&resolved->by_id);
+	if (ret)
+		return ret;
+	return npuq_table_link(&resolved->by_id);
 }
 
 void npuq_resolved_model_free(struct resolved_model *resolved)

@@ -64,9 +64,11 @@ int npuq_dbg_builder_add_kernel(struct npuq_dbg_builder *builder, const char *na
 	op.inputs = tensors;
 	op.outputs = tensors + input_count;
 	ret = describe_all(inputs, input_count, op.name, "input", tensors);
-	ret = ret ?: describe_all(outputs, output_count, op.name, "output", tensors + input_count);
+	if (!ret)
+		ret = describe_all(outputs, output_count, op.name, "output", tensors + input_count);
 	memory = npuq_dbg_plain_memory(&op);
-	ret = ret ?: npuq_dbg_builder_add(builder, &op);
+	if (!ret)
+		ret = npuq_dbg_builder_add(builder, &op);
 	free(tensors);
 	return npuq_dbg_builder_note(builder, ret);
 }

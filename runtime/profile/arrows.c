@@ -135,9 +135,9 @@ static int follow(const struct npuq_trace *trace, const struct rule *rule, npuq_
 
 int npuq_trace_arrows(const struct npuq_trace *trace, npuq_arrow_array *arrows)
 {
-	return follow(trace, &through_queue, arrows)	       ?:
-		       follow(trace, &through_channel, arrows) ?:
-		       follow(trace, &through_process, arrows);
+	if (follow(trace, &through_queue, arrows) || follow(trace, &through_channel, arrows))
+		return -ENOMEM;
+	return follow(trace, &through_process, arrows);
 }
 
 /* What may be added to one recording's times, if another's stay. */

@@ -143,9 +143,7 @@ int npuq_names_load(const char *path, struct npuq_names **out)
 		return ret;
 	ret = npuq_names_create(&names);
 	if (!ret)
-		ret = read_lines(names, path,
-				 text_without_bom(
-					 (struct npuq_text){ (const char *)file.data, file.size }));
+		ret = read_lines(names, path, text_of_file(file));
 	npuq_file_unmap(&file);
 	if (ret)
 		npuq_names_destroy(names);

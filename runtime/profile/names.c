@@ -178,7 +178,8 @@ int npuq_names_intern_nodes(struct npuq_names *names, const struct npuq_node_tex
 			npuq_table_prefetch(&names->table, nodes[index + NODES_AHEAD].name);
 		ret = intern_node(names, nodes[index], &rows[index]);
 	}
-	ret = ret ?: find_owners(names, rows, count);
+	if (!ret)
+		ret = find_owners(names, rows, count);
 	pthread_mutex_unlock(&names->lock);
 	return ret;
 }
@@ -199,7 +200,8 @@ int npuq_names_intern_dbg(struct npuq_names *names, const struct npuq_dbg *dbg,
 		nodes[index] = (struct npuq_node_text){ op->name, op->type };
 		npuq_dbg_op_free(op);
 	}
-	ret = ret ?: npuq_names_intern_nodes(names, nodes, count, rows);
+	if (!ret)
+		ret = npuq_names_intern_nodes(names, nodes, count, rows);
 	free(nodes);
 	return ret;
 }

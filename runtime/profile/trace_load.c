@@ -261,17 +261,23 @@ static int read_events(struct reader *reader)
 	do {
 		json_t *event;
 
-		ret = read_value(reader, &event) ?: read_event(reader, event);
+		ret = read_value(reader, &event);
+		if (!ret)
+			ret = read_event(reader, event);
 		json_decref(event);
-	} while (!ret && accept(reader, ','));
-	return ret ?: expect(reader, ']');
+		if (ret)
+			return ret;
+	} while (accept(reader, ','));
+	return expect(reader, ']');
 }
 
 static int read_member(struct reader *reader)
 {
 	json_t *key, *value = NULL;
-	int ret = read_value(reader, &key) ?: expect(reader, ':');
+	int ret = read_value(reader, &key);
 
+	if (!ret)
+		ret = expect(reader, ':');
 	if (!ret && !strcmp(json_string_value(key) ?: "", "traceEvents"))
 		ret = read_events(reader);
 	else if (!ret)
@@ -290,7 +296,8 @@ static int read_document(struct reader *reader)
 	do
 		ret = read_member(reader);
 	while (!ret && accept(reader, ','));
-	ret = ret ?: expect(reader, '}');
+	if (!ret)
+		ret = expect(reader, '}');
 	if (ret)
 		return ret;
 	if (!reader->started)
@@ -308,7 +315,7 @@ static int read_file(struct npuq_trace *trace, const char *path)
 
 	if (ret)
 		return ret;
-	reader.file = text_without_bom((struct npuq_text){ (const char *)bytes.data, bytes.size });
+	reader.file = text_of_file(bytes);
 	ret = read_document(&reader);
 	if (ret) {
 		for (size_t at = 0; at < reader.at; at++)
@@ -331,7 +338,8 @@ int npuq_trace_load(const char *const *paths, unsigned int count, struct npuq_tr
 		ret = read_file(trace, paths[i]);
 	if (!ret && count > 1)
 		ret = npuq_trace_align(trace);
-	ret = ret ?: npuq_trace_finish(trace);
+	if (!ret)
+		ret = npuq_trace_finish(trace);
 	if (ret)
 		npuq_trace_free(trace);
 	else

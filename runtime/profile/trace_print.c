@@ -330,9 +330,11 @@ int npuq_trace_print(const struct npuq_trace *trace, FILE *to)
 {
 	struct printer printer = { trace, to, .next_spare_id = FIRST_SPARE_ID };
 	npuq_arrow_array arrows = {};
-	int ret = npuq_trace_arrows(trace, &arrows) ?: prepare(&printer);
+	int ret = 0;
 
-	if (!ret) {
+	if (npuq_trace_arrows(trace, &arrows) || prepare(&printer)) {
+		ret = -ENOMEM;
+	} else {
 		print_events(&printer, &arrows);
 		if (fflush(to) || ferror(to))
 			ret = npuq_fail_errno("cannot write the trace: %m");

@@ -265,8 +265,10 @@ int npuq_tracer_start(struct npuq_group *group, const struct npuq_tracer_opts *o
 	struct npuq_tracer_opts ours;
 	struct npuq_tracer *tracer;
 	uint64_t other;
-	int ret = npuq_group_check(group) ?: npuq_copy_opts(&ours, sizeof(ours), opts);
+	int ret = npuq_group_check(group);
 
+	if (!ret)
+		ret = npuq_copy_opts(&ours, sizeof(ours), opts);
 	if (ret)
 		return ret;
 	if (ours.max_spans > MAX_SPANS)

@@ -2,6 +2,7 @@
 /* Copying elements out of a payload, along a plan's axes. */
 #include <assert.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "tensor/plan.h"
 #include "tensor/transpose.h"
@@ -117,7 +118,7 @@ static void copy_indexes(const struct walk *walk, size_t depth, uint64_t from, u
 		in -= within * step;
 	}
 	while (from < to) {
-		uint64_t take = to - from < axis->block - within ? to - from : axis->block - within;
+		uint64_t take = MIN(to - from, axis->block - within);
 
 		if (depth == walk->last) {
 			copy_piece(walk->bytes, in + within * step, step, take, rows, out);
@@ -151,7 +152,7 @@ static void copy_range(const struct walk *walk, size_t depth, uint64_t first, ui
 		uint64_t index = first / extent, within = first % extent, take;
 
 		if (within || count < extent) {
-			take = count < extent - within ? count : extent - within;
+			take = MIN(count, extent - within);
 			copy_range(walk, depth + 1, within, take,
 				   in + place_on(&walk->axes[depth], index) * walk->bytes, out);
 		} else {

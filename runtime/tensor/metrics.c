@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/error.h"
 #include "common/parallel.h"
@@ -123,7 +124,7 @@ static void compare_values(const struct comparison *comparison, const uint8_t *c
 	_Alignas(64) double values[2][PIECE];
 
 	for (size_t done = 0; done < count; done += PIECE) {
-		size_t length = count - done < PIECE ? count - done : PIECE;
+		size_t length = MIN(count - done, PIECE);
 
 		for (size_t side = 0; side < 2; side++) {
 			enum npuq_encoding encoding = comparison->plans[side].encoding;
@@ -146,7 +147,7 @@ static void compare_slab(void *context, size_t index)
 	const struct comparison *comparison = context;
 	const struct npuq_plan *plans = comparison->plans;
 	uint64_t first = index * comparison->slab_elements, left = plans->view.elements - first;
-	size_t count = left < comparison->slab_elements ? left : comparison->slab_elements;
+	size_t count = MIN(left, comparison->slab_elements);
 	struct part part = comparison->parts[index];
 	void *copies[2] = {};
 	const uint8_t *const data[2] = {

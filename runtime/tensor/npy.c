@@ -4,8 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/error.h"
+#include "common/text.h"
 #include "tensor/npy.h"
 #include "tensor/plan.h"
 
@@ -14,7 +16,6 @@
 /* The magic, two bytes of version, and in version 1 two bytes of header length. */
 #define PREFIX_SIZE 10
 #define HEADER_ALIGNMENT 64
-#define MAX_HEADER NPUQ_NPY_HEADER_SIZE
 #define WIDENED_AT_ONCE ((size_t)65536)
 
 /* numpy's code for @plan's elements as they are, or null if they must be widened. */
@@ -31,7 +32,8 @@ static const char *numpy_code(const struct npuq_plan *plan)
 	return plan->encoding == NPUQ_F64 ? "<c16" : plan->encoding == NPUQ_F32 ? "<c8" : NULL;
 }
 
-static size_t format_header(char header[MAX_HEADER], const char *code, struct npuq_shape shape)
+static size_t format_header(char header[NPUQ_NPY_HEADER_SIZE], const char *code,
+			    struct npuq_shape shape)
 {
 	size_t length = PREFIX_SIZE, padded;
 
@@ -54,7 +56,7 @@ static int write_header(struct npuq_file *file, const struct npuq_plan *plan)
 	const char *code = numpy_code(plan) ?: plan->values_per_element == 1 ? "<f4" : "<c8";
 	const int64_t flat = (int64_t)plan->view.elements;
 	struct npuq_shape shape = plan->view.shape;
-	char header[MAX_HEADER];
+	char header[NPUQ_NPY_HEADER_SIZE];
 
 	if (!shape.rank || shape.rank > NPUQ_NPY_MAX_RANK)
 		shape = (struct npuq_shape){ &flat, 1 };
@@ -77,8 +79,10 @@ int npuq_npy_header(const struct npuq_tensor_desc *desc, char header[NPUQ_NPY_HE
 	if (!plan.view.numeric || !numpy_code(&plan))
 		return npuq_fail(-ENOTSUP, "numpy has no type for %s",
 				 npuq_dtype_name(desc->dtype) ?: "this tensor");
-	return npuq_tensor_size(desc->dtype, shape.dims, shape.rank, &size) ?:
-		       (int)format_header(header, numpy_code(&plan), shape);
+	ret = npuq_tensor_size(desc->dtype, shape.dims, shape.rank, &size);
+	if (ret)
+		return ret;
+	return (int)format_header(header, numpy_code(&plan), shape);
 }
 
 static int write_slab(const struct npuq_plan *plan, const uint8_t *values, size_t count, void *file)
@@ -93,7 +97,7 @@ static int write_slab(const struct npuq_plan *plan, const uint8_t *values, size_
 	if (!widened)
 		return npuq_fail_nomem();
 	for (size_t done = 0; done < count && !ret; done += WIDENED_AT_ONCE) {
-		size_t length = count - done < WIDENED_AT_ONCE ? count - done : WIDENED_AT_ONCE;
+		size_t length = MIN(count - done, WIDENED_AT_ONCE);
 
 		npuq_kernels()->to_floats(plan->encoding, values + done * bytes, length, widened);
 		ret = npuq_file_write(file, widened, length * sizeof(*widened));
@@ -109,10 +113,14 @@ int npuq_tensor_save_npy(const struct npuq_tensor *tensor, enum npuq_order order
 	struct npuq_plan plan;
 	int ret;
 
-	ret = npuq_plan_make(tensor, order, &plan) ?: npuq_file_create(path, flags, &file);
+	ret = npuq_plan_make(tensor, order, &plan);
+	if (!ret)
+		ret = npuq_file_create(path, flags, &file);
 	if (ret)
 		return ret;
-	ret = write_header(file, &plan) ?: npuq_plan_scan(&plan, write_slab, file);
+	ret = write_header(file, &plan);
+	if (!ret)
+		ret = npuq_plan_scan(&plan, write_slab, file);
 	if (!ret)
 		return npuq_file_commit(file);
 	npuq_file_discard(file);
@@ -121,7 +129,7 @@ int npuq_tensor_save_npy(const struct npuq_tensor *tensor, enum npuq_order order
 
 bool npuq_is_npy(struct npuq_bytes file)
 {
-	return file.size >= MAGIC_SIZE && !memcmp(file.data, MAGIC, MAGIC_SIZE);
+	return bytes_start_with(file, MAGIC);
 }
 
 /* The text of @key's value in the header, which is a Python dictionary; or "". */
@@ -197,7 +205,7 @@ int npuq_npy_parse(struct npuq_bytes file, struct npuq_npy *npy)
 {
 	struct npuq_tensor *tensor = &npy->tensor;
 	size_t start = PREFIX_SIZE, length = 0;
-	char header[MAX_HEADER] = "";
+	char header[NPUQ_NPY_HEADER_SIZE] = "";
 	int ret;
 
 	if (file.size > MAGIC_SIZE && file.data[MAGIC_SIZE] > 1)
@@ -206,14 +214,15 @@ int npuq_npy_parse(struct npuq_bytes file, struct npuq_npy *npy)
 		length = length << 8 | file.data[i];
 	if (start + length > file.size)
 		return npuq_fail(-EBADMSG, "cut short within its .npy header");
-	memcpy(header, file.data + start, length < MAX_HEADER ? length : MAX_HEADER - 1);
+	memcpy(header, file.data + start, npuq_min(length, sizeof(header) - 1));
 	start += length;
 
 	*npy = (struct npuq_npy){ .tensor = { .format = NPUQ_FORMAT_ND,
 					      .original_format = NPUQ_FORMAT_RESERVED,
 					      .data = file.data + start } };
-	ret = parse_type(value_of(header, "descr"), &tensor->dtype) ?:
-		      parse_shape(value_of(header, "shape"), npy);
+	ret = parse_type(value_of(header, "descr"), &tensor->dtype);
+	if (!ret)
+		ret = parse_shape(value_of(header, "shape"), npy);
 	if (ret)
 		return ret;
 	if (npuq_tensor_size(tensor->dtype, npy->dims, tensor->shape.rank, &tensor->size) ||

@@ -1,54 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "common/error.h"
 #include "tensor/plan.h"
+#include "tensor/types.h"
 
 /* CANN pads a scalar to this. A longer tensor of rank 0 is one whose shape was not recorded. */
 #define MAX_SCALAR_BYTES 64
-
-/* By type: how its values are stored, and how many make an element. 0 if it holds no numbers. */
-static const struct {
-	enum npuq_encoding encoding;
-	uint8_t values;
-} storage[] = {
-	[NPUQ_DT_FLOAT] = { NPUQ_F32, 1 },
-	[NPUQ_DT_FLOAT16] = { NPUQ_F16, 1 },
-	[NPUQ_DT_DOUBLE] = { NPUQ_F64, 1 },
-	[NPUQ_DT_BF16] = { NPUQ_BF16, 1 },
-	[NPUQ_DT_HIFLOAT8] = { NPUQ_HIF8, 1 },
-	[NPUQ_DT_FLOAT8_E5M2] = { NPUQ_E5M2, 1 },
-	[NPUQ_DT_FLOAT8_E4M3FN] = { NPUQ_E4M3, 1 },
-	[NPUQ_DT_FLOAT8_E8M0] = { NPUQ_E8M0, 1 },
-	[NPUQ_DT_COMPLEX32] = { NPUQ_F16, 2 },
-	[NPUQ_DT_COMPLEX64] = { NPUQ_F32, 2 },
-	[NPUQ_DT_COMPLEX128] = { NPUQ_F64, 2 },
-	[NPUQ_DT_BOOL] = { NPUQ_U8, 1 },
-	[NPUQ_DT_INT8] = { NPUQ_I8, 1 },
-	[NPUQ_DT_QINT8] = { NPUQ_I8, 1 },
-	[NPUQ_DT_DUAL_SUB_INT8] = { NPUQ_I8, 1 },
-	[NPUQ_DT_UINT8] = { NPUQ_U8, 1 },
-	[NPUQ_DT_QUINT8] = { NPUQ_U8, 1 },
-	[NPUQ_DT_DUAL_SUB_UINT8] = { NPUQ_U8, 1 },
-	[NPUQ_DT_INT16] = { NPUQ_I16, 1 },
-	[NPUQ_DT_QINT16] = { NPUQ_I16, 1 },
-	[NPUQ_DT_UINT16] = { NPUQ_U16, 1 },
-	[NPUQ_DT_QUINT16] = { NPUQ_U16, 1 },
-	[NPUQ_DT_INT32] = { NPUQ_I32, 1 },
-	[NPUQ_DT_QINT32] = { NPUQ_I32, 1 },
-	[NPUQ_DT_UINT32] = { NPUQ_U32, 1 },
-	[NPUQ_DT_INT64] = { NPUQ_I64, 1 },
-	[NPUQ_DT_UINT64] = { NPUQ_U64, 1 },
-	[NPUQ_DT_INT4] = { NPUQ_F32, 1 },
-	[NPUQ_DT_INT2] = { NPUQ_F32, 1 },
-	[NPUQ_DT_UINT2] = { NPUQ_F32, 1 },
-	[NPUQ_DT_UINT1] = { NPUQ_F32, 1 },
-	[NPUQ_DT_FLOAT6_E3M2] = { NPUQ_F32, 1 },
-	[NPUQ_DT_FLOAT6_E2M3] = { NPUQ_F32, 1 },
-	[NPUQ_DT_FLOAT4_E2M1] = { NPUQ_F32, 1 },
-	[NPUQ_DT_FLOAT4_E1M2] = { NPUQ_F32, 1 },
-};
 
 static bool has_known_shape(const struct npuq_tensor *tensor)
 {
@@ -84,8 +44,7 @@ static int count_elements(const struct npuq_tensor *tensor, struct npuq_view *vi
 
 int npuq_plan_make(const struct npuq_tensor *tensor, enum npuq_order order, struct npuq_plan *plan)
 {
-	enum npuq_dtype dtype = tensor->dtype;
-	bool numeric = (size_t)dtype < ARRAY_SIZE(storage) && storage[dtype].values;
+	bool numeric = npuq_dtype_storage(tensor->dtype).values;
 	int ret;
 
 	if (tensor->size && !tensor->data)
@@ -96,9 +55,9 @@ int npuq_plan_make(const struct npuq_tensor *tensor, enum npuq_order order, stru
 	if (ret)
 		return ret;
 	plan->data = tensor->data;
-	plan->dtype = numeric ? dtype : NPUQ_DT_INT8;
-	plan->encoding = storage[plan->dtype].encoding;
-	plan->values_per_element = storage[plan->dtype].values;
+	plan->dtype = numeric ? tensor->dtype : NPUQ_DT_INT8;
+	plan->encoding = npuq_dtype_storage(plan->dtype).encoding;
+	plan->values_per_element = npuq_dtype_storage(plan->dtype).values;
 	plan->element_bytes = npuq_encoding_bytes(plan->encoding) * plan->values_per_element;
 	plan->packed_bits = npuq_dtype_bits(plan->dtype) % 8;
 	plan->device_elements = plan->view.elements;
@@ -139,7 +98,7 @@ int npuq_plan_scan(const struct npuq_plan *plan,
 	int ret = 0;
 
 	for (uint64_t first = 0; first < total && !ret; first += slab) {
-		size_t count = total - first < slab ? total - first : slab;
+		size_t count = MIN(total - first, slab);
 		const uint8_t *values = npuq_plan_fetch(plan, first, count, &copy);
 
 		ret = values ? visit(plan, values, count * plan->values_per_element, context) :
@@ -173,7 +132,9 @@ int npuq_tensor_read(const struct npuq_tensor *tensor, enum npuq_order order, ui
 	struct npuq_plan plan;
 	int ret;
 
-	ret = npuq_plan_make(tensor, order, &plan) ?: check_range(first, count, plan.view.elements);
+	ret = npuq_plan_make(tensor, order, &plan);
+	if (!ret)
+		ret = check_range(first, count, plan.view.elements);
 	if (!ret && count)
 		npuq_plan_gather(&plan, first, count, out);
 	return ret;
@@ -186,11 +147,13 @@ int npuq_tensor_read_values(const struct npuq_tensor *tensor, enum npuq_order or
 	uint8_t piece[16384];
 	int ret;
 
-	ret = npuq_plan_make(tensor, order, &plan) ?: check_range(first, count, plan.view.values);
+	ret = npuq_plan_make(tensor, order, &plan);
+	if (!ret)
+		ret = check_range(first, count, plan.view.values);
 	while (!ret && count) {
 		size_t bytes = npuq_encoding_bytes(plan.encoding), parts = plan.values_per_element;
 		size_t skip = first % parts, room = sizeof(piece) / bytes - skip;
-		size_t take = count < room ? count : room;
+		size_t take = MIN(count, room);
 
 		npuq_plan_gather(&plan, first / parts, DIV_ROUND_UP(skip + take, parts), piece);
 		npuq_kernels()->to_doubles(plan.encoding, piece + skip * bytes, take, out);

@@ -10,21 +10,24 @@
 #define SAFE_TO_SQUARE_AS_FLOAT 1e15
 #define PIECE 1024
 
-static int plan_in_any_order(const struct npuq_tensor *tensor, enum npuq_order order,
-			     struct npuq_plan *plan)
-{
-	int ret = npuq_plan_make(tensor, order, plan);
-
-	if (!ret)
-		npuq_plan_ignore_order(plan);
-	return ret;
-}
-
 static int tally_slab(const struct npuq_plan *plan, const uint8_t *values, size_t count,
 		      void *tally)
 {
 	npuq_kernels()->tally(plan->encoding, values, count, tally);
 	return 0;
+}
+
+/* Also leaves @plan for more passes that take the values in any order. */
+static int tally_tensor(const struct npuq_tensor *tensor, enum npuq_order order,
+			struct npuq_plan *plan, struct npuq_tally *tally)
+{
+	int ret = npuq_plan_make(tensor, order, plan);
+
+	if (ret)
+		return ret;
+	npuq_plan_ignore_order(plan);
+	*tally = NPUQ_EMPTY_TALLY;
+	return npuq_plan_scan(plan, tally_slab, tally);
 }
 
 /* A scan of the finite values, as doubles. */
@@ -43,7 +46,7 @@ static int scan_slowly(const struct npuq_plan *plan, const uint8_t *values, size
 	double piece[PIECE];
 
 	for (size_t done = 0; done < count; done += PIECE) {
-		size_t length = count - done < PIECE ? count - done : PIECE, finite = 0;
+		size_t length = MIN(count - done, PIECE), finite = 0;
 
 		npuq_kernels()->to_doubles(plan->encoding,
 					   values + done * npuq_encoding_bytes(plan->encoding),
@@ -95,12 +98,12 @@ static int find_mean_and_norm(const struct npuq_plan *plan, const struct npuq_ta
 int npuq_tensor_stats(const struct npuq_tensor *tensor, enum npuq_order order,
 		      struct npuq_stats *out)
 {
-	struct npuq_tally tally = NPUQ_EMPTY_TALLY;
+	struct npuq_tally tally;
 	struct npuq_stats stats;
 	struct npuq_plan plan;
 	int ret;
 
-	ret = plan_in_any_order(tensor, order, &plan) ?: npuq_plan_scan(&plan, tally_slab, &tally);
+	ret = tally_tensor(tensor, order, &plan, &tally);
 	if (ret)
 		return ret;
 	stats = (struct npuq_stats){
@@ -134,7 +137,7 @@ int npuq_tensor_has_nonfinite(const struct npuq_tensor *tensor, bool *out)
 	ret = npuq_plan_make(tensor, NPUQ_ORDER_DEVICE, &plan);
 	if (!ret && !plan.packed_bits && !npuq_encoding_is_integer(plan.encoding))
 		ret = npuq_plan_scan(&plan, find_nonfinite, NULL);
-	if (ret > 0 && !plan_in_any_order(tensor, NPUQ_ORDER_ORIGINAL, &plan) &&
+	if (ret > 0 && !npuq_plan_make(tensor, NPUQ_ORDER_ORIGINAL, &plan) &&
 	    plan.view.elements < plan.device_elements)
 		ret = npuq_plan_scan(&plan, find_nonfinite, NULL);
 	if (ret < 0)
@@ -175,13 +178,13 @@ int npuq_tensor_histogram(const struct npuq_tensor *tensor, enum npuq_order orde
 			  size_t count, double *low, double *high)
 {
 	struct slow_scan scan = { .take = widen_range, .bins = bins, .bin_count = count };
-	struct npuq_tally tally = NPUQ_EMPTY_TALLY;
+	struct npuq_tally tally;
 	struct npuq_plan plan;
 	int ret;
 
 	if (!count)
 		return npuq_fail(-EINVAL, "a histogram needs at least one bin");
-	ret = plan_in_any_order(tensor, order, &plan) ?: npuq_plan_scan(&plan, tally_slab, &tally);
+	ret = tally_tensor(tensor, order, &plan, &tally);
 	if (ret)
 		return ret;
 	scan.low = (double)tally.min;
@@ -193,7 +196,8 @@ int npuq_tensor_histogram(const struct npuq_tensor *tensor, enum npuq_order orde
 	}
 	memset(bins, 0, count * sizeof(*bins));
 	scan.take = add_to_bins;
-	ret = ret ?: npuq_plan_scan(&plan, scan_slowly, &scan);
+	if (!ret)
+		ret = npuq_plan_scan(&plan, scan_slowly, &scan);
 	if (ret)
 		return ret;
 	*low = scan.low <= scan.high ? scan.low : NAN;

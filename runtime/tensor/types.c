@@ -12,52 +12,53 @@ struct dtype_row {
 	const char *numpy_name;
 	uint8_t dump_number;
 	uint8_t bits;
+	struct npuq_storage storage;
 };
 
 #define DTYPE(name, ...) [NPUQ_DT_##name] = { #name, __VA_ARGS__ }
 
 static const struct dtype_row dtypes[] = {
 	DTYPE(UNDEFINED, "undefined", 0, 0),
-	DTYPE(FLOAT, "float32", 1, 32),
-	DTYPE(FLOAT16, "float16", 2, 16),
-	DTYPE(INT8, "int8", 3, 8),
-	DTYPE(UINT8, "uint8", 4, 8),
-	DTYPE(INT16, "int16", 5, 16),
-	DTYPE(UINT16, "uint16", 6, 16),
-	DTYPE(INT32, "int32", 7, 32),
-	DTYPE(INT64, "int64", 8, 64),
-	DTYPE(UINT32, "uint32", 9, 32),
-	DTYPE(UINT64, "uint64", 10, 64),
-	DTYPE(BOOL, "bool", 11, 8),
-	DTYPE(DOUBLE, "float64", 12, 64),
+	DTYPE(FLOAT, "float32", 1, 32, { NPUQ_F32, 1 }),
+	DTYPE(FLOAT16, "float16", 2, 16, { NPUQ_F16, 1 }),
+	DTYPE(INT8, "int8", 3, 8, { NPUQ_I8, 1 }),
+	DTYPE(UINT8, "uint8", 4, 8, { NPUQ_U8, 1 }),
+	DTYPE(INT16, "int16", 5, 16, { NPUQ_I16, 1 }),
+	DTYPE(UINT16, "uint16", 6, 16, { NPUQ_U16, 1 }),
+	DTYPE(INT32, "int32", 7, 32, { NPUQ_I32, 1 }),
+	DTYPE(INT64, "int64", 8, 64, { NPUQ_I64, 1 }),
+	DTYPE(UINT32, "uint32", 9, 32, { NPUQ_U32, 1 }),
+	DTYPE(UINT64, "uint64", 10, 64, { NPUQ_U64, 1 }),
+	DTYPE(BOOL, "bool", 11, 8, { NPUQ_U8, 1 }),
+	DTYPE(DOUBLE, "float64", 12, 64, { NPUQ_F64, 1 }),
 	DTYPE(STRING, "string", 13, 0),
-	DTYPE(DUAL_SUB_INT8, "dual_sub_int8", 14, 8),
-	DTYPE(DUAL_SUB_UINT8, "dual_sub_uint8", 15, 8),
-	DTYPE(COMPLEX64, "complex64", 16, 64),
-	DTYPE(COMPLEX128, "complex128", 17, 128),
-	DTYPE(QINT8, "qint8", 18, 8),
-	DTYPE(QINT16, "qint16", 19, 16),
-	DTYPE(QINT32, "qint32", 20, 32),
-	DTYPE(QUINT8, "quint8", 21, 8),
-	DTYPE(QUINT16, "quint16", 22, 16),
+	DTYPE(DUAL_SUB_INT8, "dual_sub_int8", 14, 8, { NPUQ_I8, 1 }),
+	DTYPE(DUAL_SUB_UINT8, "dual_sub_uint8", 15, 8, { NPUQ_U8, 1 }),
+	DTYPE(COMPLEX64, "complex64", 16, 64, { NPUQ_F32, 2 }),
+	DTYPE(COMPLEX128, "complex128", 17, 128, { NPUQ_F64, 2 }),
+	DTYPE(QINT8, "qint8", 18, 8, { NPUQ_I8, 1 }),
+	DTYPE(QINT16, "qint16", 19, 16, { NPUQ_I16, 1 }),
+	DTYPE(QINT32, "qint32", 20, 32, { NPUQ_I32, 1 }),
+	DTYPE(QUINT8, "quint8", 21, 8, { NPUQ_U8, 1 }),
+	DTYPE(QUINT16, "quint16", 22, 16, { NPUQ_U16, 1 }),
 	DTYPE(RESOURCE, "resource", 23, 64),
 	DTYPE(STRING_REF, "string_ref", 24, 0),
 	DTYPE(DUAL, "dual", 25, 40),
 	DTYPE(VARIANT, "variant", 26, 64),
-	DTYPE(BF16, "bfloat16", 27, 16),
-	DTYPE(INT4, "int4", 28, 4),
-	DTYPE(UINT1, "uint1", 29, 1),
-	DTYPE(INT2, "int2", 30, 2),
-	DTYPE(UINT2, "uint2", 31, 2),
-	DTYPE(COMPLEX32, "complex32", 32, 32),
-	DTYPE(HIFLOAT8, "hifloat8", 33, 8),
-	DTYPE(FLOAT8_E5M2, "float8_e5m2", 34, 8),
-	DTYPE(FLOAT8_E4M3FN, "float8_e4m3fn", 35, 8),
-	DTYPE(FLOAT8_E8M0, "float8_e8m0", 36, 8),
-	DTYPE(FLOAT6_E3M2, "float6_e3m2", 37, 6),
-	DTYPE(FLOAT6_E2M3, "float6_e2m3", 38, 6),
-	DTYPE(FLOAT4_E2M1, "float4_e2m1", 39, 4),
-	DTYPE(FLOAT4_E1M2, "float4_e1m2", 40, 4),
+	DTYPE(BF16, "bfloat16", 27, 16, { NPUQ_BF16, 1 }),
+	DTYPE(INT4, "int4", 28, 4, { NPUQ_F32, 1 }),
+	DTYPE(UINT1, "uint1", 29, 1, { NPUQ_F32, 1 }),
+	DTYPE(INT2, "int2", 30, 2, { NPUQ_F32, 1 }),
+	DTYPE(UINT2, "uint2", 31, 2, { NPUQ_F32, 1 }),
+	DTYPE(COMPLEX32, "complex32", 32, 32, { NPUQ_F16, 2 }),
+	DTYPE(HIFLOAT8, "hifloat8", 33, 8, { NPUQ_HIF8, 1 }),
+	DTYPE(FLOAT8_E5M2, "float8_e5m2", 34, 8, { NPUQ_E5M2, 1 }),
+	DTYPE(FLOAT8_E4M3FN, "float8_e4m3fn", 35, 8, { NPUQ_E4M3, 1 }),
+	DTYPE(FLOAT8_E8M0, "float8_e8m0", 36, 8, { NPUQ_E8M0, 1 }),
+	DTYPE(FLOAT6_E3M2, "float6_e3m2", 37, 6, { NPUQ_F32, 1 }),
+	DTYPE(FLOAT6_E2M3, "float6_e2m3", 38, 6, { NPUQ_F32, 1 }),
+	DTYPE(FLOAT4_E2M1, "float4_e2m1", 39, 4, { NPUQ_F32, 1 }),
+	DTYPE(FLOAT4_E1M2, "float4_e1m2", 40, 4, { NPUQ_F32, 1 }),
 	DTYPE(HIFLOAT4, "hifloat4", 41, 4),
 	DTYPE(HIFLOAT4_SCALE, "hifloat4_scale", 42, 0),
 };
@@ -141,6 +142,11 @@ const char *npuq_dtype_numpy_name(enum npuq_dtype dtype)
 unsigned int npuq_dtype_bits(enum npuq_dtype dtype)
 {
 	return row_of(dtype)->bits;
+}
+
+struct npuq_storage npuq_dtype_storage(enum npuq_dtype dtype)
+{
+	return row_of(dtype)->storage;
 }
 
 uint32_t npuq_dtype_to_dump(enum npuq_dtype dtype)

@@ -1,9 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
-/* The other numbers and names that data types go by. */
+/* What only the library needs to know of data types and layouts. */
 #ifndef NPUQ_TENSOR_TYPES_H
 #define NPUQ_TENSOR_TYPES_H
 
 #include <npuq/tensor.h>
+
+#include "tensor/kernels.h"
+
+/* How a type's values are stored, and how many make an element: 0 if it holds no numbers. */
+struct npuq_storage {
+	enum npuq_encoding encoding;
+	uint8_t values;
+};
+
+struct npuq_storage npuq_dtype_storage(enum npuq_dtype dtype);
 
 /* Dump files number the types differently. An unknown number becomes UNDEFINED either way. */
 uint32_t npuq_dtype_to_dump(enum npuq_dtype dtype);
