@@ -16,7 +16,8 @@ struct options {
 	bool json;
 };
 
-static enum npuq_exception_level parse_level(struct argp_state *state, const char *text)
+static void store_level(struct argp_state *state, const char *text,
+			const struct command_option *option)
 {
 	enum npuq_exception_level level = NPUQ_EXCEPTION_DETAIL;
 
@@ -24,33 +25,7 @@ static enum npuq_exception_level parse_level(struct argp_state *state, const cha
 		level--;
 	if (!level)
 		argp_error(state, "'%s' is not brief, norm or detail", text);
-	return level;
-}
-
-static error_t parse_option(int key, char *arg, struct argp_state *state)
-{
-	struct options *options = state->input;
-
-	switch (key) {
-	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &options->group_name;
-		state->child_inputs[1] = &options->json;
-		return 0;
-	case 'o':
-		options->collect.folder = arg;
-		return 0;
-	case OPTION_OWN:
-		options->once = true;
-		return 0;
-	case 'w':
-		options->wait = true;
-		return 0;
-	case 'l':
-		options->collect.level = parse_level(state, arg);
-		return 0;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
+	*(enum npuq_exception_level *)option->to = level;
 }
 
 static void print_line_of_json(const struct npuq_collected *collected)
@@ -107,28 +82,25 @@ static int wait_for_group(const char *name, struct npuq_group **group)
 
 int run_collect(int argc, char **argv)
 {
-	static const struct argp_option known[] = {
-		{ "out", 'o', "DIR", 0,
-		  "Write under DIR/extra-info/data-dump/; default: as the dump settings say, or here" },
-		{ "level", 'l', "LEVEL", 0,
-		  "brief, norm or detail; default: as the dump settings say, or norm" },
-		{ "once", OPTION_OWN, NULL, 0,
-		  "Write what is pending and exit, instead of waiting for more" },
-		{ "wait", 'w', NULL, 0, "If the group does not exist, wait for it" },
-		{},
-	};
-	const struct argp_child children[] = { { &group_name_argp },
-					       { JSON_ARGP("Print a line of JSON for each dump") },
-					       {} };
-	const struct argp argp = {
-		known, parse_option, NULL,
-		"Write a group's exception records as dumps. A record stays pending until its dump is on disk.",
-		children
-	};
 	struct options options = { .collect.struct_size = sizeof(options.collect) };
 	struct npuq_group *group;
+	const struct command_option known[] = {
+		TEXT_OPTION(
+			&options.collect.folder, "out", 'o', "DIR",
+			"Write under DIR/extra-info/data-dump/; default: as the dump settings say, or here"),
+		PARSED_OPTION(store_level, &options.collect.level, "level", 'l', "LEVEL",
+			      "brief, norm or detail; default: as the dump settings say, or norm"),
+		FLAG_OPTION(&options.once, "once", 0,
+			    "Write what is pending and exit, instead of waiting for more"),
+		FLAG_OPTION(&options.wait, "wait", 'w', "If the group does not exist, wait for it"),
+		GROUP_OPTION(&options.group_name),
+		JSON_OPTION(&options.json, "Print a line of JSON for each dump"),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &options);
+	parse_command_line(
+		argc, argv, known, NULL,
+		"Write a group's exception records as dumps. A record stays pending until its dump is on disk.");
 	if (options.wait ? wait_for_group(options.group_name, &group) :
 			   open_existing_group(options.group_name, &group))
 		return EXIT_FAILURE;

@@ -5,30 +5,6 @@
 
 #include "config.h"
 
-struct options {
-	const char *group_name;
-	bool json;
-	struct argument file;
-};
-
-static error_t parse_show_option(int key, char *arg, struct argp_state *state)
-{
-	struct options *options = state->input;
-
-	if (key != ARGP_KEY_INIT)
-		return ARGP_ERR_UNKNOWN;
-	state->child_inputs[0] = &options->group_name;
-	state->child_inputs[1] = &options->json;
-	return 0;
-}
-
-static error_t parse_apply_option(int key, char *arg, struct argp_state *state)
-{
-	if (key == ARGP_KEY_INIT)
-		state->child_inputs[2] = &((struct options *)state->input)->file;
-	return parse_show_option(key, arg, state);
-}
-
 static int show(struct npuq_group *group, bool json)
 {
 	const struct npuq_dump_config *config;
@@ -66,29 +42,31 @@ static void warn_of_other_users(struct npuq_group *group, const char *path)
 
 static int run_apply(int argc, char **argv)
 {
-	const struct argp_child children[] = {
-		{ &group_name_argp }, { JSON_ARGP("Print JSON") }, { &argument_argp }, {}
-	};
-	const struct argp argp = {
-		NULL, parse_apply_option, "FILE",
-		"Have a running group's processes follow an acl.json, instead of their own dump settings.",
-		children
-	};
-	struct options options = { .file.if_missing = FILE_IS_MISSING };
+	struct argument file = { FILE_IS_MISSING };
+	const char *group_name = NULL;
+	bool json = false;
 	const struct npuq_dump_config *config;
 	struct npuq_group *group = NULL;
 	int status;
+	const struct command_option known[] = {
+		GROUP_OPTION(&group_name),
+		JSON_OPTION(&json, "Print JSON"),
+		SHARED_OPTIONS(&argument_argp, &file),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	if (npuq_dump_config_load(options.file.text, &config))
+	parse_command_line(
+		argc, argv, known, "FILE",
+		"Have a running group's processes follow an acl.json, instead of their own dump settings.");
+	if (npuq_dump_config_load(file.text, &config))
 		return fail_library();
-	status = open_existing_group(options.group_name, &group);
+	status = open_existing_group(group_name, &group);
 	if (!status && npuq_dump_apply(group, config))
-		status = fail("%s: %s", options.file.text, npuq_last_error());
+		status = fail("%s: %s", file.text, npuq_last_error());
 	if (!status) {
 		warn_of_notes(config);
 		warn_of_other_users(group, config->path);
-		status = show(group, options.json);
+		status = show(group, json);
 	}
 	npuq_dump_config_free(config);
 	return close_group(group, NULL, status);
@@ -96,30 +74,33 @@ static int run_apply(int argc, char **argv)
 
 static int run_show(int argc, char **argv)
 {
-	const struct argp_child children[] = { { &group_name_argp },
-					       { JSON_ARGP("Print JSON") },
-					       {} };
-	const struct argp argp = { NULL, parse_show_option, NULL,
-				   "Say what dump settings are applied to a group.", children };
-	struct options options = {};
+	const char *group_name = NULL;
+	bool json = false;
 	struct npuq_group *group;
+	const struct command_option known[] = {
+		GROUP_OPTION(&group_name),
+		JSON_OPTION(&json, "Print JSON"),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	if (open_existing_group(options.group_name, &group))
+	parse_command_line(argc, argv, known, NULL,
+			   "Say what dump settings are applied to a group.");
+	if (open_existing_group(group_name, &group))
 		return EXIT_FAILURE;
-	return close_group(group, NULL, show(group, options.json));
+	return close_group(group, NULL, show(group, json));
 }
 
 static int run_clear(int argc, char **argv)
 {
-	static const struct argp_child children[] = { { &group_name_argp }, {} };
-	static const struct argp argp = { NULL, NULL, NULL,
-					  "Give a group's processes their own dump settings back.",
-					  children };
 	const char *group_name = NULL;
 	struct npuq_group *group;
+	const struct command_option known[] = {
+		GROUP_OPTION(&group_name),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &group_name);
+	parse_command_line(argc, argv, known, NULL,
+			   "Give a group's processes their own dump settings back.");
 	if (open_existing_group(group_name, &group))
 		return EXIT_FAILURE;
 	return close_group(group, NULL,

@@ -5,8 +5,6 @@
 
 #include "group.h"
 
-#define FILE_IS_MISSING "give a FILE"
-
 /* Say what settings that are in force, or previewed, do. */
 json_t *config_json(const struct npuq_dump_config *config);
 void print_config(const struct npuq_dump_config *config);

@@ -11,23 +11,6 @@ struct check {
 	bool json;
 };
 
-static error_t parse_option(int key, char *arg, struct argp_state *state)
-{
-	struct check *check = state->input;
-
-	switch (key) {
-	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &check->file;
-		state->child_inputs[1] = &check->json;
-		return 0;
-	case OPTION_OWN:
-		check->model = arg;
-		return 0;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
-}
-
 static json_t *positions_json(const struct npuq_dump_choice *choice)
 {
 	json_t *positions = json_array();
@@ -153,24 +136,21 @@ static int report(const struct check *check, const struct npuq_dump_config *conf
 
 int run_config_check(int argc, char **argv)
 {
-	static const struct argp_option known[] = {
-		{ "dbg", OPTION_OWN, "MODEL", 0,
-		  "Also list the operators that it selects in this .dbg or .om, and the names that match nothing" },
-		{},
-	};
-	const struct argp_child children[] = { { &argument_argp },
-					       { JSON_ARGP("Print JSON") },
-					       {} };
-	const struct argp argp = {
-		known, parse_option, "FILE",
-		"Say what an acl.json would do in this folder and environment, or why it is refused. Nothing is created.",
-		children
-	};
 	const struct npuq_dump_config *config, *preview;
 	struct check check = { { FILE_IS_MISSING } };
 	int status;
+	const struct command_option known[] = {
+		TEXT_OPTION(
+			&check.model, "dbg", 0, "MODEL",
+			"Also list the operators that it selects in this .dbg or .om, and the names that match nothing"),
+		SHARED_OPTIONS(&argument_argp, &check.file),
+		JSON_OPTION(&check.json, "Print JSON"),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &check);
+	parse_command_line(
+		argc, argv, known, "FILE",
+		"Say what an acl.json would do in this folder and environment, or why it is refused. Nothing is created.");
 	if (npuq_dump_config_load(check.file.text, &config))
 		return fail_library();
 	if (npuq_dump_config_preview(config, &preview)) {

@@ -3,12 +3,12 @@
 #include "command.h"
 #include "dbg.h"
 
+#define ANY_ID UINT64_MAX
+
 struct show_options {
 	struct argument path;
 	const char *name;
-	bool by_task, by_stream;
-	uint32_t task, stream;
-	size_t top;
+	uint64_t task, stream, top;
 	bool json, details;
 };
 
@@ -16,41 +16,6 @@ struct ranked_op {
 	uint64_t total;
 	uint32_t index;
 };
-
-enum {
-	OPTION_TOP = 0x100,
-};
-
-static error_t parse_option(int key, char *arg, struct argp_state *state)
-{
-	struct show_options *options = state->input;
-
-	switch (key) {
-	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &options->path;
-		state->child_inputs[1] = &options->json;
-		return 0;
-	case 't':
-		options->by_task = true;
-		options->task = parse_number(state, arg, 0, UINT32_MAX);
-		return 0;
-	case 's':
-		options->by_stream = true;
-		options->stream = parse_number(state, arg, 0, UINT32_MAX);
-		return 0;
-	case 'n':
-		options->name = arg;
-		return 0;
-	case 'l':
-		options->details = true;
-		return 0;
-	case OPTION_TOP:
-		options->top = parse_number(state, arg, 1, UINT32_MAX);
-		return 0;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
-}
 
 static int compare_indexes(const void *a, const void *b)
 {
@@ -95,8 +60,8 @@ static int narrow(const struct npuq_dbg *dbg, const struct show_options *options
 			continue;
 		if (npuq_dbg_op_read(dbg, list->ops[i], &op))
 			return fail_library();
-		if ((!options->by_task || op->task_id == options->task) &&
-		    (!options->by_stream || op->stream_id == options->stream))
+		if ((options->task == ANY_ID || op->task_id == options->task) &&
+		    (options->stream == ANY_ID || op->stream_id == options->stream))
 			ranked[kept++] = (struct ranked_op){ memory_of_op(op).total, list->ops[i] };
 		npuq_dbg_op_free(op);
 	}
@@ -111,7 +76,7 @@ static int narrow(const struct npuq_dbg *dbg, const struct show_options *options
 static int print_chosen(const struct npuq_dbg *dbg, const struct show_options *options,
 			struct op_list list)
 {
-	bool filtered = options->name || options->by_task || options->by_stream;
+	bool filtered = options->name || options->task != ANY_ID || options->stream != ANY_ID;
 	int ret;
 
 	if (filtered && !list.count)
@@ -121,7 +86,7 @@ static int print_chosen(const struct npuq_dbg *dbg, const struct show_options *o
 	if (options->json)
 		ret = npuq_dbg_print_json(dbg, filtered || options->top ? list.ops : NULL,
 					  list.count, stdout);
-	else if (options->details || (!options->top && (options->name || options->by_task)))
+	else if (options->details || (!options->top && (options->name || options->task != ANY_ID)))
 		ret = print_op_details(dbg, list);
 	else
 		ret = options->top ? print_memory_table(dbg, list) : print_op_table(dbg, list);
@@ -150,31 +115,28 @@ static int show(const struct npuq_dbg *dbg, const struct show_options *options)
 
 int run_dbg_show(int argc, char **argv)
 {
-	static const struct argp_option known[] = {
-		{ "name", 'n', "NAME", 0, "Only operators with this name or original name" },
-		{ "task", 't', "ID", 0, "Only this task, by the file's id and not a device's" },
-		{ "stream", 's', "ID", 0, "Only this stream, by the file's id" },
-		{ "top", OPTION_TOP, "N", 0, "Only the N operators that need most memory" },
-		{ "long", 'l', NULL, 0, "Show every tensor, as --name and --task do" },
-		{},
-	};
-	const struct argp_child children[] = {
-		{ &argument_argp },
-		{ JSON_ARGP("Print JSON that 'npuq dbg build' takes") },
-		{},
-	};
-	const struct argp argp = {
-		known,
-		parse_option,
-		"FILE",
-		"List the operators in FILE: a .dbg, a compiled .om or a JSON description.",
-		children,
-	};
-	struct show_options options = { .path.if_missing = "give a FILE" };
+	struct show_options options = { { FILE_IS_MISSING }, .task = ANY_ID, .stream = ANY_ID };
 	struct npuq_dbg *dbg;
 	int status;
+	const struct command_option known[] = {
+		TEXT_OPTION(&options.name, "name", 'n', "NAME",
+			    "Only operators with this name or original name"),
+		NUMBER_OPTION(&options.task, 0, UINT32_MAX, "task", 't', "ID",
+			      "Only this task, by the file's id and not a device's"),
+		NUMBER_OPTION(&options.stream, 0, UINT32_MAX, "stream", 's', "ID",
+			      "Only this stream, by the file's id"),
+		NUMBER_OPTION(&options.top, 1, UINT32_MAX, "top", 0, "N",
+			      "Only the N operators that need most memory"),
+		FLAG_OPTION(&options.details, "long", 'l',
+			    "Show every tensor, as --name and --task do"),
+		SHARED_OPTIONS(&argument_argp, &options.path),
+		JSON_OPTION(&options.json, "Print JSON that 'npuq dbg build' takes"),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &options);
+	parse_command_line(
+		argc, argv, known, "FILE",
+		"List the operators in FILE: a .dbg, a compiled .om or a JSON description.");
 	if (npuq_dbg_load(options.path.text, &dbg))
 		return fail_library();
 	status = show(dbg, &options);

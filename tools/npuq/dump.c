@@ -120,8 +120,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 }
 
 static const struct argp_child children[] = { { JSON_ARGP("Report in JSON") }, {} };
-static const struct argp source_argp = { options, parse_option, .children = children };
-const struct argp_child dump_source_argp[] = { { &source_argp }, {} };
+const struct argp dump_source_argp = { options, parse_option, .children = children };
 
 static _Atomic(bool) progress_shown;
 

@@ -28,8 +28,8 @@ struct dump_source {
 	struct npuq_dump_tree *trees[2];
 };
 
-/* A list of one child, whose input is a struct dump_source. */
-extern const struct argp_child dump_source_argp[];
+/* Its input is a struct dump_source. */
+extern const struct argp dump_source_argp;
 
 /*
  * The first opens a tree for each path. The second follows either way, once the dumps are read, and

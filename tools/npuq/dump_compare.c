@@ -8,16 +8,6 @@
 #define NOTABLE_ROWS_SHOWN 10
 #define ROW_FORMAT "%6s %-9s %-9s %9s %10s %10s  "
 
-enum {
-	CSV = 0x100,
-	HTML,
-	ALL,
-	MIN_COSINE,
-	MAX_DISTANCE,
-	MAX_PEAK_ERROR,
-	TOLERANCE
-};
-
 struct compare {
 	struct dump_source source;
 	const char *csv, *html;
@@ -151,71 +141,49 @@ static double parse_limit(struct argp_state *state, const char *text, double min
 	return limit;
 }
 
-static error_t parse_option(int key, char *text, struct argp_state *state)
+static void store_cosine(struct argp_state *state, const char *text,
+			 const struct command_option *option)
 {
-	struct compare *compare = state->input;
+	*(double *)option->to = parse_limit(state, text, -1, 1);
+}
 
-	switch (key) {
-	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &compare->source;
-		return 0;
-	case CSV:
-		compare->csv = text;
-		return 0;
-	case HTML:
-		compare->html = text;
-		return 0;
-	case ALL:
-		compare->all = true;
-		return 0;
-	case MIN_COSINE:
-		compare->thresholds.min_cosine = parse_limit(state, text, -1, 1);
-		return 0;
-	case MAX_DISTANCE:
-		compare->thresholds.max_distance = parse_limit(state, text, 0, INFINITY);
-		return 0;
-	case MAX_PEAK_ERROR:
-		compare->thresholds.max_peak_error = parse_limit(state, text, 0, INFINITY);
-		return 0;
-	case TOLERANCE:
-		compare->thresholds.tolerance = parse_limit(state, text, 0, INFINITY);
-		return 0;
-	case ARGP_KEY_END:
-		if (compare->source.json + is_stdout(compare->csv) + is_stdout(compare->html) > 1)
-			argp_error(state, "only one of --json, --csv and --html can go to stdout");
-		return 0;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
+static void store_error(struct argp_state *state, const char *text,
+			const struct command_option *option)
+{
+	*(double *)option->to = parse_limit(state, text, 0, INFINITY);
 }
 
 int dump_compare(int argc, char **argv)
 {
-	static const struct argp_option options[] = {
-		{ "csv", CSV, "FILE", 0, "Write CANN's table of ten metrics" },
-		{ "html", HTML, "FILE", 0, "Write a page with a plot and a sortable table" },
-		{ "all", ALL, NULL, 0, "List every tensor" },
-		{ NULL, 0, NULL, 0, "Thresholds:" },
-		{ "min-cosine", MIN_COSINE, "X", 0, "Cosine similarity (0.99)" },
-		{ "max-distance", MAX_DISTANCE, "X", 0,
-		  "Norm of the difference, over B's norm (0.05)" },
-		{ "max-peak-error", MAX_PEAK_ERROR, "X", 0,
-		  "Largest error, over B's largest magnitude (0.1)" },
-		{ "tolerance", TOLERANCE, "X", 0, "Errors that never count (0)" },
-		{},
-	};
-	static const struct argp argp = {
-		options, parse_option, "A B",
-		"Compare the dumps in A with the dumps or .npy files in the reference B, and name the "
-		"first operator whose inputs agree and whose outputs do not.\v"
-		"Exits with 1 if a tensor diverges, nothing pairs, or a file cannot be read.",
-		dump_source_argp
-	};
 	struct compare compare = { .source = { .paths_wanted = 2, .with_npy = true },
 				   .thresholds = NPUQ_DEFAULT_THRESHOLDS };
+	struct npuq_thresholds *limits = &compare.thresholds;
 	int status;
+	const struct command_option known[] = {
+		TEXT_OPTION(&compare.csv, "csv", 0, "FILE", "Write CANN's table of ten metrics"),
+		TEXT_OPTION(&compare.html, "html", 0, "FILE",
+			    "Write a page with a plot and a sortable table"),
+		FLAG_OPTION(&compare.all, "all", 0, "List every tensor"),
+		{ .help.doc = "Thresholds:" },
+		PARSED_OPTION(store_cosine, &limits->min_cosine, "min-cosine", 0, "X",
+			      "Cosine similarity (0.99)"),
+		PARSED_OPTION(store_error, &limits->max_distance, "max-distance", 0, "X",
+			      "Norm of the difference, over B's norm (0.05)"),
+		PARSED_OPTION(store_error, &limits->max_peak_error, "max-peak-error", 0, "X",
+			      "Largest error, over B's largest magnitude (0.1)"),
+		PARSED_OPTION(store_error, &limits->tolerance, "tolerance", 0, "X",
+			      "Errors that never count (0)"),
+		SHARED_OPTIONS(&dump_source_argp, &compare.source),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &compare);
+	parse_command_line(
+		argc, argv, known, "A B",
+		"Compare the dumps in A with the dumps or .npy files in the reference B, and name the "
+		"first operator whose inputs agree and whose outputs do not.\v"
+		"Exits with 1 if a tensor diverges, nothing pairs, or a file cannot be read.");
+	if (compare.source.json + is_stdout(compare.csv) + is_stdout(compare.html) > 1)
+		return fail_usage(argv[0], "only one of --json, --csv and --html can go to stdout");
 	status = open_source(&compare.source);
 	if (!status)
 		status = compare_trees(&compare);

@@ -315,16 +315,16 @@ static const char *const *choose_bars(void)
 
 int dump_show(int argc, char **argv)
 {
-	static const struct argp argp = {
-		.args_doc = "PATH",
-		.doc = "Describe a dump, or each dump under a folder.",
-		.children = dump_source_argp,
-	};
 	struct show show = { .source.paths_wanted = 1, .bars = choose_bars() };
 	struct dump_source *source = &show.source;
 	int status;
+	const struct command_option known[] = {
+		SHARED_OPTIONS(&dump_source_argp, source),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, source);
+	parse_command_line(argc, argv, known, "PATH",
+			   "Describe a dump, or each dump under a folder.");
 	status = open_source(source);
 	if (!status && source->json) {
 		fputs("{\"dumps\": [\n", stdout);

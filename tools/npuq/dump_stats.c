@@ -11,11 +11,6 @@
 #define INFINITY_COLUMNS (NPUQ_STATS_NEGATIVE_INF | NPUQ_STATS_POSITIVE_INF)
 #define COUNT_COLUMNS (NPUQ_STATS_NAN | INFINITY_COLUMNS)
 
-enum {
-	CSV = 0x100,
-	L2NORM
-};
-
 /* The first tensor, in the order of execution, that has NaN or infinity. */
 struct first_nonfinite {
 	pthread_mutex_t lock;
@@ -273,48 +268,31 @@ static int print_csv(FILE *to, void *context)
 	return print_in_order(stats->source.trees[0], print_csv_rows, stats, "", to);
 }
 
-static error_t parse_option(int key, char *text, struct argp_state *state)
-{
-	struct stats *stats = state->input;
-
-	if (key == ARGP_KEY_INIT)
-		state->child_inputs[0] = &stats->source;
-	else if (key == CSV)
-		stats->csv = text;
-	else if (key == L2NORM)
-		stats->columns |= NPUQ_STATS_L2NORM;
-	else if (key == ARGP_KEY_END && stats->source.json && is_stdout(stats->csv))
-		argp_error(state, "only one of --json and --csv can go to stdout");
-	else if (key == ARGP_KEY_END && stats->columns != NPUQ_STATS_DEFAULT && !stats->csv)
-		argp_error(state, "--l2norm needs --csv; --json always has that figure");
-	else
-		return ARGP_ERR_UNKNOWN;
-	return 0;
-}
-
 int dump_stats(int argc, char **argv)
 {
-	static const struct argp_option options[] = {
-		{ "csv", CSV, "FILE", 0,
-		  "Write CANN's statistics table too; with -, print it alone" },
-		{ "l2norm", L2NORM, NULL, 0, "Add the l2norm column to that table" },
-		{},
-	};
-	static const struct argp argp = {
-		options, parse_option, "PATH",
-		"List each tensor's statistics in the order of execution, and name the first "
-		"operator with NaN or infinity. Statistics files are read too, except with --csv.",
-		dump_source_argp
-	};
 	struct stats stats = {
 		.source.paths_wanted = 1,
-		.columns = NPUQ_STATS_DEFAULT,
-		.first = { .index = SIZE_MAX },
+		.first = { .lock = PTHREAD_MUTEX_INITIALIZER, .index = SIZE_MAX },
 	};
+	bool l2norm = false;
 	int status;
+	const struct command_option known[] = {
+		TEXT_OPTION(&stats.csv, "csv", 0, "FILE",
+			    "Write CANN's statistics table too; with -, print it alone"),
+		FLAG_OPTION(&l2norm, "l2norm", 0, "Add the l2norm column to that table"),
+		SHARED_OPTIONS(&dump_source_argp, &stats.source),
+		{},
+	};
 
-	pthread_mutex_init(&stats.first.lock, NULL);
-	argp_parse(&argp, argc, argv, 0, NULL, &stats);
+	parse_command_line(
+		argc, argv, known, "PATH",
+		"List each tensor's statistics in the order of execution, and name the first "
+		"operator with NaN or infinity. Statistics files are read too, except with --csv.");
+	if (stats.source.json && is_stdout(stats.csv))
+		return fail_usage(argv[0], "only one of --json and --csv can go to stdout");
+	if (l2norm && !stats.csv)
+		return fail_usage(argv[0], "--l2norm needs --csv; --json always has that figure");
+	stats.columns = NPUQ_STATS_DEFAULT | (l2norm ? NPUQ_STATS_L2NORM : 0);
 	stats.source.with_statistics = !stats.csv;
 	status = open_source(&stats.source);
 	if (!status) {

@@ -4,49 +4,34 @@
 
 #define NAME_IS_MISSING "name the group"
 
-struct options {
-	struct argument name;
-	struct npuq_group_opts settings;
-};
-
-static error_t parse_create_option(int key, char *arg, struct argp_state *state)
-{
-	struct options *options = state->input;
-
-	if (key != ARGP_KEY_INIT)
-		return ARGP_ERR_UNKNOWN;
-	state->child_inputs[0] = &options->name;
-	state->child_inputs[1] = &options->settings;
-	return 0;
-}
-
 static int run_create(int argc, char **argv)
 {
-	static const struct argp_child children[] = { { &argument_argp },
-						      { &group_settings_argp },
-						      {} };
-	static const struct argp argp = { NULL, parse_create_option, "NAME",
-					  "Create a group, and reserve its memory.", children };
-	struct options options = { { NAME_IS_MISSING }, { .flags = NPUQ_OPEN_NEW } };
+	struct argument name = { NAME_IS_MISSING };
+	struct npuq_group_opts settings = { .flags = NPUQ_OPEN_NEW };
 	struct npuq_group *group;
+	const struct command_option known[] = {
+		SHARED_OPTIONS(&argument_argp, &name),
+		SHARED_OPTIONS(&group_settings_argp, &settings),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	if (npuq_group_open(options.name.text, &options.settings, &group))
+	parse_command_line(argc, argv, known, "NAME", "Create a group, and reserve its memory.");
+	if (npuq_group_open(name.text, &settings, &group))
 		return fail_library();
 	return close_group(group, NULL, EXIT_SUCCESS);
 }
 
 static int run_remove(int argc, char **argv)
 {
-	static const struct argp_child children[] = { { &argument_argp }, {} };
-	static const struct argp argp = {
-		NULL, NULL, "NAME",
-		"Remove a group. Its messages and records go with the last of its members.",
-		children
-	};
 	struct argument name = { NAME_IS_MISSING };
+	const struct command_option known[] = {
+		SHARED_OPTIONS(&argument_argp, &name),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &name);
+	parse_command_line(
+		argc, argv, known, "NAME",
+		"Remove a group. Its messages and records go with the last of its members.");
 	return npuq_group_remove(name.text) ? fail_library() : EXIT_SUCCESS;
 }
 

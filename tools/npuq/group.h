@@ -5,13 +5,14 @@
 
 #include "command.h"
 
-/* The first key for a subcommand's options that have no short form. */
-#define OPTION_OWN 0x100
+#define QUEUE_IS_MISSING "name the queue"
 
 /* Each is an argp child, whose input is named beside it. */
 extern const struct argp group_name_argp; /* const char *, null for the default */
 extern const struct argp group_settings_argp; /* struct npuq_group_opts */
 extern const struct argp queue_settings_argp; /* struct npuq_queue_opts */
+
+#define GROUP_OPTION(name) SHARED_OPTIONS(&group_name_argp, (const char **){ name })
 
 /* A queue and its group, both created if they are missing. */
 struct queue_options {

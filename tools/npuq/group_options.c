@@ -126,7 +126,7 @@ static error_t parse_queue(int key, char *arg, struct argp_state *state)
 		return 0;
 	case ARGP_KEY_END:
 		if (!options->queue_name)
-			argp_error(state, "name the queue");
+			argp_error(state, QUEUE_IS_MISSING);
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;

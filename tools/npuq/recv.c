@@ -17,39 +17,11 @@
 
 struct options {
 	struct queue_options queue;
-	const char *folder;
 	uint64_t count;
 	int64_t timeout_ns;
 	bool drops;
 	bool raw;
 };
-
-static error_t parse_option(int key, char *arg, struct argp_state *state)
-{
-	struct options *options = state->input;
-
-	switch (key) {
-	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &options->queue;
-		state->child_inputs[1] = &options->timeout_ns;
-		return 0;
-	case 'o':
-		options->folder = arg;
-		return 0;
-	case 'n':
-		options->count = parse_number(state, arg, 0, UINT64_MAX - 1);
-		return 0;
-	case 'r':
-		options->raw = true;
-		return 0;
-	case ARGP_KEY_END:
-		if (!options->folder)
-			argp_error(state, "give --out DIR for the files");
-		return 0;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
-}
 
 /*
  * Recvs that share a folder take turns, or a file taken back would leave a gap in the numbers for a
@@ -200,30 +172,33 @@ static int receive(const struct options *options, struct npuq_queue *queue, stru
 
 int run_recv(int argc, char **argv)
 {
-	static const struct argp_option known[] = {
-		{ "out", 'o', "DIR", 0, "The folder for the files, created if it is missing" },
-		{ "count", 'n', "N", 0, "Stop after N messages; default: at a signal" },
-		{ "raw", 'r', NULL, 0, "Write a tensor as its bare bytes, not as a .npy file" },
-		{},
-	};
-	const struct argp_child children[] = {
-		{ &queue_argp }, { TIMEOUT_ARGP("Fail after waiting this long for a message") }, {}
-	};
-	const struct argp argp = {
-		known, parse_option, "QUEUE --out DIR",
-		"Write each message to a file; the names sort in the order of arrival. A message with a tensor description becomes a .npy file. The queue and its group are created if they are missing.",
-		children
-	};
-	struct options options = { .queue.queue.use = NPUQ_CONSUMER, .count = UINT64_MAX };
+	struct options options = { .queue.queue.use = NPUQ_CONSUMER,
+				   .count = UINT64_MAX,
+				   .timeout_ns = NPUQ_FOREVER };
 	struct folder folder = { .lock = -1 };
 	uint64_t received = 0;
 	struct npuq_group *group;
 	struct npuq_queue *queue;
 	struct npuq_queue_stats stats = { sizeof(stats) };
 	int ret;
+	const struct command_option known[] = {
+		TEXT_OPTION(&folder.path, "out", 'o', "DIR",
+			    "The folder for the files, created if it is missing"),
+		NUMBER_OPTION(&options.count, 0, UINT64_MAX - 1, "count", 'n', "N",
+			      "Stop after N messages; default: at a signal"),
+		FLAG_OPTION(&options.raw, "raw", 'r',
+			    "Write a tensor as its bare bytes, not as a .npy file"),
+		TIME_OPTION(&options.timeout_ns, "timeout", 0,
+			    "Fail after waiting this long for a message"),
+		SHARED_OPTIONS(&queue_argp, &options.queue),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	folder.path = options.folder;
+	parse_command_line(
+		argc, argv, known, "QUEUE --out DIR",
+		"Write each message to a file; the names sort in the order of arrival. A message with a tensor description becomes a .npy file. The queue and its group are created if they are missing.");
+	if (!folder.path)
+		return fail_usage(argv[0], "give --out DIR for the files");
 	if (npuq_make_folders(folder.path))
 		return fail_library();
 	if (find_last_number(&folder) || open_queue(&options.queue, &group, &queue))

@@ -15,8 +15,7 @@
 struct options {
 	struct queue_options queue;
 	int64_t timeout_ns;
-	char **files;
-	int file_count;
+	struct argument_list files;
 	bool raw;
 	bool naps;
 };
@@ -26,40 +25,13 @@ struct largest_file {
 	uint64_t size;
 };
 
-static error_t parse_option(int key, char *arg, struct argp_state *state)
-{
-	struct options *options = state->input;
-
-	switch (key) {
-	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &options->queue;
-		state->child_inputs[1] = &options->timeout_ns;
-		return 0;
-	case 'r':
-		options->raw = true;
-		return 0;
-	case ARGP_KEY_ARGS:
-		if (!options->queue.queue_name)
-			return ARGP_ERR_UNKNOWN;
-		options->files = state->argv + state->next;
-		options->file_count = state->argc - state->next;
-		return 0;
-	case ARGP_KEY_END:
-		if (!options->file_count)
-			argp_error(state, "give a QUEUE and at least one FILE");
-		return 0;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
-}
-
 /* Before anything is sent, so that a mistyped name does not leave half the files in the queue. */
 static int check_files(const struct options *options, struct largest_file *largest)
 {
 	struct stat file;
 
-	for (int i = 0; i < options->file_count; i++) {
-		const char *path = options->files[i];
+	for (int i = 0; i < options->files.count; i++) {
+		const char *path = options->files.texts[i];
 
 		if (access(path, R_OK) || stat(path, &file))
 			return fail("%s: %m", path);
@@ -194,36 +166,36 @@ static int send_file(const char *path, const struct options *options, struct npu
 
 int run_send(int argc, char **argv)
 {
-	static const struct argp_option known[] = {
-		{ "raw", 'r', NULL, 0, "Send a .npy file whole, like any other" },
-		{},
-	};
-	const struct argp_child children[] = {
-		{ &queue_argp }, { TIMEOUT_ARGP("Fail after waiting this long for room") }, {}
-	};
-	const struct argp argp = {
-		known, parse_option, "QUEUE FILE...",
-		"Send each FILE as one message, creating the queue and its group if they are missing. A .npy file goes as its array, with its type and shape as the tensor description.",
-		children
-	};
-	struct options options = { .queue.queue.use = NPUQ_PRODUCER };
+	struct options options = { .queue.queue.use = NPUQ_PRODUCER, .timeout_ns = NPUQ_FOREVER };
 	struct npuq_group *group;
 	struct npuq_queue *queue;
 	struct npuq_queue_stats stats = { sizeof(stats) };
 	struct largest_file largest = {};
 	int status, sent = 0;
+	const struct command_option known[] = {
+		FLAG_OPTION(&options.raw, "raw", 'r', "Send a .npy file whole, like any other"),
+		TIME_OPTION(&options.timeout_ns, "timeout", 0,
+			    "Fail after waiting this long for room"),
+		SHARED_OPTIONS(&queue_argp, &options.queue),
+		SHARED_OPTIONS(&argument_list_argp, &options.files),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &options);
+	parse_command_line(
+		argc, argv, known, "QUEUE FILE...",
+		"Send each FILE as one message, creating the queue and its group if they are missing. A .npy file goes as its array, with its type and shape as the tensor description.");
+	if (!options.files.count)
+		return fail_usage(argv[0], "give a QUEUE and at least one FILE");
 	if (check_files(&options, &largest) || open_queue(&options.queue, &group, &queue))
 		return EXIT_FAILURE;
 	cancel_on_signal(group);
 	status = npuq_queue_stats(queue, &stats) ? fail_library() : check_size(largest, group);
 	options.naps = options.timeout_ns && stats.depth >= DEEP_QUEUE;
-	while (!status && !was_signalled() && sent < options.file_count) {
-		status = send_file(options.files[sent], &options, group, queue);
+	while (!status && !was_signalled() && sent < options.files.count) {
+		status = send_file(options.files.texts[sent], &options, group, queue);
 		sent += !status;
 	}
-	if (sent < options.file_count)
-		status = fail("sent %d of %d files", sent, options.file_count);
+	if (sent < options.files.count)
+		status = fail("sent %d of %d files", sent, options.files.count);
 	return close_group(group, queue, status);
 }

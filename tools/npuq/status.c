@@ -5,33 +5,6 @@
 
 #include "status.h"
 
-struct options {
-	const char *group_name;
-	bool json;
-	bool prometheus;
-};
-
-static error_t parse_option(int key, char *arg, struct argp_state *state)
-{
-	struct options *options = state->input;
-
-	switch (key) {
-	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &options->group_name;
-		state->child_inputs[1] = &options->json;
-		return 0;
-	case OPTION_OWN:
-		options->prometheus = true;
-		return 0;
-	case ARGP_KEY_END:
-		if (options->json && options->prometheus)
-			argp_error(state, "choose --json or --prometheus");
-		return 0;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
-}
-
 void print_reasons(FILE *to, const struct npuq_status *status, bool stuck)
 {
 	const char *gap = "\n";
@@ -127,31 +100,31 @@ static void print_status(const struct npuq_status *status, uint32_t self)
 
 int run_status(int argc, char **argv)
 {
-	static const struct argp_option known[] = {
-		{ "prometheus", OPTION_OWN, NULL, 0, "Print metrics in Prometheus's text format" },
-		{},
-	};
-	const struct argp_child children[] = { { &group_name_argp },
-					       { JSON_ARGP("Print JSON") },
-					       {} };
-	const struct argp argp = {
-		known, parse_option, NULL,
-		"Show a group's queues and members, who holds what, and why a queue is stuck.",
-		children
-	};
-	struct options options = {};
+	const char *group_name = NULL;
+	bool json = false, prometheus = false;
 	struct npuq_status *status;
 	struct npuq_group *group;
 	int exit_status = EXIT_SUCCESS;
+	const struct command_option known[] = {
+		FLAG_OPTION(&prometheus, "prometheus", 0,
+			    "Print metrics in Prometheus's text format"),
+		GROUP_OPTION(&group_name),
+		JSON_OPTION(&json, "Print JSON"),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	if (open_existing_group(options.group_name, &group))
+	parse_command_line(
+		argc, argv, known, NULL,
+		"Show a group's queues and members, who holds what, and why a queue is stuck.");
+	if (json && prometheus)
+		return fail_usage(argv[0], "choose --json or --prometheus");
+	if (open_existing_group(group_name, &group))
 		return EXIT_FAILURE;
 	if (npuq_group_status(group, &status))
 		return close_group(group, NULL, fail_library());
-	if (options.json)
+	if (json)
 		exit_status = print_json(status_json(status, npuq_group_member(group)));
-	else if (options.prometheus)
+	else if (prometheus)
 		print_metrics(status, npuq_group_member(group));
 	else
 		print_status(status, npuq_group_member(group));

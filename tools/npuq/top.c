@@ -30,28 +30,14 @@ struct top {
 	int first_line;
 };
 
-static error_t parse_option(int key, char *arg, struct argp_state *state)
+static void store_interval(struct argp_state *state, const char *text,
+			   const struct command_option *option)
 {
-	struct top *top = state->input;
-	int64_t interval_ns;
+	int64_t interval_ns = parse_duration(state, text);
 
-	switch (key) {
-	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &top->group_name;
-		state->child_inputs[1] = &top->json;
-		return 0;
-	case 'i':
-		interval_ns = parse_duration(state, arg);
-		if (interval_ns < SHORTEST_INTERVAL_NS)
-			argp_error(state, "the interval is at least 10ms");
-		top->interval = (double)interval_ns / 1e9;
-		return 0;
-	case 'n':
-		top->count = parse_number(state, arg, 1, UINT64_MAX);
-		return 0;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
+	if (interval_ns < SHORTEST_INTERVAL_NS)
+		argp_error(state, "the interval is at least 10ms");
+	*(double *)option->to = (double)interval_ns / 1e9;
 }
 
 static double now(void)
@@ -213,23 +199,21 @@ static void close_screen(struct top *top)
 
 int run_top(int argc, char **argv)
 {
-	static const struct argp_option known[] = {
-		{ "interval", 'i', "TIME", 0, "Time between frames; default 1s" },
-		{ "count", 'n', "N", 0, "Print N frames as plain text, and exit" },
-		{},
-	};
-	const struct argp_child children[] = { { &group_name_argp },
-					       { JSON_ARGP("Print a line of JSON for each frame") },
-					       {} };
-	const struct argp argp = {
-		known, parse_option, NULL,
-		"Watch a group: rates, depths, memory by holder, links, pending records, and why a queue is stuck.",
-		children
-	};
 	struct top top = { .interval = 1 };
 	int ret;
+	const struct command_option known[] = {
+		PARSED_OPTION(store_interval, &top.interval, "interval", 'i', "TIME",
+			      "Time between frames; default 1s"),
+		NUMBER_OPTION(&top.count, 1, UINT64_MAX, "count", 'n', "N",
+			      "Print N frames as plain text, and exit"),
+		GROUP_OPTION(&top.group_name),
+		JSON_OPTION(&top.json, "Print a line of JSON for each frame"),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &top);
+	parse_command_line(
+		argc, argv, known, NULL,
+		"Watch a group: rates, depths, memory by holder, links, pending records, and why a queue is stuck.");
 	if (open_existing_group(top.group_name, &top.group))
 		return EXIT_FAILURE;
 	cancel_on_signal(top.group);

@@ -4,77 +4,50 @@
 
 #include "trace.h"
 
-struct options {
-	const char *const *paths;
-	unsigned int count;
-	const char *out;
-	bool json;
-};
+#define NAME_A_FILE "name a file"
 
-static error_t parse_option(int key, char *arg, struct argp_state *state)
-{
-	struct options *options = state->input;
-
-	switch (key) {
-	case 'o':
-		options->out = arg;
-		return 0;
-	case ARGP_KEY_ARGS:
-		options->paths = (const char *const *)state->argv + state->next;
-		options->count = state->argc - state->next;
-		return 0;
-	case ARGP_KEY_NO_ARGS:
-		argp_error(state, "name a file");
-		return 0;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
-}
-
-static error_t parse_report_option(int key, char *arg, struct argp_state *state)
-{
-	if (key == ARGP_KEY_INIT)
-		state->child_inputs[0] = &((struct options *)state->input)->json;
-	return parse_option(key, arg, state);
-}
-
-static int load_and_report(const struct options *options)
+static int load_and_report(char *command, struct argument_list paths, const char *out, bool json)
 {
 	struct npuq_trace *trace;
 
-	if (npuq_trace_load(options->paths, options->count, &trace))
+	if (!paths.count)
+		return fail_usage(command, NAME_A_FILE);
+	if (npuq_trace_load((const char *const *)paths.texts, paths.count, &trace))
 		return fail_library();
-	return report_trace(trace, options->out, options->json);
+	return report_trace(trace, out, json);
 }
 
 static int trace_show(int argc, char **argv)
 {
-	const struct argp_child children[] = { { JSON_ARGP("Print JSON") }, {} };
-	const struct argp argp = {
-		NULL, parse_report_option, "TRACE...",
-		"Print the time of each operator, queue and channel, with percentiles.", children
+	struct argument_list paths = {};
+	bool json = false;
+	const struct command_option known[] = {
+		SHARED_OPTIONS(&argument_list_argp, &paths),
+		JSON_OPTION(&json, "Print JSON"),
+		{},
 	};
-	struct options options = {};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	return load_and_report(&options);
+	parse_command_line(argc, argv, known, "TRACE...",
+			   "Print the time of each operator, queue and channel, with percentiles.");
+	return load_and_report(argv[0], paths, NULL, json);
 }
 
 static int trace_merge(int argc, char **argv)
 {
-	static const struct argp_option known[] = {
-		{ "out", 'o', "FILE", 0, "Where the trace goes; default merged.json" },
+	struct argument_list paths = {};
+	const char *out = "merged.json";
+	bool json = false;
+	const struct command_option known[] = {
+		TEXT_OPTION(&out, "out", 'o', "FILE", "Where the trace goes; default merged.json"),
+		SHARED_OPTIONS(&argument_list_argp, &paths),
+		JSON_OPTION(&json, "Print the figures as JSON"),
 		{},
 	};
-	const struct argp_child children[] = { { JSON_ARGP("Print the figures as JSON") }, {} };
-	const struct argp argp = {
-		known, parse_report_option, "TRACE...",
-		"Put traces from several hosts on one timeline, with arrows between them.", children
-	};
-	struct options options = { .out = "merged.json" };
 
-	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	return load_and_report(&options);
+	parse_command_line(
+		argc, argv, known, "TRACE...",
+		"Put traces from several hosts on one timeline, with arrows between them.");
+	return load_and_report(argv[0], paths, out, json);
 }
 
 static int intern_model(struct npuq_names *names, const char *path)
@@ -102,25 +75,27 @@ static int print_dictionary(FILE *to, void *names)
 
 static int trace_names(int argc, char **argv)
 {
-	static const struct argp_option known[] = {
-		{ "out", 'o', "FILE", 0, "Where the dictionary goes; default stdout" },
-		{},
-	};
-	static const struct argp argp = {
-		known, parse_option, "MODEL...",
-		"Write the dictionary of the ids of a model's names. MODEL is a .dbg, .om or JSON."
-	};
-	struct options options = { .out = "-" };
+	struct argument_list paths = {};
+	const char *out = "-";
 	struct npuq_names *names;
 	int status = EXIT_SUCCESS;
+	const struct command_option known[] = {
+		TEXT_OPTION(&out, "out", 'o', "FILE", "Where the dictionary goes; default stdout"),
+		SHARED_OPTIONS(&argument_list_argp, &paths),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &options);
+	parse_command_line(
+		argc, argv, known, "MODEL...",
+		"Write the dictionary of the ids of a model's names. MODEL is a .dbg, .om or JSON.");
+	if (!paths.count)
+		return fail_usage(argv[0], NAME_A_FILE);
 	if (npuq_names_create(&names))
 		return fail_library();
-	for (unsigned int i = 0; !status && i < options.count; i++)
-		status = intern_model(names, options.paths[i]);
+	for (int i = 0; !status && i < paths.count; i++)
+		status = intern_model(names, paths.texts[i]);
 	if (!status)
-		status = print_to_file(options.out, print_dictionary, names);
+		status = print_to_file(out, print_dictionary, names);
 	npuq_names_destroy(names);
 	return status;
 }

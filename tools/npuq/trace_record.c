@@ -26,33 +26,6 @@ struct recorder {
 	int child_status;
 };
 
-static error_t parse_option(int key, char *arg, struct argp_state *state)
-{
-	struct recorder *recorder = state->input;
-
-	switch (key) {
-	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &recorder->group_name;
-		state->child_inputs[1] = &recorder->group;
-		state->child_inputs[2] = &recorder->json;
-		return 0;
-	case 'o':
-		recorder->out = arg;
-		return 0;
-	case 'd':
-		recorder->duration_ns = parse_duration(state, arg);
-		return 0;
-	case OPTION_OWN:
-		recorder->tracer.max_spans = parse_number(state, arg, 1, 1U << 30);
-		return 0;
-	case ARGP_KEY_ARGS:
-		recorder->command = state->argv + state->next;
-		return 0;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
-}
-
 /* Finding out afterwards would waste the recording. */
 static int check_output(const char *path)
 {
@@ -62,7 +35,7 @@ static int check_output(const char *path)
 
 	if (exists && S_ISDIR(existing.st_mode))
 		return fail("cannot write %s: %s", path, strerror(EISDIR));
-	if (!strcmp(path, "-") || (exists && !S_ISREG(existing.st_mode)))
+	if (is_stdout(path) || (exists && !S_ISREG(existing.st_mode)))
 		return EXIT_SUCCESS;
 	if (npuq_file_create(path, NPUQ_FILE_REPLACE, &file))
 		return fail_library();
@@ -123,29 +96,30 @@ static int trace_group(struct recorder *recorder, struct npuq_group *group,
 
 int trace_record(int argc, char **argv)
 {
-	static const struct argp_option known[] = {
-		{ "out", 'o', "FILE", 0, "Where the trace goes; default trace.json" },
-		{ "duration", 'd', "TIME", 0, "Stop after this long" },
-		{ "max-spans", OPTION_OWN, "N", 0, "Stop once it has this many; default 1M" },
-		{},
-	};
-	const struct argp_child children[] = { { &group_name_argp },
-					       { &group_settings_argp },
-					       { JSON_ARGP("Print the figures as JSON") },
-					       {} };
-	const struct argp argp = {
-		known, parse_option, "[-- COMMAND...]",
-		"Record what a group's members do, until a signal or the end of COMMAND. With COMMAND, a missing group is created.",
-		children
-	};
 	struct recorder recorder = { .tracer.struct_size = sizeof(recorder.tracer),
 				     .out = "trace.json",
 				     .duration_ns = INT64_MAX };
+	struct argument_list command = {};
 	struct npuq_trace *trace = NULL;
 	struct npuq_group *group;
 	int status;
+	const struct command_option known[] = {
+		TEXT_OPTION(&recorder.out, "out", 'o', "FILE",
+			    "Where the trace goes; default trace.json"),
+		TIME_OPTION(&recorder.duration_ns, "duration", 'd', "Stop after this long"),
+		NUMBER_OPTION(&recorder.tracer.max_spans, 1, 1U << 30, "max-spans", 0, "N",
+			      "Stop once it has this many; default 1M"),
+		GROUP_OPTION(&recorder.group_name),
+		SHARED_OPTIONS(&group_settings_argp, &recorder.group),
+		JSON_OPTION(&recorder.json, "Print the figures as JSON"),
+		SHARED_OPTIONS(&argument_list_argp, &command),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &recorder);
+	parse_command_line(
+		argc, argv, known, "[-- COMMAND...]",
+		"Record what a group's members do, until a signal or the end of COMMAND. With COMMAND, a missing group is created.");
+	recorder.command = command.texts;
 	recorder.group.flags = recorder.command ? 0 : NPUQ_OPEN_EXISTING;
 	if (check_output(recorder.out))
 		return EXIT_FAILURE;

@@ -4,36 +4,21 @@
 
 struct options {
 	const char *group_name;
-	uint32_t pid;
-	uint32_t member;
-	uint32_t error_code;
+	uint64_t pid, member, error_code;
 	bool json;
 };
 
-static error_t parse_option(int key, char *arg, struct argp_state *state)
+static error_t parse_pid(int key, char *arg, struct argp_state *state)
 {
-	struct options *options = state->input;
+	uint64_t *pid = state->input;
 
-	switch (key) {
-	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &options->group_name;
-		state->child_inputs[1] = &options->json;
-		return 0;
-	case ARGP_KEY_ARG:
-		if (options->pid)
-			return ARGP_ERR_UNKNOWN;
-		options->pid = parse_number(state, arg, 1, INT32_MAX);
-		return 0;
-	case 'm':
-		options->member = parse_number(state, arg, 1, UINT32_MAX);
-		return 0;
-	case 'e':
-		options->error_code = parse_number(state, arg, 0, UINT32_MAX);
-		return 0;
-	default:
+	if (key != ARGP_KEY_ARG || *pid)
 		return ARGP_ERR_UNKNOWN;
-	}
+	*pid = parse_number(state, arg, 1, INT32_MAX);
+	return 0;
 }
+
+static const struct argp pid_argp = { .parser = parse_pid };
 
 static bool is_chosen(const struct options *options, const struct npuq_member_status *member)
 {
@@ -71,25 +56,24 @@ static int fire(const struct options *options, struct npuq_group *group,
 
 int run_trigger(int argc, char **argv)
 {
-	static const struct argp_option known[] = {
-		{ "member", 'm', "ID", 0, "Choose by member id, as when containers share a pid" },
-		{ "error-code", 'e', "N", 0, "The error code for the records; default 0" },
-		{},
-	};
-	const struct argp_child children[] = { { &group_name_argp },
-					       { JSON_ARGP("Print JSON") },
-					       {} };
-	const struct argp argp = {
-		known, parse_option, "[PID]",
-		"Record the operators that a live process has open, or that any has, without stopping it.",
-		children
-	};
 	struct options options = {};
 	struct npuq_status *status;
 	struct npuq_group *group;
 	int exit_status;
+	const struct command_option known[] = {
+		NUMBER_OPTION(&options.member, 1, UINT32_MAX, "member", 'm', "ID",
+			      "Choose by member id, as when containers share a pid"),
+		NUMBER_OPTION(&options.error_code, 0, UINT32_MAX, "error-code", 'e', "N",
+			      "The error code for the records; default 0"),
+		SHARED_OPTIONS(&pid_argp, &options.pid),
+		GROUP_OPTION(&options.group_name),
+		JSON_OPTION(&options.json, "Print JSON"),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &options);
+	parse_command_line(
+		argc, argv, known, "[PID]",
+		"Record the operators that a live process has open, or that any has, without stopping it.");
 	if (open_existing_group(options.group_name, &group))
 		return EXIT_FAILURE;
 	if (npuq_group_status(group, &status))
