@@ -50,6 +50,7 @@ int npuq_shape_copy(struct npuq_arena *arena, struct npuq_shape *to, struct npuq
 /* Whether a payload of @size bytes is @needed bytes and no more than CANN's filler. */
 bool npuq_fills_payload(uint64_t needed, uint64_t size);
 
+/* A .dbg of another build of the model must not pass its shapes off on these bytes. */
 bool npuq_is_same_tensor(const struct npuq_tensor *tensor, const struct npuq_dbg_tensor *known);
 
 /* Fills in what @to lacks from a tensor of a .dbg file. */

@@ -80,20 +80,19 @@ bool npuq_fills_payload(uint64_t needed, uint64_t size)
 	return needed <= size && size - needed <= MAX_FILLER;
 }
 
-static bool same_shape(struct npuq_shape shape, struct npuq_shape other)
+static bool shapes_equal(struct npuq_shape shape, struct npuq_shape other)
 {
 	return shape.rank == other.rank &&
 	       (!shape.rank || !memcmp(shape.dims, other.dims, shape.rank * sizeof(int64_t)));
 }
 
-/* A .dbg of another build of the model must not pass its shapes off on these bytes. */
 bool npuq_is_same_tensor(const struct npuq_tensor *tensor, const struct npuq_dbg_tensor *known)
 {
 	if (tensor->dtype == NPUQ_DT_UNDEFINED)
 		return npuq_fills_payload(known->size, tensor->size) &&
-		       (!tensor->shape.rank || same_shape(tensor->shape, known->shape) ||
-			same_shape(tensor->shape, known->original.shape));
+		       (!tensor->shape.rank || shapes_equal(tensor->shape, known->shape) ||
+			shapes_equal(tensor->shape, known->original.shape));
 	return tensor->dtype == known->dtype &&
 	       tensor->format == NPUQ_FORMAT_PRIMARY(known->format) &&
-	       same_shape(tensor->shape, known->shape);
+	       shapes_equal(tensor->shape, known->shape);
 }

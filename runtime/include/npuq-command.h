@@ -63,6 +63,18 @@ int npuq_dump_print_stats(FILE *to, const struct npuq_dump *dump, enum npuq_stat
 /* Whether a tensor that hint number @index speaks of has been read so far. */
 bool npuq_dump_tree_hint_matched(const struct npuq_dump_tree *tree, size_t index);
 
+/* The side that has the operator; if both do, the tested one. */
+static inline const struct npuq_dump_entry *npuq_row_entry(const struct npuq_compare_row *row)
+{
+	return row->tested.entry ?: row->reference.entry;
+}
+
+/* A new Jansson value: a number, or "nan", "inf" or "-inf", for which JSON has none. */
+struct json_t *npuq_json_real(double value);
+
+/* The same for a number that is negative if it is not known, and then gives JSON's null. */
+struct json_t *npuq_json_known(int64_t number);
+
 enum npuq_report_format {
 	/* The table of CANN's compare tool. */
 	NPUQ_REPORT_CSV,

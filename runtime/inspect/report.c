@@ -9,7 +9,6 @@
 #include "common/error.h"
 #include "dumpfile/csv.h"
 #include "inspect/report.h"
-#include "inspect/verdict.h"
 
 #define DATA_MARK "@COMPARISON@"
 #define JSON_FLAGS (JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(12))
@@ -27,8 +26,7 @@ static json_t *text_json(const char *text)
 	return json_string(npuq_printable(shown, sizeof(shown), text, strlen(text)));
 }
 
-/* JSON has no numbers for these. */
-static json_t *number_json(double value)
+json_t *npuq_json_real(double value)
 {
 	if (isfinite(value))
 		return json_real(value);
@@ -37,7 +35,7 @@ static json_t *number_json(double value)
 
 static json_t *metrics_json(const struct npuq_metrics *metrics)
 {
-#define REAL(name) #name, number_json(metrics->name)
+#define REAL(name) #name, npuq_json_real(metrics->name)
 #define COUNT(name) #name, (json_int_t)metrics->name
 	return json_pack("{so so so so so so so so so so so so so sI sI sI}", REAL(cosine),
 			 REAL(max_absolute_error), REAL(accumulated_relative_error),
@@ -58,7 +56,7 @@ static json_t *side_json(const struct npuq_compared_side *side)
 			 npuq_dtype_name(side->dtype));
 }
 
-static json_t *place_json(int64_t number)
+json_t *npuq_json_known(int64_t number)
 {
 	return number < 0 ? json_null() : json_integer(number);
 }
@@ -71,8 +69,8 @@ static json_t *row_json(const struct npuq_compare_row *row)
 		return json_null();
 	return json_pack("{sI so so so so so so ss ss so so so so so}", "op", (json_int_t)row->op,
 			 "op_type", text_json(entry->op_type), "op_name", text_json(row->op_name),
-			 "device", place_json(entry->device), "model", text_json(entry->model),
-			 "step", place_json(entry->step), "tensor",
+			 "device", npuq_json_known(entry->device), "model", text_json(entry->model),
+			 "step", npuq_json_known(entry->step), "tensor",
 			 row->has_tensor ?
 				 json_sprintf("%s.%u", npuq_role_name(row->role), row->index) :
 				 json_null(),
@@ -119,10 +117,10 @@ static int print_json(const struct npuq_comparison *comparison, FILE *to)
 	failed |= print_value(to, ",\n\"summary\":", json_string(comparison->summary));
 	failed |= print_value(to, ",\n\"thresholds\":",
 			      json_pack("{so so so so}", "min_cosine",
-					number_json(limits->min_cosine), "max_distance",
-					number_json(limits->max_distance), "max_peak_error",
-					number_json(limits->max_peak_error), "tolerance",
-					number_json(limits->tolerance)));
+					npuq_json_real(limits->min_cosine), "max_distance",
+					npuq_json_real(limits->max_distance), "max_peak_error",
+					npuq_json_real(limits->max_peak_error), "tolerance",
+					npuq_json_real(limits->tolerance)));
 	fputs(",\n\"rows\":[", to);
 	for (size_t i = 0; i < comparison->row_count && !failed; i++)
 		failed |= print_value(to, i ? ",\n" : "\n", row_json(&comparison->rows[i]));

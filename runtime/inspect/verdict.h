@@ -24,10 +24,4 @@ const char *npuq_place_text(char *out, size_t size, const struct npuq_dump_entry
 /* Orders two entries by step, device and model, in the way of qsort(). */
 int npuq_order_places(const void *left, const void *right);
 
-/* The side that has the operator; if both do, the tested one. */
-static inline const struct npuq_dump_entry *npuq_row_entry(const struct npuq_compare_row *row)
-{
-	return row->tested.entry ?: row->reference.entry;
-}
-
 #endif

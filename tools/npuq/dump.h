@@ -72,9 +72,6 @@ struct summary {
 
 int summarise(const struct npuq_dump_tensor *each, enum npuq_order order, struct summary *summary);
 
-/* A number, or "nan", "inf" or "-inf". */
-json_t *json_figure(double value);
-
 /* These describe a file, and a tensor in it. The caller may add to what they return. */
 json_t *describe_file(const struct npuq_dump_entry *entry, const struct npuq_dump *dump);
 json_t *describe_tensor(const struct npuq_dump_tensor *each, const struct summary *summary);

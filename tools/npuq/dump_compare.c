@@ -23,18 +23,13 @@ struct variety {
 	bool devices, models;
 };
 
-static const struct npuq_dump_entry *entry_of(const struct npuq_compare_row *row)
-{
-	return row->tested.entry ?: row->reference.entry;
-}
-
 static struct variety variety_of(const struct npuq_comparison *result)
 {
 	struct variety variety = {};
 
 	for (size_t i = 1; i < result->row_count; i++) {
-		const struct npuq_dump_entry *first = entry_of(result->rows);
-		const struct npuq_dump_entry *entry = entry_of(&result->rows[i]);
+		const struct npuq_dump_entry *first = npuq_row_entry(result->rows);
+		const struct npuq_dump_entry *entry = npuq_row_entry(&result->rows[i]);
 
 		variety.devices |= entry->device != first->device;
 		variety.models |= strcmp(entry->model, first->model) != 0;
@@ -44,7 +39,7 @@ static struct variety variety_of(const struct npuq_comparison *result)
 
 static void print_row(const struct npuq_compare_row *row, struct variety variety)
 {
-	const struct npuq_dump_entry *entry = entry_of(row);
+	const struct npuq_dump_entry *entry = npuq_row_entry(row);
 	char op[24], tensor[24] = "-", cells[3][32] = { "-", "-", "-" };
 
 	snprintf(op, sizeof(op), "%zu", row->op);

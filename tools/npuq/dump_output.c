@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* What the subcommands of "npuq dump" print alike. */
 #include <inttypes.h>
-#include <math.h>
 
 #include "dump.h"
 
@@ -89,26 +88,15 @@ int summarise(const struct npuq_dump_tensor *each, enum npuq_order order, struct
 	return ret;
 }
 
-json_t *json_figure(double value)
-{
-	if (isfinite(value))
-		return json_real(value);
-	return json_string(isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
-}
-
-static json_t *json_known(int64_t number)
-{
-	return number < 0 ? json_null() : json_integer(number);
-}
-
 json_t *describe_file(const struct npuq_dump_entry *entry, const struct npuq_dump *dump)
 {
 	return json_pack("{so so so so so so sI sI so}", "file", json_c_string(entry->path),
 			 "op_type", json_c_string(dump->op_type), "op_name",
-			 json_c_string(dump->op_name), "device", json_known(entry->device), "model",
-			 json_c_string(entry->model), "step", json_known(entry->step), "task_id",
-			 (json_int_t)dump->task_id, "stream_id", (json_int_t)dump->stream_id,
-			 "time_us", json_known((int64_t)dump->time_us));
+			 json_c_string(dump->op_name), "device", npuq_json_known(entry->device),
+			 "model", json_c_string(entry->model), "step", npuq_json_known(entry->step),
+			 "task_id", (json_int_t)dump->task_id, "stream_id",
+			 (json_int_t)dump->stream_id, "time_us",
+			 npuq_json_known((int64_t)dump->time_us));
 }
 
 static json_t *json_shape(struct npuq_shape shape)
@@ -123,7 +111,7 @@ static json_t *json_shape(struct npuq_shape shape)
 static json_t *json_extreme(const struct npuq_stats *stats, long double value)
 {
 	return stats->integer && value <= INT64_MAX ? json_integer((json_int_t)value) :
-						      json_figure((double)value);
+						      npuq_json_real((double)value);
 }
 
 static json_t *json_stats(const struct summary *summary)
@@ -134,8 +122,8 @@ static json_t *json_stats(const struct summary *summary)
 	return json_pack("{so so so so so so so so}", "count", json_count(stats->count), "min",
 			 FIGURE(MIN, json_extreme(stats, stats->min)), "max",
 			 FIGURE(MAX, json_extreme(stats, stats->max)), "mean",
-			 FIGURE(AVG, json_figure(stats->mean)), "l2norm",
-			 FIGURE(L2NORM, json_figure(stats->l2norm)), "nan",
+			 FIGURE(AVG, npuq_json_real(stats->mean)), "l2norm",
+			 FIGURE(L2NORM, npuq_json_real(stats->l2norm)), "nan",
 			 FIGURE(NAN, json_count(stats->nan_count)), "negative_inf",
 			 FIGURE(NEGATIVE_INF, json_count(stats->negative_inf_count)),
 			 "positive_inf",
@@ -154,6 +142,6 @@ json_t *describe_tensor(const struct npuq_dump_tensor *each, const struct summar
 			 json_shape(tensor->shape), "original_format",
 			 knows_format ? npuq_format_name(tensor->original_format) : NULL,
 			 "original_shape", json_shape(tensor->original_shape), "size",
-			 json_known((int64_t)tensor->size), "mark", mark_name(each->mark), "stats",
-			 summary->has_stats ? json_stats(summary) : json_null());
+			 npuq_json_known((int64_t)tensor->size), "mark", mark_name(each->mark),
+			 "stats", summary->has_stats ? json_stats(summary) : json_null());
 }

@@ -247,12 +247,12 @@ static json_t *json_details(const struct details *details)
 	json_t *values = json_array(), *counts = json_array();
 
 	for (size_t i = 0; i < details->value_count; i++)
-		json_array_append_new(values, json_figure(details->values[i]));
+		json_array_append_new(values, npuq_json_real(details->values[i]));
 	for (size_t i = 0; i < BINS; i++)
 		json_array_append_new(counts, json_integer((json_int_t)details->bins[i]));
 	return json_pack("{so s{so so so}}", "values", values, "histogram", "low",
-			 json_figure(details->low), "high", json_figure(details->high), "counts",
-			 counts);
+			 npuq_json_real(details->low), "high", npuq_json_real(details->high),
+			 "counts", counts);
 }
 
 static int add_json_tensor(json_t *tensors, const struct show *show, const struct npuq_dump *dump,
