@@ -5,10 +5,10 @@
 
 #include <npuq/channel.h>
 
-#include "transport/tcp.h"
-#include "transport/tls.h"
 #include "common/error.h"
 #include "queue/group.h"
+#include "transport/tcp.h"
+#include "transport/tls.h"
 
 #define NPUQ_MIN_SILENCE_NS (10 * NPUQ_MS)
 

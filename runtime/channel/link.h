@@ -5,9 +5,9 @@
 
 #include <sys/queue.h>
 
+#include "channel/wire.h"
 #include "transport/address.h"
 #include "transport/stream.h"
-#include "channel/wire.h"
 
 #define NPUQ_INBOX_SIZE (128 << 10)
 

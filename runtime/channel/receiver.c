@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "channel/aside.h"
 #include "channel/channel.h"
+#include "channel/swap.h"
 #include "queue/mbuf.h"
 
 /* An acknowledgement costs as much as a message, so a busy receiver lets them gather. */

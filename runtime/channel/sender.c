@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "channel/channel.h"
-#include "queue/mbuf.h"
 #include "core/chain.h"
+#include "queue/mbuf.h"
 
 #define STAGE_SIZE (60 << 10)
 /* A larger body is sent from where it lies. */

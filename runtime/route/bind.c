@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "route/bind.h"
 #include "common/error.h"
+#include "route/bind.h"
 
 #define KNOWN_FLAGS (NPUQ_ROUTE_HASH | NPUQ_ROUTE_MERGE)
 #define DEFAULT_GAP_TIMEOUT_NS 1000000000

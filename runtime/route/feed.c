@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <stdlib.h>
 
-#include "route/feed.h"
 #include "common/error.h"
+#include "route/feed.h"
 
 /* Then the next feed has its turn. */
 #define TURN 1024

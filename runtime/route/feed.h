@@ -3,9 +3,9 @@
 #ifndef NPUQ_ROUTE_FEED_H
 #define NPUQ_ROUTE_FEED_H
 
-#include "route/bind.h"
-#include "route/wait.h"
 #include "queue/relay.h"
+#include "route/bind.h"
+#include "route/port.h"
 
 struct npuq_feed_input {
 	struct npuq_route_port port;

@@ -2,8 +2,8 @@
 /* A route's state is worked out from its queues, so it is right whatever became of its router. */
 #include <stdlib.h>
 
-#include "route/bind.h"
 #include "common/error.h"
+#include "route/bind.h"
 
 /* The first of a list owns the table that all of them point into. */
 struct listed_route {

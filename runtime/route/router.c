@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "route/feed.h"
 #include "common/error.h"
+#include "route/feed.h"
 
 /* Each look at a queue takes cache lines from whoever is at its other end. */
 #define BACK_OFF_NS 500

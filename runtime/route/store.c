@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "route/store.h"
 #include "common/error.h"
 #include "queue/mbuf.h"
+#include "route/store.h"
 
 #define STORE_NAME NPUQ_RESERVED_PREFIX "s"
 #define BELL_PREFIX NPUQ_RESERVED_PREFIX "r."

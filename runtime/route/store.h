@@ -9,8 +9,8 @@
 #ifndef NPUQ_ROUTE_STORE_H
 #define NPUQ_ROUTE_STORE_H
 
-#include "route/table.h"
 #include "queue/queue.h"
+#include "route/table.h"
 
 /* @flags is 0 or NPUQ_OPEN_EXISTING. */
 int npuq_route_store_open(struct npuq_group *group, uint32_t flags, struct npuq_queue **store);

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "route/table.h"
 #include "common/error.h"
+#include "route/table.h"
 
 #define FORMAT_VERSION 1
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "transport/address.h"
 #include "common/error.h"
+#include "transport/address.h"
 
 #define SCHEME_LENGTH (sizeof("tcp://") - 1)
 #define BLANKS " \t\r\n"

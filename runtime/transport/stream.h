@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/uio.h>
 
-#include "transport/loop.h"
+#include "common/loop.h"
 
 #define NPUQ_MAX_PIECES 64
 

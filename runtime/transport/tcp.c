@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "transport/tcp.h"
 #include "common/error.h"
+#include "transport/tcp.h"
 
 #define RING_ENTRIES 64
 #define BRIEF_SIZE 1024

@@ -2,10 +2,10 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
-#include "transport/key.h"
-#include "transport/tls.h"
+#include "channel/key.h"
 #include "channel/wire.h"
 #include "common/error.h"
+#include "transport/tls.h"
 
 #define IDENTITY "npuq"
 #define CIPHER "TLS_AES_128_GCM_SHA256"

@@ -3,9 +3,9 @@
 #include <pthread.h>
 #include <signal.h>
 
+#include "common/error.h"
 #include "transport/tcp.h"
 #include "transport/ucx.h"
-#include "common/error.h"
 
 /* Found through the run path: libnpuq's is its own folder, and the command's leads there. */
 #define PLUGIN_NAME "libnpuq-ucx.so.1"

@@ -10,10 +10,10 @@
 #include <ucp/api/ucp.h>
 #include <ucs/debug/log_def.h>
 
-#include "transport/ucx.h"
-#include "transport/ucx/devices.h"
 #include "channel/wire.h"
 #include "common/util.h"
+#include "transport/ucx.h"
+#include "transport/ucx/devices.h"
 
 #define MAX_ADDRESS 8192
 #define MAX_MESSAGE (4 << 20)

@@ -2,8 +2,8 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "transport/loop.h"
 #include "common/error.h"
+#include "common/loop.h"
 #include "queue/group.h"
 
 #define EVENTS_PER_TURN 64

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
-#ifndef NPUQ_TRANSPORT_KEY_H
-#define NPUQ_TRANSPORT_KEY_H
+#ifndef NPUQ_CHANNEL_KEY_H
+#define NPUQ_CHANNEL_KEY_H
 
 #include <stdint.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
 /* What one endpoint waits for: descriptors and the clock. */
-#ifndef NPUQ_TRANSPORT_LOOP_H
-#define NPUQ_TRANSPORT_LOOP_H
+#ifndef NPUQ_COMMON_LOOP_H
+#define NPUQ_COMMON_LOOP_H
 
 #include <stdbool.h>
 #include <stdint.h>

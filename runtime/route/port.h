@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
 /* One descriptor for all that a router waits for: many queues, and the earliest of its deadlines. */
-#ifndef NPUQ_ROUTE_WAIT_H
-#define NPUQ_ROUTE_WAIT_H
+#ifndef NPUQ_ROUTE_PORT_H
+#define NPUQ_ROUTE_PORT_H
 
 #include "queue/queue.h"
 

@@ -9,7 +9,7 @@
 
 #include <npuq/channel.h>
 
-#include "transport/key.h"
+#include "channel/key.h"
 #include "common/error.h"
 
 #define DIGITS (NPUQ_KEY_TEXT_SIZE - 1)

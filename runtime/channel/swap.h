@@ -3,8 +3,8 @@
  * The start of a chain, kept in private memory while the group has no room for its next mbuf. In
  * the group it could itself be what is in the way: of that mbuf, or of another channel's chain.
  */
-#ifndef NPUQ_CHANNEL_ASIDE_H
-#define NPUQ_CHANNEL_ASIDE_H
+#ifndef NPUQ_CHANNEL_SWAP_H
+#define NPUQ_CHANNEL_SWAP_H
 
 #include <npuq/mbuf.h>
 

@@ -3,8 +3,8 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "route/wait.h"
 #include "common/error.h"
+#include "route/port.h"
 
 #define LONG_AGO 1
 /* How often to look at queues for which the process can get no descriptor. */

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <stdlib.h>
 
-#include "channel/aside.h"
-#include "queue/span.h"
-#include "queue/mbuf.h"
+#include "channel/swap.h"
 #include "core/chain.h"
 #include "core/heap.h"
+#include "queue/mbuf.h"
+#include "queue/span.h"
 
 struct part {
 	uint64_t length;
