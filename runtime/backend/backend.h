@@ -63,9 +63,4 @@ int npuq_backend_refused(int error, const char *name);
 /* Cleans up after dead members now. */
 void npuq_backend_reap(struct npuq_membership *self);
 
-static inline struct timespec npuq_timespec(uint64_t ns)
-{
-	return (struct timespec){ ns / 1000000000, ns % 1000000000 };
-}
-
 #endif

@@ -74,7 +74,7 @@ int npuq_channel_send_batch(struct npuq_channel *channel, struct npuq_mbuf *cons
 		if (ret == -EAGAIN)
 			ret = wait_for(channel, &patience, "is full");
 	}
-	if (ret > 0 && !npuq_endpoint_turn(channel->endpoint, NPUQ_TURN_HASTY))
+	if (ret > 0 && !npuq_endpoint_turn(channel->endpoint, NPUQ_TURN_SENDING))
 		npuq_endpoint_flag(channel->endpoint);
 	return ret;
 }

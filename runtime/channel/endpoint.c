@@ -10,6 +10,7 @@
 #define DEFAULT_SLOW_NS (500 * NPUQ_MS)
 /* A few round trips between neighbours. */
 #define SPIN_NS 50000
+#define POLL_INTERVAL_NS 20000
 /* A call that must not wait ends after this many turns, however busy other channels are. */
 #define TRIES_WITHOUT_WAITING 4
 
@@ -22,7 +23,7 @@ int npuq_endpoint_watch(struct npuq_endpoint *endpoint, struct npuq_exported_wat
 	fd = npuq_watch_export(endpoint->group, watch);
 	if (fd < 0)
 		return fd;
-	if (npuq_loop_add(&endpoint->loop, fd, EPOLLIN, NULL))
+	if (npuq_loop_watch(&endpoint->loop, EPOLL_CTL_ADD, fd, EPOLLIN, NULL))
 		return npuq_fail_errno("cannot watch group '%s': %m", endpoint->group->name);
 	return 0;
 }
@@ -30,7 +31,7 @@ int npuq_endpoint_watch(struct npuq_endpoint *endpoint, struct npuq_exported_wat
 void npuq_endpoint_unwatch(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch)
 {
 	if (watch->fd >= 0 && endpoint->group->open)
-		npuq_loop_remove(&endpoint->loop, watch->fd);
+		npuq_loop_unwatch(&endpoint->loop, watch->fd);
 	npuq_watch_unexport(endpoint->group, watch);
 }
 
@@ -66,20 +67,19 @@ int npuq_endpoint_open(struct npuq_group *group, const struct npuq_endpoint_opts
 	endpoint = calloc(1, sizeof(*endpoint));
 	if (!endpoint)
 		return npuq_fail_nomem();
-	ret = ours.key_file ? npuq_tls_create(ours.key_file, &endpoint->tls) : 0;
-	ret = ret ?: npuq_loop_init(&endpoint->loop);
-	if (ret) {
-		npuq_tls_destroy(endpoint->tls);
-		free(endpoint);
-		return ret;
-	}
-	npuq_tcp_init(&endpoint->tcp, &endpoint->loop);
 	npuq_group_get(group);
 	endpoint->group = group;
 	endpoint->rank = ours.rank;
 	endpoint->silence_ns = ours.silence_ns ?: DEFAULT_SILENCE_NS;
 	endpoint->slow_ns = npuq_min(ours.slow_ns ?: DEFAULT_SLOW_NS, (uint64_t)INT64_MAX);
-	ret = npuq_endpoint_watch(endpoint, &endpoint->memory_watch, NPUQ_EVENT_MEMORY);
+	endpoint->memory_watch.fd = -1;
+	ret = npuq_loop_init(&endpoint->loop);
+	if (!ret && ours.key_file)
+		ret = npuq_tls_create(ours.key_file, &endpoint->tls);
+	if (!ret) {
+		npuq_tcp_init(&endpoint->tcp, &endpoint->loop);
+		ret = npuq_endpoint_watch(endpoint, &endpoint->memory_watch, NPUQ_EVENT_MEMORY);
+	}
 	if (ret)
 		npuq_endpoint_close(endpoint);
 	else
@@ -114,31 +114,42 @@ static void step(struct npuq_endpoint *endpoint)
 
 void npuq_endpoint_flag(struct npuq_endpoint *endpoint)
 {
-	if (endpoint->exported && !endpoint->flagged) {
-		npuq_loop_set_timer(&endpoint->loop, 1);
-		endpoint->flagged = true;
-	}
+	if (endpoint->exported)
+		npuq_loop_set_timer(&endpoint->loop, NPUQ_AT_ONCE);
 }
 
 static void try_wish(struct npuq_endpoint *endpoint, struct npuq_wish *wish)
 {
-	if (endpoint->loop.settling)
+	if (endpoint->loop.turn == NPUQ_TURN_BEFORE_SLEEP)
 		npuq_endpoint_arm(endpoint, &endpoint->memory_watch);
 	wish->result = npuq_mbuf_alloc(endpoint->group, wish->size, 0, wish->out);
 	endpoint->loop.moved |= wish->result != -EAGAIN;
 }
 
+/* That is a system call, so only a turn that waits for the descriptors always makes it. */
+static void poll_descriptors(struct npuq_endpoint *endpoint)
+{
+	struct npuq_loop *loop = &endpoint->loop;
+
+	if (loop->turn == NPUQ_TURN_BEFORE_SLEEP ||
+	    (loop->turn == NPUQ_TURN_PLAIN && endpoint->tcp_channels) ||
+	    loop->now - endpoint->polled_at >= POLL_INTERVAL_NS) {
+		endpoint->polled_at = loop->now;
+		npuq_loop_poll(loop);
+	}
+}
+
 bool npuq_endpoint_turn(struct npuq_endpoint *endpoint, enum npuq_turn kind)
 {
-	if (kind == NPUQ_TURN_PLAIN && !endpoint->tcp_channels)
-		kind = NPUQ_TURN_HASTY;
 	npuq_loop_begin_turn(&endpoint->loop, kind);
+	poll_descriptors(endpoint);
 	step(endpoint);
 	if (npuq_tcp_transfer(&endpoint->tcp)) {
 		step(endpoint);
 		npuq_tcp_transfer(&endpoint->tcp);
 	}
-	if (endpoint->wish && (endpoint->loop.settling || endpoint->loop.moved))
+	if (endpoint->wish &&
+	    (endpoint->loop.turn == NPUQ_TURN_BEFORE_SLEEP || endpoint->loop.moved))
 		try_wish(endpoint, endpoint->wish);
 	endpoint->stats.polls++;
 	endpoint->stats.busy_polls += endpoint->loop.moved;
@@ -147,21 +158,13 @@ bool npuq_endpoint_turn(struct npuq_endpoint *endpoint, enum npuq_turn kind)
 	return endpoint->loop.moved;
 }
 
-/* After a settling turn that found nothing to do. */
-static void quieten(struct npuq_endpoint *endpoint)
-{
-	if (endpoint->exported) {
-		npuq_loop_set_timer(&endpoint->loop, endpoint->loop.next_due);
-		endpoint->flagged = false;
-	}
-}
-
 static int sleep_until(struct npuq_endpoint *endpoint, uint64_t deadline)
 {
 	uint64_t until = npuq_min(deadline, endpoint->loop.next_due);
-	int64_t left = until == UINT64_MAX ? NPUQ_FOREVER : (int64_t)(until - endpoint->loop.now);
+	int64_t left = until == NPUQ_NEVER ? NPUQ_FOREVER : (int64_t)(until - endpoint->loop.now);
 
-	quieten(endpoint);
+	if (endpoint->exported)
+		npuq_loop_set_timer(&endpoint->loop, endpoint->loop.next_due);
 	return npuq_sleep_on(endpoint->group, endpoint->loop.epoll, left);
 }
 
@@ -173,9 +176,9 @@ static int try_once(struct npuq_endpoint *endpoint)
 		return 0;
 	if (!endpoint->exported)
 		return -EAGAIN;
-	if (npuq_endpoint_turn(endpoint, NPUQ_TURN_SETTLING))
+	if (npuq_endpoint_turn(endpoint, NPUQ_TURN_BEFORE_SLEEP))
 		return 0;
-	quieten(endpoint);
+	npuq_loop_set_timer(&endpoint->loop, endpoint->loop.next_due);
 	LIST_FOREACH(channel, &endpoint->channels, entry)
 		if (npuq_channel_is_awaited_and_ready(channel))
 			npuq_endpoint_flag(endpoint);
@@ -184,8 +187,8 @@ static int try_once(struct npuq_endpoint *endpoint)
 
 int npuq_endpoint_wait(struct npuq_endpoint *endpoint, struct npuq_patience *patience)
 {
-	uint64_t deadline = UINT64_MAX, now, idle_since;
-	bool settling = false, first = !patience->start;
+	uint64_t deadline = NPUQ_NEVER, now, idle_since;
+	bool before_sleep = false, first = !patience->start;
 	int ret = 0;
 
 	if (!patience->timeout_ns)
@@ -200,14 +203,15 @@ int npuq_endpoint_wait(struct npuq_endpoint *endpoint, struct npuq_patience *pat
 			return -ECANCELED;
 		if (now >= deadline && !first)
 			return -ETIMEDOUT;
-		if (npuq_endpoint_turn(endpoint, settling ? NPUQ_TURN_SETTLING : NPUQ_TURN_PLAIN))
+		if (npuq_endpoint_turn(endpoint,
+				       before_sleep ? NPUQ_TURN_BEFORE_SLEEP : NPUQ_TURN_PLAIN))
 			return 0;
 		now = endpoint->loop.now;
-		if (settling && now < deadline)
+		if (before_sleep && now < deadline)
 			ret = sleep_until(endpoint, deadline);
 		else if (idle_since < READ_ONCE(endpoint->group->membership.wake_time) + SPIN_NS)
 			sched_yield(); /* The stage that was just woken may need this processor. */
-		settling = !settling && now - idle_since >= SPIN_NS;
+		before_sleep = !before_sleep && now - idle_since >= SPIN_NS;
 	}
 	return ret;
 }
@@ -241,10 +245,9 @@ int npuq_endpoint_fd(struct npuq_endpoint *endpoint)
 
 	if (ret)
 		return ret;
-	if (!endpoint->exported) {
-		endpoint->exported = true;
-		npuq_endpoint_flag(endpoint);
-	}
+	if (!endpoint->exported)
+		npuq_loop_set_timer(&endpoint->loop, NPUQ_AT_ONCE);
+	endpoint->exported = true;
 	return endpoint->loop.epoll;
 }
 

@@ -22,6 +22,7 @@ struct npuq_wish {
 struct npuq_endpoint {
 	struct npuq_group *group;
 	struct npuq_loop loop;
+	uint64_t polled_at;
 	struct npuq_tcp tcp;
 	/* Null in plaintext. */
 	struct npuq_tls *tls;
@@ -34,9 +35,8 @@ struct npuq_endpoint {
 	unsigned int tcp_channels;
 	struct npuq_exported_watch memory_watch;
 	struct npuq_wish *wish;
-	/* The program polls the descriptor, which has been made readable until work runs out. */
+	/* The program polls the loop's epoll, which must then be readable while there is work. */
 	bool exported;
-	bool flagged;
 	struct npuq_endpoint_stats stats;
 };
 

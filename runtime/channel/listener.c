@@ -32,7 +32,8 @@ static int create(struct npuq_channel *channel, struct npuq_listener **out)
 	ret = listener->fd = npuq_tcp_listen(&channel->address);
 	if (ret < 0)
 		goto free_listener;
-	if (npuq_loop_add(&endpoint->loop, listener->fd, EPOLLIN, &listener->ready)) {
+	if (npuq_loop_watch(&endpoint->loop, EPOLL_CTL_ADD, listener->fd, EPOLLIN,
+			    &listener->ready)) {
 		ret = npuq_fail_errno("cannot watch %s: %m", channel->address.url);
 		goto close_socket;
 	}
@@ -91,7 +92,7 @@ void npuq_listener_put(struct npuq_listener *listener)
 		next = TAILQ_NEXT(link, entry);
 		npuq_link_destroy(link);
 	}
-	npuq_loop_remove(&listener->endpoint->loop, listener->fd);
+	npuq_loop_unwatch(&listener->endpoint->loop, listener->fd);
 	close(listener->fd);
 	LIST_REMOVE(listener, entry);
 	free(listener);

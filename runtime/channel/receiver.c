@@ -487,8 +487,8 @@ static bool owes_ack(struct receiver *receiver)
 	if (!receiver->ack_at)
 		receiver->ack_at = channel->loop->now + ACK_DELAY_NS;
 	return unacked * ACKS_PER_WINDOW >= channel->stats.window ||
-	       receiver->unacked_bytes >= BYTES_PER_ACK || channel->loop->settling ||
-	       channel->draining ||
+	       receiver->unacked_bytes >= BYTES_PER_ACK ||
+	       channel->loop->turn == NPUQ_TURN_BEFORE_SLEEP || channel->draining ||
 	       npuq_loop_is_due(channel->loop,
 				npuq_min(receiver->ack_at, channel->link->heard_at + ACK_LULL_NS));
 }
@@ -506,7 +506,7 @@ static int receive(struct receiver *receiver)
 	enum hold was = receiver->hold;
 	int ret;
 
-	if (was && !receiver->aside && channel->loop->settling)
+	if (was && !receiver->aside && channel->loop->turn == NPUQ_TURN_BEFORE_SLEEP)
 		npuq_endpoint_arm(channel->endpoint, was == HELD_FOR_ROOM ?
 							     &channel->queue_watch :
 							     &channel->endpoint->memory_watch);

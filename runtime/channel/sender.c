@@ -410,7 +410,7 @@ static void send_batch(struct sender *sender)
 	__u64 *sent = &npuq_channel_notes(channel)[NOTE_SENT];
 	bool blocked;
 
-	if (channel->loop->settling && has_credit(sender))
+	if (channel->loop->turn == NPUQ_TURN_BEFORE_SLEEP && has_credit(sender))
 		npuq_endpoint_arm(channel->endpoint, &channel->queue_watch);
 	while (has_space(sender, &batch) &&
 	       (sender->part || (has_credit(sender) && begin_message(sender))))

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
-/* What one endpoint waits for: descriptors and the clock. */
+/*
+ * One descriptor for all that a router or an endpoint waits for: other descriptors, and the
+ * earliest of its deadlines. The owner works in turns, and may sleep on the epoll between them.
+ */
 #ifndef NPUQ_COMMON_LOOP_H
 #define NPUQ_COMMON_LOOP_H
 
@@ -9,6 +12,9 @@
 
 #define NPUQ_MS 1000000ULL
 #define NPUQ_SECOND (1000 * NPUQ_MS)
+/* Deadlines. */
+#define NPUQ_AT_ONCE 1
+#define NPUQ_NEVER UINT64_MAX
 
 /* The loop sets these, and their owner clears them on finding that they no longer hold. */
 struct npuq_readiness {
@@ -19,48 +25,52 @@ struct npuq_readiness {
 
 enum npuq_turn {
 	NPUQ_TURN_PLAIN,
-	/* Skips the look at the descriptors if the last one was a moment ago. */
-	NPUQ_TURN_HASTY,
-	NPUQ_TURN_SETTLING,
+	/* The program is sending, and not waiting for anything. */
+	NPUQ_TURN_SENDING,
+	/* A sleep follows unless this turn moves: put nothing off, and ask to be woken. */
+	NPUQ_TURN_BEFORE_SLEEP,
 };
 
 struct npuq_loop {
 	int epoll;
 	int timer;
+	uint64_t timer_deadline;
+	enum npuq_turn turn;
 	/* When this turn began, and the earliest time that it has asked for. */
 	uint64_t now;
 	uint64_t next_due;
-	uint64_t polled_at;
-	/* This turn did something, so another must follow before any sleep. */
+	/* This turn did or found some work, so another must follow before any sleep. */
 	bool moved;
-	/* A sleep follows unless this turn moves: put nothing off, and ask to be woken. */
-	bool settling;
-	/* The program is sending, and not waiting for anything. */
-	bool hasty;
 	/* This is a forked child, which must leave the parent's connections alone. */
 	bool inherited;
 };
 
+/* Even after a failure, call the next. */
 int npuq_loop_init(struct npuq_loop *loop);
 void npuq_loop_fini(struct npuq_loop *loop);
 
-/* Starts a turn: reads the clock, and collects what has become ready. */
-void npuq_loop_begin_turn(struct npuq_loop *loop, enum npuq_turn kind);
+void npuq_loop_begin_turn(struct npuq_loop *loop, enum npuq_turn turn);
 
-/* Makes the epoll readable at @time, and quiets it until then. */
-void npuq_loop_set_timer(struct npuq_loop *loop, uint64_t time);
+/* Collects what has become ready, without waiting. Returns whether there may be more. */
+bool npuq_loop_poll(struct npuq_loop *loop);
 
-/* Edge-triggered. With a null @readiness, @fd only ends sleeps. Sets errno on failure. */
-static inline int npuq_loop_add(struct npuq_loop *loop, int fd, uint32_t events,
-				struct npuq_readiness *readiness)
+/* Makes the epoll readable from @deadline on, and quiets it until then. */
+void npuq_loop_set_timer(struct npuq_loop *loop, uint64_t deadline);
+
+/*
+ * epoll_ctl(), edge-triggered, with EPOLL_CTL_ADD or EPOLL_CTL_MOD. With a null @readiness, @fd
+ * only ends sleeps.
+ */
+static inline int npuq_loop_watch(struct npuq_loop *loop, int operation, int fd, uint32_t events,
+				  struct npuq_readiness *readiness)
 {
 	struct epoll_event event = { events | EPOLLET, { .ptr = readiness } };
 
-	return epoll_ctl(loop->epoll, EPOLL_CTL_ADD, fd, &event);
+	return epoll_ctl(loop->epoll, operation, fd, &event);
 }
 
 /* Closing is not enough, since a forked child may have the descriptor too. */
-static inline void npuq_loop_remove(struct npuq_loop *loop, int fd)
+static inline void npuq_loop_unwatch(struct npuq_loop *loop, int fd)
 {
 	if (!loop->inherited)
 		epoll_ctl(loop->epoll, EPOLL_CTL_DEL, fd, NULL);

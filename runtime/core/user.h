@@ -73,6 +73,11 @@ static inline __u64 npuq_clock(clockid_t clock)
 #define npuq_now_coarse() npuq_clock(CLOCK_MONOTONIC_COARSE)
 #define npuq_wall_time() npuq_clock(CLOCK_REALTIME)
 
+static inline struct timespec npuq_timespec(__u64 ns)
+{
+	return (struct timespec){ ns / 1000000000, ns % 1000000000 };
+}
+
 /* Maps an index that is out of range to 0. */
 static inline __u32 npuq_bound(__u32 index, __u32 count)
 {

@@ -195,8 +195,11 @@ static int give_turns(struct npuq_router *router)
 static bool prepare_to_sleep(struct npuq_router *router)
 {
 	struct npuq_route_waiter *waiter = &router->waiter;
+	struct npuq_loop *loop = &waiter->loop;
 
-	npuq_route_wait_begin(waiter);
+	npuq_loop_begin_turn(loop, NPUQ_TURN_BEFORE_SLEEP);
+	while (npuq_loop_poll(loop))
+		;
 	if (router->unsettled) {
 		npuq_backend_reap(&router->group->membership);
 		npuq_route_wait_until(waiter, npuq_now() + CHANGE_RETRY_NS);
@@ -206,8 +209,10 @@ static bool prepare_to_sleep(struct npuq_router *router)
 	npuq_route_wait_until(waiter, router->claim_time);
 	for (uint32_t i = 0; i < router->feed_count; i++)
 		npuq_feed_wait(&router->feeds[i]);
-	return npuq_route_wait_end(waiter) &&
-	       npuq_route_store_version(router->store) == router->version;
+	if (loop->moved)
+		return false;
+	npuq_loop_set_timer(loop, loop->next_due);
+	return npuq_route_store_version(router->store) == router->version;
 }
 
 /* Returns 0 when it is time for more turns. */
@@ -219,7 +224,7 @@ static int idle(struct npuq_router *router, int64_t timeout_ns, uint64_t start, 
 		return -ETIMEDOUT;
 	if (npuq_spin(router->group, start, waited, BACK_OFF_NS) || !prepare_to_sleep(router))
 		return 0;
-	return npuq_sleep_on(router->group, router->waiter.epoll,
+	return npuq_sleep_on(router->group, router->waiter.loop.epoll,
 			     timeout_ns < 0 ? timeout_ns : timeout_ns - waited);
 }
 
@@ -248,7 +253,7 @@ int npuq_router_run(struct npuq_router *router, int64_t timeout_ns)
 
 int npuq_router_fd(struct npuq_router *router)
 {
-	return npuq_group_check(router->group) ?: router->waiter.epoll;
+	return npuq_group_check(router->group) ?: router->waiter.loop.epoll;
 }
 
 int npuq_router_open(struct npuq_group *group, const struct npuq_route *own,
@@ -267,7 +272,7 @@ int npuq_router_open(struct npuq_group *group, const struct npuq_route *own,
 	router->group = group;
 	router->bell.side = NPUQ_CONSUMERS;
 	router->unsettled = true;
-	ret = npuq_route_waiter_init(&router->waiter);
+	ret = npuq_loop_init(&router->waiter.loop);
 	ret = ret ?: npuq_route_store_open(group, 0, &router->store);
 	ret = ret ?: npuq_router_bell_open(group, &router->bell.queue);
 	if (!ret && own) {
@@ -276,6 +281,7 @@ int npuq_router_open(struct npuq_group *group, const struct npuq_route *own,
 	}
 	ret = ret ?: load_routes(router);
 	if (!ret) {
+		npuq_loop_set_timer(&router->waiter.loop, NPUQ_AT_ONCE);
 		*out = router;
 		return 0;
 	}
@@ -294,7 +300,7 @@ void npuq_router_close(struct npuq_router *router)
 		npuq_log(NPUQ_LOG_WARNING, "the router's routes stay bound: %s", npuq_last_error());
 	npuq_router_bell_close(router->bell.queue);
 	npuq_queue_close(router->store);
-	npuq_route_waiter_fini(&router->waiter);
+	npuq_loop_fini(&router->waiter.loop);
 	npuq_group_put(router->group);
 	free(router);
 }

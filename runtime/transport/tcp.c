@@ -238,7 +238,7 @@ static void follow_burst(struct npuq_socket *socket)
 {
 	const struct npuq_loop *loop = socket->stream.loop;
 
-	if (!loop->hasty || loop->now - socket->sent_at > BURST_GAP_NS)
+	if (loop->turn != NPUQ_TURN_SENDING || loop->now - socket->sent_at > BURST_GAP_NS)
 		end_burst(socket);
 	if (!can_send(socket))
 		return;
@@ -257,7 +257,8 @@ bool npuq_tcp_transfer(struct npuq_tcp *tcp)
 	LIST_FOREACH(socket, &tcp->sockets, entry) {
 		if (socket->ready.hung_up && !socket->stream.hung_up)
 			socket->stream.hung_up = tcp->loop->moved = true;
-		if (can_receive(socket) || !(tcp->loop->hasty || tcp->loop->moved))
+		if (can_receive(socket) ||
+		    (tcp->loop->turn != NPUQ_TURN_SENDING && !tcp->loop->moved))
 			catch_up(socket);
 		if (socket->stream.error)
 			continue;
@@ -288,7 +289,7 @@ static void close_socket(struct npuq_stream *stream)
 		if (can_send(socket))
 			transfer_directly(&last);
 	}
-	npuq_loop_remove(stream->loop, socket->fd);
+	npuq_loop_unwatch(stream->loop, socket->fd);
 	close(socket->fd);
 	LIST_REMOVE(socket, entry);
 	free(socket);
@@ -306,8 +307,8 @@ static int adopt(struct npuq_tcp *tcp, int fd, struct npuq_stream **out)
 {
 	struct npuq_socket *socket = calloc(1, sizeof(*socket));
 
-	if (!socket ||
-	    npuq_loop_add(tcp->loop, fd, EPOLLIN | EPOLLOUT | EPOLLRDHUP, &socket->ready)) {
+	if (!socket || npuq_loop_watch(tcp->loop, EPOLL_CTL_ADD, fd,
+				       EPOLLIN | EPOLLOUT | EPOLLRDHUP, &socket->ready)) {
 		free(socket);
 		return close_and_fail(fd);
 	}

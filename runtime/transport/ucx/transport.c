@@ -103,7 +103,8 @@ static ucs_status_t create_worker(struct connection *connection)
 	ucs_status_t status = ucp_worker_create(connection->context, &params, &connection->worker);
 
 	status = status ?: ucp_worker_get_efd(connection->worker, &connection->worker_fd);
-	if (!status && npuq_loop_add(connection->stream.loop, connection->worker_fd, EPOLLIN, NULL))
+	if (!status && npuq_loop_watch(connection->stream.loop, EPOLL_CTL_ADD,
+				       connection->worker_fd, EPOLLIN, NULL))
 		return UCS_ERR_NO_RESOURCE;
 	return status;
 }
@@ -289,7 +290,8 @@ static void transfer(struct connection *connection)
 		loop->moved = true;
 	if (stream->in_count)
 		receive_posted(connection);
-	if (loop->settling && !loop->moved && ucp_worker_arm(connection->worker) != UCS_OK)
+	if (loop->turn == NPUQ_TURN_BEFORE_SLEEP && !loop->moved &&
+	    ucp_worker_arm(connection->worker) != UCS_OK)
 		loop->moved = true;
 	if (!connection->lower->in_count && !connection->lower->received)
 		npuq_stream_post_receive(connection->lower, &connection->stray_byte, 1);
@@ -331,7 +333,7 @@ static void destroy_worker(struct connection *connection)
 	while (connection->send_count)
 		release(connection->sends[--connection->send_count]);
 	release(connection->receive);
-	npuq_loop_remove(connection->stream.loop, connection->worker_fd);
+	npuq_loop_unwatch(connection->stream.loop, connection->worker_fd);
 	ucp_worker_destroy(connection->worker);
 }
 
