@@ -2,7 +2,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#include "channel/channel.h"
+#include "channel/key.h"
 #include "channel/listener.h"
 
 #define DEFAULT_SILENCE_NS (10 * NPUQ_SECOND)
@@ -75,7 +75,7 @@ int npuq_endpoint_open(struct npuq_group *group, const struct npuq_endpoint_opts
 	endpoint->memory_watch.fd = -1;
 	ret = npuq_loop_init(&endpoint->loop);
 	if (!ret && ours.key_file)
-		ret = npuq_tls_create(ours.key_file, &endpoint->tls);
+		ret = npuq_key_load(ours.key_file, &endpoint->tls);
 	if (!ret) {
 		npuq_tcp_init(&endpoint->tcp, &endpoint->loop);
 		ret = npuq_endpoint_watch(endpoint, &endpoint->memory_watch, NPUQ_EVENT_MEMORY);

@@ -50,10 +50,11 @@ static int parse(const char *path, char *text, size_t size, uint8_t key[NPUQ_KEY
 	return 0;
 }
 
-int npuq_key_read(const char *path, uint8_t key[NPUQ_KEY_SIZE])
+int npuq_key_load(const char *path, struct npuq_tls **out)
 {
 	char text[LONGEST_FILE + 2] = "";
 	FILE *file = fopen(path, "re");
+	uint8_t key[NPUQ_KEY_SIZE];
 	struct stat status;
 	size_t size;
 	int ret;
@@ -69,7 +70,10 @@ int npuq_key_read(const char *path, uint8_t key[NPUQ_KEY_SIZE])
 	    status.st_mode & S_IROTH)
 		npuq_log(NPUQ_LOG_WARNING, "every user can read the key %s: give it mode 600",
 			 path);
+	if (!ret)
+		ret = npuq_tls_create(key, out);
 	explicit_bzero(text, sizeof(text));
+	explicit_bzero(key, sizeof(key));
 	fclose(file);
 	return ret;
 }

@@ -2,10 +2,9 @@
 #ifndef NPUQ_CHANNEL_KEY_H
 #define NPUQ_CHANNEL_KEY_H
 
-#include <stdint.h>
+#include "transport/tls.h"
 
-#define NPUQ_KEY_SIZE 32
-
-int npuq_key_read(const char *path, uint8_t key[NPUQ_KEY_SIZE]);
+/* npuq_tls_create(), with the key in the file at @path. */
+int npuq_key_load(const char *path, struct npuq_tls **out);
 
 #endif

@@ -7,16 +7,9 @@
 
 #include <npuq/uapi/head.h>
 
+#include "transport/preamble.h"
+
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "heads travel as they lie in memory");
-
-#define NPUQ_WIRE_MAGIC 0x7175706eU
-#define NPUQ_WIRE_VERSION 1
-
-/* Every version starts its hello and its replies with this. */
-struct npuq_preamble {
-	uint32_t magic;
-	uint32_t version;
-};
 
 struct npuq_hello {
 	struct npuq_preamble preamble;
@@ -64,9 +57,5 @@ enum npuq_frame_flags {
 #define NPUQ_FRAME_FLAG_BITS 8
 #define NPUQ_HEAD_WORDS (sizeof(struct npuq_head) / sizeof(uint64_t))
 #define NPUQ_MAX_FRAME_START (sizeof(uint64_t) + sizeof(uint32_t) + sizeof(struct npuq_head))
-
-/* How the two kinds of TLS record that can come first begin. */
-#define NPUQ_TLS_ALERT 21
-#define NPUQ_TLS_HANDSHAKE 22
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
-/* A channel's URL. */
+/* A URL, which names a transport, a host and a port. */
 #ifndef NPUQ_TRANSPORT_ADDRESS_H
 #define NPUQ_TRANSPORT_ADDRESS_H
 

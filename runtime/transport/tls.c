@@ -2,9 +2,8 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
-#include "channel/key.h"
-#include "channel/wire.h"
 #include "common/error.h"
+#include "transport/preamble.h"
 #include "transport/tls.h"
 
 #define IDENTITY "npuq"
@@ -121,21 +120,19 @@ static const char *openssl_reason(void)
 	return ERR_reason_error_string(ERR_peek_error()) ?: "TLS failed";
 }
 
-int npuq_tls_create(const char *key_file, struct npuq_tls **out)
+int npuq_tls_create(const uint8_t key[NPUQ_KEY_SIZE], struct npuq_tls **out)
 {
 	struct npuq_tls *tls = calloc(1, sizeof(*tls));
-	int ret;
 
 	if (!tls)
 		return npuq_fail_nomem();
-	ret = npuq_key_read(key_file, tls->key);
-	if (!ret && !configure(tls))
-		ret = npuq_fail(-EIO, "cannot set TLS up: %s", openssl_reason());
-	if (ret)
+	memcpy(tls->key, key, sizeof(tls->key));
+	if (!configure(tls)) {
 		npuq_tls_destroy(tls);
-	else
-		*out = tls;
-	return ret;
+		return npuq_fail(-EIO, "cannot set TLS up: %s", openssl_reason());
+	}
+	*out = tls;
+	return 0;
 }
 
 void npuq_tls_destroy(struct npuq_tls *tls)

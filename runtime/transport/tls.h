@@ -5,9 +5,11 @@
 
 #include "transport/stream.h"
 
+#define NPUQ_KEY_SIZE 32
+
 struct npuq_tls;
 
-int npuq_tls_create(const char *key_file, struct npuq_tls **out);
+int npuq_tls_create(const uint8_t key[NPUQ_KEY_SIZE], struct npuq_tls **out);
 /* After its streams are closed. @tls may be null. */
 void npuq_tls_destroy(struct npuq_tls *tls);
 

@@ -7,8 +7,6 @@
 
 #include "transport/stream.h"
 
-#define NPUQ_UCX_MAGIC 0x7863756eU
-
 struct npuq_ucx_plugin {
 	/* The NPUQ_VERSION that it was built with. */
 	const char *version;

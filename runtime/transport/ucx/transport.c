@@ -10,8 +10,8 @@
 #include <ucp/api/ucp.h>
 #include <ucs/debug/log_def.h>
 
-#include "channel/wire.h"
 #include "common/util.h"
+#include "transport/preamble.h"
 #include "transport/ucx.h"
 #include "transport/ucx/devices.h"
 
