@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/* Allocate, send, receive and drain: a group's calls, with the endpoint working while they wait. */
+/* The calls that take a timeout, and keep the endpoint working while they wait. */
 #include <inttypes.h>
 
 #include "channel/channel.h"
@@ -28,15 +28,28 @@ static int wait_for(struct npuq_channel *channel, struct npuq_patience *patience
 	return ret ? npuq_wait_fail(ret, "queue", channel->queue->name, trouble) : 0;
 }
 
-bool npuq_channel_is_awaited_and_ready(struct npuq_channel *channel)
+/* 0, or a refusal that the program has not heard of, with its sentence. */
+static int take_refusal(struct npuq_endpoint *endpoint)
 {
-	uint64_t queued;
+	struct npuq_channel *channel;
 
-	if (!channel->awaited)
-		return false;
-	queued = npuq_channel_queued(channel);
-	return channel->refusal_is_news ||
-	       (channel->listener ? queued > 0 : queued < channel->queue->ring.depth);
+	LIST_FOREACH(channel, &endpoint->channels, entry)
+		if (channel->refusal_is_news)
+			return npuq_channel_check(channel);
+	return 0;
+}
+
+int npuq_endpoint_run(struct npuq_endpoint *endpoint, int64_t timeout_ns)
+{
+	struct npuq_patience patience = { timeout_ns };
+	int ret = npuq_group_check(endpoint->group) ?: take_refusal(endpoint);
+
+	if (ret)
+		return ret;
+	ret = npuq_endpoint_wait(endpoint, &patience);
+	if (ret == -EAGAIN || ret == -ETIMEDOUT)
+		return npuq_fail_fast(ret, "the channels have nothing to do");
+	return ret < 0 ? npuq_fail(ret, "the channels' wait ended: %m") : 0;
 }
 
 static bool is_end_of_wait(int error)
@@ -55,8 +68,7 @@ int npuq_endpoint_alloc(struct npuq_endpoint *endpoint, size_t size, int64_t tim
 		return wish.result;
 	endpoint->wish = &wish;
 	while (wish.result == -EAGAIN && !ret)
-		ret = npuq_endpoint_take_refusal(endpoint) ?:
-							     npuq_endpoint_wait(endpoint, &patience);
+		ret = take_refusal(endpoint) ?: npuq_endpoint_wait(endpoint, &patience);
 	endpoint->wish = NULL;
 	if (is_end_of_wait(ret))
 		return npuq_wait_fail(ret, "group", endpoint->group->name, "is full");

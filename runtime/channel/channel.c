@@ -1,25 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/* A channel's life and states. sender.c and receiver.c move the messages. */
-#include <inttypes.h>
-#include <stdio.h>
+/* Opening and closing a channel. */
 #include <stdlib.h>
-#include <sys/random.h>
 
 #include "channel/channel.h"
 #include "channel/listener.h"
 #include "transport/ucx.h"
-
-#define LINK_PATIENCE_NS (60 * NPUQ_SECOND)
-
-uint64_t npuq_unique_id(void)
-{
-	uint64_t id = 0;
-
-	/* Early in a boot there may be no randomness yet, and the time must do. */
-	if (getrandom(&id, sizeof(id), GRND_NONBLOCK) < 0)
-		id = npuq_wall_time();
-	return id | 1;
-}
 
 static int set_address(struct npuq_channel *channel, const char *url, bool listening)
 {
@@ -57,15 +42,6 @@ static void destroy(struct npuq_channel *channel)
 	free(channel);
 }
 
-static void await_link(struct npuq_channel *channel)
-{
-	npuq_channel_set_state(channel, NPUQ_LINK_UNCONNECTED);
-	channel->unlinked_at = npuq_now();
-	channel->refusal_is_news = false;
-	channel->trouble[0] = '\0';
-	npuq_endpoint_flag(channel->endpoint);
-}
-
 int npuq_channel_open(struct npuq_endpoint *endpoint, enum npuq_channel_role role,
 		      const char *queue, const char *url, const struct npuq_channel_opts *opts,
 		      struct npuq_channel **out)
@@ -100,7 +76,7 @@ int npuq_channel_open(struct npuq_endpoint *endpoint, enum npuq_channel_role rol
 	}
 	LIST_INSERT_HEAD(&endpoint->channels, channel, entry);
 	endpoint->tcp_channels += !channel->address.ucx;
-	await_link(channel);
+	npuq_channel_await_link(channel);
 	*out = channel;
 	return 0;
 }
@@ -118,97 +94,4 @@ void npuq_channel_close(struct npuq_channel *channel)
 const char *npuq_channel_url(const struct npuq_channel *channel)
 {
 	return channel->address.url;
-}
-
-static void unlink_into(struct npuq_channel *channel, enum npuq_link_state state)
-{
-	if (channel->link)
-		channel->ops->unlink(channel);
-	channel->link = NULL;
-	channel->stats.window = 0;
-	npuq_channel_set_state(channel, state);
-}
-
-void npuq_channel_linked(struct npuq_channel *channel, uint32_t window)
-{
-	struct npuq_channel_stats *stats = &channel->stats;
-
-	npuq_channel_set_state(channel, NPUQ_LINK_CONNECTED);
-	stats->window = window;
-	stats->links++;
-	stats->link_time_ns = npuq_now() - channel->unlinked_at;
-	channel->trouble[0] = '\0';
-	npuq_channel_log(channel, NPUQ_LOG_INFO,
-			 "linked after %.3f s; the next message is %" PRIu64,
-			 (double)stats->link_time_ns / NPUQ_SECOND, stats->position + 1);
-}
-
-void npuq_channel_lose_link(struct npuq_channel *channel)
-{
-	bool was_linked = channel->stats.state == NPUQ_LINK_CONNECTED;
-
-	/* Each attempt fails in the same way while a peer is down, so only a change is told. */
-	if (strncmp(channel->trouble, npuq_last_error(), sizeof(channel->trouble) - 1) != 0) {
-		snprintf(channel->trouble, sizeof(channel->trouble), "%s", npuq_last_error());
-		npuq_channel_log(channel, was_linked ? NPUQ_LOG_WARNING : NPUQ_LOG_INFO, "%s: %s",
-				 was_linked ? "the link is lost" : "still trying to link",
-				 channel->trouble);
-	}
-	if (was_linked)
-		channel->unlinked_at = channel->loop->now;
-	channel->stats.link_failures++;
-	channel->loop->moved = true;
-	unlink_into(channel, was_linked ? NPUQ_LINK_ABNORMAL : channel->stats.state);
-}
-
-void npuq_channel_refused(struct npuq_channel *channel, int error)
-{
-	snprintf(channel->trouble, sizeof(channel->trouble), "%s", npuq_last_error());
-	channel->refusal = error;
-	channel->refusal_is_news = true;
-	channel->stats.refusals++;
-	unlink_into(channel, NPUQ_LINK_REFUSED);
-}
-
-void npuq_channel_stop(struct npuq_channel *channel)
-{
-	channel->loop->inherited = !channel->endpoint->group->open;
-	channel->refusal_is_news = false;
-	unlink_into(channel, NPUQ_LINK_STOPPED);
-}
-
-static bool is_halted(const struct npuq_channel *channel)
-{
-	return channel->stats.state == NPUQ_LINK_STOPPED ||
-	       channel->stats.state == NPUQ_LINK_REFUSED;
-}
-
-void npuq_channel_restart(struct npuq_channel *channel)
-{
-	if (is_halted(channel) && channel->endpoint->group->open)
-		await_link(channel);
-}
-
-int npuq_channel_check(struct npuq_channel *channel)
-{
-	bool stopped = channel->stats.state == NPUQ_LINK_STOPPED;
-
-	if (likely(!is_halted(channel)))
-		return 0;
-	channel->refusal_is_news = false;
-	return npuq_fail(stopped ? -ESHUTDOWN : channel->refusal, "%s: %s", channel->address.url,
-			 stopped ? "the channel is stopped" : channel->trouble);
-}
-
-void npuq_channel_step(struct npuq_channel *channel)
-{
-	if (is_halted(channel))
-		return;
-	if (channel->stats.state == NPUQ_LINK_UNCONNECTED &&
-	    npuq_loop_is_due(channel->loop, channel->unlinked_at + LINK_PATIENCE_NS)) {
-		npuq_channel_set_state(channel, NPUQ_LINK_ABNORMAL);
-		npuq_channel_log(channel, NPUQ_LOG_WARNING, "no link after %llu s",
-				 LINK_PATIENCE_NS / NPUQ_SECOND);
-	}
-	channel->ops->step(channel);
 }

@@ -59,42 +59,29 @@ struct npuq_channel {
 	struct npuq_label label;
 };
 
-void npuq_channel_set_state(struct npuq_channel *channel, enum npuq_link_state state);
-/* Ends a span, whose position is in the sender's queue. */
-void npuq_channel_span(struct npuq_channel *channel, struct npuq_timing timing,
-		       struct npuq_shm_span span);
-
-void npuq_channel_step(struct npuq_channel *channel);
-bool npuq_channel_is_awaited_and_ready(struct npuq_channel *channel);
-
-/* 0, or why a stopped or refused channel moves nothing, with its sentence. */
-int npuq_channel_check(struct npuq_channel *channel);
-
-/* The changes of state. For the last two, the cause is the current sentence. */
+/* state.c. For a lost link and a refusal, the cause is the current sentence. */
+void npuq_channel_await_link(struct npuq_channel *channel);
 void npuq_channel_linked(struct npuq_channel *channel, uint32_t window);
 void npuq_channel_lose_link(struct npuq_channel *channel);
 void npuq_channel_refused(struct npuq_channel *channel, int error);
-
-/* A number that is never 0, and in practice never comes twice. */
-uint64_t npuq_unique_id(void);
-
-/* Sets the sentence for a reply that turns @hello down, and returns its error. */
-int npuq_explain_refusal(const struct npuq_reply *reply, const struct npuq_hello *hello);
-
+/* 0, or why a stopped or refused channel moves nothing, with its sentence. */
+int npuq_channel_check(struct npuq_channel *channel);
+/* Lets the role work, if the state allows it. */
+void npuq_channel_step(struct npuq_channel *channel);
 /* Logs with the channel's name in front. */
 void npuq_channel_log(struct npuq_channel *channel, enum npuq_log_level level, const char *format,
 		      ...) __printf(3, 4);
 
-/* Counts @count messages that have each taken @latency_ns. */
+/* stats.c. Counts @count messages that have each taken @latency_ns. */
 void npuq_channel_count(struct npuq_channel *channel, uint64_t count, uint64_t latency_ns);
-
 /* Logs the message at @position, which @trouble, if it has been under way for too long. */
 void npuq_channel_report_slow(struct npuq_channel *channel, uint64_t position, uint64_t since,
 			      const char *trouble);
+/* Ends a span, whose position is in the sender's queue. */
+void npuq_channel_span(struct npuq_channel *channel, struct npuq_timing timing,
+		       struct npuq_shm_span span);
 
-/* Keeps one kind of notice to one a second. */
-bool npuq_may_log(const struct npuq_loop *loop, uint64_t *quiet_until);
-
+/* receiver.c, for its listener. */
 bool npuq_receiver_is_free_for(struct npuq_channel *channel, uint64_t origin);
 /* Takes @link, in place of any that the channel has. */
 void npuq_receiver_welcome(struct npuq_channel *channel, struct npuq_link *link,

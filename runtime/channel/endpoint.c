@@ -14,32 +14,6 @@
 /* A call that must not wait ends after this many turns, however busy other channels are. */
 #define TRIES_WITHOUT_WAITING 4
 
-int npuq_endpoint_watch(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch,
-			uint32_t event)
-{
-	int fd;
-
-	*watch = (struct npuq_exported_watch){ { event }, -1 };
-	fd = npuq_watch_export(endpoint->group, watch);
-	if (fd < 0)
-		return fd;
-	if (npuq_loop_watch(&endpoint->loop, EPOLL_CTL_ADD, fd, EPOLLIN, NULL))
-		return npuq_fail_errno("cannot watch group '%s': %m", endpoint->group->name);
-	return 0;
-}
-
-void npuq_endpoint_unwatch(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch)
-{
-	if (watch->fd >= 0 && endpoint->group->open)
-		npuq_loop_unwatch(&endpoint->loop, watch->fd);
-	npuq_watch_unexport(endpoint->group, watch);
-}
-
-void npuq_endpoint_arm(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch)
-{
-	npuq_wait(&(struct npuq_wait){ endpoint->group, watch });
-}
-
 static int check_opts(const struct npuq_endpoint_opts *opts)
 {
 	if (opts->flags & ~NPUQ_PLAINTEXT)
@@ -112,12 +86,6 @@ static void step(struct npuq_endpoint *endpoint)
 		npuq_channel_step(channel);
 }
 
-void npuq_endpoint_flag(struct npuq_endpoint *endpoint)
-{
-	if (endpoint->exported)
-		npuq_loop_set_timer(&endpoint->loop, NPUQ_AT_ONCE);
-}
-
 static void try_wish(struct npuq_endpoint *endpoint, struct npuq_wish *wish)
 {
 	if (endpoint->loop.turn == NPUQ_TURN_BEFORE_SLEEP)
@@ -168,6 +136,17 @@ static int sleep_until(struct npuq_endpoint *endpoint, uint64_t deadline)
 	return npuq_sleep_on(endpoint->group, endpoint->loop.epoll, left);
 }
 
+static bool is_awaited_and_ready(struct npuq_channel *channel)
+{
+	uint64_t queued;
+
+	if (!channel->awaited)
+		return false;
+	queued = npuq_channel_queued(channel);
+	return channel->refusal_is_news ||
+	       (channel->listener ? queued > 0 : queued < channel->queue->ring.depth);
+}
+
 static int try_once(struct npuq_endpoint *endpoint)
 {
 	struct npuq_channel *channel;
@@ -180,7 +159,7 @@ static int try_once(struct npuq_endpoint *endpoint)
 		return 0;
 	npuq_loop_set_timer(&endpoint->loop, endpoint->loop.next_due);
 	LIST_FOREACH(channel, &endpoint->channels, entry)
-		if (npuq_channel_is_awaited_and_ready(channel))
+		if (is_awaited_and_ready(channel))
 			npuq_endpoint_flag(endpoint);
 	return -EAGAIN;
 }
@@ -214,29 +193,6 @@ int npuq_endpoint_wait(struct npuq_endpoint *endpoint, struct npuq_patience *pat
 		before_sleep = !before_sleep && now - idle_since >= SPIN_NS;
 	}
 	return ret;
-}
-
-int npuq_endpoint_take_refusal(struct npuq_endpoint *endpoint)
-{
-	struct npuq_channel *channel;
-
-	LIST_FOREACH(channel, &endpoint->channels, entry)
-		if (channel->refusal_is_news)
-			return npuq_channel_check(channel);
-	return 0;
-}
-
-int npuq_endpoint_run(struct npuq_endpoint *endpoint, int64_t timeout_ns)
-{
-	struct npuq_patience patience = { timeout_ns };
-	int ret = npuq_group_check(endpoint->group) ?: npuq_endpoint_take_refusal(endpoint);
-
-	if (ret)
-		return ret;
-	ret = npuq_endpoint_wait(endpoint, &patience);
-	if (ret == -EAGAIN || ret == -ETIMEDOUT)
-		return npuq_fail_fast(ret, "the channels have nothing to do");
-	return ret < 0 ? npuq_fail(ret, "the channels' wait ended: %m") : 0;
 }
 
 int npuq_endpoint_fd(struct npuq_endpoint *endpoint)

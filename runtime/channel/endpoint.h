@@ -47,23 +47,18 @@ struct npuq_patience {
 	unsigned int tries;
 };
 
-/* These watches are apart from the program's, so that only a sleep pays for arming them. */
-int npuq_endpoint_watch(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch,
-			uint32_t event);
-void npuq_endpoint_unwatch(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch);
-
-/* Has @watch's event end the coming sleep. The caller must then look once more. */
-void npuq_endpoint_arm(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch);
-
 /* Gives each channel one chance to work. Returns whether any did. */
 bool npuq_endpoint_turn(struct npuq_endpoint *endpoint, enum npuq_turn kind);
 
 /* Takes turns until one does work, or fails as any wait does, without a sentence. */
 int npuq_endpoint_wait(struct npuq_endpoint *endpoint, struct npuq_patience *patience);
 
-/* 0, or a refusal that the program has not heard of, with its sentence. */
-int npuq_endpoint_take_refusal(struct npuq_endpoint *endpoint);
-
+/* wake.c. These watches are apart from the program's, so that only a sleep pays for arming them. */
+int npuq_endpoint_watch(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch,
+			uint32_t event);
+void npuq_endpoint_unwatch(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch);
+/* Has @watch's event end the coming sleep. The caller must then look once more. */
+void npuq_endpoint_arm(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch);
 /* There may be work: makes the descriptor readable, if the program polls it. */
 void npuq_endpoint_flag(struct npuq_endpoint *endpoint);
 

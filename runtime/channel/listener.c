@@ -98,6 +98,17 @@ void npuq_listener_put(struct npuq_listener *listener)
 	free(listener);
 }
 
+/* Keeps a listener's warnings to one a second. */
+static bool may_warn(struct npuq_listener *listener)
+{
+	uint64_t now = listener->endpoint->loop.now;
+
+	if (now < listener->quiet_until)
+		return false;
+	listener->quiet_until = now + NPUQ_SECOND;
+	return true;
+}
+
 /* The reason is the current sentence. */
 static void turn_away(struct npuq_listener *listener, struct npuq_link *link)
 {
@@ -105,7 +116,7 @@ static void turn_away(struct npuq_listener *listener, struct npuq_link *link)
 		return;
 	link->parting = true;
 	listener->endpoint->stats.turned_away++;
-	if (npuq_may_log(&listener->endpoint->loop, &listener->quiet_until))
+	if (may_warn(listener))
 		npuq_log(NPUQ_LOG_WARNING, "%s: turned %s away: %s", listener->address.url,
 			 link->peer, npuq_last_error());
 }
@@ -206,7 +217,7 @@ static void accept_some(struct npuq_listener *listener)
 		return;
 	listener->paused_until = loop->now + PAUSE_NS;
 	loop->moved = true;
-	if (npuq_may_log(loop, &listener->quiet_until))
+	if (may_warn(listener))
 		npuq_log(NPUQ_LOG_WARNING, "%s: cannot accept a connection: %s",
 			 listener->address.url, strerror(-ret));
 }

@@ -1,10 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/* What a channel shows to status and to a tracer. */
+/* The states of a channel's link, and how each change is logged and shown to status. */
+#include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 
 #include "channel/channel.h"
 
-void npuq_channel_set_state(struct npuq_channel *channel, enum npuq_link_state state)
+#define LINK_TIMEOUT_NS (60 * NPUQ_SECOND)
+
+void npuq_channel_log(struct npuq_channel *channel, enum npuq_log_level level, const char *format,
+		      ...)
+{
+	char text[NPUQ_SENTENCE_SIZE];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	npuq_log(level, "queue '%s' %s %s: %s", channel->queue->name,
+		 channel->listener ? "from" : "to", channel->address.url, text);
+}
+
+static void set_state(struct npuq_channel *channel, enum npuq_link_state state)
 {
 	struct npuq_shm_link *shown;
 
@@ -21,11 +38,104 @@ void npuq_channel_set_state(struct npuq_channel *channel, enum npuq_link_state s
 	npuq_publish(&shown->since, npuq_now());
 }
 
-void npuq_channel_span(struct npuq_channel *channel, struct npuq_timing timing,
-		       struct npuq_shm_span span)
+void npuq_channel_await_link(struct npuq_channel *channel)
 {
-	/* The first of either end's notes names the sender's queue. */
-	span.stream = npuq_channel_notes(channel)[0];
-	npuq_span_end(channel->endpoint->group, timing, &channel->label, channel->queue->name,
-		      channel->address.url, &span);
+	set_state(channel, NPUQ_LINK_UNCONNECTED);
+	channel->unlinked_at = npuq_now();
+	channel->refusal_is_news = false;
+	channel->trouble[0] = '\0';
+	npuq_endpoint_flag(channel->endpoint);
+}
+
+static void unlink_into(struct npuq_channel *channel, enum npuq_link_state state)
+{
+	if (channel->link)
+		channel->ops->unlink(channel);
+	channel->link = NULL;
+	channel->stats.window = 0;
+	set_state(channel, state);
+}
+
+void npuq_channel_linked(struct npuq_channel *channel, uint32_t window)
+{
+	struct npuq_channel_stats *stats = &channel->stats;
+
+	set_state(channel, NPUQ_LINK_CONNECTED);
+	stats->window = window;
+	stats->links++;
+	stats->link_time_ns = npuq_now() - channel->unlinked_at;
+	channel->trouble[0] = '\0';
+	npuq_channel_log(channel, NPUQ_LOG_INFO,
+			 "linked after %.3f s; the next message is %" PRIu64,
+			 (double)stats->link_time_ns / NPUQ_SECOND, stats->position + 1);
+}
+
+void npuq_channel_lose_link(struct npuq_channel *channel)
+{
+	bool was_linked = channel->stats.state == NPUQ_LINK_CONNECTED;
+
+	/* Each attempt fails in the same way while a peer is down, so only a change is told. */
+	if (strncmp(channel->trouble, npuq_last_error(), sizeof(channel->trouble) - 1) != 0) {
+		snprintf(channel->trouble, sizeof(channel->trouble), "%s", npuq_last_error());
+		npuq_channel_log(channel, was_linked ? NPUQ_LOG_WARNING : NPUQ_LOG_INFO, "%s: %s",
+				 was_linked ? "the link is lost" : "still trying to link",
+				 channel->trouble);
+	}
+	if (was_linked)
+		channel->unlinked_at = channel->loop->now;
+	channel->stats.link_failures++;
+	channel->loop->moved = true;
+	unlink_into(channel, was_linked ? NPUQ_LINK_ABNORMAL : channel->stats.state);
+}
+
+void npuq_channel_refused(struct npuq_channel *channel, int error)
+{
+	snprintf(channel->trouble, sizeof(channel->trouble), "%s", npuq_last_error());
+	channel->refusal = error;
+	channel->refusal_is_news = true;
+	channel->stats.refusals++;
+	unlink_into(channel, NPUQ_LINK_REFUSED);
+}
+
+void npuq_channel_stop(struct npuq_channel *channel)
+{
+	channel->loop->inherited = !channel->endpoint->group->open;
+	channel->refusal_is_news = false;
+	unlink_into(channel, NPUQ_LINK_STOPPED);
+}
+
+static bool is_halted(const struct npuq_channel *channel)
+{
+	return channel->stats.state == NPUQ_LINK_STOPPED ||
+	       channel->stats.state == NPUQ_LINK_REFUSED;
+}
+
+void npuq_channel_restart(struct npuq_channel *channel)
+{
+	if (is_halted(channel) && channel->endpoint->group->open)
+		npuq_channel_await_link(channel);
+}
+
+int npuq_channel_check(struct npuq_channel *channel)
+{
+	bool stopped = channel->stats.state == NPUQ_LINK_STOPPED;
+
+	if (likely(!is_halted(channel)))
+		return 0;
+	channel->refusal_is_news = false;
+	return npuq_fail(stopped ? -ESHUTDOWN : channel->refusal, "%s: %s", channel->address.url,
+			 stopped ? "the channel is stopped" : channel->trouble);
+}
+
+void npuq_channel_step(struct npuq_channel *channel)
+{
+	if (is_halted(channel))
+		return;
+	if (channel->stats.state == NPUQ_LINK_UNCONNECTED &&
+	    npuq_loop_is_due(channel->loop, channel->unlinked_at + LINK_TIMEOUT_NS)) {
+		set_state(channel, NPUQ_LINK_ABNORMAL);
+		npuq_channel_log(channel, NPUQ_LOG_WARNING, "no link after %llu s",
+				 LINK_TIMEOUT_NS / NPUQ_SECOND);
+	}
+	channel->ops->step(channel);
 }

@@ -58,4 +58,10 @@ enum npuq_frame_flags {
 #define NPUQ_HEAD_WORDS (sizeof(struct npuq_head) / sizeof(uint64_t))
 #define NPUQ_MAX_FRAME_START (sizeof(uint64_t) + sizeof(uint32_t) + sizeof(struct npuq_head))
 
+/* For an origin or a pairing: a number that is never 0, and in practice never comes twice. */
+uint64_t npuq_unique_id(void);
+
+/* Sets the sentence for a reply that turns @hello down, and returns its error. */
+int npuq_explain_refusal(const struct npuq_reply *reply, const struct npuq_hello *hello);
+
 #endif
