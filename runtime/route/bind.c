@@ -12,6 +12,14 @@
 #define BUSY_GRACE_NS 500000000
 #define BUSY_PAUSE_US 5000
 
+/* The sources or the destinations that a caller has named, sorted. */
+struct name_set {
+	const char *names[NPUQ_MAX_ROUTE_QUEUES];
+	uint32_t count;
+	/* Which of them have lost a route. */
+	bool unbound[NPUQ_MAX_ROUTE_QUEUES];
+};
+
 /* A caller's route, checked. Its sources are the sorted ones. */
 struct request {
 	struct npuq_group *group;
@@ -19,15 +27,17 @@ struct request {
 	/* For a router's own routes: its member id and its bell. */
 	uint32_t owner;
 	struct npuq_queue *bell;
-	const char *sorted_sources[NPUQ_MAX_ROUTE_QUEUES];
-	const char *sorted_destinations[NPUQ_MAX_ROUTE_QUEUES];
+	struct name_set sources;
+	struct name_set destinations;
 };
 
-typedef int (*edit_fn)(const struct request *request, struct npuq_route_table *table);
+typedef int (*edit_fn)(struct request *request, struct npuq_route_table *table);
 
-static int sort_names(const char **sorted, const char *const *names, uint32_t count,
+static int read_names(struct name_set *set, const char *const *names, uint32_t count,
 		      const char *side)
 {
+	const char **sorted = set->names;
+
 	if (count > NPUQ_MAX_ROUTE_QUEUES)
 		return npuq_fail(-E2BIG, "a route has at most %d %ss", NPUQ_MAX_ROUTE_QUEUES, side);
 	for (uint32_t i = 0; i < count; i++) {
@@ -41,6 +51,7 @@ static int sort_names(const char **sorted, const char *const *names, uint32_t co
 					 names[i]);
 		sorted[i] = names[i];
 	}
+	set->count = count;
 	qsort(sorted, count, sizeof(*sorted), npuq_compare_queue_names);
 	for (uint32_t i = 1; i < count; i++)
 		if (!strcmp(sorted[i - 1], sorted[i]))
@@ -52,17 +63,20 @@ static int sort_names(const char **sorted, const char *const *names, uint32_t co
 static int read_request(struct request *request, const struct npuq_route *given)
 {
 	struct npuq_route *route = &request->route;
-	int ret = npuq_group_check(request->group) ?: npuq_copy_opts(route, sizeof(*route), given);
+	int ret = npuq_group_check(request->group);
 
+	if (!ret)
+		ret = npuq_copy_opts(route, sizeof(*route), given);
 	if (ret)
 		return ret;
 	if (!route->source_count)
 		return npuq_fail(-EINVAL, "a route needs a source");
-	ret = sort_names(request->sorted_sources, route->sources, route->source_count, "source");
-	route->sources = request->sorted_sources;
-	return ret   ?:
-		       sort_names(request->sorted_destinations, route->destinations,
-				  route->destination_count, "destination");
+	ret = read_names(&request->sources, route->sources, route->source_count, "source");
+	if (ret)
+		return ret;
+	route->sources = request->sources.names;
+	return read_names(&request->destinations, route->destinations, route->destination_count,
+			  "destination");
 }
 
 static int fill_in_defaults(struct npuq_route *route)
@@ -90,7 +104,7 @@ static int fill_in_defaults(struct npuq_route *route)
 	return 0;
 }
 
-static int change_routes(const struct request *request, edit_fn edit)
+static int change_routes(struct request *request, edit_fn edit)
 {
 	struct npuq_route_table table = {};
 	struct npuq_queue *store;
@@ -108,22 +122,23 @@ static int change_routes(const struct request *request, edit_fn edit)
 	return ret;
 }
 
-/* How many of @names are among the @sorted ones. */
-static uint32_t count_among(const char *const *names, uint32_t count, const char *const *sorted,
-			    uint32_t sorted_count)
+/* The index of @name in @set, or -1. */
+static ptrdiff_t find_name(const struct name_set *set, const char *name)
+{
+	const char *const *found =
+		bsearch(&name, set->names, set->count, sizeof(name), npuq_compare_queue_names);
+
+	return found ? found - set->names : -1;
+}
+
+/* How many of @names are in @set. */
+static uint32_t count_in(const struct name_set *set, const char *const *names, uint32_t count)
 {
 	uint32_t found = 0;
 
 	for (uint32_t i = 0; i < count; i++)
-		found += !!bsearch(&names[i], sorted, sorted_count, sizeof(*sorted),
-				   npuq_compare_queue_names);
+		found += find_name(set, names[i]) >= 0;
 	return found;
-}
-
-static uint32_t count_named_sources(const struct request *request, const struct npuq_route *route)
-{
-	return count_among(route->sources, route->source_count, request->sorted_sources,
-			   request->route.source_count);
 }
 
 /* Leaves the table out of order. */
@@ -139,7 +154,8 @@ static int take_over_sources(const struct request *request, struct npuq_route_ta
 	for (uint32_t i = table->count; i--;) {
 		const struct npuq_route_entry *entry = &table->entries[i];
 
-		if (!entry->owner || !count_named_sources(request, &entry->route))
+		if (!entry->owner ||
+		    !count_in(&request->sources, entry->route.sources, entry->route.source_count))
 			continue;
 		if (entry->owner != request->owner && npuq_is_router(request->group, entry->owner))
 			return npuq_fail(
@@ -195,7 +211,7 @@ static int create_missing(const struct request *request, const char *const *name
 	return 0;
 }
 
-static int add_routes(const struct request *request, struct npuq_route_table *table)
+static int add_routes(struct request *request, struct npuq_route_table *table)
 {
 	const struct npuq_route *route = &request->route;
 	struct npuq_route_survey survey;
@@ -235,17 +251,23 @@ int npuq_route_bind_own(struct npuq_queue *bell, const struct npuq_route *route)
 	return bind_routes(&request, route);
 }
 
-static int remove_named(const struct request *request, struct npuq_route_table *table)
+/* All of @names are in @set. */
+static void mark_unbound(struct name_set *set, const char *const *names, uint32_t count)
+{
+	for (uint32_t i = 0; i < count; i++)
+		set->unbound[find_name(set, names[i])] = true;
+}
+
+static int remove_named(struct request *request, struct npuq_route_table *table)
 {
 	for (uint32_t i = table->count; i--;) {
 		const struct npuq_route *route = &table->entries[i].route;
-		uint32_t sources = count_named_sources(request, route);
+		uint32_t sources = count_in(&request->sources, route->sources, route->source_count);
 		uint32_t destinations = route->destination_count;
 
-		if (request->route.destination_count)
-			destinations = count_among(route->destinations, route->destination_count,
-						   request->sorted_destinations,
-						   request->route.destination_count);
+		if (request->destinations.count)
+			destinations = count_in(&request->destinations, route->destinations,
+						route->destination_count);
 		if (!sources || !destinations)
 			continue;
 		if (sources < route->source_count)
@@ -258,19 +280,40 @@ static int remove_named(const struct request *request, struct npuq_route_table *
 				-EINVAL,
 				"%u queues, from '%s' on, share messages by hash: unbind them all at once",
 				route->destination_count, route->destinations[0]);
+		mark_unbound(&request->sources, route->sources, route->source_count);
+		if (request->destinations.count)
+			mark_unbound(&request->destinations, route->destinations,
+				     route->destination_count);
 		remove_entry(table, i);
 	}
 	return npuq_route_table_settle(table);
 }
 
+/* Unbinding twice is no error, but a mistyped name must not pass for a route that is gone. */
+static void warn_of_unmatched(const struct name_set *set, const char *direction)
+{
+	for (uint32_t i = 0; i < set->count; i++)
+		if (!set->unbound[i])
+			npuq_log(NPUQ_LOG_WARNING, "there was no such route %s queue '%s'",
+				 direction, set->names[i]);
+}
+
 int npuq_route_unbind(struct npuq_group *group, const struct npuq_route *route)
 {
 	struct request request = { group };
+	int ret = read_request(&request, route);
 
-	return read_request(&request, route) ?: change_routes(&request, remove_named);
+	if (!ret)
+		ret = change_routes(&request, remove_named);
+	if (ret)
+		return ret;
+	warn_of_unmatched(&request.sources, "from");
+	if (memchr(request.sources.unbound, true, request.sources.count))
+		warn_of_unmatched(&request.destinations, "to");
+	return 0;
 }
 
-static int remove_owned(const struct request *request, struct npuq_route_table *table)
+static int remove_owned(struct request *request, struct npuq_route_table *table)
 {
 	for (uint32_t i = table->count; i--;)
 		if (table->entries[i].owner == request->owner)

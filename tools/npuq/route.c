@@ -242,61 +242,6 @@ static int run_bind(int argc, char **argv)
 	return change(&options, bind_and_advise);
 }
 
-/* Whether one of the @count names is among the @others. */
-static bool overlap(const char *const *names, uint32_t count, const char *const *others,
-		    uint32_t other_count)
-{
-	for (uint32_t i = 0; i < count; i++)
-		for (uint32_t j = 0; j < other_count; j++)
-			if (!strcmp(names[i], others[j]))
-				return true;
-	return false;
-}
-
-static bool would_unbind(const struct npuq_route_status *list, struct npuq_route named)
-{
-	for (; list; list = list->next)
-		if (overlap(named.sources, named.source_count, list->route->sources,
-			    list->route->source_count) &&
-		    (!named.destination_count ||
-		     overlap(named.destinations, named.destination_count, list->route->destinations,
-			     list->route->destination_count)))
-			return true;
-	return false;
-}
-
-static void warn_of_no_route(const char *direction, const char *name)
-{
-	char shown[4 * NPUQ_QUEUE_NAME_SIZE];
-
-	fprintf(stderr, "npuq: warning: there was no such route %s queue '%s'\n", direction,
-		npuq_printable(shown, sizeof(shown), name, strlen(name)));
-}
-
-/* Unbinding twice is no error, but a mistyped name must not pass for a route that is gone. */
-static int unbind_and_warn(struct npuq_group *group, const struct npuq_route *route)
-{
-	struct npuq_route_status *before = NULL;
-	int ret = npuq_route_query(group, NULL, NULL, &before) ?: npuq_route_unbind(group, route);
-	struct npuq_route one = *route;
-	bool any = false;
-
-	one.source_count = 1;
-	for (uint32_t i = 0; !ret && i < route->source_count; i++, one.sources++) {
-		if (would_unbind(before, one))
-			any = true;
-		else
-			warn_of_no_route("from", *one.sources);
-	}
-	one = *route;
-	one.destination_count = 1;
-	for (uint32_t i = 0; any && i < route->destination_count; i++, one.destinations++)
-		if (!would_unbind(before, one))
-			warn_of_no_route("to", *one.destinations);
-	npuq_route_status_free(before);
-	return ret;
-}
-
 static int run_unbind(int argc, char **argv)
 {
 	static const struct argp_child children[] = { { &queues_argp }, {} };
@@ -308,7 +253,7 @@ static int run_unbind(int argc, char **argv)
 	struct route_options options = { .group = { sizeof(options.group), NPUQ_OPEN_EXISTING } };
 
 	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	return change(&options, unbind_and_warn);
+	return change(&options, npuq_route_unbind);
 }
 
 struct query_options {

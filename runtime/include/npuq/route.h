@@ -54,7 +54,8 @@ NPUQ_API int npuq_route_bind(struct npuq_group *group, const struct npuq_route *
 
 /*
  * Removes any routes from these sources to these destinations, or with none, to any. Only the
- * names count, and naming part of a set is -EINVAL. Messages stay in their queues.
+ * names count, and naming part of a set is -EINVAL. Messages stay in their queues. A name that
+ * matches no route is no error, but is logged as a warning.
  */
 NPUQ_API int npuq_route_unbind(struct npuq_group *group, const struct npuq_route *route);
 

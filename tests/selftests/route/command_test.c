@@ -74,7 +74,12 @@ TEST_F(command, unbind_warns_of_names_that_match_no_route)
 	EXPECT_STREQ("npuq: warning: there was no such route to queue 'typo'\n",
 		     run_npuq("route", "unbind", "a", "b", "typo").err);
 	EXPECT_STREQ("a>c", route_names(self->group, NULL, NULL));
+	EXPECT_STREQ("npuq: warning: there was no such route from queue 'a'\n",
+		     run_npuq("route", "unbind", "a", "b").err);
 	EXPECT_STREQ("", run_npuq("route", "unbind", "a").err);
+	run_npuq("route", "bind", "--merge", "--from=p", "--from=q", "x");
+	EXPECT_STREQ("npuq: warning: there was no such route from queue 'o\\x1b'\n",
+		     run_npuq("route", "unbind", "--from=q", "--from=o\x1b", "--from=p", "x").err);
 }
 
 TEST_F(command, prints_json_and_keeps_names_as_text)
