@@ -42,8 +42,10 @@ static int take_refusal(struct npuq_endpoint *endpoint)
 int npuq_endpoint_run(struct npuq_endpoint *endpoint, int64_t timeout_ns)
 {
 	struct npuq_patience patience = { timeout_ns };
-	int ret = npuq_group_check(endpoint->group) ?: take_refusal(endpoint);
+	int ret = npuq_group_check(endpoint->group);
 
+	if (!ret)
+		ret = take_refusal(endpoint);
 	if (ret)
 		return ret;
 	ret = npuq_endpoint_wait(endpoint, &patience);
@@ -67,20 +69,25 @@ int npuq_endpoint_alloc(struct npuq_endpoint *endpoint, size_t size, int64_t tim
 	if (likely(wish.result != -EAGAIN))
 		return wish.result;
 	endpoint->wish = &wish;
-	while (wish.result == -EAGAIN && !ret)
-		ret = take_refusal(endpoint) ?: npuq_endpoint_wait(endpoint, &patience);
+	while (wish.result == -EAGAIN && !ret) {
+		ret = take_refusal(endpoint);
+		if (!ret)
+			ret = npuq_endpoint_wait(endpoint, &patience);
+	}
 	endpoint->wish = NULL;
 	if (is_end_of_wait(ret))
 		return npuq_wait_fail(ret, "group", endpoint->group->name, "is full");
-	return ret ?: wish.result;
+	return ret ? ret : wish.result;
 }
 
 int npuq_channel_send_batch(struct npuq_channel *channel, struct npuq_mbuf *const *mbufs,
 			    unsigned int count, int64_t timeout_ns)
 {
 	struct npuq_patience patience = { timeout_ns };
-	int ret = check_role(channel, &npuq_sender_ops) ?: npuq_channel_check(channel);
+	int ret = check_role(channel, &npuq_sender_ops);
 
+	if (!ret)
+		ret = npuq_channel_check(channel);
 	while (!ret && count) {
 		ret = npuq_enqueue_batch(channel->queue, mbufs, count, 0);
 		if (ret == -EAGAIN)
@@ -129,9 +136,11 @@ int npuq_channel_drain(struct npuq_channel *channel, int64_t timeout_ns, uint64_
 	horizon = channel->ops->horizon(channel);
 	channel->draining = true;
 	npuq_endpoint_turn(channel->endpoint, NPUQ_TURN_PLAIN);
-	while ((remaining = left_before(channel, horizon)) && !ret)
-		ret = npuq_channel_check(channel) ?:
-						    npuq_endpoint_wait(channel->endpoint, &patience);
+	while ((remaining = left_before(channel, horizon)) && !ret) {
+		ret = npuq_channel_check(channel);
+		if (!ret)
+			ret = npuq_endpoint_wait(channel->endpoint, &patience);
+	}
 	channel->draining = false;
 	if (left)
 		*left = remaining;

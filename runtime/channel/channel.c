@@ -50,8 +50,10 @@ int npuq_channel_open(struct npuq_endpoint *endpoint, enum npuq_channel_role rol
 		role == NPUQ_SENDER ? &npuq_sender_ops : &npuq_receiver_ops;
 	struct npuq_channel_opts ours;
 	struct npuq_channel *channel;
-	int ret = npuq_group_check(endpoint->group) ?: npuq_copy_opts(&ours, sizeof(ours), opts);
+	int ret = npuq_group_check(endpoint->group);
 
+	if (!ret)
+		ret = npuq_copy_opts(&ours, sizeof(ours), opts);
 	if (ret)
 		return ret;
 	if (role != NPUQ_SENDER && role != NPUQ_RECEIVER)
@@ -68,8 +70,10 @@ int npuq_channel_open(struct npuq_endpoint *endpoint, enum npuq_channel_role rol
 	ret = set_address(channel, url, role == NPUQ_RECEIVER);
 	if (!ret && role == NPUQ_RECEIVER)
 		ret = npuq_listener_get(channel, &channel->listener);
-	ret = ret ?: set_queue(channel, queue, ours.depth);
-	ret = ret ?: ops->init(channel);
+	if (!ret)
+		ret = set_queue(channel, queue, ours.depth);
+	if (!ret)
+		ret = ops->init(channel);
 	if (ret) {
 		destroy(channel);
 		return ret;

@@ -33,9 +33,12 @@ int npuq_endpoint_open(struct npuq_group *group, const struct npuq_endpoint_opts
 {
 	struct npuq_endpoint *endpoint;
 	struct npuq_endpoint_opts ours;
-	int ret = npuq_group_check(group) ?: npuq_copy_opts(&ours, sizeof(ours), opts);
+	int ret = npuq_group_check(group);
 
-	ret = ret ?: check_opts(&ours);
+	if (!ret)
+		ret = npuq_copy_opts(&ours, sizeof(ours), opts);
+	if (!ret)
+		ret = check_opts(&ours);
 	if (ret)
 		return ret;
 	endpoint = calloc(1, sizeof(*endpoint));
@@ -211,11 +214,14 @@ int npuq_endpoint_stats(struct npuq_endpoint *endpoint, struct npuq_endpoint_sta
 {
 	struct npuq_endpoint_stats ours = endpoint->stats;
 	struct npuq_channel *channel;
+	int ret = npuq_group_check(endpoint->group);
 
+	if (ret)
+		return ret;
 	LIST_FOREACH(channel, &endpoint->channels, entry) {
 		ours.channels++;
 		ours.unlinked += channel->stats.state != NPUQ_LINK_CONNECTED;
 	}
 	ours.io_uring = endpoint->tcp.has_ring;
-	return npuq_group_check(endpoint->group) ?: npuq_copy_stats(stats, &ours, sizeof(ours));
+	return npuq_copy_stats(stats, &ours, sizeof(ours));
 }

@@ -191,7 +191,8 @@ static int accept_one(struct npuq_listener *listener)
 	int ret;
 
 	ret = npuq_tcp_accept(&endpoint->tcp, listener->fd, endpoint->silence_ns, peer, &socket);
-	ret = ret ?: npuq_link_create(endpoint, &listener->address, true, socket, &link);
+	if (!ret)
+		ret = npuq_link_create(endpoint, &listener->address, true, socket, &link);
 	if (ret)
 		return ret;
 	if (listener->stranger_count == MAX_STRANGERS) {

@@ -165,7 +165,8 @@ static int connect_to_receiver(struct sender *sender)
 	sender->retry_ns = npuq_min(2 * sender->retry_ns ?: FIRST_RETRY_NS, LAST_RETRY_NS);
 	sender->retry_at = channel->loop->now + sender->retry_ns;
 	ret = npuq_tcp_connect(&endpoint->tcp, to, &socket);
-	ret = ret ?: npuq_link_create(endpoint, &channel->address, false, socket, &channel->link);
+	if (!ret)
+		ret = npuq_link_create(endpoint, &channel->address, false, socket, &channel->link);
 	if (ret < 0)
 		return npuq_fail(ret, "%m");
 	sender->hello = (struct npuq_hello){
@@ -277,8 +278,10 @@ static int take_reply(struct sender *sender, const struct npuq_reply *reply)
 			       take_welcome(sender, reply) :
 			       npuq_explain_refusal(reply, &sender->hello);
 	ret = complete_up_to(sender, reply->position);
-	if (ret || reply->kind != NPUQ_REPLY_ACK)
-		return ret ?: npuq_explain_refusal(reply, &sender->hello);
+	if (ret)
+		return ret;
+	if (reply->kind != NPUQ_REPLY_ACK)
+		return npuq_explain_refusal(reply, &sender->hello);
 	if (reply->value > *taken && reply->value <= reply->position)
 		npuq_publish(taken, reply->value);
 	sender->retry_ns = 0;
@@ -449,7 +452,8 @@ static void step(struct npuq_channel *channel)
 		return;
 	if (!channel->link)
 		ret = connect_to_receiver(sender);
-	ret = ret ?: read_replies(sender);
+	if (!ret)
+		ret = read_replies(sender);
 	if (is_final(ret))
 		npuq_channel_refused(channel, ret);
 	else if (ret)

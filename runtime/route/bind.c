@@ -98,9 +98,9 @@ static int fill_in_defaults(struct npuq_route *route)
 		return 0;
 	}
 	route->id_stride = route->id_stride ?: 1;
-	route->gap_timeout_ns = route->gap_timeout_ns < 0 ? NPUQ_FOREVER :
-				route->gap_timeout_ns	  ?:
-							    DEFAULT_GAP_TIMEOUT_NS;
+	route->gap_timeout_ns = route->gap_timeout_ns ?: DEFAULT_GAP_TIMEOUT_NS;
+	if (route->gap_timeout_ns < 0)
+		route->gap_timeout_ns = NPUQ_FOREVER;
 	return 0;
 }
 
@@ -113,8 +113,11 @@ static int change_routes(struct request *request, edit_fn edit)
 	if (ret)
 		return ret;
 	npuq_backend_reap(&request->group->membership);
-	ret = npuq_route_store_load(store, &table) ?: edit(request, &table);
-	ret = ret ?: npuq_route_store_commit(store, &table);
+	ret = npuq_route_store_load(store, &table);
+	if (!ret)
+		ret = edit(request, &table);
+	if (!ret)
+		ret = npuq_route_store_commit(store, &table);
 	npuq_queue_close(store);
 	npuq_route_table_fini(&table);
 	if (!ret)
@@ -217,20 +220,27 @@ static int add_routes(struct request *request, struct npuq_route_table *table)
 	struct npuq_route_survey survey;
 	int ret = request->owner ? take_over_sources(request, table) : 0;
 
-	ret = ret ?: append_entries(request, table);
-	ret = ret ?: npuq_route_table_settle(table);
-	ret = ret ?: npuq_route_survey(request->group, route, &survey);
-	ret = ret ?: create_missing(request, route->sources, route->source_count, 0);
-	return ret   ?:
-		       create_missing(request, route->destinations, route->destination_count,
-				      survey.has_custom_ids ? NPUQ_QUEUE_CUSTOM_IDS : 0);
+	if (!ret)
+		ret = append_entries(request, table);
+	if (!ret)
+		ret = npuq_route_table_settle(table);
+	if (!ret)
+		ret = npuq_route_survey(request->group, route, &survey);
+	if (!ret)
+		ret = create_missing(request, route->sources, route->source_count, 0);
+	if (ret)
+		return ret;
+	return create_missing(request, route->destinations, route->destination_count,
+			      survey.has_custom_ids ? NPUQ_QUEUE_CUSTOM_IDS : 0);
 }
 
 static int bind_routes(struct request *request, const struct npuq_route *route)
 {
 	uint64_t deadline = npuq_now() + BUSY_GRACE_NS;
-	int ret = read_request(request, route) ?: fill_in_defaults(&request->route);
+	int ret = read_request(request, route);
 
+	if (!ret)
+		ret = fill_in_defaults(&request->route);
 	if (ret)
 		return ret;
 	while ((ret = change_routes(request, add_routes)) == -EBUSY && npuq_now() < deadline)

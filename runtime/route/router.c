@@ -159,7 +159,9 @@ static int follow_routes(struct npuq_router *router)
 		if (!router->unsettled) {
 			ret = load_routes(router);
 			router->unsettled = ret;
-			return ret ?: npuq_queue_consume(router->bell.queue, rings);
+			if (ret)
+				return ret;
+			return npuq_queue_consume(router->bell.queue, rings);
 		}
 	}
 	if (npuq_route_store_version(router->store) != router->version)
@@ -253,7 +255,9 @@ int npuq_router_run(struct npuq_router *router, int64_t timeout_ns)
 
 int npuq_router_fd(struct npuq_router *router)
 {
-	return npuq_group_check(router->group) ?: router->waiter.loop.epoll;
+	int ret = npuq_group_check(router->group);
+
+	return ret ? ret : router->waiter.loop.epoll;
 }
 
 int npuq_router_open(struct npuq_group *group, const struct npuq_route *own,
@@ -273,13 +277,16 @@ int npuq_router_open(struct npuq_group *group, const struct npuq_route *own,
 	router->bell.side = NPUQ_CONSUMERS;
 	router->unsettled = true;
 	ret = npuq_loop_init(&router->waiter.loop);
-	ret = ret ?: npuq_route_store_open(group, 0, &router->store);
-	ret = ret ?: npuq_router_bell_open(group, &router->bell.queue);
+	if (!ret)
+		ret = npuq_route_store_open(group, 0, &router->store);
+	if (!ret)
+		ret = npuq_router_bell_open(group, &router->bell.queue);
 	if (!ret && own) {
 		ret = npuq_route_bind_own(router->bell.queue, own);
 		router->has_own_routes = !ret;
 	}
-	ret = ret ?: load_routes(router);
+	if (!ret)
+		ret = load_routes(router);
 	if (!ret) {
 		npuq_loop_set_timer(&router->waiter.loop, NPUQ_AT_ONCE);
 		*out = router;

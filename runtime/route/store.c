@@ -184,11 +184,15 @@ static int keep_newest(struct npuq_queue *store, uint64_t count)
 int npuq_route_store_commit(struct npuq_queue *store, const struct npuq_route_table *table)
 {
 	/* The last writer may have died before it dropped the old routes. */
-	int ret = keep_newest(store, 1) ?: ring_bells(store->group);
+	int ret = keep_newest(store, 1);
 
+	if (!ret)
+		ret = ring_bells(store->group);
 	if (!ret && table->count)
 		ret = post(store, table);
-	return ret ?: keep_newest(store, !!table->count);
+	if (ret)
+		return ret;
+	return keep_newest(store, !!table->count);
 }
 
 /* One ring is this router's own. Whoever rang the other may be the one that it waits for. */

@@ -197,14 +197,6 @@ struct graph {
 	const char **scratch;
 };
 
-static int merged_twice(const char *name)
-{
-	return npuq_fail(
-		-EEXIST,
-		"queue '%s' would be taken in two ways: all its routes must merge the same queues alike, or none",
-		name);
-}
-
 static int build_graph(const struct npuq_route_table *table, struct graph *graph)
 {
 	struct node *node = NULL;
@@ -225,7 +217,10 @@ static int build_graph(const struct npuq_route_table *table, struct graph *graph
 	      npuq_compare_queue_names);
 	for (size_t i = 1; i < graph->source_count; i++)
 		if (!strcmp(graph->sources[i - 1].name, graph->sources[i].name))
-			return merged_twice(graph->sources[i].name);
+			return npuq_fail(
+				-EEXIST,
+				"queue '%s' would be taken in two ways: all its routes must merge the same queues alike, or none",
+				graph->sources[i].name);
 	return 0;
 }
 
@@ -294,9 +289,11 @@ int npuq_route_table_settle(struct npuq_route_table *table)
 		ret = build_graph(table, &graph);
 	else
 		ret = npuq_fail_nomem();
-	for (uint32_t i = 0; !ret && i < graph.node_count; i++)
-		ret = check_destinations(&graph.nodes[i], graph.scratch) ?:
-			      follow(&graph, &graph.nodes[i]);
+	for (uint32_t i = 0; !ret && i < graph.node_count; i++) {
+		ret = check_destinations(&graph.nodes[i], graph.scratch);
+		if (!ret)
+			ret = follow(&graph, &graph.nodes[i]);
+	}
 	free(graph.nodes);
 	free(graph.sources);
 	free(graph.scratch);

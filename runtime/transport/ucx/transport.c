@@ -88,8 +88,10 @@ static ucs_status_t create_context(struct connection *connection, const char *de
 		return status;
 	status = ucp_config_modify(config, "NET_DEVICES", devices);
 	/* Without it, UCX will not use shared memory for a peer that may die. */
-	status = status ?: ucp_config_modify(config, SHARED_MEMORY_SETTING, "y");
-	status = status ?: ucp_init(&params, config, &connection->context);
+	if (!status)
+		status = ucp_config_modify(config, SHARED_MEMORY_SETTING, "y");
+	if (!status)
+		status = ucp_init(&params, config, &connection->context);
 	ucp_config_release(config);
 	return status;
 }
@@ -102,7 +104,8 @@ static ucs_status_t create_worker(struct connection *connection)
 	};
 	ucs_status_t status = ucp_worker_create(connection->context, &params, &connection->worker);
 
-	status = status ?: ucp_worker_get_efd(connection->worker, &connection->worker_fd);
+	if (!status)
+		status = ucp_worker_get_efd(connection->worker, &connection->worker_fd);
 	if (!status && npuq_loop_watch(connection->stream.loop, EPOLL_CTL_ADD,
 				       connection->worker_fd, EPOLLIN, NULL))
 		return UCS_ERR_NO_RESOURCE;
