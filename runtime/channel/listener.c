@@ -76,12 +76,6 @@ static void unlist(struct npuq_listener *listener, struct npuq_link *link)
 	listener->stranger_count--;
 }
 
-static void drop(struct npuq_listener *listener, struct npuq_link *link)
-{
-	unlist(listener, link);
-	npuq_link_destroy(link);
-}
-
 void npuq_listener_put(struct npuq_listener *listener)
 {
 	struct npuq_link *link, *next;
@@ -121,6 +115,14 @@ static void turn_away(struct npuq_listener *listener, struct npuq_link *link)
 			 link->peer, npuq_last_error());
 }
 
+/* The same, for a peer that gets no reply or has had it. */
+static void drop(struct npuq_listener *listener, struct npuq_link *link)
+{
+	turn_away(listener, link);
+	unlist(listener, link);
+	npuq_link_destroy(link);
+}
+
 static void refuse(struct npuq_listener *listener, struct npuq_link *link,
 		   enum npuq_reply_kind kind, uint64_t value, const struct npuq_hello *hello)
 {
@@ -152,7 +154,6 @@ static void answer(struct npuq_listener *listener, struct npuq_link *link)
 		refuse(listener, link, NPUQ_REPLY_BUSY, 0, &hello);
 	} else if (!hello.origin || !hello.depth || hello.reserved) {
 		npuq_set_error(-EBADMSG, "its hello is malformed");
-		turn_away(listener, link);
 		drop(listener, link);
 	} else {
 		unlist(listener, link);
@@ -176,10 +177,8 @@ static void step_stranger(struct npuq_listener *listener, struct npuq_link *link
 	if (link->parting)
 		link->start = link->end;
 	npuq_link_listen(link, NULL, 0, sizeof(struct npuq_hello));
-	if (npuq_link_check(link)) {
-		turn_away(listener, link);
+	if (npuq_link_check(link))
 		drop(listener, link);
-	}
 }
 
 static int accept_one(struct npuq_listener *listener)
@@ -197,7 +196,6 @@ static int accept_one(struct npuq_listener *listener)
 		return ret;
 	if (listener->stranger_count == MAX_STRANGERS) {
 		npuq_set_error(-EUSERS, "its handshake is the oldest of too many");
-		turn_away(listener, oldest);
 		drop(listener, oldest);
 	}
 	memcpy(link->peer, peer, sizeof(peer));

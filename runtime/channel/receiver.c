@@ -245,8 +245,8 @@ static bool has_room(struct receiver *receiver)
 	return receiver->room;
 }
 
-/* The size of what comes before the body, or 0 if the inbox does not have it all. */
-static size_t frame_start_size(const struct npuq_link *link, uint64_t word)
+/* Whether the inbox has all that comes before the body. */
+static bool has_frame_start(const struct npuq_link *link, uint64_t word)
 {
 	size_t size = sizeof(word), held = npuq_link_held(link);
 	uint32_t mask;
@@ -255,11 +255,11 @@ static size_t frame_start_size(const struct npuq_link *link, uint64_t word)
 		size += sizeof(uint64_t);
 	if (word & NPUQ_FRAME_HEAD) {
 		if (held < size + sizeof(mask))
-			return 0;
+			return false;
 		memcpy(&mask, link->inbox + link->start + size, sizeof(mask));
 		size += sizeof(mask) + __builtin_popcount(mask) * sizeof(uint64_t);
 	}
-	return held < size ? 0 : size;
+	return held >= size;
 }
 
 static void read_head(struct npuq_link *link, struct npuq_head *head)
@@ -373,7 +373,7 @@ static int begin_frame(struct receiver *receiver)
 		return npuq_fail(-EBADMSG, "the sender sent a frame with the flags %#x", flags);
 	if (receiver->message_mbufs == NPUQ_MAX_CHAIN)
 		return npuq_fail(-EBADMSG, "a chain has at most %d mbufs", NPUQ_MAX_CHAIN);
-	if (!frame_start_size(link, word))
+	if (!has_frame_start(link, word))
 		return -EAGAIN;
 	if (!receiver->announced) {
 		receiver->announced = true;

@@ -164,8 +164,9 @@ static int ring_bells(struct npuq_group *group)
 
 	while (!ret && (bell = next_bell(group, &id))) {
 		ret = post(bell, &(struct npuq_route_table){});
-		/* A full bell has been rung. */
-		ret = ret == -EAGAIN ? 0 : ret;
+		/* A full one says enough already. */
+		if (ret == -EAGAIN)
+			ret = 0;
 		npuq_queue_close(bell);
 	}
 	return ret;

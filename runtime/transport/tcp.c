@@ -192,20 +192,15 @@ static void transfer_all(struct npuq_tcp *tcp, struct transfer *transfers, unsig
 		transfer_directly(&transfers[done++]);
 }
 
-static struct transfer send_of(struct npuq_socket *socket)
+static struct transfer transfer_of(struct npuq_socket *socket, bool sending)
 {
-	return (struct transfer){ socket,
-				  true,
-				  { .msg_iov = socket->stream.out,
-				    .msg_iovlen = socket->stream.out_count } };
-}
+	struct npuq_stream *stream = &socket->stream;
+	struct msghdr message = {
+		.msg_iov = sending ? stream->out : stream->in,
+		.msg_iovlen = sending ? stream->out_count : stream->in_count,
+	};
 
-static struct transfer receive_of(struct npuq_socket *socket)
-{
-	return (struct transfer){ socket,
-				  false,
-				  { .msg_iov = socket->stream.in,
-				    .msg_iovlen = socket->stream.in_count } };
+	return (struct transfer){ socket, sending, message };
 }
 
 static bool can_send(const struct npuq_socket *socket)
@@ -268,9 +263,9 @@ bool npuq_tcp_transfer(struct npuq_tcp *tcp)
 		}
 		follow_burst(socket);
 		if (can_send(socket))
-			transfers[count++] = send_of(socket);
+			transfers[count++] = transfer_of(socket, true);
 		if (can_receive(socket))
-			transfers[count++] = receive_of(socket);
+			transfers[count++] = transfer_of(socket, false);
 		any |= count > 0;
 	}
 	if (count)
@@ -281,7 +276,7 @@ bool npuq_tcp_transfer(struct npuq_tcp *tcp)
 static void close_socket(struct npuq_stream *stream)
 {
 	struct npuq_socket *socket = socket_of(stream);
-	struct transfer last = send_of(socket);
+	struct transfer last = transfer_of(socket, true);
 
 	if (!stream->loop->inherited) {
 		catch_up(socket);
