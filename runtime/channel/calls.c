@@ -13,14 +13,14 @@ static int check_role(struct npuq_channel *channel, const struct npuq_role_ops *
 	return 0;
 }
 
-static int wait_for(struct npuq_channel *channel, struct npuq_patience *patience,
+static int wait_for(struct npuq_channel *channel, struct npuq_time_limit *limit,
 		    const char *trouble)
 {
 	int ret = npuq_channel_check(channel);
 
 	if (ret)
 		return ret;
-	ret = npuq_endpoint_wait(channel->endpoint, patience);
+	ret = npuq_endpoint_wait(channel->endpoint, limit);
 	channel->awaited = ret == -EAGAIN;
 	if (ret == -EAGAIN)
 		return npuq_fail_fast(ret, channel->listener ? "no message has come" :
@@ -34,21 +34,21 @@ static int take_refusal(struct npuq_endpoint *endpoint)
 	struct npuq_channel *channel;
 
 	LIST_FOREACH(channel, &endpoint->channels, entry)
-		if (channel->refusal_is_news)
+		if (channel->refusal_unreported)
 			return npuq_channel_check(channel);
 	return 0;
 }
 
 int npuq_endpoint_run(struct npuq_endpoint *endpoint, int64_t timeout_ns)
 {
-	struct npuq_patience patience = { timeout_ns };
+	struct npuq_time_limit limit = { timeout_ns };
 	int ret = npuq_group_check(endpoint->group);
 
 	if (!ret)
 		ret = take_refusal(endpoint);
 	if (ret)
 		return ret;
-	ret = npuq_endpoint_wait(endpoint, &patience);
+	ret = npuq_endpoint_wait(endpoint, &limit);
 	if (ret == -EAGAIN || ret == -ETIMEDOUT)
 		return npuq_fail_fast(ret, "the channels have nothing to do");
 	return ret < 0 ? npuq_fail(ret, "the channels' wait ended: %m") : 0;
@@ -62,28 +62,29 @@ static bool is_end_of_wait(int error)
 int npuq_endpoint_alloc(struct npuq_endpoint *endpoint, size_t size, int64_t timeout_ns,
 			struct npuq_mbuf **out)
 {
-	struct npuq_wish wish = { size, out, npuq_mbuf_alloc(endpoint->group, size, 0, out) };
-	struct npuq_patience patience = { timeout_ns };
+	struct npuq_pending_alloc alloc = { size, out,
+					    npuq_mbuf_alloc(endpoint->group, size, 0, out) };
+	struct npuq_time_limit limit = { timeout_ns };
 	int ret = 0;
 
-	if (likely(wish.result != -EAGAIN))
-		return wish.result;
-	endpoint->wish = &wish;
-	while (wish.result == -EAGAIN && !ret) {
+	if (likely(alloc.result != -EAGAIN))
+		return alloc.result;
+	endpoint->alloc = &alloc;
+	while (alloc.result == -EAGAIN && !ret) {
 		ret = take_refusal(endpoint);
 		if (!ret)
-			ret = npuq_endpoint_wait(endpoint, &patience);
+			ret = npuq_endpoint_wait(endpoint, &limit);
 	}
-	endpoint->wish = NULL;
+	endpoint->alloc = NULL;
 	if (is_end_of_wait(ret))
 		return npuq_wait_fail(ret, "group", endpoint->group->name, "is full");
-	return ret ? ret : wish.result;
+	return ret ? ret : alloc.result;
 }
 
 int npuq_channel_send_batch(struct npuq_channel *channel, struct npuq_mbuf *const *mbufs,
 			    unsigned int count, int64_t timeout_ns)
 {
-	struct npuq_patience patience = { timeout_ns };
+	struct npuq_time_limit limit = { timeout_ns };
 	int ret = check_role(channel, &npuq_sender_ops);
 
 	if (!ret)
@@ -91,10 +92,10 @@ int npuq_channel_send_batch(struct npuq_channel *channel, struct npuq_mbuf *cons
 	while (!ret && count) {
 		ret = npuq_enqueue_batch(channel->queue, mbufs, count, 0);
 		if (ret == -EAGAIN)
-			ret = wait_for(channel, &patience, "is full");
+			ret = wait_for(channel, &limit, "is full");
 	}
 	if (ret > 0 && !npuq_endpoint_turn(channel->endpoint, NPUQ_TURN_SENDING))
-		npuq_endpoint_flag(channel->endpoint);
+		npuq_endpoint_wake(channel->endpoint);
 	return ret;
 }
 
@@ -107,39 +108,39 @@ int npuq_channel_send(struct npuq_channel *channel, struct npuq_mbuf *mbuf, int6
 
 int npuq_channel_receive(struct npuq_channel *channel, int64_t timeout_ns, struct npuq_mbuf **out)
 {
-	struct npuq_patience patience = { timeout_ns };
+	struct npuq_time_limit limit = { timeout_ns };
 	int ret = check_role(channel, &npuq_receiver_ops);
 
 	while (!ret) {
 		ret = npuq_dequeue(channel->queue, 0, out);
 		if (ret != -EAGAIN)
 			break;
-		ret = wait_for(channel, &patience, "is empty");
+		ret = wait_for(channel, &limit, "is empty");
 	}
 	return ret;
 }
 
-static uint64_t left_before(struct npuq_channel *channel, uint64_t horizon)
+static uint64_t left_before(struct npuq_channel *channel, uint64_t drain_target)
 {
-	horizon = npuq_min(horizon, channel->ops->horizon(channel));
-	return horizon - npuq_min(horizon, channel->stats.position);
+	drain_target = npuq_min(drain_target, channel->ops->drain_target(channel));
+	return drain_target - npuq_min(drain_target, channel->stats.position);
 }
 
 int npuq_channel_drain(struct npuq_channel *channel, int64_t timeout_ns, uint64_t *left)
 {
-	struct npuq_patience patience = { timeout_ns };
+	struct npuq_time_limit limit = { timeout_ns };
 	int ret = npuq_group_check(channel->endpoint->group);
-	uint64_t horizon, remaining;
+	uint64_t drain_target, remaining;
 
 	if (ret)
 		return ret;
-	horizon = channel->ops->horizon(channel);
+	drain_target = channel->ops->drain_target(channel);
 	channel->draining = true;
 	npuq_endpoint_turn(channel->endpoint, NPUQ_TURN_PLAIN);
-	while ((remaining = left_before(channel, horizon)) && !ret) {
+	while ((remaining = left_before(channel, drain_target)) && !ret) {
 		ret = npuq_channel_check(channel);
 		if (!ret)
-			ret = npuq_endpoint_wait(channel->endpoint, &patience);
+			ret = npuq_endpoint_wait(channel->endpoint, &limit);
 	}
 	channel->draining = false;
 	if (left)

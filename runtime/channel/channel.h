@@ -21,7 +21,7 @@ struct npuq_role_ops {
 	/* Closes the link, and forgets what was under way on it. */
 	void (*unlink)(struct npuq_channel *channel);
 	/* The position of the last message that a drain begun now would wait for. */
-	uint64_t (*horizon)(struct npuq_channel *channel);
+	uint64_t (*drain_target)(struct npuq_channel *channel);
 	/* How many messages have been started and not acknowledged. */
 	uint64_t (*in_flight)(struct npuq_channel *channel);
 };
@@ -52,7 +52,7 @@ struct npuq_channel {
 	bool awaited;
 	/* In NPUQ_LINK_REFUSED: the error, and whether the program has yet to hear of it. */
 	int refusal;
-	bool refusal_is_news;
+	bool refusal_unreported;
 	/* Why there is no link. */
 	char trouble[NPUQ_SENTENCE_SIZE];
 	struct npuq_channel_stats stats;

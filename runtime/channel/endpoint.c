@@ -89,12 +89,12 @@ static void step(struct npuq_endpoint *endpoint)
 		npuq_channel_step(channel);
 }
 
-static void try_wish(struct npuq_endpoint *endpoint, struct npuq_wish *wish)
+static void retry_alloc(struct npuq_endpoint *endpoint, struct npuq_pending_alloc *alloc)
 {
 	if (endpoint->loop.turn == NPUQ_TURN_BEFORE_SLEEP)
 		npuq_endpoint_arm(endpoint, &endpoint->memory_watch);
-	wish->result = npuq_mbuf_alloc(endpoint->group, wish->size, 0, wish->out);
-	endpoint->loop.moved |= wish->result != -EAGAIN;
+	alloc->result = npuq_mbuf_alloc(endpoint->group, alloc->size, 0, alloc->out);
+	endpoint->loop.moved |= alloc->result != -EAGAIN;
 }
 
 /* That is a system call, so only a turn that waits for the descriptors always makes it. */
@@ -119,13 +119,13 @@ bool npuq_endpoint_turn(struct npuq_endpoint *endpoint, enum npuq_turn kind)
 		step(endpoint);
 		npuq_tcp_transfer(&endpoint->tcp);
 	}
-	if (endpoint->wish &&
+	if (endpoint->alloc &&
 	    (endpoint->loop.turn == NPUQ_TURN_BEFORE_SLEEP || endpoint->loop.moved))
-		try_wish(endpoint, endpoint->wish);
+		retry_alloc(endpoint, endpoint->alloc);
 	endpoint->stats.polls++;
 	endpoint->stats.busy_polls += endpoint->loop.moved;
 	if (endpoint->loop.moved)
-		npuq_endpoint_flag(endpoint);
+		npuq_endpoint_wake(endpoint);
 	return endpoint->loop.moved;
 }
 
@@ -146,7 +146,7 @@ static bool is_awaited_and_ready(struct npuq_channel *channel)
 	if (!channel->awaited)
 		return false;
 	queued = npuq_channel_queued(channel);
-	return channel->refusal_is_news ||
+	return channel->refusal_unreported ||
 	       (channel->listener ? queued > 0 : queued < channel->queue->ring.depth);
 }
 
@@ -163,23 +163,23 @@ static int try_once(struct npuq_endpoint *endpoint)
 	npuq_loop_set_timer(&endpoint->loop, endpoint->loop.next_due);
 	LIST_FOREACH(channel, &endpoint->channels, entry)
 		if (is_awaited_and_ready(channel))
-			npuq_endpoint_flag(endpoint);
+			npuq_endpoint_wake(endpoint);
 	return -EAGAIN;
 }
 
-int npuq_endpoint_wait(struct npuq_endpoint *endpoint, struct npuq_patience *patience)
+int npuq_endpoint_wait(struct npuq_endpoint *endpoint, struct npuq_time_limit *limit)
 {
 	uint64_t deadline = NPUQ_NEVER, now, idle_since;
-	bool before_sleep = false, first = !patience->start;
+	bool before_sleep = false, first = !limit->start;
 	int ret = 0;
 
-	if (!patience->timeout_ns)
-		return patience->tries++ < TRIES_WITHOUT_WAITING ? try_once(endpoint) : -EAGAIN;
+	if (!limit->timeout_ns)
+		return limit->tries++ < TRIES_WITHOUT_WAITING ? try_once(endpoint) : -EAGAIN;
 	now = idle_since = npuq_now();
 	if (first)
-		patience->start = now;
-	if (patience->timeout_ns > 0)
-		deadline = patience->start + patience->timeout_ns;
+		limit->start = now;
+	if (limit->timeout_ns > 0)
+		deadline = limit->start + limit->timeout_ns;
 	for (; !ret; first = false) {
 		if (endpoint->group->watches.cancelled)
 			return -ECANCELED;

@@ -13,7 +13,7 @@
 #define NPUQ_MIN_SILENCE_NS (10 * NPUQ_MS)
 
 /* An allocation that waits for the channels to free memory. */
-struct npuq_wish {
+struct npuq_pending_alloc {
 	size_t size;
 	struct npuq_mbuf **out;
 	int result;
@@ -34,14 +34,14 @@ struct npuq_endpoint {
 	/* How many of the channels get their data through the loop's descriptors. */
 	unsigned int tcp_channels;
 	struct npuq_exported_watch memory_watch;
-	struct npuq_wish *wish;
+	struct npuq_pending_alloc *alloc;
 	/* The program polls the loop's epoll, which must then be readable while there is work. */
 	bool exported;
 	struct npuq_endpoint_stats stats;
 };
 
-/* One call's time limit. */
-struct npuq_patience {
+/* Lasts for one call, which may wait many times. */
+struct npuq_time_limit {
 	int64_t timeout_ns;
 	uint64_t start;
 	unsigned int tries;
@@ -51,7 +51,7 @@ struct npuq_patience {
 bool npuq_endpoint_turn(struct npuq_endpoint *endpoint, enum npuq_turn kind);
 
 /* Takes turns until one does work, or fails as any wait does, without a sentence. */
-int npuq_endpoint_wait(struct npuq_endpoint *endpoint, struct npuq_patience *patience);
+int npuq_endpoint_wait(struct npuq_endpoint *endpoint, struct npuq_time_limit *limit);
 
 /* wake.c. These watches are apart from the program's, so that only a sleep pays for arming them. */
 int npuq_endpoint_watch(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch,
@@ -60,6 +60,6 @@ void npuq_endpoint_unwatch(struct npuq_endpoint *endpoint, struct npuq_exported_
 /* Has @watch's event end the coming sleep. The caller must then look once more. */
 void npuq_endpoint_arm(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch);
 /* There may be work: makes the descriptor readable, if the program polls it. */
-void npuq_endpoint_flag(struct npuq_endpoint *endpoint);
+void npuq_endpoint_wake(struct npuq_endpoint *endpoint);
 
 #endif

@@ -40,7 +40,7 @@ void npuq_link_destroy(struct npuq_link *link)
 	free(link);
 }
 
-void npuq_link_agree(struct npuq_link *link, uint32_t silence_ms)
+void npuq_link_start_heartbeats(struct npuq_link *link, uint32_t silence_ms)
 {
 	uint64_t theirs = npuq_max(silence_ms * NPUQ_MS, NPUQ_MIN_SILENCE_NS);
 
@@ -66,13 +66,13 @@ size_t npuq_link_collect(struct npuq_link *link, size_t *direct)
 	return size;
 }
 
-void npuq_link_listen(struct npuq_link *link, uint8_t *body, size_t size, size_t most)
+void npuq_link_post_receive(struct npuq_link *link, uint8_t *body, size_t size, size_t most)
 {
 	struct npuq_stream *stream = link->stream;
 
 	if (stream->in_count || stream->received)
 		return;
-	memmove(link->inbox, link->inbox + link->start, npuq_link_held(link));
+	memmove(link->inbox, link->inbox + link->start, npuq_link_buffered(link));
 	link->end -= link->start;
 	link->start = 0;
 	link->direct = size;
@@ -121,13 +121,13 @@ int npuq_link_check(struct npuq_link *link)
 int npuq_link_check_greeting(struct npuq_link *link, size_t size)
 {
 	const uint8_t *first = link->inbox + link->start;
-	size_t held = npuq_link_held(link);
+	size_t buffered = npuq_link_buffered(link);
 	struct npuq_preamble preamble;
 
-	if (held && (*first == NPUQ_TLS_HANDSHAKE || *first == NPUQ_TLS_ALERT))
+	if (buffered && (*first == NPUQ_TLS_HANDSHAKE || *first == NPUQ_TLS_ALERT))
 		return npuq_fail(-EKEYREJECTED,
 				 "wrong key: the peer has one, and this end is in plaintext");
-	if (held < sizeof(preamble))
+	if (buffered < sizeof(preamble))
 		return -EAGAIN;
 	memcpy(&preamble, first, sizeof(preamble));
 	if (preamble.magic == NPUQ_UCX_MAGIC)
@@ -138,5 +138,5 @@ int npuq_link_check_greeting(struct npuq_link *link, size_t size)
 		return npuq_fail(-EPROTONOSUPPORT,
 				 "wrong version: the peer speaks %" PRIu32 ", and this end %d",
 				 preamble.version, NPUQ_WIRE_VERSION);
-	return held < size ? -EAGAIN : 0;
+	return buffered < size ? -EAGAIN : 0;
 }

@@ -24,7 +24,7 @@ struct npuq_link {
 	uint64_t silence_ns;
 	uint64_t heartbeat_ns;
 	/* The peer has been refused, and gets the time to read why. */
-	bool parting;
+	bool refused;
 
 	struct npuq_reply reply;
 	struct iovec reply_piece;
@@ -42,13 +42,13 @@ int npuq_link_create(struct npuq_endpoint *endpoint, const struct npuq_address *
 void npuq_link_destroy(struct npuq_link *link);
 
 /* Sends heartbeats often enough for both this end and a peer that bears @silence_ms. */
-void npuq_link_agree(struct npuq_link *link, uint32_t silence_ms);
+void npuq_link_start_heartbeats(struct npuq_link *link, uint32_t silence_ms);
 
 /* Takes in a finished receive. Returns its size; @direct receives how much went to the mbuf. */
 size_t npuq_link_collect(struct npuq_link *link, size_t *direct);
 
 /* Posts a receive, unless there is one: @size bytes to @body, then up to @most to the inbox. */
-void npuq_link_listen(struct npuq_link *link, uint8_t *body, size_t size, size_t most);
+void npuq_link_post_receive(struct npuq_link *link, uint8_t *body, size_t size, size_t most);
 
 void npuq_link_send(struct npuq_link *link, struct iovec *pieces, unsigned int count);
 
@@ -61,7 +61,7 @@ int npuq_link_check(struct npuq_link *link);
 /* The same for the inbox, which should start with a preamble. -EAGAIN until it has @size bytes. */
 int npuq_link_check_greeting(struct npuq_link *link, size_t size);
 
-static inline size_t npuq_link_held(const struct npuq_link *link)
+static inline size_t npuq_link_buffered(const struct npuq_link *link)
 {
 	return link->end - link->start;
 }

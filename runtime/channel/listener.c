@@ -6,7 +6,7 @@
 
 #include "channel/listener.h"
 
-#define MAX_STRANGERS 128
+#define MAX_HANDSHAKES 128
 #define ACCEPTS_PER_STEP 16
 /* For when descriptors or memory have run out. */
 #define PAUSE_NS (100 * NPUQ_MS)
@@ -41,7 +41,7 @@ static int create(struct npuq_channel *channel, struct npuq_listener **out)
 	listener->address = channel->address;
 	listener->address.found = NULL;
 	listener->users = 1;
-	TAILQ_INIT(&listener->strangers);
+	TAILQ_INIT(&listener->handshakes);
 	LIST_INSERT_HEAD(&endpoint->listeners, listener, entry);
 	*out = listener;
 	return 0;
@@ -72,8 +72,8 @@ int npuq_listener_get(struct npuq_channel *channel, struct npuq_listener **out)
 
 static void unlist(struct npuq_listener *listener, struct npuq_link *link)
 {
-	TAILQ_REMOVE(&listener->strangers, link, entry);
-	listener->stranger_count--;
+	TAILQ_REMOVE(&listener->handshakes, link, entry);
+	listener->handshake_count--;
 }
 
 void npuq_listener_put(struct npuq_listener *listener)
@@ -82,7 +82,7 @@ void npuq_listener_put(struct npuq_listener *listener)
 
 	if (!listener || --listener->users)
 		return;
-	for (link = TAILQ_FIRST(&listener->strangers); link; link = next) {
+	for (link = TAILQ_FIRST(&listener->handshakes); link; link = next) {
 		next = TAILQ_NEXT(link, entry);
 		npuq_link_destroy(link);
 	}
@@ -106,9 +106,9 @@ static bool may_warn(struct npuq_listener *listener)
 /* The reason is the current sentence. */
 static void turn_away(struct npuq_listener *listener, struct npuq_link *link)
 {
-	if (link->parting)
+	if (link->refused)
 		return;
-	link->parting = true;
+	link->refused = true;
 	listener->endpoint->stats.turned_away++;
 	if (may_warn(listener))
 		npuq_log(NPUQ_LOG_WARNING, "%s: turned %s away: %s", listener->address.url,
@@ -161,12 +161,12 @@ static void answer(struct npuq_listener *listener, struct npuq_link *link)
 	}
 }
 
-static void step_stranger(struct npuq_listener *listener, struct npuq_link *link)
+static void step_handshake(struct npuq_listener *listener, struct npuq_link *link)
 {
 	int ret;
 
 	npuq_link_collect(link, NULL);
-	ret = link->parting ? -EAGAIN : npuq_link_check_greeting(link, sizeof(struct npuq_hello));
+	ret = link->refused ? -EAGAIN : npuq_link_check_greeting(link, sizeof(struct npuq_hello));
 	if (!ret) {
 		answer(listener, link);
 		return;
@@ -174,9 +174,9 @@ static void step_stranger(struct npuq_listener *listener, struct npuq_link *link
 	/* Whatever the peer speaks, the preamble of this reply tells it what this end does. */
 	if (ret != -EAGAIN)
 		refuse(listener, link, NPUQ_REPLY_WRONG_VERSION, 0, NULL);
-	if (link->parting)
+	if (link->refused)
 		link->start = link->end;
-	npuq_link_listen(link, NULL, 0, sizeof(struct npuq_hello));
+	npuq_link_post_receive(link, NULL, 0, sizeof(struct npuq_hello));
 	if (npuq_link_check(link))
 		drop(listener, link);
 }
@@ -184,7 +184,7 @@ static void step_stranger(struct npuq_listener *listener, struct npuq_link *link
 static int accept_one(struct npuq_listener *listener)
 {
 	struct npuq_endpoint *endpoint = listener->endpoint;
-	struct npuq_link *link, *oldest = TAILQ_FIRST(&listener->strangers);
+	struct npuq_link *link, *oldest = TAILQ_FIRST(&listener->handshakes);
 	struct npuq_stream *socket;
 	char peer[NPUQ_URL_SIZE];
 	int ret;
@@ -194,13 +194,13 @@ static int accept_one(struct npuq_listener *listener)
 		ret = npuq_link_create(endpoint, &listener->address, true, socket, &link);
 	if (ret)
 		return ret;
-	if (listener->stranger_count == MAX_STRANGERS) {
+	if (listener->handshake_count == MAX_HANDSHAKES) {
 		npuq_set_error(-EUSERS, "its handshake is the oldest of too many");
 		drop(listener, oldest);
 	}
 	memcpy(link->peer, peer, sizeof(peer));
-	TAILQ_INSERT_TAIL(&listener->strangers, link, entry);
-	listener->stranger_count++;
+	TAILQ_INSERT_TAIL(&listener->handshakes, link, entry);
+	listener->handshake_count++;
 	return 0;
 }
 
@@ -228,8 +228,8 @@ void npuq_listener_step(struct npuq_listener *listener)
 	if (listener->ready.readable &&
 	    npuq_loop_is_due(&listener->endpoint->loop, listener->paused_until))
 		accept_some(listener);
-	for (link = TAILQ_FIRST(&listener->strangers); link; link = next) {
+	for (link = TAILQ_FIRST(&listener->handshakes); link; link = next) {
 		next = TAILQ_NEXT(link, entry);
-		step_stranger(listener, link);
+		step_handshake(listener, link);
 	}
 }

@@ -15,8 +15,8 @@ struct npuq_listener {
 	uint64_t paused_until;
 	uint64_t quiet_until;
 	/* Oldest first. */
-	TAILQ_HEAD(, npuq_link) strangers;
-	unsigned int stranger_count;
+	TAILQ_HEAD(, npuq_link) handshakes;
+	unsigned int handshake_count;
 };
 
 /* Finds or makes the listener for @channel's address, and puts the port in that address. */

@@ -16,7 +16,7 @@
 /* After a body this large another is likely, and little of it should land in the inbox. */
 #define LARGE_BODY (32 << 10)
 /* How long half a chain waits in the group for memory, and then between tries to put it back. */
-#define ASIDE_NS (50 * NPUQ_MS)
+#define SWAP_NS (50 * NPUQ_MS)
 #define FRAME_FLAGS (NPUQ_FRAME_MBUF | NPUQ_FRAME_MORE | NPUQ_FRAME_ID | NPUQ_FRAME_HEAD)
 
 enum note {
@@ -50,8 +50,8 @@ struct receiver {
 	uint64_t message_size;
 	uint32_t message_mbufs;
 	/* Has the message instead, after a long wait for memory; and when to move it either way. */
-	struct npuq_aside *aside;
-	uint64_t move_at;
+	struct npuq_swapped_chain *swapped;
+	uint64_t swap_at;
 	/* Its latest mbuf: where the rest of the body goes, and whether another follows. */
 	uint8_t *body;
 	uint64_t body_left;
@@ -85,7 +85,7 @@ static uint64_t in_flight(struct npuq_channel *channel)
 	return receiver_of(channel)->announced;
 }
 
-static uint64_t horizon(struct npuq_channel *channel)
+static uint64_t drain_target(struct npuq_channel *channel)
 {
 	return channel->stats.position + in_flight(channel);
 }
@@ -119,8 +119,8 @@ static void abandon_message(struct receiver *receiver)
 	receiver->channel.stats.interrupted += receiver->announced;
 	if (!receiver->channel.loop->inherited)
 		npuq_mbuf_free(receiver->message);
-	free(receiver->aside);
-	receiver->aside = NULL;
+	free(receiver->swapped);
+	receiver->swapped = NULL;
 	forget_message(receiver);
 	receiver->hold = NOT_HELD;
 }
@@ -140,7 +140,7 @@ static void drop_link(struct npuq_channel *channel)
 bool npuq_receiver_is_free_for(struct npuq_channel *channel, uint64_t origin)
 {
 	/* A queue has one exclusive reader, so its new link means that the old one is dead. */
-	return !channel->link || channel->link->parting ||
+	return !channel->link || channel->link->refused ||
 	       origin == npuq_channel_notes(channel)[NOTE_ORIGIN];
 }
 
@@ -158,7 +158,7 @@ static void report_doubt(struct npuq_channel *channel)
 }
 
 /* Each store leaves notes that a successor can go on from. */
-static void follow(struct receiver *receiver, const struct npuq_hello *hello)
+static void resume_from_hello(struct receiver *receiver, const struct npuq_hello *hello)
 {
 	struct npuq_channel *channel = &receiver->channel;
 	__u64 *notes = npuq_channel_notes(channel);
@@ -194,11 +194,11 @@ void npuq_receiver_welcome(struct npuq_channel *channel, struct npuq_link *link,
 		npuq_set_error(-ECONNRESET, "the sender has made a new one");
 		npuq_channel_lose_link(channel);
 	}
-	follow(receiver, hello);
+	resume_from_hello(receiver, hello);
 	channel->link = link;
 	receiver->acked = channel->stats.position;
 	receiver->last_id = 0;
-	npuq_link_agree(link, hello->silence_ms);
+	npuq_link_start_heartbeats(link, hello->silence_ms);
 	npuq_link_reply(link,
 			(struct npuq_reply){ .kind = NPUQ_REPLY_WELCOME,
 					     .window = window,
@@ -217,7 +217,7 @@ static int refuse(struct receiver *receiver, enum npuq_reply_kind kind, uint64_t
 	npuq_explain_refusal(&receiver->refusal, &(struct npuq_hello){});
 	npuq_channel_log(channel, NPUQ_LOG_WARNING, "%s; the sender keeps it", npuq_last_error());
 	channel->stats.refusals++;
-	channel->link->parting = true;
+	channel->link->refused = true;
 	abandon_message(receiver);
 	return -EAGAIN;
 }
@@ -248,18 +248,18 @@ static bool has_room(struct receiver *receiver)
 /* Whether the inbox has all that comes before the body. */
 static bool has_frame_start(const struct npuq_link *link, uint64_t word)
 {
-	size_t size = sizeof(word), held = npuq_link_held(link);
+	size_t size = sizeof(word), buffered = npuq_link_buffered(link);
 	uint32_t mask;
 
 	if (word & NPUQ_FRAME_ID)
 		size += sizeof(uint64_t);
 	if (word & NPUQ_FRAME_HEAD) {
-		if (held < size + sizeof(mask))
+		if (buffered < size + sizeof(mask))
 			return false;
 		memcpy(&mask, link->inbox + link->start + size, sizeof(mask));
 		size += sizeof(mask) + __builtin_popcount(mask) * sizeof(uint64_t);
 	}
-	return held >= size;
+	return buffered >= size;
 }
 
 static void read_head(struct npuq_link *link, struct npuq_head *head)
@@ -295,29 +295,29 @@ static int wait_for_memory(struct receiver *receiver)
 	struct npuq_loop *loop = receiver->channel.loop;
 
 	if (receiver->hold != HELD_FOR_MEMORY)
-		receiver->move_at = loop->now + ASIDE_NS;
-	if (receiver->message && npuq_loop_is_due(loop, receiver->move_at)) {
-		receiver->aside =
-			npuq_set_aside(receiver->channel.endpoint->group, receiver->message);
-		if (receiver->aside)
+		receiver->swap_at = loop->now + SWAP_NS;
+	if (receiver->message && npuq_loop_is_due(loop, receiver->swap_at)) {
+		receiver->swapped =
+			npuq_swap_out(receiver->channel.endpoint->group, receiver->message);
+		if (receiver->swapped)
 			receiver->message = NULL;
-		loop->moved |= !!receiver->aside;
+		loop->moved |= !!receiver->swapped;
 	}
 	return hold(receiver, HELD_FOR_MEMORY);
 }
 
 /* By the clock, since each failure frees memory, and so would end a wait for that. */
-static int restore_message(struct receiver *receiver, uint64_t length, struct npuq_mbuf **mbuf)
+static int swap_in_message(struct receiver *receiver, uint64_t length, struct npuq_mbuf **mbuf)
 {
 	struct npuq_loop *loop = receiver->channel.loop;
 
-	while (npuq_loop_is_due(loop, receiver->move_at)) {
-		if (!npuq_aside_restore(receiver->aside, length, &receiver->message, mbuf)) {
-			free(receiver->aside);
-			receiver->aside = NULL;
+	while (npuq_loop_is_due(loop, receiver->swap_at)) {
+		if (!npuq_swap_in(receiver->swapped, length, &receiver->message, mbuf)) {
+			free(receiver->swapped);
+			receiver->swapped = NULL;
 			return 0;
 		}
-		receiver->move_at = loop->now + ASIDE_NS;
+		receiver->swap_at = loop->now + SWAP_NS;
 	}
 	return -EAGAIN;
 }
@@ -337,8 +337,8 @@ static int allocate(struct receiver *receiver, uint64_t length, struct npuq_mbuf
 	}
 	if (!has_room(receiver))
 		return hold(receiver, HELD_FOR_ROOM);
-	ret = unlikely(receiver->aside) ? restore_message(receiver, length, mbuf) :
-					  npuq_mbuf_alloc(group, length, 0, mbuf);
+	ret = unlikely(receiver->swapped) ? swap_in_message(receiver, length, mbuf) :
+					    npuq_mbuf_alloc(group, length, 0, mbuf);
 	if (ret)
 		return ret == -EAGAIN ? wait_for_memory(receiver) : ret;
 	receiver->hold = NOT_HELD;
@@ -360,7 +360,7 @@ static int begin_frame(struct receiver *receiver)
 	int ret;
 
 	for (;; link->start += sizeof(word)) {
-		if (npuq_link_held(link) < sizeof(word))
+		if (npuq_link_buffered(link) < sizeof(word))
 			return -EAGAIN;
 		memcpy(&word, link->inbox + link->start, sizeof(word));
 		if (likely(word))
@@ -464,7 +464,7 @@ static int read_frames(struct receiver *receiver)
 
 	while (!ret) {
 		if (receiver->body_left) {
-			size_t size = npuq_min(receiver->body_left, npuq_link_held(link));
+			size_t size = npuq_min(receiver->body_left, npuq_link_buffered(link));
 
 			npuq_link_read(link, receiver->body, size);
 			fill_body(receiver, size);
@@ -506,7 +506,7 @@ static int receive(struct receiver *receiver)
 	enum hold was = receiver->hold;
 	int ret;
 
-	if (was && !receiver->aside && channel->loop->turn == NPUQ_TURN_BEFORE_SLEEP)
+	if (was && !receiver->swapped && channel->loop->turn == NPUQ_TURN_BEFORE_SLEEP)
 		npuq_endpoint_arm(channel->endpoint, was == HELD_FOR_ROOM ?
 							     &channel->queue_watch :
 							     &channel->endpoint->memory_watch);
@@ -522,7 +522,7 @@ static int receive(struct receiver *receiver)
 		link->heard_at = channel->loop->now;
 	if (receiver->hold && link->stream->hung_up)
 		return npuq_fail(-ECONNRESET, "the peer has gone");
-	if (!link->parting && npuq_link_can_send(link) && owes_ack(receiver))
+	if (!link->refused && npuq_link_can_send(link) && owes_ack(receiver))
 		acknowledge(receiver);
 	return 0;
 }
@@ -541,17 +541,17 @@ static void step(struct npuq_channel *channel)
 	channel->stats.wire_bytes += size;
 	if (direct)
 		fill_body(receiver, direct);
-	if (!link->parting)
+	if (!link->refused)
 		ret = receive(receiver);
-	if (link->parting)
+	if (link->refused)
 		link->start = link->end;
 	if (receiver->refusal.kind && npuq_link_can_send(link)) {
 		npuq_link_reply(link, receiver->refusal);
 		receiver->refusal.kind = 0;
 	}
 	if (!ret && !receiver->hold)
-		npuq_link_listen(link, receiver->body, receiver->body_left,
-				 receiver->large ? NPUQ_MAX_FRAME_START : NPUQ_INBOX_SIZE);
+		npuq_link_post_receive(link, receiver->body, receiver->body_left,
+				       receiver->large ? NPUQ_MAX_FRAME_START : NPUQ_INBOX_SIZE);
 	if (ret || npuq_link_check(link))
 		npuq_channel_lose_link(channel);
 }
@@ -563,6 +563,6 @@ const struct npuq_role_ops npuq_receiver_ops = {
 	.init = init,
 	.step = step,
 	.unlink = drop_link,
-	.horizon = horizon,
+	.drain_target = drain_target,
 	.in_flight = in_flight,
 };

@@ -112,7 +112,7 @@ static void fini(struct npuq_channel *channel)
 	free(sender_of(channel)->timings);
 }
 
-static uint64_t horizon(struct npuq_channel *channel)
+static uint64_t drain_target(struct npuq_channel *channel)
 {
 	return npuq_ring_tail(&channel->queue->ring);
 }
@@ -233,7 +233,7 @@ static int take_welcome(struct sender *sender, const struct npuq_reply *reply)
 	sender->begun = channel->stats.position = reply->position;
 	sender->read = npuq_max(sender->read, reply->position);
 	sender->last_id = 0;
-	npuq_link_agree(channel->link, reply->silence_ms);
+	npuq_link_start_heartbeats(channel->link, reply->silence_ms);
 	npuq_channel_linked(channel, reply->window);
 	return 0;
 }
@@ -303,7 +303,7 @@ static int read_replies(struct sender *sender)
 	}
 	if (ret != -EAGAIN)
 		return ret;
-	npuq_link_listen(link, NULL, 0, NPUQ_INBOX_SIZE);
+	npuq_link_post_receive(link, NULL, 0, NPUQ_INBOX_SIZE);
 	return npuq_link_check(link);
 }
 
@@ -477,6 +477,6 @@ const struct npuq_role_ops npuq_sender_ops = {
 	.fini = fini,
 	.step = step,
 	.unlink = drop_link,
-	.horizon = horizon,
+	.drain_target = drain_target,
 	.in_flight = in_flight,
 };

@@ -42,9 +42,9 @@ void npuq_channel_await_link(struct npuq_channel *channel)
 {
 	set_state(channel, NPUQ_LINK_UNCONNECTED);
 	channel->unlinked_at = npuq_now();
-	channel->refusal_is_news = false;
+	channel->refusal_unreported = false;
 	channel->trouble[0] = '\0';
-	npuq_endpoint_flag(channel->endpoint);
+	npuq_endpoint_wake(channel->endpoint);
 }
 
 static void unlink_into(struct npuq_channel *channel, enum npuq_link_state state)
@@ -92,7 +92,7 @@ void npuq_channel_refused(struct npuq_channel *channel, int error)
 {
 	snprintf(channel->trouble, sizeof(channel->trouble), "%s", npuq_last_error());
 	channel->refusal = error;
-	channel->refusal_is_news = true;
+	channel->refusal_unreported = true;
 	channel->stats.refusals++;
 	unlink_into(channel, NPUQ_LINK_REFUSED);
 }
@@ -100,7 +100,7 @@ void npuq_channel_refused(struct npuq_channel *channel, int error)
 void npuq_channel_stop(struct npuq_channel *channel)
 {
 	channel->loop->inherited = !channel->endpoint->group->open;
-	channel->refusal_is_news = false;
+	channel->refusal_unreported = false;
 	unlink_into(channel, NPUQ_LINK_STOPPED);
 }
 
@@ -122,7 +122,7 @@ int npuq_channel_check(struct npuq_channel *channel)
 
 	if (likely(!is_halted(channel)))
 		return 0;
-	channel->refusal_is_news = false;
+	channel->refusal_unreported = false;
 	return npuq_fail(stopped ? -ESHUTDOWN : channel->refusal, "%s: %s", channel->address.url,
 			 stopped ? "the channel is stopped" : channel->trouble);
 }

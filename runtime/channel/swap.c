@@ -12,7 +12,7 @@ struct part {
 	struct npuq_head head;
 };
 
-struct npuq_aside {
+struct npuq_swapped_chain {
 	struct npuq_group *group;
 	unsigned int count;
 	struct part parts[NPUQ_MAX_CHAIN];
@@ -26,25 +26,26 @@ struct claim {
 	struct npuq_shm_mbuf **mbuf;
 };
 
-struct npuq_aside *npuq_set_aside(struct npuq_group *group, struct npuq_mbuf *chain)
+struct npuq_swapped_chain *npuq_swap_out(struct npuq_group *group, struct npuq_mbuf *chain)
 {
 	struct npuq_shm *shm = npuq_shm_of(group);
 	struct npuq_shm_mbuf *first = npuq_mbuf_owned(group, chain);
-	struct npuq_aside *aside = malloc(sizeof(*aside) + npuq_message_bytes(shm, first));
+	struct npuq_swapped_chain *swapped =
+		malloc(sizeof(*swapped) + npuq_message_bytes(shm, first));
 	uint8_t *to;
 
-	if (!aside)
+	if (!swapped)
 		return NULL;
-	aside->group = group;
-	aside->count = 0;
-	to = aside->bytes;
+	swapped->group = group;
+	swapped->count = 0;
+	to = swapped->bytes;
 	for (struct npuq_shm_mbuf *mbuf = first; mbuf; mbuf = npuq_chain_next(shm, mbuf)) {
-		aside->parts[aside->count++] =
+		swapped->parts[swapped->count++] =
 			(struct part){ mbuf->length, *npuq_shm_head(shm, mbuf) };
 		to = mempcpy(to, npuq_data_of(shm, mbuf), mbuf->length);
 	}
 	npuq_mbuf_free(chain);
-	return aside;
+	return swapped;
 }
 
 static int alignment_order(const struct claim *claim)
@@ -77,28 +78,28 @@ static int allocate_all(struct npuq_shm *shm, struct claim *claims, unsigned int
 	return 0;
 }
 
-int npuq_aside_restore(const struct npuq_aside *aside, uint64_t length, struct npuq_mbuf **chain,
-		       struct npuq_mbuf **next)
+int npuq_swap_in(const struct npuq_swapped_chain *swapped, uint64_t length,
+		 struct npuq_mbuf **chain, struct npuq_mbuf **next)
 {
-	struct npuq_shm *shm = npuq_shm_of(aside->group);
+	struct npuq_shm *shm = npuq_shm_of(swapped->group);
 	struct npuq_shm_mbuf *mbufs[NPUQ_MAX_CHAIN];
 	struct claim claims[NPUQ_MAX_CHAIN];
-	const uint8_t *from = aside->bytes;
-	unsigned int count = aside->count;
+	const uint8_t *from = swapped->bytes;
+	unsigned int count = swapped->count;
 
 	for (unsigned int i = 0; i <= count; i++)
 		claims[i] =
-			(struct claim){ i < count ? aside->parts[i].length : length, &mbufs[i] };
+			(struct claim){ i < count ? swapped->parts[i].length : length, &mbufs[i] };
 	if (allocate_all(shm, claims, count + 1))
 		return -EAGAIN;
 	for (unsigned int i = 0; i < count; i++) {
-		*npuq_shm_head(shm, mbufs[i]) = aside->parts[i].head;
-		memcpy(npuq_data_of(shm, mbufs[i]), from, aside->parts[i].length);
-		from += aside->parts[i].length;
+		*npuq_shm_head(shm, mbufs[i]) = swapped->parts[i].head;
+		memcpy(npuq_data_of(shm, mbufs[i]), from, swapped->parts[i].length);
+		from += swapped->parts[i].length;
 		if (i)
 			npuq_chain_append(shm, mbufs[0], mbufs[i]);
 	}
-	*chain = npuq_mbuf_for(aside->group, mbufs[0]);
-	*next = npuq_mbuf_for(aside->group, mbufs[count]);
+	*chain = npuq_mbuf_for(swapped->group, mbufs[0]);
+	*next = npuq_mbuf_for(swapped->group, mbufs[count]);
 	return 0;
 }

@@ -8,16 +8,16 @@
 
 #include <npuq/mbuf.h>
 
-struct npuq_aside;
+struct npuq_swapped_chain;
 
 /* Copies @chain, which is shorter than the longest, and frees it; or else returns null. */
-struct npuq_aside *npuq_set_aside(struct npuq_group *group, struct npuq_mbuf *chain);
+struct npuq_swapped_chain *npuq_swap_out(struct npuq_group *group, struct npuq_mbuf *chain);
 
 /*
  * Makes the @chain again, and a @next mbuf of @length, or fails with -EAGAIN and makes neither. In
- * an empty group they take only their lengths, rounded up to lines. The caller frees @aside.
+ * an empty group they take only their lengths, rounded up to lines. The caller frees @swapped.
  */
-int npuq_aside_restore(const struct npuq_aside *aside, uint64_t length, struct npuq_mbuf **chain,
-		       struct npuq_mbuf **next);
+int npuq_swap_in(const struct npuq_swapped_chain *swapped, uint64_t length,
+		 struct npuq_mbuf **chain, struct npuq_mbuf **next);
 
 #endif

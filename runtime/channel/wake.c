@@ -28,7 +28,7 @@ void npuq_endpoint_arm(struct npuq_endpoint *endpoint, struct npuq_exported_watc
 	npuq_wait(&(struct npuq_wait){ endpoint->group, watch });
 }
 
-void npuq_endpoint_flag(struct npuq_endpoint *endpoint)
+void npuq_endpoint_wake(struct npuq_endpoint *endpoint)
 {
 	if (endpoint->exported)
 		npuq_loop_set_timer(&endpoint->loop, NPUQ_AT_ONCE);

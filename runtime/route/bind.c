@@ -24,9 +24,9 @@ struct name_set {
 struct request {
 	struct npuq_group *group;
 	struct npuq_route route;
-	/* For a router's own routes: its member id and its bell. */
+	/* For a router's own routes: its member id and its mailbox. */
 	uint32_t owner;
-	struct npuq_queue *bell;
+	struct npuq_queue *mailbox;
 	struct name_set sources;
 	struct name_set destinations;
 };
@@ -121,7 +121,7 @@ static int change_routes(struct request *request, edit_fn edit)
 	npuq_queue_close(store);
 	npuq_route_table_fini(&table);
 	if (!ret)
-		npuq_routers_await(request->group, request->bell);
+		npuq_routers_await(request->group, request->mailbox);
 	return ret;
 }
 
@@ -223,7 +223,7 @@ static int add_routes(struct request *request, struct npuq_route_table *table)
 	if (!ret)
 		ret = append_entries(request, table);
 	if (!ret)
-		ret = npuq_route_table_settle(table);
+		ret = npuq_route_table_normalize(table);
 	if (!ret)
 		ret = npuq_route_survey(request->group, route, &survey);
 	if (!ret)
@@ -253,10 +253,10 @@ int npuq_route_bind(struct npuq_group *group, const struct npuq_route *route)
 	return bind_routes(&(struct request){ group }, route);
 }
 
-int npuq_route_bind_own(struct npuq_queue *bell, const struct npuq_route *route)
+int npuq_route_bind_own(struct npuq_queue *mailbox, const struct npuq_route *route)
 {
-	struct request request = { bell->group, .owner = npuq_group_member(bell->group),
-				   .bell = bell };
+	struct request request = { mailbox->group, .owner = npuq_group_member(mailbox->group),
+				   .mailbox = mailbox };
 
 	return bind_routes(&request, route);
 }
@@ -296,7 +296,7 @@ static int remove_named(struct request *request, struct npuq_route_table *table)
 				     route->destination_count);
 		remove_entry(table, i);
 	}
-	return npuq_route_table_settle(table);
+	return npuq_route_table_normalize(table);
 }
 
 /* Unbinding twice is no error, but a mistyped name must not pass for a route that is gone. */
@@ -328,13 +328,13 @@ static int remove_owned(struct request *request, struct npuq_route_table *table)
 	for (uint32_t i = table->count; i--;)
 		if (table->entries[i].owner == request->owner)
 			remove_entry(table, i);
-	return npuq_route_table_settle(table);
+	return npuq_route_table_normalize(table);
 }
 
-int npuq_route_unbind_own(struct npuq_queue *bell)
+int npuq_route_unbind_own(struct npuq_queue *mailbox)
 {
-	struct request request = { bell->group, .owner = npuq_group_member(bell->group),
-				   .bell = bell };
+	struct request request = { mailbox->group, .owner = npuq_group_member(mailbox->group),
+				   .mailbox = mailbox };
 
 	return change_routes(&request, remove_owned);
 }

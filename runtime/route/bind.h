@@ -13,9 +13,9 @@ enum npuq_merge_note {
 	NPUQ_MERGE_LATE,
 };
 
-/* Binds the own routes of the router that has @bell, and takes them away again. */
-int npuq_route_bind_own(struct npuq_queue *bell, const struct npuq_route *route);
-int npuq_route_unbind_own(struct npuq_queue *bell);
+/* Binds the own routes of the router that has @mailbox, and takes them away again. */
+int npuq_route_bind_own(struct npuq_queue *mailbox, const struct npuq_route *route);
+int npuq_route_unbind_own(struct npuq_queue *mailbox);
 
 /* What a route's queues show. Those that are missing count as new ones. */
 struct npuq_route_survey {

@@ -4,8 +4,7 @@
 #include "common/error.h"
 #include "route/feed.h"
 
-/* Then the next feed has its turn. */
-#define TURN 1024
+#define MESSAGES_PER_TURN 1024
 /* Every free would end a wait for memory, so the feed looks again after a while instead. */
 #define SHORTAGE_RETRY_NS 1000000
 #define LOCK_RETRY_NS 50000
@@ -174,7 +173,7 @@ static struct npuq_feed_input *lower(struct npuq_feed_input *a, struct npuq_feed
 /* The input whose message goes next, or null. A message with a route label never waits. */
 static struct npuq_feed_input *merge(struct npuq_feed *feed)
 {
-	struct npuq_feed_input *lowest = NULL, *labelled = NULL;
+	struct npuq_feed_input *lowest = NULL, *lamailboxed = NULL;
 	bool all_there = true;
 
 	for (uint32_t i = 0; i < feed->input_count; i++) {
@@ -186,16 +185,16 @@ static struct npuq_feed_input *merge(struct npuq_feed *feed)
 		else if (npuq_relay_has_begun(input->port.queue, &input->front))
 			return input;
 		else if (input->front.route_label)
-			labelled = lower(labelled, input);
+			lamailboxed = lower(lamailboxed, input);
 		else
 			lowest = lower(lowest, input);
 	}
 	if (!lowest)
 		feed->gap_deadline = 0;
 	if (!lowest || !skips_ids(feed, lowest->front.transaction_id))
-		return lower(lowest, labelled);
-	if (labelled)
-		return labelled;
+		return lower(lowest, lamailboxed);
+	if (lamailboxed)
+		return lamailboxed;
 	return all_there || has_waited_enough(feed, lowest) ? lowest : NULL;
 }
 
@@ -243,7 +242,7 @@ unsigned int npuq_feed_pump(struct npuq_feed *feed, struct npuq_queue *store, ui
 
 	feed->full = NULL;
 	feed->retry_time = 0;
-	for (moved = 0; feed->inputs && moved < TURN; moved++) {
+	for (moved = 0; feed->inputs && moved < MESSAGES_PER_TURN; moved++) {
 		struct npuq_feed_input *input = merges ? merge(feed) : feed->inputs;
 		struct npuq_queue *stuck;
 		int ret;

@@ -18,11 +18,11 @@ struct npuq_router {
 	struct npuq_route_waiter waiter;
 
 	struct npuq_queue *store;
-	struct npuq_route_port bell;
+	struct npuq_route_port mailbox;
 	struct npuq_route_table table;
 	uint64_t version;
-	/* A change may be under way that the bell will not announce again. */
-	bool unsettled;
+	/* A change may be under way for which no further notice will come. */
+	bool change_pending;
 
 	/* One for each source in the table, and in its order. */
 	struct npuq_feed *feeds;
@@ -149,19 +149,19 @@ static int load_routes(struct npuq_router *router)
 
 static int follow_routes(struct npuq_router *router)
 {
-	struct npuq_ring *bell = &router->bell.queue->ring;
-	uint64_t rings = npuq_ring_tail(bell);
+	struct npuq_ring *mailbox = &router->mailbox.queue->ring;
+	uint64_t notices = npuq_ring_tail(mailbox);
 	int ret;
 
-	if (router->unsettled || rings > npuq_ring_head(bell)) {
-		router->unsettled = npuq_route_store_is_locked(router->store);
+	if (router->change_pending || notices > npuq_ring_head(mailbox)) {
+		router->change_pending = npuq_route_store_is_locked(router->store);
 		/* Whatever the version says, since a writer may have died before it showed. */
-		if (!router->unsettled) {
+		if (!router->change_pending) {
 			ret = load_routes(router);
-			router->unsettled = ret;
+			router->change_pending = ret;
 			if (ret)
 				return ret;
-			return npuq_queue_consume(router->bell.queue, rings);
+			return npuq_queue_consume(router->mailbox.queue, notices);
 		}
 	}
 	if (npuq_route_store_version(router->store) != router->version)
@@ -202,11 +202,11 @@ static bool prepare_to_sleep(struct npuq_router *router)
 	npuq_loop_begin_turn(loop, NPUQ_TURN_BEFORE_SLEEP);
 	while (npuq_loop_poll(loop))
 		;
-	if (router->unsettled) {
+	if (router->change_pending) {
 		npuq_backend_reap(&router->group->membership);
 		npuq_route_wait_until(waiter, npuq_now() + CHANGE_RETRY_NS);
 	} else {
-		npuq_route_wait_for(waiter, &router->bell);
+		npuq_route_wait_for(waiter, &router->mailbox);
 	}
 	npuq_route_wait_until(waiter, router->claim_time);
 	for (uint32_t i = 0; i < router->feed_count; i++)
@@ -274,15 +274,15 @@ int npuq_router_open(struct npuq_group *group, const struct npuq_route *own,
 		return npuq_fail_nomem();
 	npuq_group_get(group);
 	router->group = group;
-	router->bell.side = NPUQ_CONSUMERS;
-	router->unsettled = true;
+	router->mailbox.side = NPUQ_CONSUMERS;
+	router->change_pending = true;
 	ret = npuq_loop_init(&router->waiter.loop);
 	if (!ret)
 		ret = npuq_route_store_open(group, 0, &router->store);
 	if (!ret)
-		ret = npuq_router_bell_open(group, &router->bell.queue);
+		ret = npuq_router_mailbox_open(group, &router->mailbox.queue);
 	if (!ret && own) {
-		ret = npuq_route_bind_own(router->bell.queue, own);
+		ret = npuq_route_bind_own(router->mailbox.queue, own);
 		router->has_own_routes = !ret;
 	}
 	if (!ret)
@@ -303,9 +303,9 @@ void npuq_router_close(struct npuq_router *router)
 		return;
 	drop_feeds(router);
 	if (router->has_own_routes && router->group->open &&
-	    npuq_route_unbind_own(router->bell.queue))
+	    npuq_route_unbind_own(router->mailbox.queue))
 		npuq_log(NPUQ_LOG_WARNING, "the router's routes stay bound: %s", npuq_last_error());
-	npuq_router_bell_close(router->bell.queue);
+	npuq_router_mailbox_close(router->mailbox.queue);
 	npuq_queue_close(router->store);
 	npuq_loop_fini(&router->waiter.loop);
 	npuq_group_put(router->group);

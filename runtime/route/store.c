@@ -8,15 +8,15 @@
 #include "route/store.h"
 
 #define STORE_NAME NPUQ_RESERVED_PREFIX "s"
-#define BELL_PREFIX NPUQ_RESERVED_PREFIX "r."
+#define MAILBOX_PREFIX NPUQ_RESERVED_PREFIX "r."
 
 /* The routes, and those that replace them. */
 #define STORE_DEPTH 2
-#define BELL_DEPTH 4
+#define MAILBOX_DEPTH 4
 
 #define PAUSE_US 500
-#define LOCK_PATIENCE_NS 5000000000
-#define ROUTER_PATIENCE_NS 2000000000
+#define LOCK_TIMEOUT_NS 5000000000
+#define ROUTER_TIMEOUT_NS 2000000000
 
 int npuq_route_store_open(struct npuq_group *group, uint32_t flags, struct npuq_queue **store)
 {
@@ -29,7 +29,7 @@ int npuq_route_store_lock(struct npuq_group *group, struct npuq_queue **store)
 {
 	struct npuq_queue_opts opts = { sizeof(opts), .depth = STORE_DEPTH,
 					.use = NPUQ_EXCLUSIVE_WRITER };
-	uint64_t deadline = npuq_now() + LOCK_PATIENCE_NS;
+	uint64_t deadline = npuq_now() + LOCK_TIMEOUT_NS;
 	int ret;
 
 	while ((ret = npuq_queue_open_any(group, STORE_NAME, &opts, store)) == -EBUSY) {
@@ -102,9 +102,9 @@ static int post(struct npuq_queue *queue, const struct npuq_route_table *table)
 	return ret;
 }
 
-static void name_bell(char name[NPUQ_QUEUE_NAME_SIZE], uint32_t member)
+static void name_mailbox(char name[NPUQ_QUEUE_NAME_SIZE], uint32_t member)
 {
-	snprintf(name, NPUQ_QUEUE_NAME_SIZE, BELL_PREFIX "%u", member);
+	snprintf(name, NPUQ_QUEUE_NAME_SIZE, MAILBOX_PREFIX "%u", member);
 }
 
 static int open_existing(struct npuq_group *group, const char *name, struct npuq_queue **queue)
@@ -114,60 +114,60 @@ static int open_existing(struct npuq_group *group, const char *name, struct npuq
 	return npuq_queue_open_any(group, name, &opts, queue);
 }
 
-static uint32_t router_of(struct npuq_queue *bell)
+static uint32_t router_of(struct npuq_queue *mailbox)
 {
 	struct npuq_queue_stats stats;
 
-	npuq_ring_stats(&bell->ring, &stats);
+	npuq_ring_stats(&mailbox->ring, &stats);
 	return stats.consumers.exclusive;
 }
 
 bool npuq_is_router(struct npuq_group *group, uint32_t member)
 {
 	char name[NPUQ_QUEUE_NAME_SIZE];
-	struct npuq_queue *bell;
+	struct npuq_queue *mailbox;
 	bool is_router;
 
-	name_bell(name, member);
-	if (!member || open_existing(group, name, &bell))
+	name_mailbox(name, member);
+	if (!member || open_existing(group, name, &mailbox))
 		return false;
-	is_router = router_of(bell) == member;
-	npuq_queue_close(bell);
+	is_router = router_of(mailbox) == member;
+	npuq_queue_close(mailbox);
 	return is_router;
 }
 
-/* Opens the next bell from queue *@id on, and removes those of dead routers on the way. */
-static struct npuq_queue *next_bell(struct npuq_group *group, uint32_t *id)
+/* Opens the next mailbox from queue *@id on, and removes those of dead routers on the way. */
+static struct npuq_queue *next_mailbox(struct npuq_group *group, uint32_t *id)
 {
 	struct npuq_shm *shm = npuq_shm_of(group);
 
 	while (*id < npuq_shm_queue_top(shm)) {
 		char name[NPUQ_QUEUE_NAME_SIZE] = {};
-		struct npuq_queue *bell;
+		struct npuq_queue *mailbox;
 
 		memcpy(name, shm->queues[(*id)++].name, sizeof(name) - 1);
-		if (strncmp(name, BELL_PREFIX, strlen(BELL_PREFIX)) ||
-		    open_existing(group, name, &bell))
+		if (strncmp(name, MAILBOX_PREFIX, strlen(MAILBOX_PREFIX)) ||
+		    open_existing(group, name, &mailbox))
 			continue;
-		if (router_of(bell))
-			return bell;
-		npuq_router_bell_close(bell);
+		if (router_of(mailbox))
+			return mailbox;
+		npuq_router_mailbox_close(mailbox);
 	}
 	return NULL;
 }
 
-static int ring_bells(struct npuq_group *group)
+static int notify_routers(struct npuq_group *group)
 {
-	struct npuq_queue *bell;
+	struct npuq_queue *mailbox;
 	uint32_t id = 0;
 	int ret = 0;
 
-	while (!ret && (bell = next_bell(group, &id))) {
-		ret = post(bell, &(struct npuq_route_table){});
+	while (!ret && (mailbox = next_mailbox(group, &id))) {
+		ret = post(mailbox, &(struct npuq_route_table){});
 		/* A full one says enough already. */
 		if (ret == -EAGAIN)
 			ret = 0;
-		npuq_queue_close(bell);
+		npuq_queue_close(mailbox);
 	}
 	return ret;
 }
@@ -188,7 +188,7 @@ int npuq_route_store_commit(struct npuq_queue *store, const struct npuq_route_ta
 	int ret = keep_newest(store, 1);
 
 	if (!ret)
-		ret = ring_bells(store->group);
+		ret = notify_routers(store->group);
 	if (!ret && table->count)
 		ret = post(store, table);
 	if (ret)
@@ -196,25 +196,26 @@ int npuq_route_store_commit(struct npuq_queue *store, const struct npuq_route_ta
 	return keep_newest(store, !!table->count);
 }
 
-/* One ring is this router's own. Whoever rang the other may be the one that it waits for. */
-static bool is_awaited(struct npuq_queue *own_bell)
+/* One notice is this router's own. Whoever sent the other may be the one that it waits for. */
+static bool is_awaited(struct npuq_queue *own_mailbox)
 {
-	return own_bell && npuq_ring_tail(&own_bell->ring) > npuq_ring_head(&own_bell->ring) + 1;
+	return own_mailbox &&
+	       npuq_ring_tail(&own_mailbox->ring) > npuq_ring_head(&own_mailbox->ring) + 1;
 }
 
-void npuq_routers_await(struct npuq_group *group, struct npuq_queue *own_bell)
+void npuq_routers_await(struct npuq_group *group, struct npuq_queue *own_mailbox)
 {
-	uint64_t deadline = npuq_now() + ROUTER_PATIENCE_NS;
-	struct npuq_queue *bell;
+	uint64_t deadline = npuq_now() + ROUTER_TIMEOUT_NS;
+	struct npuq_queue *mailbox;
 	uint32_t id = 0;
 
-	while ((bell = next_bell(group, &id))) {
-		uint64_t rings = npuq_ring_tail(&bell->ring);
+	while ((mailbox = next_mailbox(group, &id))) {
+		uint64_t notices = npuq_ring_tail(&mailbox->ring);
 		uint32_t router;
 
 		/* This member's own router may be waiting for this very thread. */
-		while ((router = router_of(bell)) && router != npuq_group_member(group) &&
-		       npuq_ring_head(&bell->ring) < rings && !is_awaited(own_bell)) {
+		while ((router = router_of(mailbox)) && router != npuq_group_member(group) &&
+		       npuq_ring_head(&mailbox->ring) < notices && !is_awaited(own_mailbox)) {
 			if (npuq_now() > deadline) {
 				npuq_log(
 					NPUQ_LOG_WARNING,
@@ -225,34 +226,34 @@ void npuq_routers_await(struct npuq_group *group, struct npuq_queue *own_bell)
 			usleep(PAUSE_US);
 			npuq_backend_reap(&group->membership);
 		}
-		npuq_queue_close(bell);
+		npuq_queue_close(mailbox);
 	}
 }
 
-int npuq_router_bell_open(struct npuq_group *group, struct npuq_queue **bell)
+int npuq_router_mailbox_open(struct npuq_group *group, struct npuq_queue **mailbox)
 {
-	struct npuq_queue_opts opts = { sizeof(opts), .depth = BELL_DEPTH,
+	struct npuq_queue_opts opts = { sizeof(opts), .depth = MAILBOX_DEPTH,
 					.use = NPUQ_EXCLUSIVE_READER };
 	char name[NPUQ_QUEUE_NAME_SIZE];
 	int ret;
 
-	name_bell(name, npuq_group_member(group));
-	ret = npuq_queue_open_any(group, name, &opts, bell);
+	name_mailbox(name, npuq_group_member(group));
+	ret = npuq_queue_open_any(group, name, &opts, mailbox);
 	return ret == -EBUSY ? npuq_fail(ret, "this member has a router already") : ret;
 }
 
-void npuq_router_bell_close(struct npuq_queue *bell)
+void npuq_router_mailbox_close(struct npuq_queue *mailbox)
 {
 	char name[NPUQ_QUEUE_NAME_SIZE];
 	struct npuq_group *group;
 	bool is_member;
 
-	if (!bell)
+	if (!mailbox)
 		return;
-	group = bell->group;
+	group = mailbox->group;
 	is_member = group->open;
-	memcpy(name, bell->name, sizeof(name));
-	npuq_queue_close(bell);
+	memcpy(name, mailbox->name, sizeof(name));
+	npuq_queue_close(mailbox);
 	/* If someone has it open, the next change of routes removes it. */
 	if (is_member)
 		npuq_queue_remove(group, name);

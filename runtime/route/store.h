@@ -3,8 +3,8 @@
  * Where a group keeps its routes: they are the newest message of one queue, so a change commits
  * with its enqueue, and being that queue's exclusive writer is a lock that a death releases.
  *
- * Each router reads a queue of its own, its bell. A writer rings the bells before it commits, and a
- * router empties its bell once it has seen the lock free and then caught up.
+ * Each router reads a queue of its own, its mailbox. A writer puts a notice in each before it
+ * commits, and a router empties its own once it has seen the lock free and then caught up.
  */
 #ifndef NPUQ_ROUTE_STORE_H
 #define NPUQ_ROUTE_STORE_H
@@ -24,13 +24,13 @@ int npuq_route_store_load(struct npuq_queue *store, struct npuq_route_table *tab
 int npuq_route_store_commit(struct npuq_queue *store, const struct npuq_route_table *table);
 /*
  * Gives other members' routers a moment to catch up, so that they have let go of old sources. A
- * router that is opening or closing passes its bell, and others pass null.
+ * router that is opening or closing passes its mailbox, and others pass null.
  */
-void npuq_routers_await(struct npuq_group *group, struct npuq_queue *own_bell);
+void npuq_routers_await(struct npuq_group *group, struct npuq_queue *own_mailbox);
 
-int npuq_router_bell_open(struct npuq_group *group, struct npuq_queue **bell);
-/* @bell may be null. */
-void npuq_router_bell_close(struct npuq_queue *bell);
+int npuq_router_mailbox_open(struct npuq_group *group, struct npuq_queue **mailbox);
+/* @mailbox may be null. */
+void npuq_router_mailbox_close(struct npuq_queue *mailbox);
 bool npuq_is_router(struct npuq_group *group, uint32_t member);
 
 /* Differs after every commit that has returned. Cheap enough to read for each message. */

@@ -240,7 +240,7 @@ static int check_destinations(const struct node *node, const char **names)
 }
 
 /* Goes at most NPUQ_MAX_ROUTES deep. */
-static int follow(const struct graph *graph, struct node *node)
+static int check_cycles(const struct graph *graph, struct node *node)
 {
 	if (node->mark == CLEARED)
 		return 0;
@@ -259,7 +259,7 @@ static int follow(const struct graph *graph, struct node *node)
 					"that would make a cycle: messages of queue '%s' would come back to it from queue '%s'",
 					next->name,
 					next->node == node ? next->name : route->sources[0]);
-			if (next && follow(graph, next->node))
+			if (next && check_cycles(graph, next->node))
 				return -ELOOP;
 		}
 	}
@@ -267,7 +267,7 @@ static int follow(const struct graph *graph, struct node *node)
 	return 0;
 }
 
-int npuq_route_table_settle(struct npuq_route_table *table)
+int npuq_route_table_normalize(struct npuq_route_table *table)
 {
 	struct graph graph = {};
 	size_t size;
@@ -292,7 +292,7 @@ int npuq_route_table_settle(struct npuq_route_table *table)
 	for (uint32_t i = 0; !ret && i < graph.node_count; i++) {
 		ret = check_destinations(&graph.nodes[i], graph.scratch);
 		if (!ret)
-			ret = follow(&graph, &graph.nodes[i]);
+			ret = check_cycles(&graph, &graph.nodes[i]);
 	}
 	free(graph.nodes);
 	free(graph.sources);

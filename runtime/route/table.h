@@ -33,7 +33,7 @@ int npuq_route_table_decode(char *bytes, size_t size, struct npuq_route_table *t
 size_t npuq_route_table_encode(const struct npuq_route_table *table, char *bytes);
 
 /* Sorts the table, makes one of routes that are the same, and fails as binding does. */
-int npuq_route_table_settle(struct npuq_route_table *table);
+int npuq_route_table_normalize(struct npuq_route_table *table);
 
 /* Whether both take the same sources in the same way. */
 bool npuq_route_same_sources(const struct npuq_route *a, const struct npuq_route *b);

@@ -12,7 +12,7 @@
 #include "transport/tcp.h"
 
 #define RING_ENTRIES 64
-#define BRIEF_SIZE 1024
+#define SMALL_SIZE 1024
 /* So many sends, each so soon after the last, are a burst. */
 #define BURST_SENDS 8
 #define BURST_GAP_NS 20000
@@ -104,11 +104,11 @@ static void transfer_directly(struct transfer *transfer)
 }
 
 /* A lone, short transfer is someone waiting for an answer, and the ring would only add to that. */
-static bool is_brief(const struct transfer *transfer)
+static bool is_small(const struct transfer *transfer)
 {
 	return transfer->message.msg_iovlen == 1 &&
 	       (transfer->sending ? transfer->message.msg_iov->iov_len :
-				    transfer->socket->last_received) <= BRIEF_SIZE;
+				    transfer->socket->last_received) <= SMALL_SIZE;
 }
 
 /* @room is as large as what was peeked, and is not written to. */
@@ -121,9 +121,9 @@ static void discard_peeked(struct npuq_socket *socket, void *room)
 	socket->peeked = 0;
 }
 
-static void catch_up(struct npuq_socket *socket)
+static void read_after_peek(struct npuq_socket *socket)
 {
-	char room[BRIEF_SIZE];
+	char room[SMALL_SIZE];
 
 	if (socket->peeked)
 		discard_peeked(socket, room);
@@ -133,7 +133,7 @@ static void catch_up(struct npuq_socket *socket)
  * A read sends TCP's acknowledgement before it returns, which takes as long as sending the answer.
  * So this only peeks, and the read follows when there is time.
  */
-static void transfer_briefly(struct transfer *transfer)
+static void transfer_small(struct transfer *transfer)
 {
 	const struct iovec *piece = transfer->message.msg_iov;
 	struct npuq_socket *socket = transfer->socket;
@@ -145,7 +145,7 @@ static void transfer_briefly(struct transfer *transfer)
 	complete(transfer, result < 0 ? -errno : result);
 	if (!transfer->sending)
 		socket->peeked = socket->last_received;
-	if (socket->peeked > BRIEF_SIZE)
+	if (socket->peeked > SMALL_SIZE)
 		discard_peeked(socket, piece->iov_base);
 }
 
@@ -184,8 +184,8 @@ static void transfer_all(struct npuq_tcp *tcp, struct transfer *transfers, unsig
 {
 	unsigned int done = 0;
 
-	if (count == 1 && is_brief(transfers))
-		transfer_briefly(&transfers[done++]);
+	if (count == 1 && is_small(transfers))
+		transfer_small(&transfers[done++]);
 	else if (tcp->has_ring)
 		done = transfer_by_ring(tcp, transfers, count);
 	while (done < count)
@@ -254,7 +254,7 @@ bool npuq_tcp_transfer(struct npuq_tcp *tcp)
 			socket->stream.hung_up = tcp->loop->moved = true;
 		if (can_receive(socket) ||
 		    (tcp->loop->turn != NPUQ_TURN_SENDING && !tcp->loop->moved))
-			catch_up(socket);
+			read_after_peek(socket);
 		if (socket->stream.error)
 			continue;
 		if (count + 2 > RING_ENTRIES) {
@@ -279,7 +279,7 @@ static void close_socket(struct npuq_stream *stream)
 	struct transfer last = transfer_of(socket, true);
 
 	if (!stream->loop->inherited) {
-		catch_up(socket);
+		read_after_peek(socket);
 		end_burst(socket);
 		if (can_send(socket))
 			transfer_directly(&last);
