@@ -78,7 +78,9 @@ int npuq_endpoint_alloc(struct npuq_endpoint *endpoint, size_t size, int64_t tim
 	endpoint->alloc = NULL;
 	if (is_end_of_wait(ret))
 		return npuq_wait_fail(ret, "group", endpoint->group->name, "is full");
-	return ret ? ret : alloc.result;
+	if (ret)
+		return ret;
+	return alloc.result;
 }
 
 int npuq_channel_send_batch(struct npuq_channel *channel, struct npuq_mbuf *const *mbufs,

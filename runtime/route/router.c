@@ -257,7 +257,9 @@ int npuq_router_fd(struct npuq_router *router)
 {
 	int ret = npuq_group_check(router->group);
 
-	return ret ? ret : router->waiter.loop.epoll;
+	if (ret)
+		return ret;
+	return router->waiter.loop.epoll;
 }
 
 int npuq_router_open(struct npuq_group *group, const struct npuq_route *own,
