@@ -97,7 +97,7 @@ static void retry_alloc(struct npuq_endpoint *endpoint, struct npuq_pending_allo
 	endpoint->loop.moved |= alloc->result != -EAGAIN;
 }
 
-/* That is a system call, so only a turn that waits for the descriptors always makes it. */
+/* A poll is a system call, so a turn that waits for no descriptor skips it after a recent one. */
 static void poll_descriptors(struct npuq_endpoint *endpoint)
 {
 	struct npuq_loop *loop = &endpoint->loop;
