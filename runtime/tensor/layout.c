@@ -182,7 +182,7 @@ static bool try_axes(const struct npuq_tensor *tensor, enum npuq_format format, 
 		     struct npuq_plan *plan)
 {
 	const char *order = npuq_format_letters(format);
-	const int64_t *dim = tensor->original_shape.dims;
+	const npuq_packed_int *dim = tensor->original_shape.dims;
 	struct npuq_axis axes[LETTERS];
 
 	for (size_t i = 0; i < LETTERS; i++)
@@ -268,7 +268,7 @@ static bool fit_unknown_groups(const struct npuq_tensor *tensor, struct npuq_pla
 	return found && fit_letters(&tried, plan);
 }
 
-static uint64_t product(const int64_t *dims, size_t rank)
+static uint64_t product(const npuq_packed_int *dims, size_t rank)
 {
 	uint64_t result = 1;
 
@@ -284,7 +284,7 @@ static bool fit_matrices(const struct npuq_tensor *tensor, bool down, struct npu
 	size_t batch_rank = original.rank > 2 ? original.rank - 2 : 0;
 	uint64_t batch = product(original.dims, batch_rank), k = original.dims[original.rank - 1];
 	uint64_t m = original.rank > 1 ? original.dims[original.rank - 2] : 1, m1, k1, m0, k0;
-	const int64_t *tiles;
+	const npuq_packed_int *tiles;
 
 	if (shape.rank < 4)
 		return false;

@@ -367,6 +367,31 @@ TEST(any_range_of_a_converted_tensor_can_be_read)
 	EXPECT_EQ(-ERANGE, npuq_tensor_read(&tensor, NPUQ_ORDER_ORIGINAL, 1, TOTAL, got));
 }
 
+/* As in a .dbg file. Only the sanitizer sees a misaligned read. */
+TEST(shapes_at_odd_addresses_are_converted)
+{
+	static const int64_t dims[] = { 1, 1, 1, 2, 2, 1, 2, 1, 2 };
+	static const enum npuq_format formats[] = { NPUQ_FORMAT_NC1HWC0, NPUQ_FORMAT_FRACTAL_NZ };
+	_Alignas(int64_t) char file[1 + sizeof(dims)];
+	const npuq_packed_int *odd = memcpy(file + 1, dims, sizeof(dims));
+
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+		struct npuq_tensor tensor = {
+			.dtype = NPUQ_DT_INT8,
+			.format = formats[i],
+			.shape = { odd, 5 },
+			.original_format = NPUQ_FORMAT_NCHW,
+			.original_shape = { odd + (i ? 1 : 5), 4 },
+			.data = "abcd",
+			.size = 4,
+		};
+		struct npuq_view view;
+
+		ASSERT_EQ(0, npuq_tensor_view(&tensor, NPUQ_ORDER_ORIGINAL, &view));
+		EXPECT_TRUE(view.converted);
+	}
+}
+
 TEST(shapes_that_allow_one_group_count_prove_it)
 {
 	/* Only 32 groups of one kernel each make two matrices of one block. */
