@@ -19,6 +19,12 @@ struct metrics {
 	struct metric each[MAX_METRICS];
 };
 
+struct printer {
+	const struct npuq_status *status;
+	/* The name in the latest heading. Each name is one literal, so addresses will compare. */
+	const char *metric;
+};
+
 static struct metrics group_metrics(const struct npuq_status *status)
 {
 	return (struct metrics){ {
@@ -82,15 +88,14 @@ static bool ends_with(const char *text, const char *end)
 	return strlen(text) >= strlen(end) && !strcmp(text + strlen(text) - strlen(end), end);
 }
 
-static void print_heading(const struct metric *metric)
+/* A metric's first sample comes with its heading. */
+static void start_sample(struct printer *printer, const struct metric *metric)
 {
-	printf("# HELP npuq_%s %s.\n# TYPE npuq_%s %s\n", metric->name, metric->help, metric->name,
-	       ends_with(metric->name, "_total") ? "counter" : "gauge");
-}
-
-static void start_sample(const struct npuq_status *status, const struct metric *metric)
-{
-	printf("npuq_%s{group=\"%s\"", metric->name, status->name);
+	if (printer->metric != metric->name)
+		printf("# HELP npuq_%s %s.\n# TYPE npuq_%s %s\n", metric->name, metric->help,
+		       metric->name, ends_with(metric->name, "_total") ? "counter" : "gauge");
+	printer->metric = metric->name;
+	printf("npuq_%s{group=\"%s\"", metric->name, printer->status->name);
 }
 
 /* Backslashes are escaped as unprintable bytes are, so that no two names give the same series. */
@@ -125,51 +130,43 @@ static void end_sample(const struct metric *metric)
 		printf("} %" PRIu64 "\n", metric->value);
 }
 
-static void print_queue_metric(const struct npuq_status *status, struct metric metric, size_t index)
+static void print_queue_metric(struct printer *printer, size_t index)
 {
-	for (const struct npuq_queue_status *queue = status->queues; queue; queue = queue->next) {
-		metric.value = queue_metrics(queue).each[index].value;
-		if (queue == status->queues)
-			print_heading(&metric);
-		start_sample(status, &metric);
+	for (const struct npuq_queue_status *queue = printer->status->queues; queue;
+	     queue = queue->next) {
+		struct metric metric = queue_metrics(queue).each[index];
+
+		start_sample(printer, &metric);
 		print_label("queue", queue->name);
 		end_sample(&metric);
 	}
 }
 
-static void print_member_metric(const struct npuq_status *status, struct metric metric,
-				size_t index, uint32_t self)
+static void print_member_metric(struct printer *printer, size_t index, uint32_t self)
 {
-	bool headed = false;
-
-	for (const struct npuq_member_status *member = status->members; member;
+	for (const struct npuq_member_status *member = printer->status->members; member;
 	     member = member->next) {
-		metric.value = member_metrics(member).each[index].value;
+		struct metric metric = member_metrics(member).each[index];
+
 		if (member->id == self)
 			continue;
-		if (!headed)
-			print_heading(&metric);
-		headed = true;
-		start_sample(status, &metric);
+		start_sample(printer, &metric);
 		printf(",member=\"%u\",pid=\"%u\"", member->id, member->pid);
 		print_label("command", member->comm);
 		end_sample(&metric);
 	}
 }
 
-static void print_link_metric(const struct npuq_status *status, const char *queue, const char *role,
-			      const struct npuq_link_status *link, bool *headed)
+static void print_link_metric(struct printer *printer, const char *queue, const char *role,
+			      const struct npuq_link_status *link)
 {
 	struct metric metric = { "link_state", "1 for the state that a channel's link is in" };
 
 	if (!link->url[0])
 		return;
-	if (!*headed)
-		print_heading(&metric);
-	*headed = true;
 	for (enum npuq_link_state state = 0; state <= NPUQ_LINK_REFUSED; state++) {
 		metric.value = state == link->state;
-		start_sample(status, &metric);
+		start_sample(printer, &metric);
 		print_label("queue", queue);
 		print_label("role", role);
 		print_label("url", link->url);
@@ -181,21 +178,20 @@ static void print_link_metric(const struct npuq_status *status, const char *queu
 void print_metrics(const struct npuq_status *status, uint32_t self)
 {
 	struct metrics metrics = group_metrics(status);
-	bool headed = false;
+	struct printer printer = { status };
 
 	for (const struct metric *metric = metrics.each; metric->name; metric++) {
-		print_heading(metric);
-		start_sample(status, metric);
+		start_sample(&printer, metric);
 		end_sample(metric);
 	}
 	metrics = queue_metrics(&(struct npuq_queue_status){});
 	for (size_t index = 0; metrics.each[index].name; index++)
-		print_queue_metric(status, metrics.each[index], index);
+		print_queue_metric(&printer, index);
 	metrics = member_metrics(&(struct npuq_member_status){});
 	for (size_t index = 0; metrics.each[index].name; index++)
-		print_member_metric(status, metrics.each[index], index, self);
+		print_member_metric(&printer, index, self);
 	for (const struct npuq_queue_status *queue = status->queues; queue; queue = queue->next) {
-		print_link_metric(status, queue->name, "sender", &queue->sender, &headed);
-		print_link_metric(status, queue->name, "receiver", &queue->receiver, &headed);
+		print_link_metric(&printer, queue->name, "sender", &queue->sender);
+		print_link_metric(&printer, queue->name, "receiver", &queue->receiver);
 	}
 }
