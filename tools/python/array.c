@@ -12,12 +12,10 @@ static int learn_dtype(const char *name)
 {
 	PyObject *number, *scalar;
 	enum npuq_dtype dtype;
-	int ret = npuq_dtype_parse(name, &dtype);
+	int ret = 0;
 
-	if (ret) {
-		raise_error(ret);
+	if (raise_if_failed(npuq_dtype_parse(name, &dtype)))
 		return -1;
-	}
 	dtypes[dtype] = PyObject_CallFunction(make_dtype, "s", name);
 	scalar = dtypes[dtype] ? PyObject_GetAttrString(dtypes[dtype], "type") : NULL;
 	number = scalar ? PyLong_FromLong(dtype) : NULL;
@@ -75,7 +73,6 @@ int describe_array(PyObject *dtype, const Py_ssize_t *shape, Py_ssize_t rank,
 		   struct npuq_tensor_desc *desc, uint64_t *size)
 {
 	PyObject *number = number_of(dtype);
-	int ret;
 
 	if (!number)
 		return -1;
@@ -87,10 +84,7 @@ int describe_array(PyObject *dtype, const Py_ssize_t *shape, Py_ssize_t rank,
 	*desc = (struct npuq_tensor_desc){ PyLong_AsLong(number), NPUQ_FORMAT_ND, { rank } };
 	for (Py_ssize_t i = 0; i < rank; i++)
 		desc->shape.dims[i] = shape[i];
-	ret = npuq_tensor_size(desc->dtype, desc->shape.dims, rank, size);
-	if (ret)
-		raise_error(ret);
-	return ret ? -1 : 0;
+	return raise_if_failed(npuq_tensor_size(desc->dtype, desc->shape.dims, rank, size));
 }
 
 PyObject *shape_tuple(struct npuq_shape shape)

@@ -18,6 +18,13 @@ PyObject *raise_error(int error)
 	return raise_os_error(-error, PyUnicode_FromFormat("%s", npuq_last_error()));
 }
 
+int raise_if_failed(int ret)
+{
+	if (ret)
+		raise_error(ret);
+	return ret ? -1 : 0;
+}
+
 PyObject *raise_closed(const char *what)
 {
 	return raise_os_error(EBADF, PyUnicode_FromFormat("the %s is closed", what));

@@ -93,6 +93,9 @@ struct block *block_of(PyObject *object);
 /* Raises the OSError for the library's latest failure. Returns null. */
 PyObject *raise_error(int error);
 
+/* Turns the library's result into 0, or -1 with an exception. */
+int raise_if_failed(int ret);
+
 /* Raises EBADF. Returns null. */
 PyObject *raise_closed(const char *what);
 

@@ -191,23 +191,19 @@ static PyObject *get_eos(PyObject *message, void *unused)
 {
 	struct block *block = block_of(message);
 	struct npuq_flow flow;
-	int ret;
 
-	if (!block)
+	if (!block || raise_if_failed(npuq_flow_get(block->mbuf, &flow)))
 		return NULL;
-	ret = npuq_flow_get(block->mbuf, &flow);
-	return ret ? raise_error(ret) : PyBool_FromLong(flow.flags & NPUQ_FLOW_EOS);
+	return PyBool_FromLong(flow.flags & NPUQ_FLOW_EOS);
 }
 
 static PyObject *copy_flow_from(PyObject *message, PyObject *source)
 {
 	struct block *to = block_of(message), *from = to ? block_of(source) : NULL;
-	int ret;
 
-	if (!from)
+	if (!from || raise_if_failed(npuq_flow_copy(to->mbuf, from->mbuf)))
 		return NULL;
-	ret = npuq_flow_copy(to->mbuf, from->mbuf);
-	return ret ? raise_error(ret) : Py_NewRef(Py_None);
+	Py_RETURN_NONE;
 }
 
 static PyMethodDef message_methods[] = {
@@ -244,15 +240,10 @@ static PyObject *get_flow(PyObject *module, PyObject *message)
 	struct block *block = block_of(message);
 	char user_data[NPUQ_USER_DATA_SIZE];
 	struct npuq_flow flow;
-	int ret;
 
-	if (!block)
+	if (!block || raise_if_failed(npuq_flow_get(block->mbuf, &flow)) ||
+	    raise_if_failed(npuq_flow_get_user_data(block->mbuf, user_data, sizeof(user_data), 0)))
 		return NULL;
-	ret = npuq_flow_get(block->mbuf, &flow);
-	if (!ret)
-		ret = npuq_flow_get_user_data(block->mbuf, user_data, sizeof(user_data), 0);
-	if (ret)
-		return raise_error(ret);
 	return Py_BuildValue("KKNNNy#", flow.start_time, flow.end_time,
 			     PyBool_FromLong(flow.flags & NPUQ_FLOW_EOS),
 			     PyBool_FromLong(flow.flags & NPUQ_FLOW_SEG),
@@ -277,11 +268,8 @@ static PyObject *set_flow(PyObject *module, PyObject *args)
 		return PyErr_Format(PyExc_ValueError, "user_data holds %d bytes, not %zd",
 				    NPUQ_USER_DATA_SIZE, size);
 	block = block_of(message);
-	if (!block)
+	if (!block || raise_if_failed(npuq_flow_get(block->mbuf, &old)))
 		return NULL;
-	ret = npuq_flow_get(block->mbuf, &old);
-	if (ret)
-		return raise_error(ret);
 	memcpy(padded, user_data, size);
 	flow.null_data = null_data;
 	flow.flags = (old.flags & ~(NPUQ_FLOW_EOS | NPUQ_FLOW_SEG)) | (eos ? NPUQ_FLOW_EOS : 0) |

@@ -71,9 +71,7 @@ static int run_wait(struct wait *wait)
 		again = ret == -EINTR ||
 			((ret == -ETIMEDOUT || ret == -ENOLCK) && wait->left_ns != 1);
 	}
-	if (ret)
-		raise_error(ret);
-	return ret ? -1 : 0;
+	return raise_if_failed(ret);
 }
 
 /* Every call that waits takes a handle first and a timeout last. */
@@ -90,14 +88,10 @@ static int start_wait(struct wait *wait, const struct handle_kind *kind, PyObjec
 
 static int alloc_tensor(struct wait *wait, const struct npuq_tensor_desc *desc)
 {
-	int ret;
-
 	if (run_wait(wait))
 		return -1;
-	ret = npuq_flow_set_tensor(wait->mbuf, desc);
-	if (!ret)
+	if (!raise_if_failed(npuq_flow_set_tensor(wait->mbuf, desc)))
 		return 0;
-	raise_error(ret);
 	npuq_mbuf_free(wait->mbuf);
 	return -1;
 }
@@ -191,11 +185,8 @@ static int enqueue_block(struct wait *wait, struct block *block)
 	int ret;
 
 	wait->mbuf = block->mbuf;
-	ret = shared ? npuq_mbuf_ref(block->mbuf, &wait->mbuf) : 0;
-	if (ret) {
-		raise_error(ret);
+	if (shared && raise_if_failed(npuq_mbuf_ref(block->mbuf, &wait->mbuf)))
 		return -1;
-	}
 	ret = run_wait(wait);
 	if (ret && shared)
 		npuq_mbuf_free(wait->mbuf);
