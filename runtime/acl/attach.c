@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* Taking a place among AscendCL's exception callbacks, and giving it back. */
-#include <stdlib.h>
-
 #include <npuq/graph.h>
 
 #include "acl/fault.h"
@@ -79,10 +77,9 @@ static int take_group(void)
 
 static void leave_group(void)
 {
-	while (hook.model_count)
-		npuq_model_close(hook.models[--hook.model_count]);
-	free(hook.models);
-	hook.models = NULL;
+	while (hook.models.count)
+		npuq_model_close(hook.models.items[--hook.models.count]);
+	array_free(&hook.models);
 	if (!chosen.group)
 		npuq_group_close(hook.group);
 	else if (hook.group)
@@ -95,8 +92,8 @@ static bool has_model(const struct npuq_dbg *dbg)
 {
 	struct npuq_bytes bytes = npuq_dbg_bytes(dbg);
 
-	for (size_t i = 0; i < hook.model_count; i++) {
-		struct npuq_bytes known = npuq_dbg_bytes(hook.models[i]->info.dbg);
+	for (size_t i = 0; i < hook.models.count; i++) {
+		struct npuq_bytes known = npuq_dbg_bytes(hook.models.items[i]->info.dbg);
 
 		if (known.size == bytes.size && !memcmp(known.data, bytes.data, bytes.size))
 			return true;
@@ -106,17 +103,14 @@ static bool has_model(const struct npuq_dbg *dbg)
 
 static int add_model(const struct npuq_dbg *dbg)
 {
-	struct npuq_model **models;
 	int ret;
 
 	if (!dbg || has_model(dbg))
 		return 0;
-	models = reallocarray(hook.models, hook.model_count + 1, sizeof(struct npuq_model *));
-	if (!models)
+	if (array_reserve(&hook.models, 1))
 		return npuq_fail_nomem();
-	hook.models = models;
-	ret = npuq_model_register(hook.group, dbg, NULL, &models[hook.model_count]);
-	hook.model_count += !ret;
+	ret = npuq_model_register(hook.group, dbg, NULL, &hook.models.items[hook.models.count]);
+	hook.models.count += !ret;
 	return ret;
 }
 

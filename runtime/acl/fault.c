@@ -163,11 +163,11 @@ static void find_model(struct fault *fault)
 
 	if (!fault->trigger.task.name)
 		return;
-	for (size_t i = 0; i < hook->model_count; i++) {
-		unsigned int score = likeness(fault, hook->models[i]);
+	for (size_t i = 0; i < hook->models.count; i++) {
+		unsigned int score = likeness(fault, hook->models.items[i]);
 
 		if (score >= best)
-			fault->trigger.model = score > best ? hook->models[i] : NULL;
+			fault->trigger.model = score > best ? hook->models.items[i] : NULL;
 		best = npuq_max(best, score);
 	}
 	if (!fault->trigger.model)

@@ -3,14 +3,14 @@
 #define NPUQ_ACL_FAULT_H
 
 #include "acl/calls.h"
+#include "common/array.h"
 #include "exception/model.h"
 
 struct npuq_acl_hook {
 	struct npuq_acl_calls calls;
 	/* Null unless attached. */
 	struct npuq_group *group;
-	struct npuq_model **models;
-	size_t model_count;
+	array_of(struct npuq_model *) models;
 };
 
 /* From inside the exception callback: fires a trigger with whatever can be learnt of @info. */
