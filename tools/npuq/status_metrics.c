@@ -21,7 +21,7 @@ struct metrics {
 
 struct printer {
 	const struct npuq_status *status;
-	/* The name in the latest heading. Each name is one literal, so addresses will compare. */
+	/* The name in the latest heading. */
 	const char *metric;
 };
 
@@ -91,7 +91,7 @@ static bool ends_with(const char *text, const char *end)
 /* A metric's first sample comes with its heading. */
 static void start_sample(struct printer *printer, const struct metric *metric)
 {
-	if (printer->metric != metric->name)
+	if (strcmp(printer->metric, metric->name) != 0)
 		printf("# HELP npuq_%s %s.\n# TYPE npuq_%s %s\n", metric->name, metric->help,
 		       metric->name, ends_with(metric->name, "_total") ? "counter" : "gauge");
 	printer->metric = metric->name;
@@ -130,24 +130,23 @@ static void end_sample(const struct metric *metric)
 		printf("} %" PRIu64 "\n", metric->value);
 }
 
-static void print_queue_metric(struct printer *printer, size_t index)
+static void print_queue_metric(struct printer *printer, struct metric metric, size_t index)
 {
 	for (const struct npuq_queue_status *queue = printer->status->queues; queue;
 	     queue = queue->next) {
-		struct metric metric = queue_metrics(queue).each[index];
-
+		metric.value = queue_metrics(queue).each[index].value;
 		start_sample(printer, &metric);
 		print_label("queue", queue->name);
 		end_sample(&metric);
 	}
 }
 
-static void print_member_metric(struct printer *printer, size_t index, uint32_t self)
+static void print_member_metric(struct printer *printer, struct metric metric, size_t index,
+				uint32_t self)
 {
 	for (const struct npuq_member_status *member = printer->status->members; member;
 	     member = member->next) {
-		struct metric metric = member_metrics(member).each[index];
-
+		metric.value = member_metrics(member).each[index].value;
 		if (member->id == self)
 			continue;
 		start_sample(printer, &metric);
@@ -178,7 +177,7 @@ static void print_link_metric(struct printer *printer, const char *queue, const 
 void print_metrics(const struct npuq_status *status, uint32_t self)
 {
 	struct metrics metrics = group_metrics(status);
-	struct printer printer = { status };
+	struct printer printer = { status, "" };
 
 	for (const struct metric *metric = metrics.each; metric->name; metric++) {
 		start_sample(&printer, metric);
@@ -186,10 +185,10 @@ void print_metrics(const struct npuq_status *status, uint32_t self)
 	}
 	metrics = queue_metrics(&(struct npuq_queue_status){});
 	for (size_t index = 0; metrics.each[index].name; index++)
-		print_queue_metric(&printer, index);
+		print_queue_metric(&printer, metrics.each[index], index);
 	metrics = member_metrics(&(struct npuq_member_status){});
 	for (size_t index = 0; metrics.each[index].name; index++)
-		print_member_metric(&printer, index, self);
+		print_member_metric(&printer, metrics.each[index], index, self);
 	for (const struct npuq_queue_status *queue = status->queues; queue; queue = queue->next) {
 		print_link_metric(&printer, queue->name, "sender", &queue->sender);
 		print_link_metric(&printer, queue->name, "receiver", &queue->receiver);
