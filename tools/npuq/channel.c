@@ -14,25 +14,12 @@
 /* A signal that comes just before a sleep is noticed this late. */
 #define LONGEST_SLEEP_NS (SECOND / 2)
 
-enum {
-	OPTION_PLAINTEXT = OPTION_OWN,
-	OPTION_TAG,
-	OPTION_RANK,
-	OPTION_PEER_RANK,
-	OPTION_WINDOW,
-	OPTION_SILENCE,
-	OPTION_SLOW,
-	OPTION_DRAIN,
-	OPTION_REPORT,
-};
-
 struct options {
 	enum npuq_channel_role role;
 	struct queue_options queue;
 	struct npuq_endpoint_opts endpoint;
 	struct npuq_channel_opts channel;
-	/* Of all queues but the first. */
-	char **more_names;
+	char **names;
 	unsigned int count;
 	const char *url;
 	int64_t drain_ns;
@@ -42,69 +29,11 @@ struct options {
 
 static volatile sig_atomic_t stopping;
 
-static error_t parse_option(int key, char *arg, struct argp_state *state)
+/* To the library, 0 is the default. */
+static void store_limit(struct argp_state *state, const char *text,
+			const struct command_option *option)
 {
-	struct options *options = state->input;
-
-	switch (key) {
-	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &options->queue;
-		state->child_inputs[1] = &options->json;
-		return 0;
-	case 'k':
-		options->endpoint.key_file = arg;
-		return 0;
-	case OPTION_PLAINTEXT:
-		options->endpoint.flags |= NPUQ_PLAINTEXT;
-		return 0;
-	case OPTION_TAG:
-		options->channel.tag = parse_number(state, arg, 0, UINT32_MAX);
-		return 0;
-	case OPTION_RANK:
-		options->endpoint.rank = parse_number(state, arg, 0, UINT32_MAX);
-		return 0;
-	case OPTION_PEER_RANK:
-		options->channel.peer_rank = parse_number(state, arg, 0, UINT32_MAX);
-		return 0;
-	case OPTION_WINDOW:
-		options->channel.depth = parse_number(state, arg, 1, NPUQ_MAX_DEPTH);
-		return 0;
-	case OPTION_SILENCE:
-		options->endpoint.silence_ns = parse_duration(state, arg) ?: 1;
-		return 0;
-	case OPTION_SLOW:
-		options->endpoint.slow_ns = parse_duration(state, arg) ?: 1;
-		return 0;
-	case OPTION_DRAIN:
-		options->drain_ns = parse_duration(state, arg);
-		return 0;
-	case OPTION_REPORT:
-		options->report_ns = parse_duration(state, arg);
-		return 0;
-	case ARGP_KEY_ARGS:
-		if (!options->queue.queue_name)
-			return ARGP_ERR_UNKNOWN;
-		options->more_names = state->argv + state->next;
-		options->count = state->argc - state->next;
-		options->url = state->argv[state->argc - 1];
-		state->next = state->argc;
-		return 0;
-	case ARGP_KEY_END:
-		if (!options->url)
-			argp_error(state, "give a QUEUE and a URL such as tcp://HOST:PORT");
-		if (!options->endpoint.key_file == !options->endpoint.flags)
-			argp_error(
-				state,
-				"give either --key FILE, made by 'npuq channel keygen', or --plaintext");
-		return 0;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
-}
-
-static const char *queue_name(const struct options *options, unsigned int index)
-{
-	return index ? options->more_names[index - 1] : options->queue.queue_name;
+	*(uint64_t *)option->to = parse_duration(state, text) ?: 1;
 }
 
 static int open_channels(const struct options *options, struct npuq_group *group,
@@ -117,10 +46,10 @@ static int open_channels(const struct options *options, struct npuq_group *group
 		struct npuq_queue *queue;
 
 		/* This creates the queue with the settings given. */
-		if (npuq_queue_open(group, queue_name(options, i), &options->queue.queue, &queue))
+		if (npuq_queue_open(group, options->names[i], &options->queue.queue, &queue))
 			return fail_library();
 		npuq_queue_close(queue);
-		if (npuq_channel_open(endpoint, options->role, queue_name(options, i), url, &opts,
+		if (npuq_channel_open(endpoint, options->role, options->names[i], url, &opts,
 				      &channels[i]))
 			return fail_library();
 	}
@@ -133,7 +62,7 @@ static void report(const struct options *options, struct npuq_endpoint *endpoint
 		   struct npuq_channel **channels)
 {
 	for (unsigned int i = 0; i < options->count; i++)
-		print_channel(endpoint, channels[i], options->role, queue_name(options, i),
+		print_channel(endpoint, channels[i], options->role, options->names[i],
 			      options->json);
 	fflush(stdout);
 }
@@ -202,45 +131,58 @@ static int serve(const struct options *options, struct npuq_group *group)
 
 static int run_end(enum npuq_channel_role role, const char *summary, int argc, char **argv)
 {
-	static const struct argp_option known[] = {
-		{ "key", 'k', "FILE", 0, "The key that both ends have" },
-		{ "plaintext", OPTION_PLAINTEXT, NULL, 0,
-		  "Use no key: whoever reaches the port can send and read messages" },
-		{ "tag", OPTION_TAG, "N", 0,
-		  "The first queue's tag, the same at both ends; further queues count on; default 0" },
-		{ "rank", OPTION_RANK, "N", 0, "This host's number; default 0" },
-		{ "peer-rank", OPTION_PEER_RANK, "N", 0, "The other host's number; default 0" },
-		{ "window", OPTION_WINDOW, "N", 0,
-		  "The most messages under way; default the queue's depth" },
-		{ "silence", OPTION_SILENCE, "TIME", 0,
-		  "Cut a link that is silent this long; default 10s" },
-		{ "slow", OPTION_SLOW, "TIME", 0,
-		  "Report messages that take this long; default 500ms" },
-		{ "drain", OPTION_DRAIN, "TIME", 0,
-		  "After a signal, the time for messages to get through; default 1s" },
-		{ "report", OPTION_REPORT, "TIME", 0,
-		  "Print statistics this often, or with 0 only at the end; default 30s" },
-		{},
-	};
-	const struct argp_child children[] = {
-		{ &queue_argp },
-		{ JSON_ARGP("Print statistics as JSON, one line for each channel") },
-		{},
-	};
-	const struct argp argp = { known, parse_option, "QUEUE... URL", summary, children };
 	/* A second signal ends the process. */
 	const struct sigaction action = { .sa_handler = stop,
 					  .sa_flags = SA_RESTART | SA_RESETHAND };
 	struct options options = {
 		.role = role,
+		.queue.group.struct_size = sizeof(options.queue.group),
+		.queue.queue.struct_size = sizeof(options.queue.queue),
 		.endpoint.struct_size = sizeof(options.endpoint),
 		.channel.struct_size = sizeof(options.channel),
 		.drain_ns = SECOND,
 		.report_ns = 30 * SECOND,
 	};
+	struct argument_list arguments = {};
 	struct npuq_group *group;
+	const struct command_option known[] = {
+		TEXT_OPTION(&options.endpoint.key_file, "key", 'k', "FILE",
+			    "The key that both ends have"),
+		BIT_OPTION(&options.endpoint.flags, NPUQ_PLAINTEXT, "plaintext",
+			   "Use no key: whoever reaches the port can send and read messages"),
+		NUMBER32_OPTION(
+			&options.channel.tag, 0, UINT32_MAX, "tag",
+			"The first queue's tag, the same at both ends; further queues count on; default 0"),
+		NUMBER32_OPTION(&options.endpoint.rank, 0, UINT32_MAX, "rank",
+				"This host's number; default 0"),
+		NUMBER32_OPTION(&options.channel.peer_rank, 0, UINT32_MAX, "peer-rank",
+				"The other host's number; default 0"),
+		NUMBER_OPTION(&options.channel.depth, 1, NPUQ_MAX_DEPTH, "window", 0, "N",
+			      "The most messages under way; default the queue's depth"),
+		PARSED_OPTION(store_limit, &options.endpoint.silence_ns, "silence", 0, "TIME",
+			      "Cut a link that is silent this long; default 10s"),
+		PARSED_OPTION(store_limit, &options.endpoint.slow_ns, "slow", 0, "TIME",
+			      "Report messages that take this long; default 500ms"),
+		TIME_OPTION(&options.drain_ns, "drain", 0,
+			    "After a signal, the time for messages to get through; default 1s"),
+		TIME_OPTION(&options.report_ns, "report", 0,
+			    "Print statistics this often, or with 0 only at the end; default 30s"),
+		QUEUE_OPTIONS(&options.queue),
+		JSON_OPTION(&options.json, "Print statistics as JSON, one line for each channel"),
+		ARGUMENT_LIST(&arguments, QUEUE_IS_MISSING),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &options);
+	parse_command_line(argc, argv, known, "QUEUE... URL", summary);
+	if (arguments.count < 2)
+		return fail_usage(argv[0], "give a QUEUE and a URL such as tcp://HOST:PORT");
+	if (!options.endpoint.key_file == !options.endpoint.flags)
+		return fail_usage(
+			argv[0],
+			"give either --key FILE, made by 'npuq channel keygen', or --plaintext");
+	options.names = arguments.texts;
+	options.count = arguments.count - 1;
+	options.url = arguments.texts[options.count];
 	sigaction(SIGINT, &action, NULL);
 	sigaction(SIGTERM, &action, NULL);
 	/* Messages must keep moving when whoever read the reports has gone. */
@@ -268,13 +210,11 @@ static int run_receiver(int argc, char **argv)
 
 static int run_keygen(int argc, char **argv)
 {
-	static const struct argp argp = {
-		.doc = "Print a new key. If the output is a file, it is made private."
-	};
 	char key[NPUQ_KEY_TEXT_SIZE];
 	struct stat output;
 
-	argp_parse(&argp, argc, argv, 0, NULL, NULL);
+	parse_command_line(argc, argv, &(struct command_option){}, NULL,
+			   "Print a new key. If the output is a file, it is made private.");
 	if (npuq_key_generate(key))
 		return fail_library();
 	if (!fstat(STDOUT_FILENO, &output) && S_ISREG(output.st_mode) &&

@@ -14,9 +14,6 @@
 #define EXIT_USAGE 2
 #define FILE_IS_MISSING "give a FILE"
 
-/* The first key for a subcommand's options that have no short form. */
-#define OPTION_OWN 0x100
-
 struct command {
 	const char *name;
 	const char *summary;

@@ -42,8 +42,7 @@ static void warn_of_other_users(struct npuq_group *group, const char *path)
 
 static int run_apply(int argc, char **argv)
 {
-	struct argument file = { FILE_IS_MISSING };
-	const char *group_name = NULL;
+	const char *file = NULL, *group_name = NULL;
 	bool json = false;
 	const struct npuq_dump_config *config;
 	struct npuq_group *group = NULL;
@@ -51,18 +50,18 @@ static int run_apply(int argc, char **argv)
 	const struct command_option known[] = {
 		GROUP_OPTION(&group_name),
 		JSON_OPTION(&json, "Print JSON"),
-		SHARED_OPTIONS(&argument_argp, &file),
+		ARGUMENT(&file, FILE_IS_MISSING),
 		{},
 	};
 
 	parse_command_line(
 		argc, argv, known, "FILE",
 		"Have a running group's processes follow an acl.json, instead of their own dump settings.");
-	if (npuq_dump_config_load(file.text, &config))
+	if (npuq_dump_config_load(file, &config))
 		return fail_library();
 	status = open_existing_group(group_name, &group);
 	if (!status && npuq_dump_apply(group, config))
-		status = fail("%s: %s", file.text, npuq_last_error());
+		status = fail("%s: %s", file, npuq_last_error());
 	if (!status) {
 		warn_of_notes(config);
 		warn_of_other_users(group, config->path);

@@ -6,7 +6,7 @@
 #include "config.h"
 
 struct check {
-	struct argument file;
+	const char *file;
 	const char *model;
 	bool json;
 };
@@ -137,13 +137,13 @@ static int report(const struct check *check, const struct npuq_dump_config *conf
 int run_config_check(int argc, char **argv)
 {
 	const struct npuq_dump_config *config, *preview;
-	struct check check = { { FILE_IS_MISSING } };
+	struct check check = {};
 	int status;
 	const struct command_option known[] = {
 		TEXT_OPTION(
 			&check.model, "dbg", 0, "MODEL",
 			"Also list the operators that it selects in this .dbg or .om, and the names that match nothing"),
-		SHARED_OPTIONS(&argument_argp, &check.file),
+		ARGUMENT(&check.file, FILE_IS_MISSING),
 		JSON_OPTION(&check.json, "Print JSON"),
 		{},
 	};
@@ -151,10 +151,10 @@ int run_config_check(int argc, char **argv)
 	parse_command_line(
 		argc, argv, known, "FILE",
 		"Say what an acl.json would do in this folder and environment, or why it is refused. Nothing is created.");
-	if (npuq_dump_config_load(check.file.text, &config))
+	if (npuq_dump_config_load(check.file, &config))
 		return fail_library();
 	if (npuq_dump_config_preview(config, &preview)) {
-		status = fail("%s: %s", check.file.text, npuq_last_error());
+		status = fail("%s: %s", check.file, npuq_last_error());
 	} else {
 		status = report(&check, preview);
 		npuq_dump_config_free(preview);

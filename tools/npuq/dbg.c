@@ -22,26 +22,25 @@ static int check_output(const char *path, const char *model_path)
 
 static int run_build(int argc, char **argv)
 {
-	struct argument model = {};
-	const char *output = NULL;
+	const char *model = NULL, *output = NULL;
 	struct npuq_bytes bytes;
 	struct npuq_dbg *dbg;
 	int ret;
 	const struct command_option known[] = {
 		TEXT_OPTION(&output, "output", 'o', "FILE", "The .dbg file to write or replace"),
-		SHARED_OPTIONS(&argument_argp, &model),
+		ARGUMENT(&model, NULL),
 		{},
 	};
 
 	parse_command_line(argc, argv, known, "MODEL -o FILE",
 			   "Write debug info for MODEL, a compiled .om or a JSON description.");
-	if (!model.text || !output)
+	if (!model || !output)
 		return fail_usage(argv[0], "give a MODEL, and -o FILE for the result");
 	if (is_stdout(output))
 		return fail_usage(argv[0], "the result goes to a file; 'npuq dbg show' prints it");
-	if (check_output(output, model.text))
+	if (check_output(output, model))
 		return EXIT_FAILURE;
-	if (npuq_dbg_load(model.text, &dbg))
+	if (npuq_dbg_load(model, &dbg))
 		return fail_library();
 	bytes = npuq_dbg_bytes(dbg);
 	ret = npuq_file_save(output, NPUQ_FILE_REPLACE, bytes.data, bytes.size);

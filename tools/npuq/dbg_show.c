@@ -6,7 +6,7 @@
 #define ANY_ID UINT64_MAX
 
 struct show_options {
-	struct argument path;
+	const char *path;
 	const char *name;
 	uint64_t task, stream, top;
 	bool json, details;
@@ -80,7 +80,7 @@ static int print_chosen(const struct npuq_dbg *dbg, const struct show_options *o
 	int ret;
 
 	if (filtered && !list.count)
-		return fail("%s: no operator matches%s", options->path.text,
+		return fail("%s: no operator matches%s", options->path,
 			    options->name ? "" :
 					    "; a device's ids are not the file's, so try --name");
 	if (options->json)
@@ -115,7 +115,7 @@ static int show(const struct npuq_dbg *dbg, const struct show_options *options)
 
 int run_dbg_show(int argc, char **argv)
 {
-	struct show_options options = { { FILE_IS_MISSING }, .task = ANY_ID, .stream = ANY_ID };
+	struct show_options options = { .task = ANY_ID, .stream = ANY_ID };
 	struct npuq_dbg *dbg;
 	int status;
 	const struct command_option known[] = {
@@ -129,7 +129,7 @@ int run_dbg_show(int argc, char **argv)
 			      "Only the N operators that need most memory"),
 		FLAG_OPTION(&options.details, "long", 'l',
 			    "Show every tensor, as --name and --task do"),
-		SHARED_OPTIONS(&argument_argp, &options.path),
+		ARGUMENT(&options.path, FILE_IS_MISSING),
 		JSON_OPTION(&options.json, "Print JSON that 'npuq dbg build' takes"),
 		{},
 	};
@@ -137,7 +137,7 @@ int run_dbg_show(int argc, char **argv)
 	parse_command_line(
 		argc, argv, known, "FILE",
 		"List the operators in FILE: a .dbg, a compiled .om or a JSON description.");
-	if (npuq_dbg_load(options.path.text, &dbg))
+	if (npuq_dbg_load(options.path, &dbg))
 		return fail_library();
 	status = show(dbg, &options);
 	npuq_dbg_close(dbg);

@@ -10,30 +10,10 @@
 
 #define PROGRESS_INTERVAL_NS 100000000
 
-enum {
-	RAW = 0x200,
-	DBG,
-	DTYPE,
-	SHAPE,
-	GROUPS
-};
-
-static const struct argp_option options[] = {
-	{ "raw", RAW, NULL, 0, "Keep the device's layout, padding included" },
-	{ "dbg", DBG, "FILE", 0, "Take the original shapes that dumps lack from a .dbg or .om" },
-	{ "dtype", DTYPE, "[TENSOR=]TYPE", 0,
-	  "The type of untyped tensors, or of one tensor, as in input.0=float16" },
-	{ "shape", SHAPE, "[TENSOR=]DIMS", 0,
-	  "The shape of untyped tensors, or of one tensor, as in output.0=1x3x8x8" },
-	{ "filter-groups", GROUPS, "N", 0,
-	  "The group count of convolution filters whose count is not recorded; 1 for none" },
-	{},
-};
-
 /* Starts a hint from an option's text, and returns the part after the tensor. */
-static const char *add_hint(struct argp_state *state, const char *text, struct npuq_dump_hint **out)
+static const char *add_hint(struct argp_state *state, struct dump_source *source, const char *text,
+			    struct npuq_dump_hint **out)
 {
-	struct dump_source *source = state->input;
 	const char *equals = strchr(text, '=');
 	struct npuq_dump_hint *hint;
 	char *end;
@@ -61,66 +41,37 @@ static const char *add_hint(struct argp_state *state, const char *text, struct n
 	return NULL;
 }
 
-static void parse_shape(struct argp_state *state, const char *text, int64_t *dims,
-			struct npuq_shape *shape)
+void store_dtype(struct argp_state *state, const char *text, const struct command_option *option)
 {
-	const char *next = text + strspn(text, "[( ");
+	struct npuq_dump_hint *hint;
+	const char *name = add_hint(state, option->to, text, &hint);
+
+	if (npuq_dtype_parse(name, &hint->dtype))
+		argp_error(state, "%s", npuq_last_error());
+}
+
+void store_shape(struct argp_state *state, const char *text, const struct command_option *option)
+{
+	struct dump_source *source = option->to;
+	struct npuq_dump_hint *hint;
+	const char *shape = add_hint(state, source, text, &hint);
+	const char *next = shape + strspn(shape, "[( ");
+	int64_t *dims = source->hint_dims[hint - source->hints];
 	char *end;
 
-	shape->dims = dims;
-	for (errno = 0; isdigit((unsigned char)*next) && shape->rank < MAX_HINT_RANK;) {
-		dims[shape->rank++] = strtoll(next, &end, 10);
+	hint->shape.dims = dims;
+	for (errno = 0; isdigit((unsigned char)*next) && hint->shape.rank < MAX_HINT_RANK;) {
+		dims[hint->shape.rank++] = strtoll(next, &end, 10);
 		next = end + strspn(end, "xX, ");
 	}
-	if (!shape->rank || errno || next[strspn(next, "]) ")])
-		argp_error(state, "'%s' is not a shape, such as 1x3x224x224", text);
+	if (!hint->shape.rank || errno || next[strspn(next, "]) ")])
+		argp_error(state, "'%s' is not a shape, such as 1x3x224x224", shape);
 }
 
-static error_t parse_option(int key, char *text, struct argp_state *state)
+void store_raw(struct argp_state *state, const char *text, const struct command_option *option)
 {
-	struct dump_source *source = state->input;
-	struct npuq_dump_hint *hint;
-	const char *value;
-
-	switch (key) {
-	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &source->json;
-		return 0;
-	case RAW:
-		source->order = NPUQ_ORDER_DEVICE;
-		return 0;
-	case DBG:
-		source->dbg_path = text;
-		return 0;
-	case DTYPE:
-		value = add_hint(state, text, &hint);
-		if (npuq_dtype_parse(value, &hint->dtype))
-			argp_error(state, "%s", npuq_last_error());
-		return 0;
-	case SHAPE:
-		value = add_hint(state, text, &hint);
-		parse_shape(state, value, source->hint_dims[hint - source->hints], &hint->shape);
-		return 0;
-	case GROUPS:
-		source->filter_groups =
-			parse_number(state, text, 1, NPUQ_FORMAT_GROUPS(UINT32_MAX));
-		return 0;
-	case ARGP_KEY_ARG:
-		if (state->arg_num >= source->paths_wanted)
-			return ARGP_ERR_UNKNOWN;
-		source->paths[state->arg_num] = text;
-		return 0;
-	case ARGP_KEY_END:
-		if (!source->paths[source->paths_wanted - 1])
-			argp_error(state, "a dump, or a folder of dumps, is missing");
-		return 0;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
+	*(enum npuq_order *)option->to = NPUQ_ORDER_DEVICE;
 }
-
-static const struct argp_child children[] = { { JSON_ARGP("Report in JSON") }, {} };
-const struct argp dump_source_argp = { options, parse_option, .children = children };
 
 static _Atomic(bool) progress_shown;
 
@@ -207,7 +158,7 @@ static int check_hint(const struct dump_source *source, size_t index)
 	const struct npuq_dump_hint *hint = &source->hints[index];
 	const char *option = hint->shape.rank ? "--shape" : "--dtype";
 
-	for (size_t i = 0; i < source->paths_wanted; i++)
+	for (size_t i = 0; i < 2 && source->paths[i]; i++)
 		if (!source->trees[i] || npuq_dump_tree_hint_matched(source->trees[i], index))
 			return EXIT_SUCCESS;
 	if (hint->targeted)

@@ -7,11 +7,11 @@
 
 #define MAX_HINTS 64
 #define MAX_HINT_RANK 32
+#define DUMP_IS_MISSING "a dump, or a folder of dumps, is missing"
 
-/* What dump_source_argp collects: the paths, and how to read what is there. */
+/* What SOURCE_OPTIONS collects: the paths, and how to read what is there. */
 struct dump_source {
-	/* The subcommand sets how many paths it takes, and what besides dumps. */
-	size_t paths_wanted;
+	/* The subcommand sets what it takes besides dumps. */
 	bool with_npy, with_statistics;
 	const char *paths[2];
 	enum npuq_order order;
@@ -28,8 +28,28 @@ struct dump_source {
 	struct npuq_dump_tree *trees[2];
 };
 
-/* Its input is a struct dump_source. */
-extern const struct argp dump_source_argp;
+void store_raw(struct argp_state *state, const char *text, const struct command_option *option);
+void store_dtype(struct argp_state *state, const char *text, const struct command_option *option);
+void store_shape(struct argp_state *state, const char *text, const struct command_option *option);
+
+/* The rows for a struct dump_source, with its first path. */
+#define SOURCE_OPTIONS(source)                                                                     \
+	PARSED_OPTION(store_raw, &(source)->order, "raw", 0, NULL,                                 \
+		      "Keep the device's layout, padding included"),                               \
+		TEXT_OPTION(&(source)->dbg_path, "dbg", 0, "FILE",                                 \
+			    "Take the original shapes that dumps lack from a .dbg or .om"),        \
+		PARSED_OPTION(                                                                     \
+			store_dtype, source, "dtype", 0, "[TENSOR=]TYPE",                          \
+			"The type of untyped tensors, or of one tensor, as in input.0=float16"),   \
+		PARSED_OPTION(                                                                     \
+			store_shape, source, "shape", 0, "[TENSOR=]DIMS",                          \
+			"The shape of untyped tensors, or of one tensor, as in output.0=1x3x8x8"), \
+		NUMBER32_OPTION(&(source)->filter_groups, 1, NPUQ_FORMAT_GROUPS(UINT32_MAX),       \
+				"filter-groups",                                                   \
+				"The group count of convolution filters "                          \
+				"whose count is not recorded; 1 for none"),                        \
+		JSON_OPTION(&(source)->json, "Report in JSON"),                                    \
+		ARGUMENT(&(source)->paths[0], DUMP_IS_MISSING)
 
 /*
  * The first opens a tree for each path. The second follows either way, once the dumps are read, and

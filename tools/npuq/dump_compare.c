@@ -150,8 +150,7 @@ static void store_error(struct argp_state *state, const char *text,
 
 int dump_compare(int argc, char **argv)
 {
-	struct compare compare = { .source = { .paths_wanted = 2, .with_npy = true },
-				   .thresholds = NPUQ_DEFAULT_THRESHOLDS };
+	struct compare compare = { .source.with_npy = true, .thresholds = NPUQ_DEFAULT_THRESHOLDS };
 	struct npuq_thresholds *limits = &compare.thresholds;
 	int status;
 	const struct command_option known[] = {
@@ -159,6 +158,8 @@ int dump_compare(int argc, char **argv)
 		TEXT_OPTION(&compare.html, "html", 0, "FILE",
 			    "Write a page with a plot and a sortable table"),
 		FLAG_OPTION(&compare.all, "all", 0, "List every tensor"),
+		SOURCE_OPTIONS(&compare.source),
+		ARGUMENT(&compare.source.paths[1], DUMP_IS_MISSING),
 		{ .help.doc = "Thresholds:" },
 		PARSED_OPTION(store_cosine, &limits->min_cosine, "min-cosine", 0, "X",
 			      "Cosine similarity (0.99)"),
@@ -168,7 +169,6 @@ int dump_compare(int argc, char **argv)
 			      "Largest error, over B's largest magnitude (0.1)"),
 		PARSED_OPTION(store_error, &limits->tolerance, "tolerance", 0, "X",
 			      "Errors that never count (0)"),
-		SHARED_OPTIONS(&dump_source_argp, &compare.source),
 		{},
 	};
 

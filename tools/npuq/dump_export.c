@@ -24,13 +24,13 @@ static int export_tree(const struct dump_source *source, const char *out)
 
 int dump_export(int argc, char **argv)
 {
-	struct dump_source source = { .paths_wanted = 1 };
+	struct dump_source source = {};
 	const char *out = NULL;
 	int status;
 	const struct command_option known[] = {
 		TEXT_OPTION(&out, "out", 'o', "DIR",
 			    "The folder to write to, which is created if it is missing"),
-		SHARED_OPTIONS(&dump_source_argp, &source),
+		SOURCE_OPTIONS(&source),
 		{},
 	};
 

@@ -315,11 +315,11 @@ static const char *const *choose_bars(void)
 
 int dump_show(int argc, char **argv)
 {
-	struct show show = { .source.paths_wanted = 1, .bars = choose_bars() };
+	struct show show = { .bars = choose_bars() };
 	struct dump_source *source = &show.source;
 	int status;
 	const struct command_option known[] = {
-		SHARED_OPTIONS(&dump_source_argp, source),
+		SOURCE_OPTIONS(source),
 		{},
 	};
 

@@ -271,7 +271,6 @@ static int print_csv(FILE *to, void *context)
 int dump_stats(int argc, char **argv)
 {
 	struct stats stats = {
-		.source.paths_wanted = 1,
 		.first = { .lock = PTHREAD_MUTEX_INITIALIZER, .index = SIZE_MAX },
 	};
 	bool l2norm = false;
@@ -280,7 +279,7 @@ int dump_stats(int argc, char **argv)
 		TEXT_OPTION(&stats.csv, "csv", 0, "FILE",
 			    "Write CANN's statistics table too; with -, print it alone"),
 		FLAG_OPTION(&l2norm, "l2norm", 0, "Add the l2norm column to that table"),
-		SHARED_OPTIONS(&dump_source_argp, &stats.source),
+		SOURCE_OPTIONS(&stats.source),
 		{},
 	};
 

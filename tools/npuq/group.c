@@ -6,33 +6,33 @@
 
 static int run_create(int argc, char **argv)
 {
-	struct argument name = { NAME_IS_MISSING };
-	struct npuq_group_opts settings = { .flags = NPUQ_OPEN_NEW };
+	const char *name = NULL;
+	struct npuq_group_opts settings = { sizeof(settings), NPUQ_OPEN_NEW };
 	struct npuq_group *group;
 	const struct command_option known[] = {
-		SHARED_OPTIONS(&argument_argp, &name),
-		SHARED_OPTIONS(&group_settings_argp, &settings),
+		ARGUMENT(&name, NAME_IS_MISSING),
+		GROUP_SETTINGS(&settings),
 		{},
 	};
 
 	parse_command_line(argc, argv, known, "NAME", "Create a group, and reserve its memory.");
-	if (npuq_group_open(name.text, &settings, &group))
+	if (npuq_group_open(name, &settings, &group))
 		return fail_library();
 	return close_group(group, NULL, EXIT_SUCCESS);
 }
 
 static int run_remove(int argc, char **argv)
 {
-	struct argument name = { NAME_IS_MISSING };
+	const char *name = NULL;
 	const struct command_option known[] = {
-		SHARED_OPTIONS(&argument_argp, &name),
+		ARGUMENT(&name, NAME_IS_MISSING),
 		{},
 	};
 
 	parse_command_line(
 		argc, argv, known, "NAME",
 		"Remove a group. Its messages and records go with the last of its members.");
-	return npuq_group_remove(name.text) ? fail_library() : EXIT_SUCCESS;
+	return npuq_group_remove(name) ? fail_library() : EXIT_SUCCESS;
 }
 
 int run_group(int argc, char **argv)

@@ -7,12 +7,21 @@
 
 #define QUEUE_IS_MISSING "name the queue"
 
-/* Each is an argp child, whose input is named beside it. */
-extern const struct argp group_name_argp; /* const char *, null for the default */
-extern const struct argp group_settings_argp; /* struct npuq_group_opts */
-extern const struct argp queue_settings_argp; /* struct npuq_queue_opts */
+/* @name stays null for the default. */
+#define GROUP_OPTION(name)                       \
+	TEXT_OPTION(name, "group", 'g', "GROUP", \
+		    "The group; default $NPUQ_GROUP, or else 'default'")
 
-#define GROUP_OPTION(name) SHARED_OPTIONS(&group_name_argp, (const char **){ name })
+void store_mode(struct argp_state *state, const char *text, const struct command_option *option);
+
+/* The rows for a struct npuq_group_opts. */
+#define GROUP_SETTINGS(opts)                                                    \
+	NUMBER_OPTION(&(opts)->size, 1, UINT64_MAX, "size", 0, "BYTES",         \
+		      "A new group's room for data; default 256M"),             \
+		PARSED_OPTION(store_mode, &(opts)->mode, "mode", 0, "OCTAL",    \
+			      "Who may join a new group; default 600"),         \
+		NUMBER32_OPTION(&(opts)->max_mbufs, 1, UINT32_MAX, "max-mbufs", \
+				"A new group's mbufs; default one per 4K")
 
 /* A queue and its group, both created if they are missing. */
 struct queue_options {
@@ -22,8 +31,17 @@ struct queue_options {
 	struct npuq_queue_opts queue;
 };
 
-/* All three of the above, and QUEUE as the first argument. Its input is a struct queue_options. */
-extern const struct argp queue_argp;
+/* The rows for a struct queue_options, but for the queue's name. */
+#define QUEUE_OPTIONS(options)                                                                \
+	GROUP_OPTION(&(options)->group_name), GROUP_SETTINGS(&(options)->group),              \
+		NUMBER32_OPTION(&(options)->queue.depth, 1, NPUQ_MAX_DEPTH, "depth",          \
+				"How many messages the queue holds; default 256"),            \
+		BIT_OPTION(&(options)->queue.policy, NPUQ_QUEUE_OVERWRITE, "overwrite",       \
+			   "When it is full, drop the oldest message"),                       \
+		PARSED_OPTION(store_time, &(options)->queue.max_age_ns, "max-age", 0, "TIME", \
+			      "Drop messages this old, except the newest"),                   \
+		BIT_OPTION(&(options)->queue.policy, NPUQ_QUEUE_CUSTOM_IDS, "custom-ids",     \
+			   "Accept transaction ids that programs chose")
 
 /* These print their errors, and return the exit status. */
 int open_existing_group(const char *name, struct npuq_group **group);

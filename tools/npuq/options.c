@@ -8,26 +8,32 @@
 #include "command.h"
 
 #define LONGEST_DURATION_NS 4e18
-#define MAX_OPTIONS 16
+#define MAX_ROWS 32
+/* The first key for options that have no short form. */
+#define FIRST_LONG_KEY 0x100
 
-/* A table of options as argp takes it, and beside each entry the row that it came from. */
+/* A table's options as argp takes them, the row that each came from, and its arguments. */
 struct command_line {
-	struct argp_option own[MAX_OPTIONS + 1];
-	const struct command_option *own_rows[MAX_OPTIONS];
-	struct argp_child children[MAX_OPTIONS + 1];
-	void *child_inputs[MAX_OPTIONS];
-	size_t own_count, child_count;
+	struct argp_option help[MAX_ROWS + 1];
+	const struct command_option *options[MAX_ROWS], *arguments[MAX_ROWS + 1];
+	size_t option_count, argument_count, arguments_read;
 };
 
 static error_t parse_key(int key, char *text, struct argp_state *state)
 {
-	const struct command_line *line = state->input;
+	struct command_line *line = state->input;
+	const struct command_option *argument = line->arguments[line->arguments_read];
 
-	for (size_t i = 0; key == ARGP_KEY_INIT && i < line->child_count; i++)
-		state->child_inputs[i] = line->child_inputs[i];
-	for (size_t i = 0; i < line->own_count; i++) {
-		if (line->own[i].name && line->own[i].key == key) {
-			line->own_rows[i]->parse(state, text, line->own_rows[i]);
+	if (key == ARGP_KEY_END && argument && argument->if_missing)
+		argp_error(state, "%s", argument->if_missing);
+	if (key == ARGP_KEY_ARG && argument) {
+		argument->parse(state, text, argument);
+		line->arguments_read++;
+		return 0;
+	}
+	for (size_t i = 0; i < line->option_count; i++) {
+		if (line->help[i].name && line->help[i].key == key) {
+			line->options[i]->parse(state, text, line->options[i]);
 			return 0;
 		}
 	}
@@ -38,19 +44,18 @@ void parse_command_line(int argc, char **argv, const struct command_option *opti
 			const char *arguments, const char *doc)
 {
 	struct command_line line = {};
-	const struct argp argp = { line.own, parse_key, arguments, doc, line.children };
+	const struct argp argp = { line.help, parse_key, arguments, doc };
 
-	for (const struct command_option *row = options; row->help.doc || row->shared; row++) {
-		assert(row - options < MAX_OPTIONS);
-		if (row->shared) {
-			line.children[line.child_count].argp = row->shared;
-			line.child_inputs[line.child_count++] = row->to;
+	for (const struct command_option *row = options; row->help.doc || row->parse; row++) {
+		assert(row - options < MAX_ROWS);
+		if (row->parse && !row->help.name) {
+			line.arguments[line.argument_count++] = row;
 			continue;
 		}
-		line.own[line.own_count] = row->help;
+		line.help[line.option_count] = row->help;
 		if (row->help.name && !row->help.key)
-			line.own[line.own_count].key = OPTION_OWN + (int)line.own_count;
-		line.own_rows[line.own_count++] = row;
+			line.help[line.option_count].key = FIRST_LONG_KEY + (int)line.option_count;
+		line.options[line.option_count++] = row;
 	}
 	argp_parse(&argp, argc, argv, 0, NULL, &line);
 }
@@ -77,12 +82,22 @@ void store_time(struct argp_state *state, const char *text, const struct command
 	*(int64_t *)option->to = parse_duration(state, text);
 }
 
-void store_number(struct argp_state *state, const char *text, const struct command_option *option)
+void store_bit(struct argp_state *state, const char *text, const struct command_option *option)
 {
-	*(uint64_t *)option->to = parse_number(state, text, option->min, option->max);
+	*(uint32_t *)option->to |= option->bit;
 }
 
-uint64_t parse_number(struct argp_state *state, const char *text, uint64_t min, uint64_t max)
+void store_list(struct argp_state *state, const char *text, const struct command_option *option)
+{
+	int first = state->next - 1;
+
+	*(struct argument_list *)option->to =
+		(struct argument_list){ state->argv + first, state->argc - first };
+	state->next = state->argc;
+}
+
+/* A whole number, with an optional K, M, G or T. */
+static uint64_t parse_number(struct argp_state *state, const char *text, uint64_t min, uint64_t max)
 {
 	static const char units[] = "KMGT";
 	const char *unit;
@@ -104,6 +119,16 @@ uint64_t parse_number(struct argp_state *state, const char *text, uint64_t min, 
 	return number << shift;
 }
 
+void store_u32(struct argp_state *state, const char *text, const struct command_option *option)
+{
+	*(uint32_t *)option->to = parse_number(state, text, option->min, option->max);
+}
+
+void store_u64(struct argp_state *state, const char *text, const struct command_option *option)
+{
+	*(uint64_t *)option->to = parse_number(state, text, option->min, option->max);
+}
+
 int64_t parse_duration(struct argp_state *state, const char *text)
 {
 	static const struct {
@@ -121,38 +146,3 @@ int64_t parse_duration(struct argp_state *state, const char *text)
 	argp_error(state, "'%s' is not a time such as 250ms, 1.5s or 2m", text);
 	return 0;
 }
-
-error_t parse_json_option(int key, char *arg, struct argp_state *state)
-{
-	if (key != JSON_KEY)
-		return ARGP_ERR_UNKNOWN;
-	*(bool *)state->input = true;
-	return 0;
-}
-
-static error_t parse_argument(int key, char *arg, struct argp_state *state)
-{
-	struct argument *argument = state->input;
-
-	if (key == ARGP_KEY_ARG && !argument->text)
-		argument->text = arg;
-	else if (key == ARGP_KEY_NO_ARGS && argument->if_missing)
-		argp_error(state, "%s", argument->if_missing);
-	else
-		return ARGP_ERR_UNKNOWN;
-	return 0;
-}
-
-const struct argp argument_argp = { .parser = parse_argument };
-
-static error_t parse_argument_list(int key, char *arg, struct argp_state *state)
-{
-	struct argument_list *list = state->input;
-
-	if (key != ARGP_KEY_ARGS)
-		return ARGP_ERR_UNKNOWN;
-	*list = (struct argument_list){ state->argv + state->next, state->argc - state->next };
-	return 0;
-}
-
-const struct argp argument_list_argp = { .parser = parse_argument_list };

@@ -8,7 +8,8 @@ static int run_create(int argc, char **argv)
 	struct npuq_group *group;
 	struct npuq_queue *queue;
 	const struct command_option known[] = {
-		SHARED_OPTIONS(&queue_argp, &options),
+		QUEUE_OPTIONS(&options),
+		ARGUMENT(&options.queue_name, QUEUE_IS_MISSING),
 		{},
 	};
 
@@ -21,12 +22,11 @@ static int run_create(int argc, char **argv)
 
 static int run_remove(int argc, char **argv)
 {
-	struct argument name = { QUEUE_IS_MISSING };
-	const char *group_name = NULL;
+	const char *name = NULL, *group_name = NULL;
 	struct npuq_group *group;
 	const struct command_option known[] = {
 		GROUP_OPTION(&group_name),
-		SHARED_OPTIONS(&argument_argp, &name),
+		ARGUMENT(&name, QUEUE_IS_MISSING),
 		{},
 	};
 
@@ -35,7 +35,7 @@ static int run_remove(int argc, char **argv)
 	if (open_existing_group(group_name, &group))
 		return EXIT_FAILURE;
 	return close_group(group, NULL,
-			   npuq_queue_remove(group, name.text) ? fail_library() : EXIT_SUCCESS);
+			   npuq_queue_remove(group, name) ? fail_library() : EXIT_SUCCESS);
 }
 
 int run_queue(int argc, char **argv)

@@ -190,7 +190,8 @@ int run_recv(int argc, char **argv)
 			    "Write a tensor as its bare bytes, not as a .npy file"),
 		TIME_OPTION(&options.timeout_ns, "timeout", 0,
 			    "Fail after waiting this long for a message"),
-		SHARED_OPTIONS(&queue_argp, &options.queue),
+		QUEUE_OPTIONS(&options.queue),
+		ARGUMENT(&options.queue.queue_name, QUEUE_IS_MISSING),
 		{},
 	};
 

@@ -7,131 +7,93 @@
 
 #include "group.h"
 
-enum {
-	OPTION_FROM = OPTION_OWN,
-	OPTION_TO,
-	OPTION_HASH,
-	OPTION_BROADCAST,
-	OPTION_MERGE,
-	OPTION_GAP_TIMEOUT,
-	OPTION_STRIDE,
-	OPTION_DEPTH,
-};
-
 struct route_options {
 	const char *group_name;
 	struct npuq_group_opts group;
 	struct npuq_route route;
-	/* What --from names. */
+	/* What --from names; null without it. */
 	const char **sources;
-	bool broadcast;
+	struct argument_list arguments;
 };
 
-static error_t parse_queues(int key, char *arg, struct argp_state *state)
+static void store_source(struct argp_state *state, const char *text,
+			 const struct command_option *option)
 {
-	struct route_options *options = state->input;
-	struct npuq_route *route = &options->route;
+	struct route_options *options = option->to;
 
-	switch (key) {
-	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &options->group_name;
-		route->struct_size = sizeof(*route);
-		route->sources = options->sources = calloc(state->argc, sizeof(*options->sources));
-		if (!options->sources)
-			argp_failure(state, EXIT_FAILURE, ENOMEM, "cannot read the arguments");
-		return 0;
-	case OPTION_FROM:
-		options->sources[route->source_count++] = arg;
-		return 0;
-	case ARGP_KEY_ARGS:
-		if (!route->source_count)
-			options->sources[route->source_count++] = state->argv[state->next++];
-		route->destinations = (const char *const *)state->argv + state->next;
-		route->destination_count = state->argc - state->next;
-		state->next = state->argc;
-		return 0;
-	case ARGP_KEY_END:
-		if (!route->source_count)
-			argp_error(state, "name the source queue");
-		return 0;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
+	if (!options->sources)
+		options->sources = calloc(state->argc, sizeof(*options->sources));
+	if (options->sources)
+		options->sources[options->route.source_count++] = text;
+	else
+		argp_failure(state, EXIT_FAILURE, ENOMEM, "cannot read the arguments");
 }
 
-static const struct argp_option queues_options[] = {
-	{ "from", OPTION_FROM, "SRC", 0, "One of several sources; all arguments are then DST" },
-	{},
-};
-static const struct argp_child name_child[] = { { &group_name_argp }, {} };
-static const struct argp queues_argp = { queues_options, parse_queues, .children = name_child };
+#define FROM_OPTION(options)                                   \
+	PARSED_OPTION(store_source, options, "from", 0, "SRC", \
+		      "One of several sources; all arguments are then DST")
 
-static error_t parse_route(int key, char *arg, struct argp_state *state)
+static void store_gap_timeout(struct argp_state *state, const char *text,
+			      const struct command_option *option)
 {
-	struct route_options *options = state->input;
-	struct npuq_route *route = &options->route;
-
-	switch (key) {
-	case ARGP_KEY_INIT:
-		state->child_inputs[0] = options;
-		state->child_inputs[1] = &options->group;
-		return 0;
-	case OPTION_HASH:
-		route->flags |= NPUQ_ROUTE_HASH;
-		return 0;
-	case OPTION_BROADCAST:
-		options->broadcast = true;
-		return 0;
-	case OPTION_MERGE:
-		route->flags |= NPUQ_ROUTE_MERGE;
-		return 0;
-	case OPTION_GAP_TIMEOUT:
-		/* To the library, 0 is the default. */
-		route->gap_timeout_ns =
-			strcasecmp(arg, "never") ? parse_duration(state, arg) ?: 1 : NPUQ_FOREVER;
-		return 0;
-	case OPTION_STRIDE:
-		route->id_stride = parse_number(state, arg, 1, UINT64_MAX);
-		return 0;
-	case OPTION_DEPTH:
-		route->depth = parse_number(state, arg, 1, NPUQ_MAX_DEPTH);
-		return 0;
-	case ARGP_KEY_END:
-		if (!route->destination_count)
-			argp_error(state, "name a destination queue");
-		if (options->broadcast && route->flags & NPUQ_ROUTE_HASH)
-			argp_error(state, "choose --hash or --broadcast");
-		if (route->flags & NPUQ_ROUTE_MERGE && route->source_count < 2)
-			argp_error(state, "name each queue to merge with --from");
-		if (!(route->flags & NPUQ_ROUTE_MERGE) &&
-		    (route->gap_timeout_ns || route->id_stride))
-			argp_error(state, "--gap-timeout and --stride need --merge");
-		return 0;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
+	/* To the library, 0 is the default. */
+	*(int64_t *)option->to =
+		strcasecmp(text, "never") ? parse_duration(state, text) ?: 1 : NPUQ_FOREVER;
 }
 
+/* Gives the route the queues that were named, or exits with a usage error. */
+static void take_queues(char *command, struct route_options *options)
+{
+	struct npuq_route *route = &options->route;
+
+	route->struct_size = sizeof(*route);
+	route->sources = options->sources;
+	route->destinations = (const char *const *)options->arguments.texts;
+	route->destination_count = options->arguments.count;
+	if (route->sources)
+		return;
+	if (!route->destinations)
+		exit(fail_usage(command, "name the source queue"));
+	route->sources = route->destinations++;
+	route->source_count = 1;
+	route->destination_count--;
+}
+
+/* Exits after a usage error. */
 static void read_route(int argc, char **argv, const char *summary, struct route_options *options)
 {
-	static const struct argp_option own[] = {
-		{ "broadcast", OPTION_BROADCAST, NULL, 0,
-		  "Each message to every DST; the default" },
-		{ "hash", OPTION_HASH, NULL, 0, "Each message to one DST, by its transaction id" },
-		{ "merge", OPTION_MERGE, NULL, 0, "Take the sources in transaction order" },
-		{ "gap-timeout", OPTION_GAP_TIMEOUT, "TIME", 0,
-		  "When to stop waiting for a missing id, or 'never'; default 1s" },
-		{ "stride", OPTION_STRIDE, "N", 0, "By how much merged ids rise; default 1" },
-		{ "depth", OPTION_DEPTH, "N", 0, "For the queues that are missing; default 256" },
+	struct npuq_route *route = &options->route;
+	bool broadcast = false;
+	const struct command_option known[] = {
+		FLAG_OPTION(&broadcast, "broadcast", 0, "Each message to every DST; the default"),
+		BIT_OPTION(&route->flags, NPUQ_ROUTE_HASH, "hash",
+			   "Each message to one DST, by its transaction id"),
+		BIT_OPTION(&route->flags, NPUQ_ROUTE_MERGE, "merge",
+			   "Take the sources in transaction order"),
+		PARSED_OPTION(store_gap_timeout, &route->gap_timeout_ns, "gap-timeout", 0, "TIME",
+			      "When to stop waiting for a missing id, or 'never'; default 1s"),
+		NUMBER_OPTION(&route->id_stride, 1, UINT64_MAX, "stride", 0, "N",
+			      "By how much merged ids rise; default 1"),
+		NUMBER32_OPTION(&route->depth, 1, NPUQ_MAX_DEPTH, "depth",
+				"For the queues that are missing; default 256"),
+		FROM_OPTION(options),
+		GROUP_OPTION(&options->group_name),
+		GROUP_SETTINGS(&options->group),
+		ARGUMENT_LIST(&options->arguments, NULL),
 		{},
 	};
-	static const struct argp_child children[] = { { &queues_argp },
-						      { &group_settings_argp },
-						      {} };
-	const struct argp argp = { own, parse_route, "SRC DST...\n--from=SRC... DST...", summary,
-				   children };
 
-	argp_parse(&argp, argc, argv, 0, NULL, options);
+	*options = (struct route_options){ .group.struct_size = sizeof(options->group) };
+	parse_command_line(argc, argv, known, "SRC DST...\n--from=SRC... DST...", summary);
+	take_queues(argv[0], options);
+	if (!route->destination_count)
+		exit(fail_usage(argv[0], "name a destination queue"));
+	if (broadcast && route->flags & NPUQ_ROUTE_HASH)
+		exit(fail_usage(argv[0], "choose --hash or --broadcast"));
+	if (route->flags & NPUQ_ROUTE_MERGE && route->source_count < 2)
+		exit(fail_usage(argv[0], "name each queue to merge with --from"));
+	if (!(route->flags & NPUQ_ROUTE_MERGE) && (route->gap_timeout_ns || route->id_stride))
+		exit(fail_usage(argv[0], "--gap-timeout and --stride need --merge"));
 }
 
 /* Each queue that the router waits for takes descriptors. */
@@ -165,7 +127,7 @@ static int serve(const struct route_options *options, const struct npuq_route *o
 
 static int run_own(int argc, char **argv)
 {
-	struct route_options options = {};
+	struct route_options options;
 	int status;
 
 	read_route(argc, argv,
@@ -181,29 +143,17 @@ static int run_own(int argc, char **argv)
 	return status;
 }
 
-static error_t parse_run(int key, char *arg, struct argp_state *state)
-{
-	struct route_options *options = state->input;
-
-	if (key != ARGP_KEY_INIT)
-		return ARGP_ERR_UNKNOWN;
-	state->child_inputs[0] = &options->group_name;
-	state->child_inputs[1] = &options->group;
-	return 0;
-}
-
 static int run_run(int argc, char **argv)
 {
-	static const struct argp_child children[] = { { &group_name_argp },
-						      { &group_settings_argp },
-						      {} };
-	static const struct argp argp = {
-		NULL, parse_run, NULL,
-		"Serve the routes that no other router does, until a signal.", children
+	struct route_options options = { .group.struct_size = sizeof(options.group) };
+	const struct command_option known[] = {
+		GROUP_OPTION(&options.group_name),
+		GROUP_SETTINGS(&options.group),
+		{},
 	};
-	struct route_options options = {};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &options);
+	parse_command_line(argc, argv, known, NULL,
+			   "Serve the routes that no other router does, until a signal.");
 	return serve(&options, NULL);
 }
 
@@ -234,7 +184,7 @@ static int bind_and_advise(struct npuq_group *group, const struct npuq_route *ro
 
 static int run_bind(int argc, char **argv)
 {
-	struct route_options options = {};
+	struct route_options options;
 
 	read_route(argc, argv,
 		   "Add routes that last until they are unbound. Any running router serves them.",
@@ -244,24 +194,20 @@ static int run_bind(int argc, char **argv)
 
 static int run_unbind(int argc, char **argv)
 {
-	static const struct argp_child children[] = { { &queues_argp }, {} };
-	static const struct argp argp = {
-		NULL, NULL, "SRC [DST...]\n--from=SRC... [DST...]",
-		"Remove routes; without DST, all those of SRC. Messages stay in their queues.",
-		children
-	};
 	struct route_options options = { .group = { sizeof(options.group), NPUQ_OPEN_EXISTING } };
+	const struct command_option known[] = {
+		FROM_OPTION(&options),
+		GROUP_OPTION(&options.group_name),
+		ARGUMENT_LIST(&options.arguments, NULL),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &options);
+	parse_command_line(
+		argc, argv, known, "SRC [DST...]\n--from=SRC... [DST...]",
+		"Remove routes; without DST, all those of SRC. Messages stay in their queues.");
+	take_queues(argv[0], &options);
 	return change(&options, npuq_route_unbind);
 }
-
-struct query_options {
-	const char *group_name;
-	const char *source;
-	const char *destination;
-	bool json;
-};
 
 static const char *const state_names[] = {
 	[NPUQ_ROUTE_RUNNING] = "running",
@@ -269,26 +215,6 @@ static const char *const state_names[] = {
 	[NPUQ_ROUTE_BLOCKED] = "blocked",
 	[NPUQ_ROUTE_FAULTY] = "faulty",
 };
-
-static error_t parse_query(int key, char *arg, struct argp_state *state)
-{
-	struct query_options *options = state->input;
-
-	switch (key) {
-	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &options->group_name;
-		state->child_inputs[1] = &options->json;
-		return 0;
-	case OPTION_FROM:
-		options->source = arg;
-		return 0;
-	case OPTION_TO:
-		options->destination = arg;
-		return 0;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
-}
 
 static json_t *names_json(const char *const *names, uint32_t count)
 {
@@ -368,27 +294,25 @@ static int print_routes(const struct npuq_route_status *list)
 
 static int run_query(int argc, char **argv)
 {
-	static const struct argp_option own[] = {
-		{ "from", OPTION_FROM, "SRC", 0, "Only routes from this queue" },
-		{ "to", OPTION_TO, "DST", 0, "Only routes to this queue" },
-		{},
-	};
-	const struct argp_child children[] = { { &group_name_argp },
-					       { JSON_ARGP("Print JSON") },
-					       {} };
-	const struct argp argp = { own, parse_query, NULL, "Show routes and their state.",
-				   children };
-	struct query_options options = {};
+	const char *group_name = NULL, *source = NULL, *destination = NULL;
+	bool json = false;
 	struct npuq_route_status *list;
 	struct npuq_group *group;
 	int status;
+	const struct command_option known[] = {
+		TEXT_OPTION(&source, "from", 0, "SRC", "Only routes from this queue"),
+		TEXT_OPTION(&destination, "to", 0, "DST", "Only routes to this queue"),
+		GROUP_OPTION(&group_name),
+		JSON_OPTION(&json, "Print JSON"),
+		{},
+	};
 
-	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	if (open_existing_group(options.group_name, &group))
+	parse_command_line(argc, argv, known, NULL, "Show routes and their state.");
+	if (open_existing_group(group_name, &group))
 		return EXIT_FAILURE;
-	if (npuq_route_query(group, options.source, options.destination, &list))
+	if (npuq_route_query(group, source, destination, &list))
 		return close_group(group, NULL, fail_library());
-	status = options.json ? print_routes_json(list) : print_routes(list);
+	status = json ? print_routes_json(list) : print_routes(list);
 	npuq_route_status_free(list);
 	return close_group(group, NULL, status);
 }

@@ -176,16 +176,15 @@ int run_send(int argc, char **argv)
 		FLAG_OPTION(&options.raw, "raw", 'r', "Send a .npy file whole, like any other"),
 		TIME_OPTION(&options.timeout_ns, "timeout", 0,
 			    "Fail after waiting this long for room"),
-		SHARED_OPTIONS(&queue_argp, &options.queue),
-		SHARED_OPTIONS(&argument_list_argp, &options.files),
+		QUEUE_OPTIONS(&options.queue),
+		ARGUMENT(&options.queue.queue_name, QUEUE_IS_MISSING),
+		ARGUMENT_LIST(&options.files, "give a QUEUE and at least one FILE"),
 		{},
 	};
 
 	parse_command_line(
 		argc, argv, known, "QUEUE FILE...",
 		"Send each FILE as one message, creating the queue and its group if they are missing. A .npy file goes as its array, with its type and shape as the tensor description.");
-	if (!options.files.count)
-		return fail_usage(argv[0], "give a QUEUE and at least one FILE");
 	if (check_files(&options, &largest) || open_queue(&options.queue, &group, &queue))
 		return EXIT_FAILURE;
 	cancel_on_signal(group);

@@ -6,12 +6,10 @@
 
 #define NAME_A_FILE "name a file"
 
-static int load_and_report(char *command, struct argument_list paths, const char *out, bool json)
+static int load_and_report(struct argument_list paths, const char *out, bool json)
 {
 	struct npuq_trace *trace;
 
-	if (!paths.count)
-		return fail_usage(command, NAME_A_FILE);
 	if (npuq_trace_load((const char *const *)paths.texts, paths.count, &trace))
 		return fail_library();
 	return report_trace(trace, out, json);
@@ -22,14 +20,14 @@ static int trace_show(int argc, char **argv)
 	struct argument_list paths = {};
 	bool json = false;
 	const struct command_option known[] = {
-		SHARED_OPTIONS(&argument_list_argp, &paths),
+		ARGUMENT_LIST(&paths, NAME_A_FILE),
 		JSON_OPTION(&json, "Print JSON"),
 		{},
 	};
 
 	parse_command_line(argc, argv, known, "TRACE...",
 			   "Print the time of each operator, queue and channel, with percentiles.");
-	return load_and_report(argv[0], paths, NULL, json);
+	return load_and_report(paths, NULL, json);
 }
 
 static int trace_merge(int argc, char **argv)
@@ -39,7 +37,7 @@ static int trace_merge(int argc, char **argv)
 	bool json = false;
 	const struct command_option known[] = {
 		TEXT_OPTION(&out, "out", 'o', "FILE", "Where the trace goes; default merged.json"),
-		SHARED_OPTIONS(&argument_list_argp, &paths),
+		ARGUMENT_LIST(&paths, NAME_A_FILE),
 		JSON_OPTION(&json, "Print the figures as JSON"),
 		{},
 	};
@@ -47,7 +45,7 @@ static int trace_merge(int argc, char **argv)
 	parse_command_line(
 		argc, argv, known, "TRACE...",
 		"Put traces from several hosts on one timeline, with arrows between them.");
-	return load_and_report(argv[0], paths, out, json);
+	return load_and_report(paths, out, json);
 }
 
 static int intern_model(struct npuq_names *names, const char *path)
@@ -81,15 +79,13 @@ static int trace_names(int argc, char **argv)
 	int status = EXIT_SUCCESS;
 	const struct command_option known[] = {
 		TEXT_OPTION(&out, "out", 'o', "FILE", "Where the dictionary goes; default stdout"),
-		SHARED_OPTIONS(&argument_list_argp, &paths),
+		ARGUMENT_LIST(&paths, NAME_A_FILE),
 		{},
 	};
 
 	parse_command_line(
 		argc, argv, known, "MODEL...",
 		"Write the dictionary of the ids of a model's names. MODEL is a .dbg, .om or JSON.");
-	if (!paths.count)
-		return fail_usage(argv[0], NAME_A_FILE);
 	if (npuq_names_create(&names))
 		return fail_library();
 	for (int i = 0; !status && i < paths.count; i++)

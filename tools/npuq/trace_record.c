@@ -97,6 +97,7 @@ static int trace_group(struct recorder *recorder, struct npuq_group *group,
 int trace_record(int argc, char **argv)
 {
 	struct recorder recorder = { .tracer.struct_size = sizeof(recorder.tracer),
+				     .group.struct_size = sizeof(recorder.group),
 				     .out = "trace.json",
 				     .duration_ns = INT64_MAX };
 	struct argument_list command = {};
@@ -110,9 +111,9 @@ int trace_record(int argc, char **argv)
 		NUMBER_OPTION(&recorder.tracer.max_spans, 1, 1U << 30, "max-spans", 0, "N",
 			      "Stop once it has this many; default 1M"),
 		GROUP_OPTION(&recorder.group_name),
-		SHARED_OPTIONS(&group_settings_argp, &recorder.group),
+		GROUP_SETTINGS(&recorder.group),
 		JSON_OPTION(&recorder.json, "Print the figures as JSON"),
-		SHARED_OPTIONS(&argument_list_argp, &command),
+		ARGUMENT_LIST(&command, NULL),
 		{},
 	};
 

@@ -8,18 +8,6 @@ struct options {
 	bool json;
 };
 
-static error_t parse_pid(int key, char *arg, struct argp_state *state)
-{
-	uint64_t *pid = state->input;
-
-	if (key != ARGP_KEY_ARG || *pid)
-		return ARGP_ERR_UNKNOWN;
-	*pid = parse_number(state, arg, 1, INT32_MAX);
-	return 0;
-}
-
-static const struct argp pid_argp = { .parser = parse_pid };
-
 static bool is_chosen(const struct options *options, const struct npuq_member_status *member)
 {
 	if (!options->pid && !options->member)
@@ -65,7 +53,7 @@ int run_trigger(int argc, char **argv)
 			      "Choose by member id, as when containers share a pid"),
 		NUMBER_OPTION(&options.error_code, 0, UINT32_MAX, "error-code", 'e', "N",
 			      "The error code for the records; default 0"),
-		SHARED_OPTIONS(&pid_argp, &options.pid),
+		{ .parse = store_u64, .to = &options.pid, .min = 1, .max = INT32_MAX },
 		GROUP_OPTION(&options.group_name),
 		JSON_OPTION(&options.json, "Print JSON"),
 		{},
