@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/error.h"
+#include "common/util.h"
 #include "common/text.h"
 #include "dumpfile/names.h"
 

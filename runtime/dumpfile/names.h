@@ -48,6 +48,5 @@ struct npuq_name_fields {
 void npuq_dump_parse_name(char *name, struct npuq_name_fields *fields);
 
 bool npuq_ends_with(const char *text, const char *suffix);
-bool npuq_is_number(const char *text);
 
 #endif

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/util.h"
 #include "dumpfile/names.h"
 
 #define DIGITS "0123456789"
@@ -19,7 +18,7 @@ bool npuq_ends_with(const char *text, const char *suffix)
 	return length >= needed && !strcasecmp(text + length - needed, suffix);
 }
 
-bool npuq_is_number(const char *text)
+static bool is_number(const char *text)
 {
 	return *text && !text[strspn(text, DIGITS)];
 }
@@ -103,7 +102,7 @@ void npuq_dump_parse_name(char *name, struct npuq_name_fields *fields)
 	}
 	/* Frameworks save a reference as <op name>.<output>.<time>.npy. */
 	dot = strrchr(name, '.');
-	if (fields->npy && !names_tensor && dot && npuq_is_number(dot + 1)) {
+	if (fields->npy && !names_tensor && dot && is_number(dot + 1)) {
 		fields->index = strtoul(dot + 1, NULL, 10);
 		*dot = '\0';
 	}

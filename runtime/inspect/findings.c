@@ -2,7 +2,6 @@
 /* What a comparison's rows add up to: whether the inputs differ, and which operator is to blame. */
 #include <inttypes.h>
 #include <search.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "common/error.h"

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <pthread.h>
