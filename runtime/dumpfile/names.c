@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/util.h"
 #include "common/text.h"
+#include "common/util.h"
 #include "dumpfile/names.h"
 
 const char *npuq_role_name(enum npuq_role role)
