@@ -355,9 +355,12 @@ static void finish_all(struct worker *workers, unsigned int count)
 
 STRESS(processes_get_each_message_once_or_it_is_counted_as_dropped)
 {
-	for (uint32_t policy = 0; policy <= NPUQ_QUEUE_OVERWRITE; policy++) {
+	static const uint32_t policies[] = { 0, NPUQ_QUEUE_OVERWRITE };
+
+	for (size_t i = 0; i < ARRAY_SIZE(policies); i++) {
 		struct npuq_group *group = create_group(SIZE);
-		struct npuq_queue *queue = open_queue(group, "q", .depth = 64, .policy = policy);
+		struct npuq_queue *queue =
+			open_queue(group, "q", .depth = 64, .policy = policies[i]);
 		struct worker workers[WORKERS] = { [0 ... PRODUCERS - 1] = { produce,
 									     .quota = QUOTA },
 						   [PRODUCERS... WORKERS - 1] = { consume } };
