@@ -26,8 +26,10 @@ compile = $(CC) $(CPPFLAGS) $(warnings) $(sanitize) $(CFLAGS) -MMD -MP
 link = $(CC) $(sanitize) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed
 libs = $(shell $(PKG_CONFIG) --libs $(lib_packages)) -lm
 command_libs = $(libs) $(shell $(PKG_CONFIG) --libs ncursesw)
-# $(1) leads from the program's folder to $(O). A sanitizer's dlopen() follows only the old tag.
-search_lib = -Wl,-rpath,'$$ORIGIN/$(1)/lib' $(if $(SANITIZE),-Xlinker --disable-new-dtags)
+# A sanitizer's dlopen() does not follow the new one.
+old_search_tag := $(if $(SANITIZE),-Xlinker --disable-new-dtags)
+# $(1) leads from the program's folder to $(O).
+search_lib = -Wl,-rpath,'$$ORIGIN/$(1)/lib' $(old_search_tag)
 use_libnpuq = -L$(O)/lib -lnpuq $(call search_lib,$(1))
 
 protos := $(wildcard runtime/*/*.proto)

@@ -4,7 +4,7 @@
 .PHONY: stage check-packages
 stage: all
 	@rm -rf $(O)/stage && umask 077 && $(MAKE) -s install install-dkms DESTDIR=$(O)/stage \
-		PREFIX=/opt/npuq LIBDIR=/opt/npuq/lib64
+		PREFIX=/opt/npuq LIBDIR=/opt/npuq/lib64 LDFLAGS='$(LDFLAGS) $(old_search_tag)'
 
 $(O)/selftests/release/install_test: | stage
 
