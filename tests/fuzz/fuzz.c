@@ -11,7 +11,8 @@ FILE *sink(void)
 {
 	static FILE *file;
 
-	file = file ?: fopen("/dev/null", "we");
+	if (!file)
+		file = fopen("/dev/null", "we");
 	require(file);
 	return file;
 }
@@ -51,7 +52,8 @@ void use_config(const struct npuq_dump_config *config)
 	if (!config)
 		return;
 	inputs_accepted++;
-	dbg = dbg ?: random_dbg(1, 8);
+	if (!dbg)
+		dbg = random_dbg(1, 8);
 	for (const char *const *note = config->notes; *note; note++)
 		fputs(*note, sink());
 	npuq_dump_config_has_step(config, 5);

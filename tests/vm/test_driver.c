@@ -76,24 +76,34 @@ static int invert(struct npuq_client *client)
 		return min(input, output);
 	if (npuq_client_wait(client, NPUQ_EVENT_READABLE(input), 10 * HZ) <= 0)
 		return -ETIMEDOUT;
-	ret = npuq_client_dequeue(client, input, &in) ?: npuq_client_alloc(client, in.length, &out);
+	ret = npuq_client_dequeue(client, input, &in);
+	if (ret)
+		return ret;
+	ret = npuq_client_alloc(client, in.length, &out);
 	if (ret)
 		return ret;
 	for (u64 i = 0; i < min(in.length, out.size); i++)
 		((u8 *)out.data)[i] = ~((u8 *)in.data)[i];
 	out.head->transaction_id = in.head->transaction_id;
-	return npuq_client_free(client, &in) ?: npuq_client_enqueue(client, output, &out);
+	ret = npuq_client_free(client, &in);
+	if (ret)
+		return ret;
+	return npuq_client_enqueue(client, output, &out);
 }
 
 static int end_dma(struct context *context)
 {
 	u8 *page, first;
+	int ret;
 
 	if (!context->dma.data)
 		return -EINVAL;
 	page = page_address(vmalloc_to_page(context->dma.data));
 	first = page[offset_in_page(context->dma.data)];
-	return npuq_client_free(context->client, &context->dma) ?: first;
+	ret = npuq_client_free(context->client, &context->dma);
+	if (ret)
+		return ret;
+	return first;
 }
 
 static int pin(struct context *context, unsigned long address)

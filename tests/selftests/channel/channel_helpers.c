@@ -97,7 +97,8 @@ struct npuq_endpoint_opts endpoint_opts(enum transport transport)
 
 	if (transport != TLS)
 		return *OPTS(npuq_endpoint_opts, .flags = NPUQ_PLAINTEXT);
-	key_file = key_file ?: new_key_file();
+	if (!key_file)
+		key_file = new_key_file();
 	return *OPTS(npuq_endpoint_opts, .key_file = key_file);
 }
 
@@ -149,7 +150,11 @@ static int run_once(struct host *host)
 
 int run_both(struct host *one, struct host *other)
 {
-	return run_once(one) ?: run_once(other);
+	int ret = run_once(one);
+
+	if (ret)
+		return ret;
+	return run_once(other);
 }
 
 int run_until_refused(struct host *one, struct host *other)

@@ -8,7 +8,7 @@
 #define SCENE(name) TO_OUT "'dump_scene': '" name "'"
 #define BELOW "/extra-info/data-dump/0/"
 
-ENGINE_FIXTURE(level)
+DUMPER_FIXTURE(level)
 
 static struct npuq_op begin_b(struct npuq_group *group, struct npuq_run *run)
 {

@@ -13,7 +13,7 @@
 #define LAYER(path, name) "'dump_path': '" path "', 'dump_list': [{'layer': ['" name "']}]"
 #define NOBODY 65534
 
-ENGINE_FIXTURE(live)
+DUMPER_FIXTURE(live)
 
 static int apply(struct npuq_group *group, const char *settings)
 {

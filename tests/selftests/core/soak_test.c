@@ -25,10 +25,10 @@ GROUP_FIXTURE(soak, SIZE)
 
 static uint64_t seconds, rate;
 
-static struct ledger {
+static struct shared {
 	_Atomic uint64_t sent, received, bytes, visits;
 	_Atomic bool finish;
-} * ledger;
+} * shared;
 
 struct worker {
 	void (*work)(struct worker *worker);
@@ -64,7 +64,7 @@ static struct npuq_mbuf *make_part(struct worker *worker)
 	for (size_t at = 0; at < size; at += 4 * KIB)
 		words[at / 8] = stamp;
 	words[size / 8 - 1] = stamp;
-	ledger->bytes += size;
+	shared->bytes += size;
 	return mbuf;
 }
 
@@ -84,12 +84,12 @@ static void check_and_free(struct npuq_mbuf *message)
 
 static void produce(struct worker *worker)
 {
-	while (!ledger->finish) {
+	while (!shared->finish) {
 		int64_t due = now_ns() + (rate ? SECOND * BURST * PRODUCERS / rate : 0);
 
 		for (int i = 0; i < BURST; i++)
 			must(npuq_enqueue(worker->in, make_part(worker), PATIENCE));
-		ledger->sent += BURST;
+		shared->sent += BURST;
 		if (due > now_ns())
 			sleep_ns(due - now_ns());
 	}
@@ -142,7 +142,7 @@ static void consume(struct worker *worker)
 
 		check_and_free(kept[at]);
 		kept[at] = mbuf;
-		ledger->received++;
+		shared->received++;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
 		check_and_free(kept[i]);
@@ -178,8 +178,8 @@ static void visit(struct worker *worker)
 	struct npuq_group *lasting = worker->group;
 	pthread_t thread;
 
-	while (!ledger->finish) {
-		worker->group = ledger->visits++ % 2 ? join_group() : lasting;
+	while (!shared->finish) {
+		worker->group = shared->visits++ % 2 ? join_group() : lasting;
 		require(!pthread_create(&thread, NULL, visit_once, worker));
 		pthread_join(thread, NULL);
 		if (worker->group != lasting) {
@@ -273,7 +273,7 @@ TEST_F_TIMEOUT(soak, memory_stays_level_and_fragmentation_does_not_creep, 30 * 2
 
 	seconds = setting("NPUQ_SOAK_SECONDS", 2);
 	rate = setting("NPUQ_SOAK_RATE", 0);
-	ledger = shared_memory(sizeof(*ledger));
+	shared = shared_memory(sizeof(*shared));
 	for (int i = 0; i < WORKERS; i++)
 		start(&workers[i], i + 1);
 	for (int at = 0; at < SAMPLES; at++) {
@@ -285,14 +285,14 @@ TEST_F_TIMEOUT(soak, memory_stays_level_and_fragmentation_does_not_creep, 30 * 2
 		largest[at] = largest_kib(self->group);
 		if (seconds >= SAMPLES)
 			TH_LOG("%lu messages, %lu KiB private, %lu descriptors, largest %lu KiB",
-			       ledger->received, memory[at], descriptors[at], largest[at]);
+			       shared->received, memory[at], descriptors[at], largest[at]);
 	}
-	ledger->finish = true;
+	shared->finish = true;
 	for (int i = 0; i < WORKERS; i++)
 		ASSERT_EQ(0, wait_child(workers[i].child));
-	TH_LOG("%lu messages, %lu MiB allocated, %lu visits", ledger->received, ledger->bytes / MIB,
-	       ledger->visits);
-	EXPECT_TRUE(ledger->sent && ledger->sent == ledger->received);
+	TH_LOG("%lu messages, %lu MiB allocated, %lu visits", shared->received, shared->bytes / MIB,
+	       shared->visits);
+	EXPECT_TRUE(shared->sent && shared->sent == shared->received);
 	EXPECT_TRUE(is_empty(self->group));
 
 	trend = trend_of("descriptors", descriptors);

@@ -30,7 +30,7 @@ struct victim {
 	struct npuq_run *run;
 };
 
-struct scene {
+struct scenario {
 	uint32_t use;
 	void (*act)(struct victim *victim);
 	/* These may be null. The victim runs the first before it acts, and then the test the second. */
@@ -38,16 +38,17 @@ struct scene {
 	void (*disturb)(struct npuq_group *group);
 };
 
-/* How many calls of the scene have returned, where that decides what must remain. It is shared. */
+/* How many calls of the scenario have returned, where that decides what must remain. It is shared. */
 static volatile uint64_t *progress;
 
 /* Returns with the victim stopped just before it acts. */
-static struct child start_victim(const struct scene *scene)
+static struct child start_victim(const struct scenario *scenario)
 {
 	struct victim victim;
 	struct child child;
 
-	progress = progress ?: shared_memory(sizeof(*progress));
+	if (!progress)
+		progress = shared_memory(sizeof(*progress));
 	child = fork_child();
 	if (child.pid) {
 		stop_signal(child);
@@ -55,21 +56,21 @@ static struct child start_victim(const struct scene *scene)
 	}
 	victim.group = join_group();
 	/* Steps are slow, so what only a first call does is got out of the way. */
-	victim.queue = open_queue(victim.group, "rehearsal", .use = scene->use);
+	victim.queue = open_queue(victim.group, "rehearsal", .use = scenario->use);
 	victim.run = open_conv_net(victim.group, OPTS(npuq_run_opts, .max_open = 1));
 	send_number(victim.group, victim.queue, 7);
-	if (scene->prepare)
-		scene->prepare(&victim);
-	scene->act(&victim);
+	if (scenario->prepare)
+		scenario->prepare(&victim);
+	scenario->act(&victim);
 	while (stats_of(victim.queue).length)
 		receive_number(victim.queue);
 	close_queue(victim.queue);
-	victim.queue = open_queue(victim.group, "q", .use = scene->use);
-	if (scene->prepare)
-		scene->prepare(&victim);
+	victim.queue = open_queue(victim.group, "q", .use = scenario->use);
+	if (scenario->prepare)
+		scenario->prepare(&victim);
 	*progress = 0;
 	begin_steps();
-	scene->act(&victim);
+	scenario->act(&victim);
 	end_steps();
 }
 
@@ -174,24 +175,24 @@ static size_t list_points(struct child child, struct point *list)
 }
 
 /* In a new group each time, so that the victim takes the same path. */
-static struct child set_scene(const struct scene *scene, struct npuq_group **group)
+static struct child set_up(const struct scenario *scenario, struct npuq_group **group)
 {
 	struct child child;
 
 	end_test();
 	*group = create_group(MIB);
-	child = start_victim(scene);
-	if (scene->disturb)
-		scene->disturb(*group);
+	child = start_victim(scenario);
+	if (scenario->disturb)
+		scenario->disturb(*group);
 	return child;
 }
 
-/* Kills at as many of the scene's points as there is time for, spread over all of them. */
-static bool survives_kills(struct scene scene, bool (*is_right)(struct remains remains))
+/* Kills at as many of the scenario's points as there is time for, spread over all of them. */
+static bool survives_kills(struct scenario scenario, bool (*is_right)(struct remains remains))
 {
 	static struct point points[MAX_POINTS];
 	struct npuq_group *group;
-	struct child child = set_scene(&scene, &group);
+	struct child child = set_up(&scenario, &group);
 	size_t count = list_points(child, points), reached = 0, round;
 	int64_t started = now_ns();
 
@@ -199,7 +200,7 @@ static bool survives_kills(struct scene scene, bool (*is_right)(struct remains r
 		size_t chosen = round * STRIDE % count;
 		struct remains remains;
 
-		child = set_scene(&scene, &group);
+		child = set_up(&scenario, &group);
 		reached += run_to(child, points[chosen]);
 		kill_child(child);
 		remains = clean_up(group);
@@ -232,7 +233,7 @@ static bool is_in_one_place(struct remains remains)
 STEPPED(a_kill_on_the_data_path_leaves_the_message_in_one_place)
 {
 	NEED_PTRACE();
-	EXPECT_TRUE(survives_kills((struct scene){ BOTH, send_and_receive }, is_in_one_place));
+	EXPECT_TRUE(survives_kills((struct scenario){ BOTH, send_and_receive }, is_in_one_place));
 }
 
 static void send_with_position(struct victim *victim)
@@ -248,7 +249,7 @@ static bool position_follows_message(struct remains remains)
 STEPPED(a_kill_never_parts_the_writers_position_from_its_message)
 {
 	NEED_PTRACE();
-	EXPECT_TRUE(survives_kills((struct scene){ NPUQ_EXCLUSIVE_WRITER, send_with_position },
+	EXPECT_TRUE(survives_kills((struct scenario){ NPUQ_EXCLUSIVE_WRITER, send_with_position },
 				   position_follows_message));
 }
 
@@ -271,7 +272,7 @@ static bool is_within_four_mbufs(struct remains remains)
 STEPPED(a_kill_under_the_lock_leaks_nothing)
 {
 	NEED_PTRACE();
-	EXPECT_TRUE(survives_kills((struct scene){ BOTH, share_a_chain }, is_within_four_mbufs));
+	EXPECT_TRUE(survives_kills((struct scenario){ BOTH, share_a_chain }, is_within_four_mbufs));
 }
 
 static void run_an_operator(struct victim *victim)
@@ -297,7 +298,8 @@ static bool is_recorded_while_open(struct remains remains)
 STEPPED(a_kill_around_an_operator_leaves_right_bytes_or_no_record)
 {
 	NEED_PTRACE();
-	EXPECT_TRUE(survives_kills((struct scene){ 0, run_an_operator }, is_recorded_while_open));
+	EXPECT_TRUE(
+		survives_kills((struct scenario){ 0, run_an_operator }, is_recorded_while_open));
 }
 
 static void fire_a_trigger(struct victim *victim)
@@ -321,7 +323,8 @@ static bool has_the_record_once_fired(struct remains remains)
 STEPPED(a_kill_in_a_trigger_leaves_a_whole_record_or_none)
 {
 	NEED_PTRACE();
-	EXPECT_TRUE(survives_kills((struct scene){ 0, fire_a_trigger }, has_the_record_once_fired));
+	EXPECT_TRUE(
+		survives_kills((struct scenario){ 0, fire_a_trigger }, has_the_record_once_fired));
 }
 
 static void acknowledge(struct victim *victim)
@@ -341,7 +344,7 @@ static bool keeps_the_record_until_acknowledged(struct remains remains)
 STEPPED(a_killed_collector_leaves_the_record_to_the_next)
 {
 	NEED_PTRACE();
-	EXPECT_TRUE(survives_kills((struct scene){ 0, acknowledge, fire_a_trigger },
+	EXPECT_TRUE(survives_kills((struct scenario){ 0, acknowledge, fire_a_trigger },
 				   keeps_the_record_until_acknowledged));
 }
 
@@ -358,7 +361,7 @@ static void join_and_leave(struct victim *victim)
 STEPPED(a_kill_while_joining_or_leaving_leaks_nothing)
 {
 	NEED_PTRACE();
-	EXPECT_TRUE(survives_kills((struct scene){ 0, join_and_leave }, is_in_one_place));
+	EXPECT_TRUE(survives_kills((struct scenario){ 0, join_and_leave }, is_in_one_place));
 }
 
 static void do_nothing(struct victim *victim)
@@ -375,7 +378,7 @@ static void use_the_data_path(struct victim *victim)
 
 static int count_system_call_stops(void (*act)(struct victim *victim))
 {
-	struct child child = start_victim(&(struct scene){ BOTH, act });
+	struct child child = start_victim(&(struct scenario){ BOTH, act });
 	int count = 0;
 
 	while (!ptrace(PTRACE_SYSCALL, child.pid, NULL, NULL) && stop_signal(child) == SIGTRAP)
@@ -430,7 +433,7 @@ STEPPED(a_producer_stopped_before_its_wake_up_blocks_no_other)
 	struct child victim, sleeper;
 
 	NEED_PTRACE();
-	victim = start_victim(&(struct scene){ NPUQ_PRODUCER, send_one });
+	victim = start_victim(&(struct scenario){ NPUQ_PRODUCER, send_one });
 	sleeper = start_sleeper(receive_one);
 	while (!stats_of(queue).enqueued)
 		ASSERT_TRUE(step(victim));
@@ -446,7 +449,7 @@ STEPPED(a_consumer_stopped_before_its_wake_up_blocks_no_other)
 
 	NEED_PTRACE();
 	send_number(self->group, queue, 7);
-	victim = start_victim(&(struct scene){ NPUQ_CONSUMER, receive_one });
+	victim = start_victim(&(struct scenario){ NPUQ_CONSUMER, receive_one });
 	sleeper = start_sleeper(send_one);
 	while (!stats_of(queue).dequeued)
 		ASSERT_TRUE(step(victim));
@@ -460,7 +463,7 @@ STEPPED(a_producer_killed_before_its_wake_up_leaves_nobody_asleep)
 	struct child victim, sleeper;
 
 	NEED_PTRACE();
-	victim = start_victim(&(struct scene){ NPUQ_PRODUCER, send_one });
+	victim = start_victim(&(struct scenario){ NPUQ_PRODUCER, send_one });
 	sleeper = start_sleeper(receive_one);
 	while (!stats_of(queue).enqueued)
 		ASSERT_TRUE(step(victim));
@@ -485,7 +488,7 @@ static void *step_until_allocated(struct npuq_group *group, struct child victim)
 
 static struct child stop_with_the_lock(struct npuq_group *group)
 {
-	struct child victim = start_victim(&(struct scene){ .act = take_the_lock });
+	struct child victim = start_victim(&(struct scenario){ .act = take_the_lock });
 
 	step_until_allocated(group, victim);
 	return victim;
@@ -525,7 +528,7 @@ static void kill_another(struct npuq_group *group)
 {
 	static struct point with_the_lock;
 	struct child child =
-		start_victim(&(struct scene){ NPUQ_EXCLUSIVE_WRITER, take_the_lock, load_up });
+		start_victim(&(struct scenario){ NPUQ_EXCLUSIVE_WRITER, take_the_lock, load_up });
 	uint64_t before = status_of(group).mbufs_in_use;
 
 	if (with_the_lock.instruction)
@@ -554,7 +557,7 @@ STEPPED(a_kill_during_recovery_leaves_it_to_the_next)
 	NEED_PTRACE();
 	if (uses_module(self->group))
 		SKIP(return, "the module does the recovery");
-	EXPECT_TRUE(survives_kills((struct scene){ .act = recover, .disturb = kill_another },
+	EXPECT_TRUE(survives_kills((struct scenario){ .act = recover, .disturb = kill_another },
 				   is_recovered));
 }
 

@@ -19,14 +19,14 @@
 GROUP_FIXTURE(stress, SIZE)
 
 /* What the workers tell the test. It is shared, so it survives their kills. */
-static struct ledger {
+static struct shared {
 	/* Each producer's last number that it tried, and whether enqueue had returned for each. */
 	_Atomic uint64_t tried[PRODUCERS];
 	_Atomic uint8_t accepted[PRODUCERS][MAX_MESSAGES];
 	_Atomic uint8_t received[PRODUCERS][MAX_MESSAGES];
 	_Atomic uint64_t progress[WORKERS + 2];
 	_Atomic bool finish;
-} * ledger;
+} * shared;
 
 struct worker {
 	void (*work)(struct worker *worker);
@@ -54,7 +54,7 @@ static void start(struct worker *worker)
 
 static void start_all(struct worker *workers, unsigned int count)
 {
-	ledger = shared_memory(sizeof(*ledger));
+	shared = shared_memory(sizeof(*shared));
 	for (unsigned int i = 0; i < count; i++) {
 		workers[i].index = i;
 		start(&workers[i]);
@@ -105,14 +105,14 @@ static void produce(struct worker *worker)
 {
 	unsigned int index = worker->index;
 
-	while (!ledger->finish && ledger->tried[index] < (worker->quota ?: MAX_MESSAGES - 1)) {
-		uint64_t number = ++ledger->tried[index];
+	while (!shared->finish && shared->tried[index] < (worker->quota ?: MAX_MESSAGES - 1)) {
+		uint64_t number = ++shared->tried[index];
 
 		must(npuq_enqueue(worker->queue, make_message(worker, number * PRODUCERS + index),
 				  PATIENCE));
-		ledger->accepted[index][number] = true;
+		shared->accepted[index][number] = true;
 	}
-	require(worker->quota || ledger->finish);
+	require(worker->quota || shared->finish);
 }
 
 /* Each consumer must see each producer's messages in order. */
@@ -122,7 +122,7 @@ static void consume(struct worker *worker)
 	struct npuq_mbuf *mbuf;
 
 	for (;;) {
-		bool finish = ledger->finish;
+		bool finish = shared->finish;
 		int ret = npuq_dequeue(worker->queue, 20 * MS, &mbuf);
 
 		if (ret == -ETIMEDOUT && finish)
@@ -133,7 +133,7 @@ static void consume(struct worker *worker)
 		number = check_message(mbuf);
 		require(number > last[number % PRODUCERS]);
 		last[number % PRODUCERS] = number;
-		require(!ledger->received[number % PRODUCERS][number / PRODUCERS]++);
+		require(!shared->received[number % PRODUCERS][number / PRODUCERS]++);
 		npuq_mbuf_free(mbuf);
 	}
 }
@@ -184,7 +184,7 @@ static void meddle(struct worker *worker)
 {
 	const char *name = textf("own-%u", worker->index);
 
-	while (!ledger->finish) {
+	while (!shared->finish) {
 		struct npuq_queue *own = open_queue(worker->group, name);
 		int ret;
 
@@ -231,9 +231,9 @@ static uint64_t count_missing(void)
 	uint64_t missing = 0;
 
 	for (int producer = 0; producer < PRODUCERS; producer++)
-		for (uint64_t number = 1; number <= ledger->tried[producer]; number++)
-			missing += ledger->accepted[producer][number] &&
-				   !ledger->received[producer][number];
+		for (uint64_t number = 1; number <= shared->tried[producer]; number++)
+			missing += shared->accepted[producer][number] &&
+				   !shared->received[producer][number];
 	return missing;
 }
 
@@ -242,8 +242,8 @@ static uint64_t count_received(void)
 	uint64_t count = 0;
 
 	for (int producer = 0; producer < PRODUCERS; producer++)
-		for (uint64_t number = 1; number <= ledger->tried[producer]; number++)
-			count += ledger->received[producer][number];
+		for (uint64_t number = 1; number <= shared->tried[producer]; number++)
+			count += shared->received[producer][number];
 	return count;
 }
 
@@ -263,7 +263,7 @@ STRESS(threads_that_share_a_handle_get_each_message_once_and_in_order)
 	struct worker workers[WORKERS];
 	pthread_t threads[WORKERS];
 
-	ledger = shared_memory(sizeof(*ledger));
+	shared = shared_memory(sizeof(*shared));
 	for (unsigned int i = 0; i < WORKERS; i++) {
 		workers[i] = (struct worker){
 			i < PRODUCERS ? produce : consume, i, i, QUOTA, self->group, queue
@@ -271,7 +271,7 @@ STRESS(threads_that_share_a_handle_get_each_message_once_and_in_order)
 		ASSERT_EQ(0, pthread_create(&threads[i], NULL, work_in_thread, &workers[i]));
 	}
 	for (int i = 0; i < WORKERS; i++) {
-		ledger->finish = i >= PRODUCERS;
+		shared->finish = i >= PRODUCERS;
 		pthread_join(threads[i], NULL);
 	}
 	EXPECT_EQ(PRODUCERS * QUOTA, count_received());
@@ -280,7 +280,7 @@ STRESS(threads_that_share_a_handle_get_each_message_once_and_in_order)
 
 static void keep_peeking(struct worker *worker)
 {
-	while (!ledger->finish)
+	while (!shared->finish)
 		peek(worker);
 }
 
@@ -290,7 +290,7 @@ static void keep_running_operators(struct worker *worker)
 	struct npuq_op op;
 
 	must(npuq_run_open(worker->group, NULL, OPTS(npuq_run_opts, .max_open = 2), &run));
-	for (uint32_t task = 0; !ledger->finish; task++) {
+	for (uint32_t task = 0; !shared->finish; task++) {
 		struct npuq_operand operand = { NPUQ_INPUT,
 						patterned_mbuf(worker->group, 200, task) };
 
@@ -306,7 +306,7 @@ static void keep_triggering(struct worker *worker)
 {
 	struct npuq_record *record;
 
-	while (!ledger->finish) {
+	while (!shared->finish) {
 		must(npuq_trigger_member(worker->group, npuq_group_member(worker->group), 0));
 		while (!npuq_record_next(worker->group, 0, &record)) {
 			const void *bytes =
@@ -329,13 +329,13 @@ STRESS(threads_pin_only_what_they_asked_for_while_others_reuse_it)
 	struct npuq_queue *queue = open_queue(self->group, "q", .depth = 5);
 	pthread_t threads[ARRAY_SIZE(workers)];
 
-	ledger = shared_memory(sizeof(*ledger));
+	shared = shared_memory(sizeof(*shared));
 	for (size_t i = 0; i < ARRAY_SIZE(workers); i++) {
 		workers[i] = (struct worker){ workers[i].work, i, i, 0, self->group, queue };
 		ASSERT_EQ(0, pthread_create(&threads[i], NULL, work_in_thread, &workers[i]));
 	}
 	sleep_ns((is_deep() ? 5000 : 500) * MS);
-	ledger->finish = true;
+	shared->finish = true;
 	for (size_t i = 0; i < ARRAY_SIZE(workers); i++)
 		pthread_join(threads[i], NULL);
 	consume(&workers[1]);
@@ -348,7 +348,7 @@ STRESS(threads_pin_only_what_they_asked_for_while_others_reuse_it)
 static void finish_all(struct worker *workers, unsigned int count)
 {
 	for (unsigned int i = 0; i < count; i++) {
-		ledger->finish = !workers[i].quota;
+		shared->finish = !workers[i].quota;
 		require(!wait_child(workers[i].child));
 	}
 }
@@ -389,7 +389,7 @@ static uint64_t kill_at_random(struct worker *workers, unsigned int count, struc
 		kill_and_restart(victim, &seed);
 	}
 	/* This one stays until the others have ended, so that no producer is left waiting. */
-	ledger->finish = true;
+	shared->finish = true;
 	for (unsigned int i = 0; i < count; i++) {
 		siginfo_t ended = {};
 
@@ -454,7 +454,7 @@ static void circulate(struct worker *worker)
 	for (;;) {
 		must(npuq_dequeue(worker->queue, NPUQ_FOREVER, &mbuf));
 		must(npuq_enqueue(worker->queue, mbuf, NPUQ_FOREVER));
-		ledger->progress[worker->index]++;
+		shared->progress[worker->index]++;
 	}
 }
 
@@ -466,12 +466,12 @@ static void hog_the_lock(struct worker *worker)
 
 static bool makes_progress(unsigned int index)
 {
-	uint64_t before = ledger->progress[index];
+	uint64_t before = shared->progress[index];
 	int64_t deadline = now_ns() + PATIENCE;
 
-	while (ledger->progress[index] - before < 3 && now_ns() < deadline)
+	while (shared->progress[index] - before < 3 && now_ns() < deadline)
 		sleep_ns(MS / 10);
-	return ledger->progress[index] - before >= 3;
+	return shared->progress[index] - before >= 3;
 }
 
 STRESS(a_stopped_member_blocks_no_enqueue_dequeue_or_free)
@@ -547,7 +547,7 @@ static void expect_doubles(struct worker *worker)
 {
 	struct npuq_mbuf *mbuf;
 
-	for (uint64_t number = 1;; ledger->progress[worker->index] = number++) {
+	for (uint64_t number = 1;; shared->progress[worker->index] = number++) {
 		must(npuq_dequeue(worker->queue, NPUQ_FOREVER, &mbuf));
 		require(number_in(mbuf) == 2 * number && npuq_flow_transaction_id(mbuf) == number);
 		npuq_mbuf_free(mbuf);

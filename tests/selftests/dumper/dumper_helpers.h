@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
-/* What the tests of the dump engine share. */
+/* What the tests of the dumper share. */
 #ifndef NPUQ_SELFTESTS_DUMPER_HELPERS_H
 #define NPUQ_SELFTESTS_DUMPER_HELPERS_H
 
@@ -14,7 +14,7 @@
 #define EVERYTHING TO_OUT "'dump_list': [{}]"
 
 /* Tests start in an empty folder without settings, with a group and no run yet. */
-#define ENGINE_FIXTURE(name)                          \
+#define DUMPER_FIXTURE(name)                          \
 	FIXTURE(name)                                 \
 	{                                             \
 		struct npuq_group *group;             \

@@ -19,7 +19,7 @@
 		EXPECT_TRUE(has_pattern((dump)->tensors[index].tensor.data, TENSOR_SIZE, seed)); \
 	} while (0)
 
-ENGINE_FIXTURE(engine)
+DUMPER_FIXTURE(dumper)
 
 static void run_on_mbufs(struct npuq_run *run, uint32_t task, struct npuq_mbuf *input,
 			 struct npuq_mbuf *output)
@@ -31,7 +31,7 @@ static void run_on_mbufs(struct npuq_run *run, uint32_t task, struct npuq_mbuf *
 	must(npuq_op_end(&op));
 }
 
-TEST_F(engine, a_dump_has_the_vendors_path_and_the_models_description)
+TEST_F(dumper, a_dump_has_the_vendors_path_and_the_models_description)
 {
 	struct npuq_mbuf *input = patterned_mbuf(self->group, TENSOR_SIZE, 1);
 	struct npuq_mbuf *output = patterned_mbuf(self->group, TENSOR_SIZE, 2);
@@ -54,7 +54,7 @@ TEST_F(engine, a_dump_has_the_vendors_path_and_the_models_description)
 	EXPECT_EQ(0600, status.st_mode & 0777);
 }
 
-TEST_F(engine, settings_take_effect_without_a_restart)
+TEST_F(dumper, settings_take_effect_without_a_restart)
 {
 	self->run = open_net(self->group, NULL);
 	run_steps(self->run, 0, 0);
@@ -65,7 +65,7 @@ TEST_F(engine, settings_take_effect_without_a_restart)
 	EXPECT_STREQ("2:b 2:c 3:b 3:c", dumps_in("out"));
 }
 
-TEST_F(engine, the_bytes_are_those_at_the_operator_though_it_works_in_place)
+TEST_F(dumper, the_bytes_are_those_at_the_operator_though_it_works_in_place)
 {
 	uint8_t buffer[TENSOR_SIZE];
 	const struct npuq_dump *dump;
@@ -83,7 +83,7 @@ TEST_F(engine, the_bytes_are_those_at_the_operator_though_it_works_in_place)
 	EXPECT_TENSOR(dump, 1, 2);
 }
 
-TEST_F(engine, an_operator_queued_behind_its_producer_has_the_finished_input)
+TEST_F(dumper, an_operator_queued_behind_its_producer_has_the_finished_input)
 {
 	uint8_t first[TENSOR_SIZE] = {}, second[TENSOR_SIZE] = {}, third[TENSOR_SIZE] = {};
 	struct npuq_op ops[3];
@@ -101,7 +101,7 @@ TEST_F(engine, an_operator_queued_behind_its_producer_has_the_finished_input)
 	EXPECT_EQ(NPUQ_DUMP_MAY_HAVE_CHANGED, dump_at(STEP_0 "Op.c.*")->tensors[0].mark);
 }
 
-TEST_F(engine, what_a_later_operator_writes_before_the_end_is_not_vouched_for)
+TEST_F(dumper, what_a_later_operator_writes_before_the_end_is_not_vouched_for)
 {
 	uint8_t first[TENSOR_SIZE] = {}, second[TENSOR_SIZE] = {}, third[TENSOR_SIZE] = {};
 
@@ -130,7 +130,7 @@ TEST_F(engine, what_a_later_operator_writes_before_the_end_is_not_vouched_for)
 	}
 }
 
-TEST_F(engine, a_later_writer_counts_even_once_its_slot_is_used_again)
+TEST_F(dumper, a_later_writer_counts_even_once_its_slot_is_used_again)
 {
 	uint8_t first[TENSOR_SIZE] = {}, second[TENSOR_SIZE] = {}, third[TENSOR_SIZE] = {};
 	struct npuq_op slow, later;
@@ -148,7 +148,7 @@ TEST_F(engine, a_later_writer_counts_even_once_its_slot_is_used_again)
 	EXPECT_EQ(NPUQ_DUMP_MAY_HAVE_CHANGED, dump_at(STEP_0 "Op.a.*")->tensors[1].mark);
 }
 
-TEST_F(engine, an_overflow_that_a_later_operator_may_have_written_is_marked)
+TEST_F(dumper, an_overflow_that_a_later_operator_may_have_written_is_marked)
 {
 	uint16_t finite[VALUES] = {}, values[VALUES] = {};
 	struct npuq_op first, second;
@@ -175,7 +175,7 @@ static struct npuq_op begin_model(struct npuq_run *run, uint64_t step, struct np
 	return op;
 }
 
-TEST_F(engine, a_model_queued_behind_its_producer_has_the_finished_input)
+TEST_F(dumper, a_model_queued_behind_its_producer_has_the_finished_input)
 {
 	struct npuq_mbuf *input = patterned_mbuf(self->group, TENSOR_SIZE, 1);
 	struct npuq_mbuf *between = patterned_mbuf(self->group, TENSOR_SIZE, 2);
@@ -191,7 +191,7 @@ TEST_F(engine, a_model_queued_behind_its_producer_has_the_finished_input)
 	EXPECT_TENSOR(dump_at("out/*/0/net/0/1/Model.*"), 0, 3);
 }
 
-TEST_F(engine, with_outputs_only_the_models_input_is_a_data_node)
+TEST_F(dumper, with_outputs_only_the_models_input_is_a_data_node)
 {
 	configure(EVERYTHING);
 	self->run = open_net(self->group, NULL);
@@ -202,7 +202,7 @@ TEST_F(engine, with_outputs_only_the_models_input_is_a_data_node)
 		  memcmp(dump_at(STEP_0 "Data.a_input0.*")->tensors[0].tensor.data, "\0\x3c", 2));
 }
 
-TEST_F(engine, a_blacklist_drops_single_tensors)
+TEST_F(dumper, a_blacklist_drops_single_tensors)
 {
 	configure(TO_OUT
 		  "'dump_mode': 'all', 'dump_level': 'op', 'dump_list': [{'model_name': 'file',"
@@ -215,7 +215,7 @@ TEST_F(engine, a_blacklist_drops_single_tensors)
 	EXPECT_EQ(NPUQ_OUTPUT, dump_at(STEP_0 "Op.a.*")->tensors[0].role);
 }
 
-TEST_F(engine, statistics_are_a_csv)
+TEST_F(dumper, statistics_are_a_csv)
 {
 	configure(
 		TO_OUT
@@ -229,7 +229,7 @@ TEST_F(engine, statistics_are_a_csv)
 		contents_of(only_file(STEP_0 "Op.b.1.0.*.csv")));
 }
 
-TEST_F(engine, single_operators_follow_their_switch)
+TEST_F(dumper, single_operators_follow_their_switch)
 {
 	configure(EVERYTHING ", 'dump_mode': 'input'");
 	self->run = open_net(self->group, OPTS(npuq_run_opts, .single_ops = true, .device = 2));
@@ -240,7 +240,7 @@ TEST_F(engine, single_operators_follow_their_switch)
 	EXPECT_STREQ("b", dump_at("out/*/2/Op.b.*")->op_name);
 }
 
-TEST_F(engine, a_whole_model_and_an_unknown_task_go_with_the_model)
+TEST_F(dumper, a_whole_model_and_an_unknown_task_go_with_the_model)
 {
 	const struct npuq_operand output = { NPUQ_OUTPUT,
 					     patterned_mbuf(self->group, TENSOR_SIZE, 4) };
@@ -256,7 +256,7 @@ TEST_F(engine, a_whole_model_and_an_unknown_task_go_with_the_model)
 	EXPECT_TENSOR(dump_at(STEP_0 "Model.net.*"), 0, 4);
 }
 
-TEST_F(engine, a_session_has_its_own_settings_and_worker_folder)
+TEST_F(dumper, a_session_has_its_own_settings_and_worker_folder)
 {
 	const struct npuq_dump_config *config;
 	struct npuq_run *other = open_net(self->group, NULL);
@@ -279,7 +279,7 @@ TEST_F(engine, a_session_has_its_own_settings_and_worker_folder)
 	EXPECT_EQ(0, run_npuq("dump", "compare", "out", "plain").status);
 }
 
-TEST_F(engine, no_name_leaves_the_dump_folder)
+TEST_F(dumper, no_name_leaves_the_dump_folder)
 {
 	const char *const names[] = { "../x", textf("%0300d", 1), "../../../../../../y", NULL };
 
@@ -291,7 +291,7 @@ TEST_F(engine, no_name_leaves_the_dump_folder)
 	EXPECT_HAS(contents_of(only_file("out/*/0/*/0/0/mapping.csv")), names[1]);
 }
 
-TEST_F(engine, a_models_folder_keeps_all_but_a_leading_dot)
+TEST_F(dumper, a_models_folder_keeps_all_but_a_leading_dot)
 {
 	static const char *const cases[][2] = { { "..", "_." }, { "v1.2", "v1.2" } };
 	const char *const names[] = { "a", "b", "c", NULL };
@@ -315,7 +315,7 @@ static int read_device(struct npuq_device_reader *reader, uint64_t address, void
 	return 0;
 }
 
-TEST_F(engine, device_memory_is_read_or_named_as_missing)
+TEST_F(dumper, device_memory_is_read_or_named_as_missing)
 {
 	struct npuq_device_reader reader = { read_device };
 	const struct npuq_operand operands[] = {
@@ -336,7 +336,7 @@ TEST_F(engine, device_memory_is_read_or_named_as_missing)
 	EXPECT_TENSOR(dump, 2, 0x1000);
 }
 
-TEST_F(engine, an_operator_ends_under_the_settings_it_began_under)
+TEST_F(dumper, an_operator_ends_under_the_settings_it_began_under)
 {
 	uint8_t buffer[TENSOR_SIZE] = {};
 	struct npuq_op first, second;
@@ -354,7 +354,7 @@ TEST_F(engine, an_operator_ends_under_the_settings_it_began_under)
 	EXPECT_STREQ("0:a", dumps_in("out"));
 }
 
-TEST_F(engine, a_refused_file_in_the_environment_stops_the_run_from_opening)
+TEST_F(dumper, a_refused_file_in_the_environment_stops_the_run_from_opening)
 {
 	setenv("NPUQ_DUMP_CONFIG", save_acl_json(TO_OUT "'dump_list': [{'layers': ['a']}]"), 1);
 	EXPECT_EQ(-EINVAL, npuq_run_open(self->group, NULL, NULL, &self->run));
@@ -371,7 +371,7 @@ static void scale(uint16_t *values, int power)
 	}
 }
 
-TEST_F(engine, a_planted_fp16_overflow_is_found_at_its_operator)
+TEST_F(dumper, a_planted_fp16_overflow_is_found_at_its_operator)
 {
 	static const int powers[] = { 2, 8, -10 };
 	const uint16_t *input;
@@ -408,7 +408,7 @@ TEST_F(engine, a_planted_fp16_overflow_is_found_at_its_operator)
 	EXPECT_HAS(run_npuq("dump", "stats", "out").out, "Op.b.1.0.");
 }
 
-TEST_F(engine, a_tensor_smaller_than_the_model_says_is_still_checked)
+TEST_F(dumper, a_tensor_smaller_than_the_model_says_is_still_checked)
 {
 	const uint16_t values[] = { 0x3c00, 0x3c00, 0xfc00 };
 	const struct npuq_tensor *output;
@@ -424,7 +424,7 @@ TEST_F(engine, a_tensor_smaller_than_the_model_says_is_still_checked)
 	EXPECT_EQ(3, output->shape.dims[0]);
 }
 
-TEST_F(engine, an_operator_that_the_device_flags_is_dumped_though_finite)
+TEST_F(dumper, an_operator_that_the_device_flags_is_dumped_though_finite)
 {
 	uint16_t values[VALUES] = {};
 	struct npuq_op op;
@@ -447,7 +447,7 @@ TEST_F(engine, an_operator_that_the_device_flags_is_dumped_though_finite)
 	free(report);
 }
 
-TEST_F(engine, a_watcher_shows_who_overwrote_an_output)
+TEST_F(dumper, a_watcher_shows_who_overwrote_an_output)
 {
 	struct npuq_mbuf *watched = patterned_mbuf(self->group, TENSOR_SIZE, 1);
 	struct npuq_mbuf *other = new_mbuf(self->group, TENSOR_SIZE);
@@ -467,7 +467,7 @@ TEST_F(engine, a_watcher_shows_who_overwrote_an_output)
 	EXPECT_TENSOR(dump_at(STEP_0 "Op.c_To_a.2.*"), 0, 2);
 }
 
-TEST_F(engine, a_watcher_looks_only_after_its_layers_and_survives_unmapping)
+TEST_F(dumper, a_watcher_looks_only_after_its_layers_and_survives_unmapping)
 {
 	void *page =
 		mmap(NULL, TENSOR_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

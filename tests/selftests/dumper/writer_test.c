@@ -19,7 +19,7 @@
 
 #define ONLY_B TO_OUT "'dump_list': [{'layer': ['b']}]"
 
-ENGINE_FIXTURE(spool)
+DUMPER_FIXTURE(backlog)
 
 /* Each step's output is the pattern of its number, in a buffer that is reused at once. */
 static void dump_steps(struct npuq_run *run, uint64_t first, uint64_t last, size_t size)
@@ -79,7 +79,7 @@ static void *dump_ten_times(void *run)
 	return NULL;
 }
 
-TEST_F(spool, by_default_an_operator_waits_and_that_is_no_hang)
+TEST_F(backlog, by_default_an_operator_waits_and_that_is_no_hang)
 {
 	struct npuq_record *record;
 	pthread_t thread;
@@ -98,7 +98,7 @@ TEST_F(spool, by_default_an_operator_waits_and_that_is_no_hang)
 	EXPECT_EQ(NULL, only_file("out/*/dropped.*"));
 }
 
-TEST_F(spool, dropping_is_counted_and_recorded_beside_the_dump)
+TEST_F(backlog, dropping_is_counted_and_recorded_beside_the_dump)
 {
 	int lock;
 
@@ -112,7 +112,7 @@ TEST_F(spool, dropping_is_counted_and_recorded_beside_the_dump)
 	EXPECT_HAS(contents_of(only_file("out/*/dropped.*.json")), "\"behind\": 7,");
 }
 
-TEST_F(spool, a_budget_ends_the_dumping_and_says_so_without_a_flush)
+TEST_F(backlog, a_budget_ends_the_dumping_and_says_so_without_a_flush)
 {
 	int64_t deadline = now_ns() + PATIENCE;
 
@@ -144,7 +144,7 @@ static void *dump_random_sizes(void *argument)
 	return NULL;
 }
 
-TEST_F(spool, threads_dump_any_size_through_little_memory)
+TEST_F(backlog, threads_dump_any_size_through_little_memory)
 {
 	struct lane lanes[3];
 	pthread_t threads[3];
@@ -162,7 +162,7 @@ TEST_F(spool, threads_dump_any_size_through_little_memory)
 	EXPECT_EQ(180, count_right_dumps());
 }
 
-TEST_F(spool, open_operators_that_hold_all_the_memory_do_not_wait_for_each_other)
+TEST_F(backlog, open_operators_that_hold_all_the_memory_do_not_wait_for_each_other)
 {
 	static uint8_t buffer[40 * KIB];
 	struct npuq_op ops[3];
@@ -213,7 +213,7 @@ static void die_once_a_file_reaches(rlim_t size)
 	install_filter(filter, ARRAY_SIZE(filter));
 }
 
-TEST_F(spool, a_process_killed_in_the_middle_of_a_file_leaves_only_whole_dumps)
+TEST_F(backlog, a_process_killed_in_the_middle_of_a_file_leaves_only_whole_dumps)
 {
 	struct child child;
 
@@ -270,7 +270,7 @@ TEST_F(blocked, dumps_are_written_without_io_uring)
 	EXPECT_EQ(6, count_right_dumps());
 }
 
-TEST_F(spool, large_dumps_go_through_io_uring)
+TEST_F(backlog, large_dumps_go_through_io_uring)
 {
 	if (syscall(SYS_io_uring_setup, 0, NULL) < 0 && (errno == EPERM || errno == ENOSYS))
 		SKIP(return, "io_uring is blocked here");
@@ -282,7 +282,7 @@ TEST_F(spool, large_dumps_go_through_io_uring)
 	EXPECT_EQ(6, count_right_dumps());
 }
 
-TEST_F(spool, exit_without_a_flush_loses_nothing)
+TEST_F(backlog, exit_without_a_flush_loses_nothing)
 {
 	struct child child = fork_child();
 
@@ -298,7 +298,7 @@ TEST_F(spool, exit_without_a_flush_loses_nothing)
 	EXPECT_EQ(100, count_right_dumps());
 }
 
-TEST_F(spool, a_worker_that_closes_its_group_may_skip_the_exit_handlers)
+TEST_F(backlog, a_worker_that_closes_its_group_may_skip_the_exit_handlers)
 {
 	struct child child = fork_child();
 
@@ -316,7 +316,7 @@ TEST_F(spool, a_worker_that_closes_its_group_may_skip_the_exit_handlers)
 	EXPECT_EQ(100, count_right_dumps());
 }
 
-TEST_F(spool, a_forked_child_gets_writers_of_its_own)
+TEST_F(backlog, a_forked_child_gets_writers_of_its_own)
 {
 	struct child child;
 
@@ -357,7 +357,7 @@ static bool mount_small_disk(void)
 	       !mount("small", "out", "tmpfs", 0, "size=256k");
 }
 
-TEST_F(spool, a_full_disk_is_reported_and_the_operators_go_on)
+TEST_F(backlog, a_full_disk_is_reported_and_the_operators_go_on)
 {
 	struct npuq_dump_counters counters = { sizeof(counters) };
 
@@ -380,7 +380,7 @@ TEST_F(spool, a_full_disk_is_reported_and_the_operators_go_on)
 	EXPECT_EQ(2, count_right_dumps());
 }
 
-TEST_F(spool, on_a_full_disk_an_exception_record_stays_pending)
+TEST_F(backlog, on_a_full_disk_an_exception_record_stays_pending)
 {
 	struct npuq_trigger_tensor tensor = { { NPUQ_INPUT,
 						patterned_mbuf(self->group, 300 * KIB, 1) } };

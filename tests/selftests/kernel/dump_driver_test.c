@@ -14,7 +14,7 @@
 	if (!getenv("NPUQ_GUEST") && access(TEST_DRIVER_DEVICE, W_OK)) \
 	SKIP(return, "npuq_test_driver.ko is not loaded")
 
-ENGINE_FIXTURE(driver)
+DUMPER_FIXTURE(driver)
 
 static int interrupt(unsigned long command, struct test_driver_fault fault)
 {

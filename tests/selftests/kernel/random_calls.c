@@ -62,8 +62,8 @@ static int call(struct caller *caller, unsigned int command, void *argument)
 				    raw_ioctl(raw, command, argument);
 	if (result < 0 && !is_known_error(-result))
 		give_up(__FILE__, __LINE__, textf("operation %u", _IOC_NR(command)), result);
-	__atomic_add_fetch(&caller->tally->calls, 1, __ATOMIC_RELAXED);
-	__atomic_add_fetch(&caller->tally->successes[_IOC_NR(command)], result >= 0,
+	__atomic_add_fetch(&caller->counts->calls, 1, __ATOMIC_RELAXED);
+	__atomic_add_fetch(&caller->counts->successes[_IOC_NR(command)], result >= 0,
 			   __ATOMIC_RELAXED);
 	return result;
 }

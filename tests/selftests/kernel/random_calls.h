@@ -9,7 +9,7 @@
 #define KNOWN_HANDLES 16
 #define KNOWN_QUEUES 4
 
-struct tally {
+struct counts {
 	uint64_t calls;
 	uint64_t successes[OPERATION_COUNT];
 };
@@ -26,7 +26,7 @@ struct caller {
 	};
 	/* The stand-in driver's descriptor. */
 	int driver;
-	struct tally *tally;
+	struct counts *counts;
 	bool scribbled;
 };
 

@@ -92,7 +92,7 @@ static void *keep_calling(void *argument)
 static void *keep_scribbling(void *argument)
 {
 	struct round *round = argument;
-	uint64_t *calls = &round->callers[0].tally->calls, due = *calls;
+	uint64_t *calls = &round->callers[0].counts->calls, due = *calls;
 	uint64_t interval = 1 << next_random(&round->seed) % 6;
 
 	for (;;) {
@@ -105,7 +105,7 @@ static void *keep_scribbling(void *argument)
 }
 
 /* The first caller is the library's member. It dies at the end, with the scribbler at work. */
-static _Noreturn void play(uint64_t seed, bool scribbles, struct tally *tally)
+static _Noreturn void play(uint64_t seed, bool scribbles, struct counts *counts)
 {
 	static struct round round;
 	struct caller *callers = round.callers;
@@ -119,7 +119,7 @@ static _Noreturn void play(uint64_t seed, bool scribbles, struct tally *tally)
 		callers[i].raw.fd = i ? callers[i].raw.fd : npuq_group_device_fd(round.group);
 		callers[i].raw.member = npuq_group_member(round.group);
 		callers[i].seed = next_random(&round.seed);
-		callers[i].tally = tally;
+		callers[i].counts = counts;
 		callers[i].scribbled = scribbles;
 		callers[i].driver = open(TEST_DRIVER_DEVICE, O_RDWR | O_CLOEXEC);
 		require(!ioctl(callers[i].driver, TEST_DRIVER_ATTACH, callers[i].raw.fd));
@@ -141,24 +141,24 @@ static uint64_t rounds_for(bool scribbles)
 TEST_F_TIMEOUT(random, calls_harm_neither_the_kernel_nor_another_group, SECONDS)
 {
 	struct npuq_mbuf *kept = patterned_mbuf(self->bystander, 512 * KIB, 1);
-	struct tally *tally = shared_memory(sizeof(*tally));
+	struct counts *counts = shared_memory(sizeof(*counts));
 
 	for (uint64_t seed = 1; seed <= rounds_for(variant->scribbles); seed++) {
 		struct npuq_group *group = create_group(MIB);
 		struct child child = fork_child();
 
 		if (!child.pid)
-			play(seed, variant->scribbles, tally);
+			play(seed, variant->scribbles, counts);
 		ASSERT_EQ(0, wait_child(child))
 		TH_LOG("with seed %llu", (unsigned long long)seed);
 		close_group(group);
 		ASSERT_EQ(0, npuq_group_remove(getenv("NPUQ_GROUP")));
 	}
-	TH_LOG("%llu calls", (unsigned long long)tally->calls);
+	TH_LOG("%llu calls", (unsigned long long)counts->calls);
 	/* The damage must not be such that every call is refused at the door. */
 	for (size_t number = _IOC_NR(NPUQ_IOCTL_GROUP_STATUS); number <= _IOC_NR(NPUQ_IOCTL_STREAM);
 	     number++) {
-		EXPECT_LT(0, tally->successes[number])
+		EXPECT_LT(0, counts->successes[number])
 		TH_LOG("operation %zu never succeeded", number);
 	}
 	EXPECT_TRUE(has_pattern(npuq_mbuf_data(kept), 512 * KIB, 1));

@@ -101,9 +101,13 @@ int raw_batch(struct raw *raw, unsigned int command, uint32_t queue, struct npuq
 int raw_queue_open(struct raw *raw, const char *name, uint32_t depth)
 {
 	struct npuq_ioc_queue_open request = { .depth = depth };
+	int ret;
 
 	snprintf(request.name, sizeof(request.name), "%s", name);
-	return raw_call(raw, NPUQ_IOCTL_QUEUE_OPEN, &request) ?: (int)request.queue;
+	ret = raw_call(raw, NPUQ_IOCTL_QUEUE_OPEN, &request);
+	if (ret)
+		return ret;
+	return (int)request.queue;
 }
 
 int raw_watch(struct raw *raw, uint32_t event, uint32_t flags)

@@ -44,7 +44,8 @@ static json_t *keep(json_t *json)
 {
 	static json_t *kept;
 
-	kept = kept ?: json_array();
+	if (!kept)
+		kept = json_array();
 	require(json && !json_array_append_new(kept, json));
 	return json;
 }

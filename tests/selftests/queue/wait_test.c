@@ -50,10 +50,14 @@ static int attempt(struct party *party, int64_t timeout_ns)
 		return ret;
 	case FOR_MEMORY:
 		ret = npuq_mbuf_alloc(party->group, MIB, timeout_ns, &mbuf);
-		return ret ?: npuq_enqueue(party->queue, mbuf, 0);
+		if (ret)
+			return ret;
+		return npuq_enqueue(party->queue, mbuf, 0);
 	default:
 		ret = npuq_record_next(party->group, timeout_ns, &record);
-		return ret ?: npuq_record_acknowledge(party->group, record);
+		if (ret)
+			return ret;
+		return npuq_record_acknowledge(party->group, record);
 	}
 }
 
