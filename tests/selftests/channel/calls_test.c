@@ -12,27 +12,7 @@
 
 #include "channel/channel_helpers.h"
 
-FIXTURE(calls)
-{
-	struct host from, to;
-};
-
-FIXTURE_SETUP(calls)
-{
-	enter_own_network();
-	record_log();
-	self->from = new_host(MIB, .depth = 8);
-	self->to = new_host(MIB, .depth = 8);
-}
-
-FIXTURE_TEARDOWN(calls)
-{
-	close_end(&self->from);
-	close_end(&self->to);
-	end_test();
-}
-
-typedef FIXTURE_DATA(calls) pair;
+PAIR_FIXTURE(calls, new_host(MIB, .depth = 8), new_host(MIB, .depth = 8));
 
 #define says(text) strstr(npuq_last_error(), text)
 

@@ -5,27 +5,7 @@
 
 #include "channel/channel_helpers.h"
 
-FIXTURE(chains)
-{
-	struct host from, to;
-};
-
-FIXTURE_SETUP(chains)
-{
-	enter_own_network();
-	record_log();
-	self->from = new_host(4 * MIB);
-	self->to = new_host(MIB);
-}
-
-FIXTURE_TEARDOWN(chains)
-{
-	close_end(&self->from);
-	close_end(&self->to);
-	end_test();
-}
-
-typedef FIXTURE_DATA(chains) pair;
+PAIR_FIXTURE(chains, new_host(4 * MIB), new_host(MIB));
 
 static void link_up(pair *self)
 {
@@ -33,14 +13,6 @@ static void link_up(pair *self)
 	open_end(&self->from, endpoint_opts(PLAIN), NPUQ_SENDER, npuq_channel_url(self->to.channel),
 		 NULL);
 	until(SENDER.state == NPUQ_LINK_CONNECTED);
-}
-
-static struct npuq_mbuf *next_message(pair *self)
-{
-	struct npuq_mbuf *message;
-
-	until(!npuq_dequeue(self->to.queue, 0, &message));
-	return message;
 }
 
 /* @sizes end with 0. */

@@ -125,6 +125,13 @@ void close_end(struct host *host)
 	host->channel = NULL;
 }
 
+void end_pair_test(struct host *from, struct host *to)
+{
+	close_end(from);
+	close_end(to);
+	end_test();
+}
+
 struct npuq_channel_stats channel_stats(struct npuq_channel *channel)
 {
 	struct npuq_channel_stats stats = { .struct_size = sizeof(stats) };
@@ -165,6 +172,14 @@ int run_until_refused(struct host *one, struct host *other)
 	while (!ret && now_ns() < deadline)
 		ret = run_both(one, other);
 	return ret;
+}
+
+struct npuq_mbuf *await_message(struct host *from, struct host *to)
+{
+	struct npuq_mbuf *message;
+
+	run_until(from, to, !npuq_dequeue(to->queue, 0, &message));
+	return message;
 }
 
 static void keep_notice(enum npuq_log_level level, const char *message)

@@ -58,6 +58,28 @@ void close_end(struct host *host);
 struct npuq_channel_stats channel_stats(struct npuq_channel *channel);
 struct npuq_endpoint_stats endpoint_stats(struct npuq_endpoint *endpoint);
 
+/* Defines a fixture whose tests start in a network of their own, with the hosts from and to. */
+#define PAIR_FIXTURE(name, sending_host, receiving_host) \
+	FIXTURE(name)                                    \
+	{                                                \
+		struct host from, to;                    \
+	};                                               \
+	FIXTURE_SETUP(name)                              \
+	{                                                \
+		enter_own_network();                     \
+		record_log();                            \
+		self->from = sending_host;               \
+		self->to = receiving_host;               \
+	}                                                \
+	FIXTURE_TEARDOWN(name)                           \
+	{                                                \
+		end_pair_test(&self->from, &self->to);   \
+	}                                                \
+	typedef FIXTURE_DATA(name) pair
+
+/* Closes both ends, and then does end_test(). */
+void end_pair_test(struct host *from, struct host *to);
+
 /* Lets each host's endpoint, if it has one, work once. Returns 0, or a refusal. */
 int run_both(struct host *one, struct host *other);
 int run_until_refused(struct host *one, struct host *other);
@@ -68,8 +90,12 @@ int run_until_refused(struct host *one, struct host *other);
 		must(run_both(one, other));                                  \
 	}
 
+/* Runs both hosts until @to's queue has a message, and takes it. */
+struct npuq_mbuf *await_message(struct host *from, struct host *to);
+
 /* In a fixture whose ends are called from and to. */
 #define until(condition) run_until(&self->from, &self->to, condition)
+#define next_message(self) await_message(&(self)->from, &(self)->to)
 #define SENDER channel_stats(self->from.channel)
 #define RECEIVER channel_stats(self->to.channel)
 

@@ -35,9 +35,7 @@ FIXTURE_SETUP(channel)
 
 FIXTURE_TEARDOWN(channel)
 {
-	close_end(&self->from);
-	close_end(&self->to);
-	end_test();
+	end_pair_test(&self->from, &self->to);
 }
 
 typedef FIXTURE_DATA(channel) pair;
@@ -58,14 +56,6 @@ static void link_up(pair *self)
 	open_receiver(self);
 	open_sender(self);
 	until(SENDER.state == NPUQ_LINK_CONNECTED);
-}
-
-static struct npuq_mbuf *next_message(pair *self)
-{
-	struct npuq_mbuf *message;
-
-	until(!npuq_dequeue(self->to.queue, 0, &message));
-	return message;
 }
 
 static struct npuq_mbuf *carry(pair *self, struct npuq_mbuf *message)

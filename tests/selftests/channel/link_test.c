@@ -21,27 +21,7 @@ struct reply {
 
 static const struct hello good_hello = { MAGIC, 1, .depth = 8, .silence_ms = 60000, .origin = 5 };
 
-FIXTURE(link)
-{
-	struct host from, to;
-};
-
-FIXTURE_SETUP(link)
-{
-	enter_own_network();
-	record_log();
-	self->from = new_host(MIB);
-	self->to = new_host(MIB);
-}
-
-FIXTURE_TEARDOWN(link)
-{
-	close_end(&self->from);
-	close_end(&self->to);
-	end_test();
-}
-
-typedef FIXTURE_DATA(link) pair;
+PAIR_FIXTURE(link, new_host(MIB), new_host(MIB));
 
 #define says(text) strstr(npuq_last_error(), text)
 
