@@ -29,7 +29,7 @@ $(O)/selftests/release/fuzz_test: $(O)/obj/tests/selftests/release/fuzz_test.o \
 $(O)/lib/keep_seeds.so: $(O)/obj/tests/fuzz/keep_seeds.o $(library)
 	$(link) -shared -o $@ $< $(call use_libnpuq,..)
 
-seed_tests := config/config config/select dumpfile/read dumpfile/write inspect/numpy \
+seed_tests := config/config config/select dumpfile/read dumpfile/write inspect/command inspect/numpy \
 	$(addprefix model/,command format generate om)
 
 # Without the samples. The tests' verdicts do not matter here.

@@ -22,6 +22,28 @@ struct npuq_dump_tensor float_row(enum npuq_role role, const float *values, size
 	};
 }
 
+const int64_t image_blocked[5] = { 1, 1, 1, 2, 16 }, image_nhwc[4] = { 1, 1, 2, 3 };
+
+struct npuq_dump_tensor blocked_image(enum npuq_role role, bool with_original)
+{
+	static const float two_pixels[32] = { 1, 2, 3, [16] = 4, 5, 6 };
+	struct npuq_dump_tensor each =
+		float_row(role, two_pixels, sizeof(two_pixels) / sizeof(float));
+
+	each.tensor.format = NPUQ_FORMAT_NC1HWC0;
+	each.tensor.shape = (struct npuq_shape){ image_blocked, 5 };
+	each.tensor.original_shape = (struct npuq_shape){ image_nhwc, with_original ? 4 : 0 };
+	each.tensor.original_format = NPUQ_FORMAT_NHWC;
+	return each;
+}
+
+const char *save_bytes(const char *name, const void *data, size_t size)
+{
+	if (npuq_file_save(scratch_path(name), NPUQ_FILE_REPLACE, data, size))
+		abort();
+	return scratch_path(name);
+}
+
 const char *save_dump(const char *folder, enum npuq_dump_naming naming,
 		      const struct npuq_dump *dump)
 {

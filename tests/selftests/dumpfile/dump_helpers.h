@@ -18,6 +18,13 @@ struct npuq_dump_tensor float_row(enum npuq_role role, const float *values, size
 #define INPUT(...) FLOATS(NPUQ_INPUT, __VA_ARGS__)
 #define OUTPUT(...) FLOATS(NPUQ_OUTPUT, __VA_ARGS__)
 
+/* Two pixels of three channels in NC1HWC0, and their shapes. */
+struct npuq_dump_tensor blocked_image(enum npuq_role role, bool with_original);
+extern const int64_t image_blocked[5], image_nhwc[4];
+
+/* Writes @name under the scratch folder, and returns its path. */
+const char *save_bytes(const char *name, const void *data, size_t size);
+
 /* Writes into @folder under the scratch folder, and returns the file's path. */
 const char *save_dump(const char *folder, enum npuq_dump_naming naming,
 		      const struct npuq_dump *dump);
