@@ -2,7 +2,7 @@
 
 # Runs without a sanitizer, which would multiply the instructions and hide the memory in use.
 NPUQ_SOAK_SECONDS ?= 3600
-# Given on the command line, it would reach the quick soak in every other goal.
+# Given on the command line, it would start the long soak in every other goal.
 unexport NPUQ_SOAK_SECONDS
 
 .PHONY: check-kills check-soak

@@ -320,7 +320,7 @@ TEST_F(calls, ucx_is_loaded_on_demand_and_leaves_signals_alone)
 	for (int signal = 1; signal < SIGSYS; signal++)
 		sigaction(signal, NULL, &before[signal]);
 	link_plainly(self);
-	EXPECT_EQ(1, run_program(is_loaded).status);
+	ASSERT_EQ(1, run_program(is_loaded).status);
 	obstacle = prepare_transport(UCX_TCP);
 	if (obstacle)
 		SKIP(return, "%s", obstacle);

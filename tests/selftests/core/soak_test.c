@@ -264,14 +264,18 @@ static struct trend trend_of(const char *name, uint64_t *samples)
 	return trend;
 }
 
-TEST_F_TIMEOUT(soak, memory_stays_level_and_fragmentation_does_not_creep, 30 * 24 * 3600)
+struct samples {
+	uint64_t memory[SAMPLES], descriptors[SAMPLES], largest[SAMPLES];
+};
+
+/* Runs for the seconds that are set, and checks what a run of any length must show. */
+static void run_soak(struct __test_metadata *_metadata, struct npuq_group *group,
+		     struct samples *samples)
 {
 	struct worker workers[WORKERS] = { { produce }, { produce }, { relay },
 					   { consume }, { consume }, { visit } };
-	uint64_t memory[SAMPLES] = {}, descriptors[SAMPLES] = {}, largest[SAMPLES];
 	struct trend trend;
 
-	seconds = setting("NPUQ_SOAK_SECONDS", 2);
 	rate = setting("NPUQ_SOAK_RATE", 0);
 	shared = shared_memory(sizeof(*shared));
 	for (int i = 0; i < WORKERS; i++)
@@ -279,13 +283,14 @@ TEST_F_TIMEOUT(soak, memory_stays_level_and_fragmentation_does_not_creep, 30 * 2
 	for (int at = 0; at < SAMPLES; at++) {
 		sleep_ns(seconds * SECOND / SAMPLES);
 		for (int i = 0; i < WORKERS; i++) {
-			memory[at] += private_kib(workers[i].child.pid);
-			descriptors[at] += count_descriptors(workers[i].child.pid);
+			samples->memory[at] += private_kib(workers[i].child.pid);
+			samples->descriptors[at] += count_descriptors(workers[i].child.pid);
 		}
-		largest[at] = largest_kib(self->group);
+		samples->largest[at] = largest_kib(group);
 		if (seconds >= SAMPLES)
 			TH_LOG("%lu messages, %lu KiB private, %lu descriptors, largest %lu KiB",
-			       shared->received, memory[at], descriptors[at], largest[at]);
+			       shared->received, samples->memory[at], samples->descriptors[at],
+			       samples->largest[at]);
 	}
 	shared->finish = true;
 	for (int i = 0; i < WORKERS; i++)
@@ -293,22 +298,36 @@ TEST_F_TIMEOUT(soak, memory_stays_level_and_fragmentation_does_not_creep, 30 * 2
 	TH_LOG("%lu messages, %lu MiB allocated, %lu visits", shared->received, shared->bytes / MIB,
 	       shared->visits);
 	EXPECT_TRUE(shared->sent && shared->sent == shared->received);
-	EXPECT_TRUE(is_empty(self->group));
+	EXPECT_TRUE(is_empty(group));
 
-	trend = trend_of("descriptors", descriptors);
+	trend = trend_of("descriptors", samples->descriptors);
 	/* A visit that is under way has about 15. */
 	EXPECT_LE(trend.late, trend.early + 32);
-	/* A short run is all warm-up. */
+}
+
+TEST_F(soak, a_short_run_loses_no_message_mbuf_or_descriptor)
+{
+	seconds = 2;
+	run_soak(_metadata, self->group, &(struct samples){});
+}
+
+TEST_F_TIMEOUT(soak, memory_stays_level_and_fragmentation_does_not_creep, 30 * 24 * 3600)
+{
+	struct samples samples = {};
+	struct trend trend;
+
+	seconds = setting("NPUQ_SOAK_SECONDS", 0);
 	if (seconds < SAMPLES)
-		return;
-	trend = trend_of("private KiB", memory);
+		SKIP(return, "a run under %d s is all warm-up: see make check-soak", SAMPLES);
+	run_soak(_metadata, self->group, &samples);
+	trend = trend_of("private KiB", samples.memory);
 	EXPECT_LE(trend.late, trend.early + 128);
-	trend = trend_of("largest KiB", largest);
+	trend = trend_of("largest KiB", samples.largest);
 	EXPECT_GE(trend.late, trend.early * 2 / 3);
 	EXPECT_GE(trend.late, SIZE / 8 / KIB);
 }
 
-/* Looking for the largest allocation empties the caches, so the test above could miss this. */
+/* Looking for the largest allocation empties the caches, so the tests above could miss this. */
 TEST_F(soak, caches_do_not_scatter_lasting_mbufs_over_the_whole_group)
 {
 	struct npuq_queue *in = open_queue(self->group, "q"), *out = open_queue(join_group(), "q");

@@ -212,9 +212,7 @@ static bool survives_kills(struct scenario scenario, bool (*is_right)(struct rem
 			return false;
 		}
 	}
-	if (is_deep() || reached < round)
-		fprintf(stderr, "# killed at %zu of %zu points, in %zu tries\n", reached, count,
-			round);
+	fprintf(stderr, "# killed at %zu of %zu points, in %zu tries\n", reached, count, round);
 	/* A path may depend on the clock. */
 	return reached && reached >= round / 2;
 }

@@ -205,8 +205,7 @@ static bool goes_on(int round, int64_t started)
 {
 	if (round < ROUNDS && now_ns() - started < time_allowed(1500 * MS))
 		return true;
-	if (is_deep())
-		fprintf(stderr, "# %d rounds\n", round);
+	fprintf(stderr, "# %d rounds\n", round);
 	return false;
 }
 

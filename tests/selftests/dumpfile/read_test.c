@@ -71,37 +71,53 @@ static int open_and_read(const char *path)
 	return ret;
 }
 
-TEST(damage_anywhere_is_refused_or_harmless)
+FIXTURE(damage){};
+
+FIXTURE_VARIANT(damage)
 {
-	const char *paths[] = {
-		SAVE_OP("d", "op", blocked_image(NPUQ_INPUT, true), OUTPUT(1, 2)),
-		sample_path("dump/synthetic/files/AscendDequant.nano.10.0.1700000000000010"),
-		sample_path("dump/synthetic/files/Add.legacy_v1.9.1700000000000009"),
-		sample_path(
-			"dump/synthetic/expected/Cast.bf16_nd.6.1.1700000000000006.input.0.npy"),
-	};
+	/* Under dump/synthetic/ in the samples. Null for a dump that the test writes. */
+	const char *sample;
+	/* The file has no length, and may end after any of its tensors. */
+	bool may_end_early;
+};
+
+FIXTURE_VARIANT_ADD(damage, protobuf){};
+FIXTURE_VARIANT_ADD(damage, nano){ "files/AscendDequant.nano.10.0.1700000000000010" };
+FIXTURE_VARIANT_ADD(damage, legacy){ "files/Add.legacy_v1.9.1700000000000009", true };
+FIXTURE_VARIANT_ADD(damage, npy){ "expected/Cast.bf16_nd.6.1.1700000000000006.input.0.npy" };
+
+FIXTURE_SETUP(damage)
+{
+}
+
+FIXTURE_TEARDOWN(damage)
+{
+}
+
+TEST_F(damage, anywhere_is_refused_or_harmless)
+{
+	const char *path =
+		variant->sample ? sample_path(textf("dump/synthetic/%s", variant->sample)) :
+				  SAVE_OP("d", "op", blocked_image(NPUQ_INPUT, true), OUTPUT(1, 2));
+	struct npuq_bytes whole;
 	uint64_t seed = 3;
+	uint8_t copy[512];
 
-	for (size_t i = 0; i < ARRAY_SIZE(paths) && paths[i]; i++) {
-		struct npuq_bytes whole;
-		uint8_t copy[512];
+	if (!path)
+		SKIP(return, "no samples");
+	ASSERT_EQ(0, npuq_file_map(path, &whole));
+	ASSERT_LE(whole.size, sizeof(copy));
+	for (size_t place = 0; place < whole.size; place++) {
+		int ret;
 
-		ASSERT_EQ(0, npuq_file_map(paths[i], &whole));
-		ASSERT_LE(whole.size, sizeof(copy));
-		for (size_t place = 0; place < whole.size; place++) {
-			int ret;
-
-			memcpy(copy, whole.data, whole.size);
-			ret = open_and_read(save_bytes(textf("cut%zu.%zu", i, place), copy, place));
-			/* A legacy file has no length, and may end after any of its tensors. */
-			EXPECT_TRUE(ret == -EBADMSG || (i == 2 && !ret));
-			copy[place] = next_random(&seed);
-			ret = open_and_read(
-				save_bytes(textf("hit%zu.%zu", i, place), copy, whole.size));
-			EXPECT_TRUE(!ret || ret == -EBADMSG || ret == -ENOTSUP);
-		}
-		npuq_file_unmap(&whole);
+		memcpy(copy, whole.data, whole.size);
+		ret = open_and_read(save_bytes(textf("cut%zu", place), copy, place));
+		EXPECT_TRUE(ret == -EBADMSG || (variant->may_end_early && !ret));
+		copy[place] = next_random(&seed);
+		ret = open_and_read(save_bytes(textf("hit%zu", place), copy, whole.size));
+		EXPECT_TRUE(!ret || ret == -EBADMSG || ret == -ENOTSUP);
 	}
+	npuq_file_unmap(&whole);
 }
 
 TEST(a_header_of_countless_empty_entries_is_refused)

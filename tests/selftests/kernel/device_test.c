@@ -25,21 +25,32 @@ static bool linux_is_at_least(const char *version)
 	return strverscmp(system.release, version) >= 0;
 }
 
-TEST(the_version_says_what_was_built)
+TEST(the_version_is_the_headers)
+{
+	struct npuq_ioc_version version = {};
+	struct raw raw;
+
+	raw_open(&raw, NULL, false);
+	ASSERT_EQ(0, raw_ioctl(&raw, NPUQ_IOCTL_VERSION, &version));
+	EXPECT_EQ(NPUQ_ABI_MAJOR, version.major);
+}
+
+TEST(the_capabilities_say_what_was_built)
 {
 	const char *guest = getenv("NPUQ_GUEST");
 	struct npuq_ioc_version version = {};
 	struct raw raw;
 
+	if (!guest)
+		SKIP(return, "only a guest knows how its module was built");
 	if (!linux_is_at_least("5.19"))
-		guest = NULL;
-	raw_open(&raw, NULL, guest);
+		SKIP(return, "this kernel has no uring_cmd");
+	raw_open(&raw, NULL, true);
 	ASSERT_EQ(0, raw_ioctl(&raw, NPUQ_IOCTL_VERSION, &version));
-	EXPECT_EQ(NPUQ_ABI_MAJOR, version.major);
-	if (guest && strstr(guest, "no-uring-cmd")) {
+	if (strstr(guest, "no-uring-cmd")) {
 		EXPECT_EQ(0, version.caps);
 		EXPECT_EQ(-EOPNOTSUPP, raw_call(&raw, NPUQ_IOCTL_VERSION, &version));
-	} else if (guest) {
+	} else {
 		EXPECT_EQ(NPUQ_CAP_URING_CMD, version.caps);
 		EXPECT_EQ(0, raw_call(&raw, NPUQ_IOCTL_VERSION, &version));
 		EXPECT_EQ(-EINVAL, raw_uring(&raw, NPUQ_IOCTL_VERSION,
@@ -94,7 +105,8 @@ TEST_F(device, closing_the_file_frees_and_is_no_death)
 	EXPECT_EQ(0, status_of(self->group).members_died);
 }
 
-TEST_F(device, a_death_is_noticed_while_a_child_and_a_ring_hold_the_file)
+static void expect_a_noticed_death(struct __test_metadata *_metadata, struct npuq_group *group,
+				   bool with_ring)
 {
 	struct child child = fork_child();
 	struct npuq_mbuf *whole;
@@ -103,8 +115,8 @@ TEST_F(device, a_death_is_noticed_while_a_child_and_a_ring_hold_the_file)
 		struct npuq_ioc_mbuf mbuf = { .size = MIB };
 		struct raw raw;
 
-		raw_open(&raw, getenv("NPUQ_GROUP"), has_uring_cmd());
-		if (raw.uses_ring)
+		raw_open(&raw, getenv("NPUQ_GROUP"), with_ring);
+		if (with_ring)
 			must(io_uring_register_files(&raw.ring, &raw.fd, 1));
 		require(raw_batch(&raw, NPUQ_IOCTL_MBUF_ALLOC, 0, &mbuf, 1) == 1);
 		if (fork())
@@ -116,10 +128,22 @@ TEST_F(device, a_death_is_noticed_while_a_child_and_a_ring_hold_the_file)
 	}
 	EXPECT_EQ(EOWNERDEAD, hear(child));
 	kill(child.pid, SIGKILL);
-	EXPECT_EQ(0, npuq_mbuf_alloc(self->group, MIB, PATIENCE, &whole));
-	EXPECT_EQ(1, status_of(self->group).mbufs_lost);
+	EXPECT_EQ(0, npuq_mbuf_alloc(group, MIB, PATIENCE, &whole));
+	EXPECT_EQ(1, status_of(group).mbufs_lost);
 	tell(child, 7);
 	EXPECT_EQ(7, hear(child));
+}
+
+TEST_F(device, a_death_is_noticed_while_a_child_holds_the_file)
+{
+	expect_a_noticed_death(_metadata, self->group, false);
+}
+
+TEST_F(device, a_death_is_noticed_while_a_child_and_a_ring_hold_the_file)
+{
+	if (!has_uring_cmd())
+		SKIP(return, "there is no uring_cmd");
+	expect_a_noticed_death(_metadata, self->group, true);
 }
 
 TEST_F(device, each_user_has_a_limit)

@@ -12,19 +12,21 @@ import npuq
 
 # The sanitizer's library is for this interpreter, and for those that python() starts.
 PRELOAD = os.environ.pop("LD_PRELOAD", "")
-outcomes = {}
+reports = {}
 
 
 def pytest_runtest_logreport(report):
-    if outcomes.get(report.nodeid, "passed") == "passed":
-        outcomes[report.nodeid] = report.outcome
+    """Of a test's set-up, call and teardown, keeps the report that is worst."""
+    earlier = reports.get(report.nodeid)
+    if not earlier or earlier.passed or report.failed:
+        reports[report.nodeid] = report
 
 
 def pytest_terminal_summary(terminalreporter):
-    terminalreporter.line(f"\n1..{len(outcomes)}")
-    for number, (test, outcome) in enumerate(outcomes.items(), 1):
-        verdict = "not ok" if outcome == "failed" else "ok"
-        skip = " # SKIP" if outcome == "skipped" else ""
+    terminalreporter.line(f"\n1..{len(reports)}")
+    for number, (test, report) in enumerate(reports.items(), 1):
+        verdict = "not ok" if report.failed else "ok"
+        skip = f" # SKIP {report.longrepr[2]}" if report.skipped else ""
         terminalreporter.line(f"{verdict} {number} {test.partition('::test_')[2]}{skip}")
 
 

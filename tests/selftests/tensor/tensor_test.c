@@ -472,18 +472,49 @@ TEST(sizes_round_up_and_do_not_wrap)
 }
 
 #ifdef __x86_64__
-TEST(the_older_instruction_sets_pass_all_this_too)
+enum instruction_set {
+	SSE2,
+	AVX2,
+	AVX512,
+};
+
+static enum instruction_set newest_set(void)
 {
-	static const char *const without[] = { "-AVX512F", "-AVX512F,-AVX2" };
+	if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
+		return AVX512;
+	return __builtin_cpu_supports("avx2") ? AVX2 : SSE2;
+}
 
-	for (size_t i = 0; i < ARRAY_SIZE(without); i++) {
-		struct run_result run;
+FIXTURE(instructions){};
 
-		setenv("GLIBC_TUNABLES", textf("glibc.cpu.hwcaps=%s", without[i]), 1);
-		run = run_program((const char *const[]){ program_invocation_name, "-T",
-							 _metadata->name, NULL });
-		EXPECT_EQ(0, run.status) TH_LOG("%s: %s%s", without[i], run.out, run.err);
-	}
+FIXTURE_VARIANT(instructions)
+{
+	enum instruction_set set;
+	const char *without;
+};
+
+FIXTURE_VARIANT_ADD(instructions, sse2){ SSE2, "-AVX512F,-AVX2" };
+FIXTURE_VARIANT_ADD(instructions, avx2){ AVX2, "-AVX512F" };
+FIXTURE_VARIANT_ADD(instructions, avx512){ AVX512, "" };
+
+FIXTURE_SETUP(instructions)
+{
+}
+
+FIXTURE_TEARDOWN(instructions)
+{
+}
+
+TEST_F(instructions, pass_all_the_other_tests)
+{
+	struct run_result run;
+
+	if (variant->set > newest_set())
+		SKIP(return, "this processor lacks them");
+	setenv("GLIBC_TUNABLES", textf("glibc.cpu.hwcaps=%s", variant->without), 1);
+	run = run_program(
+		(const char *const[]){ program_invocation_name, "-T", _metadata->name, NULL });
+	EXPECT_EQ(0, run.status) TH_LOG("%s%s", run.out, run.err);
 }
 #endif
 
