@@ -7,7 +7,7 @@ fuzzed := $(O)/fuzz
 
 $(O)/obj/tests/fuzz/%.o: tests/fuzz/%.c | $(proto_sources) $(deps)/linux
 	@mkdir -p $(@D)
-	$(compile) $(selftest_flags) -fPIC -c -o $@ $<
+	$(compile) $(selftest_flags) -c -o $@ $<
 
 # With the library's objects, since a parser that takes bytes is often internal.
 $(O)/%_fuzz: $(O)/obj/tests/fuzz/%_fuzz.o $(O)/obj/tests/fuzz/fuzz.o \
@@ -26,17 +26,29 @@ $(O)/selftests/release/fuzz_test: $(O)/obj/tests/selftests/release/fuzz_test.o \
 	@mkdir -p $(@D)
 	$(link) -o $@ $^ $(libs)
 
-$(O)/lib/keep_seeds.so: $(O)/obj/tests/fuzz/keep_seeds.o $(library)
-	$(link) -shared -o $@ $< $(call use_libnpuq,..)
+# A build of the command and of some tests in which keep_seeds.c stands before the parsers.
+seeding := $(O)/seeding
+seeding_objects := $(O)/obj/tests/fuzz/keep_seeds.o $(lib_objects)
+wrap_parsers = $(shell sed -nE 's/^WRAP\((.*)\);/-Wl,--wrap=\1/p' tests/fuzz/keep_seeds.c)
+
+$(seeding)/bin/npuq: $(command_objects) $(seeding_objects)
+	@mkdir -p $(@D)
+	$(link) $(wrap_parsers) -o $@ $^ $(command_libs)
+
+$(seeding)/selftests/%: $(O)/obj/tests/selftests/%.o $(O)/obj/tests/selftests/helpers.a \
+		$(seeding_objects)
+	@mkdir -p $(@D)
+	$(link) $(wrap_parsers) -o $@ $^ $(libs)
 
 seed_tests := config/config config/select dumpfile/read dumpfile/write inspect/command inspect/numpy \
 	$(addprefix model/,command format generate om)
 
-# Without the samples. The tests' verdicts do not matter here.
-$(fuzzed)/seeds: $(O)/lib/keep_seeds.so $(O)/bin/npuq $(seed_tests:%=$(O)/selftests/%_test)
+# Without the samples. The tests' verdicts do not matter here. The channel's target adds
+# seeds of its own as it starts.
+$(fuzzed)/seeds: $(seeding)/bin/npuq $(seed_tests:%=$(seeding)/selftests/%_test)
 	@rm -rf $@ && mkdir -p $(addprefix $@/,$(fuzz_targets))
-	@NPUQ_SAMPLES=/nonexistent NPUQ_SEEDS=$(abspath $@) LD_PRELOAD=$(abspath $<) \
-		tests/selftests/run seeds $(O) $(seed_tests) >$@.log
+	@NPUQ_SAMPLES=/nonexistent NPUQ_SEEDS=$(abspath $@) \
+		tests/selftests/run seeds $(seeding) $(seed_tests) >$@.log
 
 .PHONY: check-fuzz check-limits
 check-fuzz: $(fuzzed)/seeds

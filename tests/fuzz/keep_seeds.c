@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /*
- * Preloaded into the selftests, this keeps each input that they give a parser, as
- * a file in $NPUQ_SEEDS/TARGET. So the seeds are what npuq's writers and its tests make.
+ * Linked into some selftests and the command, this keeps each input that they give a parser, as a
+ * file in $NPUQ_SEEDS/TARGET. So the seeds are what npuq's writers and its tests make.
  */
-#include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,10 +11,25 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <npuq-command.h>
 #include <npuq.h>
 
+#include "dumpfile/reader.h"
+
 #define MAX_SEED 8192
-#define REAL(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
+
+/* fuzz.mk gives the linker a --wrap for each line that uses this. */
+#define WRAP(function)                                                     \
+	__typeof__(function) real_##function __asm__("__real_" #function), \
+		wrap_##function __asm__("__wrap_" #function)
+
+WRAP(npuq_dbg_load);
+WRAP(npuq_dump_open);
+WRAP(npuq_reader_open);
+WRAP(npuq_dump_config_load);
+WRAP(npuq_dump_config_parse);
+WRAP(npuq_dbg_close);
+WRAP(npuq_dump_config_from_options);
 
 static void keep(const char *target, const void *data, size_t size)
 {
@@ -54,17 +68,15 @@ static int keep_file(int result, const char *path, const char *target)
 	return result;
 }
 
-int npuq_dbg_load(const char *path, struct npuq_dbg **out)
+int wrap_npuq_dbg_load(const char *path, struct npuq_dbg **out)
 {
-	return keep_file(REAL(npuq_dbg_load)(path, out), path, "dbg");
+	return keep_file(real_npuq_dbg_load(path, out), path, "dbg");
 }
 
-int npuq_dump_open(const char *path, struct npuq_dump **out)
+static void keep_tensors(const struct npuq_dump *dump)
 {
-	int ret = keep_file(REAL(npuq_dump_open)(path, out), path, "dump");
-
-	for (size_t i = 0; !ret && i < (*out)->tensor_count; i++) {
-		const struct npuq_tensor *tensor = &(*out)->tensors[i].tensor;
+	for (size_t i = 0; i < dump->tensor_count; i++) {
+		const struct npuq_tensor *tensor = &dump->tensors[i].tensor;
 		char npy[PATH_MAX];
 
 		snprintf(npy, sizeof(npy), "%s/npy/%d-%zu", getenv("NPUQ_SEEDS"), tensor->dtype,
@@ -72,39 +84,62 @@ int npuq_dump_open(const char *path, struct npuq_dump **out)
 		if (tensor->data && tensor->size < MAX_SEED / 8)
 			npuq_tensor_save_npy(tensor, NPUQ_ORDER_DEVICE, npy, 0);
 	}
+}
+
+int wrap_npuq_dump_open(const char *path, struct npuq_dump **out)
+{
+	int ret = keep_file(real_npuq_dump_open(path, out), path, "dump");
+
+	if (!ret)
+		keep_tensors(*out);
 	return ret;
 }
 
-int npuq_dump_config_load(const char *path, const struct npuq_dump_config **out)
+/* The command opens the files of a tree with this. */
+int wrap_npuq_reader_open(const char *path, const struct npuq_name_fields *name,
+			  struct npuq_reader **out)
 {
-	return keep_file(REAL(npuq_dump_config_load)(path, out), path, "config");
+	int ret = keep_file(real_npuq_reader_open(path, name, out), path, "dump");
+
+	if (!ret)
+		keep_tensors(&(*out)->dump);
+	return ret;
 }
 
-int npuq_dump_config_parse(const char *json, size_t size, const struct npuq_dump_config **out)
+int wrap_npuq_dump_config_load(const char *path, const struct npuq_dump_config **out)
+{
+	return keep_file(real_npuq_dump_config_load(path, out), path, "config");
+}
+
+int wrap_npuq_dump_config_parse(const char *json, size_t size, const struct npuq_dump_config **out)
 {
 	keep("config", json, size);
-	return REAL(npuq_dump_config_parse)(json, size, out);
+	return real_npuq_dump_config_parse(json, size, out);
 }
 
-void npuq_dbg_close(struct npuq_dbg *dbg)
+void wrap_npuq_dbg_close(struct npuq_dbg *dbg)
 {
+	/* Printing builds a copy to check itself, and closes it. */
+	static _Thread_local bool printing;
 	char *json = NULL;
 	size_t size = 0;
 
-	if (dbg && npuq_dbg_bytes(dbg).size <= MAX_SEED) {
+	if (dbg && !printing && npuq_dbg_bytes(dbg).size <= MAX_SEED) {
 		FILE *text = open_memstream(&json, &size);
 
 		keep("dbg", npuq_dbg_bytes(dbg).data, npuq_dbg_bytes(dbg).size);
+		printing = true;
 		npuq_dbg_print_json(dbg, NULL, 0, text);
+		printing = false;
 		fclose(text);
 		keep("json", json, size);
 		free(json);
 	}
-	REAL(npuq_dbg_close)(dbg);
+	real_npuq_dbg_close(dbg);
 }
 
-int npuq_dump_config_from_options(const struct npuq_option *options, size_t count,
-				  const struct npuq_dump_config **out)
+int wrap_npuq_dump_config_from_options(const struct npuq_option *options, size_t count,
+				       const struct npuq_dump_config **out)
 {
 	char *lines = NULL;
 	size_t size = 0;
@@ -115,5 +150,5 @@ int npuq_dump_config_from_options(const struct npuq_option *options, size_t coun
 	fclose(text);
 	keep("options", lines, size);
 	free(lines);
-	return REAL(npuq_dump_config_from_options)(options, count, out);
+	return real_npuq_dump_config_from_options(options, count, out);
 }
