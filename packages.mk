@@ -15,7 +15,7 @@ test_packages := $(build_packages) $(linux_packages) mawk zlib1g-dev
 guest_packages := $(build_packages) $(kbuild_packages) qemu-system-x86
 
 check-native_packages := $(test_packages)
-check-native_packages += chromium python3-numpy
+check-native_packages += python3-numpy
 check-native_packages += g++ help2man man-db
 check-native_packages += tmux
 check-native_packages += iproute2 libucx-dev nftables
@@ -26,11 +26,14 @@ check-soak_packages := $(test_packages)
 check-aarch64_packages := $(check-native_packages) gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 check-host_packages := $(test_packages)
 check-vm_packages := $(test_packages) $(guest_packages)
+check-other-guests_packages := $(check-vm_packages)
+check-browser_packages := $(test_packages) chromium
 check-model_packages := gcc libc6-dev mawk spin
 check-fuzz_packages := $(check-native_packages) clang libclang-rt-dev
 check-limits_packages := $(test_packages) python3
 check_packages := $(check-native_packages) $(check-vm_packages) $(check-model_packages)
-check-deep_packages := $(check_packages) $(check-aarch64_packages) $(check-fuzz_packages)
+check-deep_packages := $(check_packages) $(check-browser_packages)
+check-deep_packages += $(check-aarch64_packages) $(check-fuzz_packages)
 
 kernel_build_packages := $(linux_packages) gcc libc6-dev bc bison flex libelf-dev
 check-debug-kernel_packages := $(check-vm_packages) $(kernel_build_packages)

@@ -4,9 +4,13 @@
 #   #> start NAME           a program's output follows
 #   #> exit STATUS          it has ended
 #   #> broken NAME          something around the programs failed, such as a guest
+#
+# The stream also goes to log_file, if that variable is set.
 
 function emit(line) {
 	print line
+	if (log_file)
+		print line >log_file
 	fflush()
 }
 
@@ -72,8 +76,10 @@ END {
 	if (!total)
 		result("not ok", "no test ran")
 	emit("1.." total)
+	if (log_file)
+		emit("# The full log is in " log_file)
+	emit(passed + 0 " passed, " failed + 0 " failed" (skipped ? ", " skipped " skipped" : ""))
 	for (i = 1; i <= failed; i++)
 		emit("# failed: " failures[i])
-	emit(passed + 0 " passed, " failed + 0 " failed" (skipped ? ", " skipped " skipped" : ""))
 	exit failed > 0
 }

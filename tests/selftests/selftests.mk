@@ -15,6 +15,11 @@ $(O)/obj/tests/selftests/%.o: tests/selftests/%.c | $(proto_sources) $(deps)/lin
 	@mkdir -p $(@D)
 	$(compile) $(selftest_flags) -c -o $@ $<
 
+# Optimising the programs takes longer than it saves. Their helpers have the loops that matter.
+$(selftest_sources:%.c=$(O)/obj/%.o): private CFLAGS += -O0
+# Following each variable through sanitized vector code is two thirds of compiling it.
+$(O)/obj/runtime/tensor/kernel%.o: private CFLAGS += $(if $(SANITIZE),-g1)
+
 $(O)/obj/tests/selftests/helpers.a: $(selftest_helpers:%.c=$(O)/obj/%.o)
 	rm -f $@ && $(AR) rcs $@ $^
 
@@ -47,9 +52,10 @@ tests_on = $(call names_of,$(shell grep -lE '^(//|$(hash)) Back ends:.* ($(1))\>
 $(foreach name,$(filter-out $(call tests_on,none|embedded|kernel),$(test_names)), \
 	$(error The test $(name) does not say which back ends it runs on))
 
-native_tests := $(filter $(chosen_tests),$(call tests_on,none|embedded))
+browser_tests := inspect/browser
+native_tests := $(filter-out $(browser_tests),$(filter $(chosen_tests),$(call tests_on,none|embedded)))
 # These need no interpreter or compiler that matches the build.
-c_tests := $(filter-out python/% release/install,$(native_tests))
+c_tests := $(filter-out python/% manual/compile release/install,$(native_tests))
 module_tests := $(filter $(chosen_tests),$(call tests_on,kernel))
 host_tests := $(if $(wildcard /dev/npuq),$(module_tests))
 # Without uring_cmd only the kernel's interface differs.
@@ -57,7 +63,7 @@ guest_tests = $(filter $(if $(filter %-no-uring-cmd,$(1)),kernel/%,%),$(module_t
 programs_in = $(2:%=$(1)/selftests/%_test)
 sanitized := $(O)/asan
 
-.PHONY: selftests sanitized-selftests guest-selftests check check-native check-host check-vm
+.PHONY: selftests sanitized-selftests guest-selftests
 
 selftests: all $(call programs_in,$(O),$(chosen_tests))
 
@@ -65,7 +71,7 @@ sanitized-selftests: | $(deps)/linux
 	@$(MAKE) O=$(sanitized) SANITIZE=address,undefined all \
 		$(call programs_in,$(sanitized),$(sort $(native_tests) $(host_tests)))
 
-guest-selftests: guest $(call programs_in,$(O),$(module_tests))
+guest-selftests: all $(call programs_in,$(O),$(module_tests))
 
 # Takes a label, a build and tests.
 run_build = tests/selftests/run $(1) $(2) $(3) || echo "$(hash)> broken $(1): the runner failed";
@@ -79,15 +85,35 @@ samples := $(abspath $(NPUQ_SAMPLES))
 
 run_native = $(call run_directly,embedded,$(native_tests))
 run_host = $(call run_directly,kernel,$(host_tests))
-run_vm = $(foreach kernel,$(KERNELS),$(if $(call guest_tests,$(kernel)), \
+# Takes kernels.
+run_guests = $(foreach kernel,$(1),$(if $(call guest_tests,$(kernel)), \
 	$(call run_in_guest,$(kernel),$(call guest_tests,$(kernel)))))
 
-# mawk would otherwise hold results back until its input buffer is full.
-report = export NPUQ_SAMPLES='$(samples)'; { $(1) :; } 2>&1 | \
-	mawk -W interactive -f tests/selftests/report.awk
+# Takes commands. mawk would otherwise hold results back until its input buffer is full.
+report = export NPUQ_SAMPLES='$(samples)'; mkdir -p $(O) && { $(1) :; } 2>&1 | \
+	mawk -W interactive -v log_file=$(O)/$@.log -f tests/selftests/report.awk
 
-check: sanitized-selftests guest-selftests
-	@$(call report,$(run_native) $(run_host) $(run_vm) $(if $(filter file,$(origin TESTS)),$(run_model)))
+# "check" is two parts that run side by side. Each keeps its output for the report, and meanwhile
+# shows only progress.
+parts := $(O)/check-parts
+run_part = export NPUQ_SAMPLES='$(samples)'; mkdir -p $(parts) && { $(1) :; } 2>&1 | \
+	tee $(parts)/$@ | sed -un 's/^$(hash)> start/$(hash) running/p; s/^not ok [0-9]*/$(hash) failing:/p'
+
+# A guest often waits, hence one job more than processors. A -j on the command line wins.
+ifeq ($(MAKELEVEL) $(MAKECMDGOALS),0 check)
+MAKEFLAGS += -j$(shell expr $$(nproc) + 1)
+endif
+
+.PHONY: guest-part native-part check check-native check-host check-vm check-other-guests check-browser
+
+guest-part: first-guest guest-selftests
+	@$(call run_part,$(call run_guests,$(first_kernel)) $(if $(filter file,$(origin TESTS)),$(run_model)))
+
+native-part: sanitized-selftests
+	@$(call run_part,$(run_native) $(run_host))
+
+check: guest-part native-part
+	@$(call report,cat $(parts)/native-part $(parts)/guest-part;)
 
 check-native: sanitized-selftests
 	@$(call report,$(run_native))
@@ -96,5 +122,11 @@ check-host: sanitized-selftests
 	$(if $(wildcard /dev/npuq),,$(error There is no /dev/npuq: load the module, or use check-vm))
 	@$(call report,$(run_host))
 
-check-vm: guest-selftests
-	@$(call report,$(run_vm))
+check-vm: guest guest-selftests
+	@$(call report,$(call run_guests,$(KERNELS)))
+
+check-other-guests: other-guests guest-selftests | $(check_if_deep)
+	@$(call report,$(call run_guests,$(other_kernels)))
+
+check-browser: all $(call programs_in,$(O),$(browser_tests))
+	@$(call report,$(call run_build,browser,$(O),$(browser_tests)))

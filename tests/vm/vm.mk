@@ -2,6 +2,8 @@
 
 # A guest is a kernel and a build of the module for it. All kernels but "debug" are Debian's.
 KERNELS ?= 6.1 6.12 6.1-no-uring-cmd
+first_kernel := $(firstword $(KERNELS))
+other_kernels := $(filter-out $(first_kernel),$(KERNELS))
 kernel_flavour_6.1 := cloud-amd64
 kernel_flavour_6.12 := 6.12-cloud-amd64
 kernel_of = $(deps)/kernel-$(firstword $(subst -, ,$(1)))
@@ -39,8 +41,10 @@ guest_parts = $(deps)/busybox $(1:%=$(O)/module/%/npuq.ko)
 $(foreach kernel,$(sort 6.1 6.12 6.1-no-uring-cmd debug $(KERNELS)), \
 	$(eval $(O)/module/$(kernel)/npuq.ko: | $(call kernel_of,$(kernel))/vmlinuz))
 
-.PHONY: guest
-guest: all $(call guest_parts,$(KERNELS))
+.PHONY: guest first-guest other-guests
+guest: first-guest other-guests
+first-guest: all $(call guest_parts,$(first_kernel))
+other-guests: all $(call guest_parts,$(other_kernels))
 
 arm64 := ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-
 
@@ -58,7 +62,7 @@ $(O)/module/arm64-%/npuq.o: $(module_sources) | $(deps)/arm64-%/prepared
 check-module-arm64: $(O)/module/arm64-4K/npuq.o $(O)/module/arm64-64K/npuq.o
 
 # After the other guests, whose programs it shares.
-check-debug-kernel: | $(if $(filter check-deep,$(MAKECMDGOALS)),check)
+check-debug-kernel: | $(if $(check_if_deep),check-other-guests)
 	@NPUQ_TEST_SECONDS=1800 $(MAKE) check-vm KERNELS=debug
 
 check-deep: check-module-arm64 check-debug-kernel

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/ptrace.h>
@@ -47,8 +48,26 @@ int stop_signal(struct child child)
 	return WSTOPSIG(status);
 }
 
+/* The two only take turns, and waking another processor costs far more than a step. */
+static void share_a_processor(struct child child)
+{
+	static pid_t last;
+	cpu_set_t here;
+	int processor;
+
+	if (child.pid == last)
+		return;
+	last = child.pid;
+	processor = must(sched_getcpu());
+	CPU_ZERO(&here);
+	CPU_SET(processor, &here);
+	require(!sched_setaffinity(0, sizeof(here), &here));
+	require(!sched_setaffinity(child.pid, sizeof(here), &here));
+}
+
 bool step(struct child child)
 {
+	share_a_processor(child);
 	require(!ptrace(PTRACE_SINGLESTEP, child.pid, NULL, NULL));
 	return stop_signal(child) == SIGTRAP;
 }

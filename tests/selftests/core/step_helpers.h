@@ -18,7 +18,10 @@ _Noreturn void end_steps(void);
 /* Waits for the child to stop, and returns the signal that stopped it. */
 int stop_signal(struct child child);
 
-/* Runs one instruction. False once the child has got to end_steps(). */
+/*
+ * Runs one instruction. False once the child has got to end_steps(). From the first step on, the
+ * caller and its new children stay on one processor.
+ */
 bool step(struct child child);
 
 #endif

@@ -345,49 +345,13 @@ TEST(a_report_that_cannot_be_written_fails)
 	EXPECT_EQ(1, compare("--html", "/dev/full").status);
 }
 
-/* Runs in the page after the page's own script, and leaves what it saw in the title. */
-static const char probe[] =
-	"<script>"
-	"const names = () => [...document.querySelectorAll('tbody td:nth-child(2)')]"
-	"	.map(cell => cell.textContent.length).join();"
-	"const sort = () => [...document.querySelectorAll('th button')]"
-	"	.find(button => button.textContent === 'Relative distance').click();"
-	"const seen = [names(), (sort(), names()), (sort(), names())];"
-	"const pixels = canvas.getContext('2d').getImageData(points[2].x, points[2].y, 1, 1).data;"
-	"document.title = `${seen.join(' ')} ${document.images.length} ${pixels[0] > 2 * pixels[2]}"
-	" ${points[1].y > points[0].y} ${document.querySelector('.culprit td').textContent}`;"
-	"</script>";
-
-FIXTURE(page){};
-
-FIXTURE_SETUP(page)
+TEST(names_are_not_markup_in_the_page)
 {
-}
-
-FIXTURE_TEARDOWN(page)
-{
-}
-
-TEST_F_TIMEOUT(page, plots_sorts_and_keeps_names_as_text, 120)
-{
-	static const char *const names[] = { "a", "bb", "</script><img src=x>" };
-	static const float values[] = { 1.01F, 1.001F, 3 };
-	const char *page, *path = scratch_path("page.html");
-	struct run_result run;
-
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		SAVE_OP("a", names[i], OUTPUT(values[i]));
-		SAVE_OP("b", names[i], OUTPUT(1));
-	}
-	ASSERT_EQ(1, compare("--html", path).status);
-	page = textf("%s%s", text_of_file(path), probe);
-	ASSERT_EQ(0, npuq_file_save(path, NPUQ_FILE_REPLACE, page, strlen(page)));
-	run = run_program((const char *const[]){
-		"chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
-		"--disable-background-networking", "--disable-component-update", "--disable-sync",
-		textf("--user-data-dir=%s", scratch_path("profile")), "--dump-dom",
-		textf("file://%s", path), geteuid() ? NULL : "--no-sandbox", NULL });
-	EXPECT_HAS(run.out, "<title>1,2,20 2,1,20 20,1,2 0 true true 2</title>");
+	SAVE_OP("a", "</script><img src=planted>", OUTPUT(3));
+	SAVE_OP("b", "</script><img src=planted>", OUTPUT(1));
+	ASSERT_EQ(1, compare("--html", scratch_path("page.html")).status);
+	EXPECT_HAS(text_of_file(scratch_path("page.html")), "img src=planted");
+	EXPECT_EQ(NULL, strstr(text_of_file(scratch_path("page.html")), "</script><img"));
 }
 
 TEST_HARNESS_MAIN
