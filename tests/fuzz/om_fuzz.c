@@ -7,7 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct npuq_bytes file = { data, size };
 	struct npuq_dbg *dbg = NULL;
 
-	if (npuq_om_has_magic(file))
+	if (size >= strlen(OM_MAGIC) && !memcmp(data, OM_MAGIC, strlen(OM_MAGIC)))
 		npuq_om_generate(file, &dbg);
 	use_dbg(dbg);
 	return 0;
