@@ -44,7 +44,7 @@ void parse_command_line(int argc, char **argv, const struct command_option *opti
 			const char *arguments, const char *doc)
 {
 	struct command_line line = {};
-	const struct argp argp = { line.help, parse_key, arguments, doc };
+	struct argp argp = { NULL, parse_key, arguments, doc };
 
 	for (const struct command_option *row = options; row->help.doc || row->parse; row++) {
 		assert(row - options < MAX_ROWS);
@@ -57,6 +57,9 @@ void parse_command_line(int argc, char **argv, const struct command_option *opti
 			line.help[line.option_count].key = FIRST_LONG_KEY + (int)line.option_count;
 		line.options[line.option_count++] = row;
 	}
+	/* glibc's --help leaks if it is given an empty list. */
+	if (line.option_count)
+		argp.options = line.help;
 	argp_parse(&argp, argc, argv, 0, NULL, &line);
 }
 
