@@ -125,6 +125,7 @@ static int reserve_memory(struct npuq_group *group, const struct npuq_shm_geomet
 
 static void release_memory(struct npuq_group *group)
 {
+	kvfree(group->reports);
 	kvfree(group->view.shm.records);
 	vunmap(group->view.shm.header);
 	/* A page that a driver has pinned outlasts this. */
@@ -198,7 +199,6 @@ static struct npuq_group *create(const struct npuq_ioc_group_open *request,
 	strscpy(group->name, request->name, sizeof(group->name));
 	INIT_LIST_HEAD(&group->node);
 	init_completion(&group->made);
-	INIT_KFIFO(group->reports);
 	for (size_t bell = 0; bell < NPUQ_BELLS; bell++)
 		init_waitqueue_head(&group->bells[bell]);
 	npuq_members_init(group);
@@ -311,7 +311,6 @@ int npuq_ioctl_group_status(struct npuq_member *member, void *data)
 	status->mode = group->mode;
 	status->reports_unmatched = npuq_reports_unmatched();
 	npuq_records_count(&group->view.shm, status);
-	status->records_dropped += atomic64_read(&group->reports_dropped);
 	return 0;
 }
 

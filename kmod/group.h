@@ -4,7 +4,6 @@
 #define NPUQ_GROUP_H
 
 #include <linux/completion.h>
-#include <linux/kfifo.h>
 #include <linux/kref.h>
 #include <linux/mutex.h>
 #include <linux/seq_file.h>
@@ -13,14 +12,10 @@
 #include <linux/workqueue.h>
 
 #include "core/capture.h"
+#include "core/report.h"
 #include "view.h"
 
 struct npuq_member;
-
-struct npuq_report {
-	u32 member;
-	struct npuq_fault fault;
-};
 
 struct npuq_group {
 	/* One for the name, and one for each member and watch. */
@@ -54,9 +49,9 @@ struct npuq_group {
 
 	/* Under the streams' lock. */
 	unsigned int stream_count;
-	/* Filled under the streams' lock, and emptied under the group's. */
-	DECLARE_KFIFO(reports, struct npuq_report, NPUQ_MAX_RECORDS);
-	atomic64_t reports_dropped;
+	/* A ring of NPUQ_MAX_RECORDS, made for the first stream. Taking needs the group's lock too. */
+	struct npuq_report *reports;
+	unsigned int reports_made, reports_taken;
 
 	wait_queue_head_t bells[NPUQ_BELLS];
 	atomic64_t memory_wakes;

@@ -21,7 +21,7 @@ static bool clean_up(struct npuq_group *group)
 		/* Pairs with end_membership(). */
 		smp_rmb();
 		died = test_bit(slot, group->died);
-		/* Its last reports come first, while its operators are still there. */
+		/* Its last reports come first, since they are what it died of. */
 		if (!npuq_reports_record(group) || npuq_shm_recover(shm, slot, died)) {
 			done = false;
 			continue;

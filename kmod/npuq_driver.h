@@ -21,9 +21,9 @@ struct npuq_exception {
 /*
  * Has a record made for the member that registered the device and stream as @owner, which is what
  * current_fsuid() was when the driver gave out the stream. Report before telling the program that
- * the task has failed, while it still has the operator open. Any context but NMI; it neither sleeps
- * nor allocates. -ESRCH if @owner has not registered it, and -ENOSPC if too many reports are
- * waiting: both are counted.
+ * the task has failed. On return the record has the operator, its step and its tensors, whatever the
+ * program does next. Any context but NMI; it neither sleeps nor allocates. -ESRCH if @owner has not
+ * registered it, and -ENOSPC if the group has its limit of records: both are counted.
  */
 int npuq_report_exception(kuid_t owner, const struct npuq_exception *exception);
 

@@ -4,7 +4,8 @@
 #include <linux/rbtree.h>
 #include <linux/slab.h>
 
-#include "core/run.h"
+#include "core/event.h"
+#include "core/records.h"
 #include "npuq_driver.h"
 #include "report.h"
 #include "trace.h"
@@ -54,6 +55,20 @@ static struct stream *find(const struct stream_key *key)
 	return rb_entry_safe(*find_link(key, &parent), struct stream, by_key);
 }
 
+static int make_reports(struct npuq_group *group)
+{
+	struct npuq_report *reports;
+
+	if (READ_ONCE(group->reports))
+		return 0;
+	reports = kvcalloc(NPUQ_MAX_RECORDS, sizeof(*reports), GFP_KERNEL_ACCOUNT);
+	if (!reports)
+		return -ENOMEM;
+	if (cmpxchg(&group->reports, NULL, reports))
+		kvfree(reports);
+	return 0;
+}
+
 static int add(struct npuq_member *member, const struct stream_key *key)
 {
 	struct stream *existing, *stream = kmalloc(sizeof(*stream), GFP_KERNEL_ACCOUNT);
@@ -61,8 +76,10 @@ static int add(struct npuq_member *member, const struct stream_key *key)
 	struct rb_node **link, *parent;
 	int ret = 0;
 
-	if (!stream)
+	if (!stream || make_reports(group)) {
+		kfree(stream);
 		return -ENOMEM;
+	}
 	raw_spin_lock_irq(&streams_lock);
 	link = find_link(key, &parent);
 	existing = rb_entry_safe(*link, struct stream, by_key);
@@ -122,62 +139,70 @@ int npuq_ioctl_stream(struct npuq_member *member, void *data)
 	return request->flags ? remove(member, &key) : add(member, &key);
 }
 
-static int hand_over(struct npuq_member *member, struct npuq_report *report)
+/* Under the streams' lock. */
+static int draft(struct npuq_member *member, const struct npuq_fault *fault)
 {
 	struct npuq_group *group = member->view.group;
+	struct npuq_shm *shm = &member->view.shm;
+	struct npuq_ioc_group_status status = {};
 
-	report->member = member->view.shm.member;
-	if (!kfifo_in(&group->reports, report, 1)) {
-		atomic64_inc(&group->reports_dropped);
+	/* Else a storm of reports could keep memory from being reused, and all for nothing. */
+	npuq_records_count(shm, &status);
+	if (status.records_pending + group->reports_made - group->reports_taken >=
+	    NPUQ_MAX_RECORDS) {
+		npuq_fetch_add(&shm->records->dropped, 1);
 		return -ENOSPC;
 	}
+	WRITE_ONCE(shm->header->reports_waiting, true);
+	npuq_report_draft(shm, shm->member, fault,
+			  &group->reports[group->reports_made++ % NPUQ_MAX_RECORDS]);
 	queue_work(system_unbound_wq, &group->work);
 	return 0;
 }
 
-int npuq_report_exception(kuid_t owner, const struct npuq_exception *exception)
+static int flag_overflow(struct npuq_member *member, const struct npuq_fault *fault)
 {
-	struct stream_key key = { owner, exception->device, exception->stream };
-	struct npuq_report report = {
-		.fault.time_ns = ktime_get_real_ns(),
-		.fault.device = exception->device,
-		.fault.stream = exception->stream,
-		.fault.task = exception->task,
-		.fault.error_code = exception->error_code,
-		.fault.data_size = min_t(size_t, exception->data_size, NPUQ_DRIVER_DATA_SIZE),
-	};
+	npuq_report_flag_overflow(&member->view.shm, member->view.shm.member, fault);
+	return 0;
+}
+
+static int deliver(kuid_t owner, const struct npuq_fault *fault,
+		   int (*handle)(struct npuq_member *member, const struct npuq_fault *fault))
+{
+	struct stream_key key = { owner, fault->device, fault->stream };
 	struct stream *stream;
 	unsigned long flags;
 	int ret;
 
-	if (report.fault.data_size)
-		memcpy(report.fault.data, exception->data, report.fault.data_size);
 	raw_spin_lock_irqsave(&streams_lock, flags);
 	stream = find(&key);
-	ret = stream ? hand_over(stream->member, &report) : -ESRCH;
+	ret = stream ? handle(stream->member, fault) : -ESRCH;
 	raw_spin_unlock_irqrestore(&streams_lock, flags);
-	if (ret == -ESRCH)
+	if (!stream)
 		atomic64_inc(&unmatched);
-	trace_npuq_report(owner, &report.fault, ret);
+	return ret;
+}
+
+int npuq_report_exception(kuid_t owner, const struct npuq_exception *exception)
+{
+	struct npuq_fault fault = {
+		.device = exception->device,
+		.stream = exception->stream,
+		.task = exception->task,
+		.error_code = exception->error_code,
+		.data = exception->data,
+		.data_size = exception->data_size,
+	};
+	int ret = deliver(owner, &fault, draft);
+
+	trace_npuq_report(owner, &fault, ret);
 	return ret;
 }
 EXPORT_SYMBOL_GPL(npuq_report_exception);
 
 int npuq_report_overflow(kuid_t owner, u32 device, u32 stream, u32 task, u32 status)
 {
-	struct stream_key key = { owner, device, stream };
-	struct stream *found;
-	unsigned long flags;
-
-	raw_spin_lock_irqsave(&streams_lock, flags);
-	found = find(&key);
-	if (found)
-		npuq_shm_flag_overflow(&found->member->view.shm, device, stream, task, status);
-	raw_spin_unlock_irqrestore(&streams_lock, flags);
-	if (found)
-		return 0;
-	atomic64_inc(&unmatched);
-	return -ESRCH;
+	return deliver(owner, &(struct npuq_fault){ device, stream, task, status }, flag_overflow);
 }
 EXPORT_SYMBOL_GPL(npuq_report_overflow);
 
@@ -186,19 +211,35 @@ u64 npuq_reports_unmatched(void)
 	return atomic64_read(&unmatched);
 }
 
+/* Takes @done reports off the ring, and returns how many wait. */
+static unsigned int take_reports(struct npuq_group *group, unsigned int done)
+{
+	unsigned int waiting;
+
+	raw_spin_lock_irq(&streams_lock);
+	group->reports_taken += done;
+	waiting = group->reports_made - group->reports_taken;
+	WRITE_ONCE(group->view.shm.header->reports_waiting, waiting);
+	raw_spin_unlock_irq(&streams_lock);
+	return waiting;
+}
+
 bool npuq_reports_record(struct npuq_group *group)
 {
 	struct npuq_shm *shm = &group->view.shm;
-	struct npuq_report report;
+	unsigned int left;
 
 	lockdep_assert_held(&group->lock);
-	for (unsigned int left = kfifo_len(&group->reports); left; left--) {
-		/* Pairs with kfifo_in(), which publishes the report before the length. */
-		smp_rmb();
-		if (!kfifo_peek(&group->reports, &report) ||
-		    npuq_patiently(shm, npuq_capture_fault(shm, report.member, &report.fault)))
+	for (left = take_reports(group, 0); left; left--) {
+		struct npuq_report *oldest = &group->reports[group->reports_taken % NPUQ_MAX_RECORDS];
+
+		if (npuq_patiently(shm, npuq_report_commit(shm, oldest)))
 			return false;
-		kfifo_skip(&group->reports);
+		if (take_reports(group, 1))
+			continue;
+		/* Pairs with npuq_shm_arm(). What was freed meanwhile can now be reused. */
+		smp_mb();
+		npuq_shm_notify_group(shm, NPUQ_EVENT_MEMORY);
 	}
 	return true;
 }

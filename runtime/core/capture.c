@@ -3,6 +3,7 @@
 #include "evidence.h"
 #include "heap.h"
 #include "records.h"
+#include "report.h"
 
 /* Operators are stamped by the coarse clock, which lags by up to a tick. */
 #define TICK_NS 10000000ULL
@@ -12,14 +13,15 @@
 static bool capture(struct npuq_shm *shm, const struct npuq_subject *subject)
 {
 	struct npuq_shm_record *slot = npuq_start_record(shm, subject);
-	__u64 serial;
 
 	if (!slot)
 		return false;
-	serial = subject->op ? npuq_describe_op(subject->run, subject->op, &slot->record.op) : 0;
-	if (serial)
-		npuq_pin_op(shm, subject, serial, slot);
-	npuq_records_commit(shm, slot);
+	if (subject->op)
+		npuq_pin_op(shm, subject, slot);
+	/* One that has ended meanwhile hangs no more, and may have let go of its tensors. */
+	if (subject->cause != NPUQ_CAUSE_DEADLINE ||
+	    npuq_op_lasts(subject->run->area, subject->op, subject->serial))
+		npuq_records_commit(shm, slot);
 	return true;
 }
 
@@ -31,114 +33,20 @@ static __u32 capture_open_ops(struct npuq_shm *shm, struct npuq_subject subject,
 
 	subject.run = &run;
 	for (__u32 index = 0; index < npuq_shm_run_top(shm); index++) {
-		__u64 serial = 0;
-
 		if (!npuq_run_load_for(shm, index, npuq_member_slot(subject.member), &run))
 			continue;
+		subject.serial = 0;
 		subject.member = run.run.owner;
 		for (__u32 left = run.run.op_count; left; left--, open++) {
-			subject.op = npuq_run_op_after(&run, serial);
+			subject.op = npuq_run_op_after(&run, subject.serial);
 			if (!subject.op)
 				break;
-			serial = npuq_max(serial, READ_ONCE(subject.op->serial));
+			subject.serial = npuq_max(subject.serial, READ_ONCE(subject.op->serial));
 			*kept += capture(shm, &subject);
 			cond_resched();
 		}
 	}
 	return open;
-}
-
-/* How well an operator explains a fault; higher is better. */
-enum match {
-	MATCH_NONE,
-	MATCH_RUN,
-	MATCH_STREAM,
-	MATCH_ENDED_TASK,
-	MATCH_OPEN_MODEL,
-	MATCH_OPEN_TASK,
-};
-
-static enum match match_op(const struct npuq_run_view *run, const struct npuq_shm_op *op,
-			   const struct npuq_fault *fault)
-{
-	bool open = npuq_op_is_open(run->area, op);
-
-	if (!fault || READ_ONCE(op->stream) != fault->stream)
-		return MATCH_RUN;
-	if (READ_ONCE(op->op_index) == NPUQ_OP_WHOLE_MODEL)
-		return open ? MATCH_OPEN_MODEL : MATCH_STREAM;
-	if (READ_ONCE(op->task) != fault->task)
-		return MATCH_STREAM;
-	return open ? MATCH_OPEN_TASK : MATCH_ENDED_TASK;
-}
-
-/*
- * Finds the run, and if it can the operator, that @fault belongs to; without a fault, the run that
- * was busy last. A stream runs in order, so of several open matches the oldest is the one.
- */
-static void find_subject(struct npuq_shm *shm, const struct npuq_fault *fault,
-			 struct npuq_subject *subject, struct npuq_run_view *found)
-{
-	enum match best = MATCH_NONE;
-	__u64 best_time = 0, best_serial = 0;
-	struct npuq_run_view run;
-
-	for (__u32 index = 0; index < npuq_shm_run_top(shm); index++) {
-		if (!npuq_run_load_for(shm, index, npuq_member_slot(subject->member), &run) ||
-		    (fault && run.run.device != fault->device))
-			continue;
-		for (__u32 i = 0; i < run.run.op_count; i++) {
-			struct npuq_shm_op *op = &run.area->ops[i];
-			__u64 serial = npuq_observe(&op->serial), time = READ_ONCE(op->begin_time);
-			enum match match = serial ? match_op(&run, op, fault) : MATCH_RUN;
-			bool later =
-				time > best_time || (time == best_time && serial > best_serial);
-
-			if (match < best || (match == best && later == (match >= MATCH_OPEN_MODEL)))
-				continue;
-			best = match;
-			best_time = time;
-			best_serial = serial;
-			*found = run;
-			subject->run = found;
-			subject->op = match >= MATCH_ENDED_TASK ? op : NULL;
-		}
-		cond_resched();
-	}
-}
-
-int npuq_capture_fault(struct npuq_shm *shm, __u32 member, const struct npuq_fault *fault)
-{
-	struct npuq_subject subject = { NPUQ_CAUSE_DRIVER, fault->error_code, member };
-	struct npuq_shm_record *slot;
-	struct npuq_record *record;
-	struct npuq_run_view run;
-	__u64 serial = 0;
-
-	if (npuq_shm_lock(shm))
-		return -ENOLCK;
-	find_subject(shm, fault, &subject, &run);
-	slot = npuq_start_record(shm, &subject);
-	if (slot) {
-		record = &slot->record;
-		if (subject.op)
-			serial = npuq_describe_op(&run, subject.op, &record->op);
-		/* The slot may have gone to another task since it matched. */
-		if (serial && record->op.stream == fault->stream &&
-		    (record->op.task == fault->task || record->op.op_index == NPUQ_OP_WHOLE_MODEL))
-			npuq_pin_op(shm, &subject, serial, slot);
-		else
-			record->op = (struct npuq_record_op){ .op_index = NPUQ_OP_BY_ID };
-		record->time_ns = fault->time_ns;
-		record->device = fault->device;
-		record->op.stream = fault->stream;
-		record->op.task = fault->task;
-		record->driver_data_size = fault->data_size;
-		memcpy(record->driver_data, fault->data, sizeof(fault->data));
-		npuq_records_commit(shm, slot);
-	}
-	npuq_shm_unlock(shm);
-	return 0;
 }
 
 static bool has_open_op(struct npuq_shm *shm, __u32 slot)
@@ -193,9 +101,10 @@ static __u64 capture_overdue_in(struct npuq_shm *shm, __u32 index, const struct 
 			return now + TICK_NS;
 		/* Only under the lock does the run's memory stay the run's. */
 		if (npuq_run_load(shm, index, &again) && again.area == run->area &&
-		    again.run.op_count == run->run.op_count && npuq_op_is_open(run->area, op) &&
-		    READ_ONCE(op->serial) == serial && op->overdue != serial) {
+		    again.run.op_count == run->run.op_count &&
+		    npuq_op_lasts(run->area, op, serial) && op->overdue != serial) {
 			subject.op = op;
+			subject.serial = serial;
 			capture(shm, &subject);
 			WRITE_ONCE(op->overdue, serial);
 		}
@@ -229,7 +138,7 @@ int npuq_capture_member(struct npuq_shm *shm, __u32 member, __u32 error_code)
 	if (npuq_shm_lock(shm))
 		return -ENOLCK;
 	if (!capture_open_ops(shm, subject, &kept)) {
-		find_subject(shm, NULL, &subject, &run);
+		npuq_find_subject(shm, NULL, &subject, &run);
 		kept = capture(shm, &subject);
 	}
 	npuq_shm_unlock(shm);

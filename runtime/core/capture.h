@@ -8,17 +8,6 @@
 
 #include "view.h"
 
-/* What an NPU driver knows of a fault. */
-struct npuq_fault {
-	__u64 time_ns;
-	__u32 device;
-	__u32 stream;
-	__u32 task;
-	__u32 error_code;
-	__u32 data_size;
-	__u8 data[NPUQ_DRIVER_DATA_SIZE];
-};
-
 /* Copies from the caller's memory at @address, which may be bad, into the mapping. 0 or -EFAULT. */
 typedef int (*npuq_copy_in_fn)(struct npuq_shm *shm, struct npuq_extent to, __u64 address);
 
@@ -28,9 +17,6 @@ int npuq_capture_request(struct npuq_shm *shm, const struct npuq_ioc_trigger *re
 
 /* Records what the living @member has open. Returns the number of records, -ESRCH or -ENOSPC. */
 int npuq_capture_member(struct npuq_shm *shm, __u32 member, __u32 error_code);
-
-/* One record of @fault, with the operator of @member's that it belongs to. */
-int npuq_capture_fault(struct npuq_shm *shm, __u32 member, const struct npuq_fault *fault);
 
 /* A record for each operator that the dead member in @slot had open. */
 int npuq_capture_death(struct npuq_shm *shm, __u32 slot);

@@ -19,8 +19,9 @@ int npuq_chain_append(struct npuq_shm *shm, struct npuq_shm_mbuf *first,
 void npuq_chain_dissolve(struct npuq_shm *shm, struct npuq_shm_mbuf *first);
 
 /*
- * Under the lock, before giving @mbuf's block another user: keeps the block from being recycled.
- * Unless the caller has the mbuf, it then checks that the tenure it wants has not ended.
+ * Before giving @mbuf's block another user, under the lock or for a waiting report: keeps
+ * the block from being recycled. Unless the caller has the mbuf, it then checks that the tenure it
+ * wants has not ended.
  */
 void npuq_shm_share(struct npuq_shm_mbuf *mbuf);
 

@@ -94,13 +94,16 @@ static bool tenure_lasts(struct npuq_shm_mbuf *mbuf, __u64 handle)
 	       npuq_state_serial(state) == npuq_handle_serial(handle);
 }
 
-/* A model is never cached, so the lock alone keeps its block in place. */
 void npuq_pin_model(struct npuq_shm *shm, __u64 handle, struct npuq_shm_record *slot)
 {
 	struct npuq_shm_mbuf *model = npuq_shm_mbuf(shm, npuq_handle_index(handle));
 
+	if (!handle)
+		return;
+	npuq_shm_share(model);
 	if (tenure_lasts(model, handle))
-		slot->record.model = npuq_records_pin(shm, slot, model, 0, READ_ONCE(model->size));
+		slot->record.model = npuq_records_pin(shm, slot, NPUQ_MODEL_PIN, model, 0,
+						      READ_ONCE(model->size));
 }
 
 static void describe_run(struct npuq_shm *shm, const struct npuq_run_view *run,
@@ -114,14 +117,14 @@ static void describe_run(struct npuq_shm *shm, const struct npuq_run_view *run,
 	npuq_pin_model(shm, run->run.model, slot);
 }
 
-struct npuq_shm_record *npuq_start_record(struct npuq_shm *shm, const struct npuq_subject *subject)
+void npuq_draft_record(struct npuq_shm *shm, const struct npuq_subject *subject,
+		       struct npuq_shm_record *slot)
 {
 	struct npuq_shm_member *member = npuq_shm_member(shm, subject->member);
-	struct npuq_shm_record *slot = npuq_records_reserve(shm);
 
-	npuq_tracing_announce(shm, subject);
-	if (!slot)
-		return NULL;
+	memset(slot->pins, 0, sizeof(slot->pins));
+	memset(&slot->record, 0, sizeof(slot->record));
+	slot->record.time_ns = npuq_wall_time();
 	slot->record.cause = subject->cause;
 	slot->record.error_code = subject->error_code;
 	slot->record.member = subject->member;
@@ -130,6 +133,15 @@ struct npuq_shm_record *npuq_start_record(struct npuq_shm *shm, const struct npu
 	memcpy(slot->record.comm, member->comm, NPUQ_COMM_SIZE - 1);
 	if (subject->run)
 		describe_run(shm, subject->run, slot);
+}
+
+struct npuq_shm_record *npuq_start_record(struct npuq_shm *shm, const struct npuq_subject *subject)
+{
+	struct npuq_shm_record *slot = npuq_records_reserve(shm);
+
+	npuq_tracing_announce(shm, subject);
+	if (slot)
+		npuq_draft_record(shm, subject, slot);
 	return slot;
 }
 
@@ -142,8 +154,8 @@ static bool died_with(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u32 me
 }
 
 /* Returns false if the operator's slot has been reused, so that the operand is another's. */
-static bool pin_operand(struct npuq_shm *shm, const struct npuq_subject *subject, __u64 serial,
-			__u32 index, struct npuq_shm_record *slot)
+static bool pin_operand(struct npuq_shm *shm, const struct npuq_subject *subject, __u32 index,
+			struct npuq_shm_record *slot)
 {
 	struct npuq_record_tensor *tensor = &slot->record.tensors[index];
 	struct npuq_shm_operand operand = npuq_operand_load(&subject->op->operands[index]);
@@ -157,13 +169,13 @@ static bool pin_operand(struct npuq_shm *shm, const struct npuq_subject *subject
 	/* An operator that has just ended may still have left its mbufs as they were. */
 	held = npuq_op_is_open(subject->run->area, subject->op) ||
 	       tenure_lasts(mbuf, operand.handle);
-	if (npuq_observe(&subject->op->serial) != serial)
+	if (npuq_observe(&subject->op->serial) != subject->serial)
 		return false;
 	tensor->role = operand.role;
 	tensor->bytes.size = operand.size;
 	if (operand.place != NPUQ_IN_MBUF || !held)
 		return true;
-	bytes = npuq_records_pin(shm, slot, mbuf, operand.offset, operand.size);
+	bytes = npuq_records_pin(shm, slot, index, mbuf, operand.offset, operand.size);
 	if (!bytes.offset)
 		return true;
 	tensor->bytes = bytes;
@@ -177,12 +189,17 @@ static bool pin_operand(struct npuq_shm *shm, const struct npuq_subject *subject
 	return true;
 }
 
-void npuq_pin_op(struct npuq_shm *shm, const struct npuq_subject *subject, __u64 serial,
+bool npuq_pin_op(struct npuq_shm *shm, const struct npuq_subject *subject,
 		 struct npuq_shm_record *slot)
 {
 	__u32 count = npuq_op_operand_count(subject->op), index = 0;
+	struct npuq_record_op op;
 
-	while (index < count && pin_operand(shm, subject, serial, index, slot))
+	if (!subject->serial || npuq_describe_op(subject->run, subject->op, &op) != subject->serial)
+		return false;
+	slot->record.op = op;
+	while (index < count && pin_operand(shm, subject, index, slot))
 		index++;
 	slot->record.tensor_count = index;
+	return true;
 }

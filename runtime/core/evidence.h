@@ -12,6 +12,10 @@ struct npuq_subject {
 	__u32 member;
 	const struct npuq_run_view *run;
 	struct npuq_shm_op *op;
+	/* Of the operator that was in that slot when it was chosen. */
+	__u64 serial;
+	/* In place of the operator, which may be gone: what npuq_tracing_describe() made of it. */
+	const struct npuq_shm_span *traced;
 	/* If the trigger brought one; terminated. */
 	const char *op_name;
 };
@@ -25,12 +29,19 @@ void npuq_describe_from_mbuf(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, _
 __u64 npuq_describe_op(const struct npuq_run_view *run, const struct npuq_shm_op *op,
 		       struct npuq_record_op *out);
 
-/* Under the lock: a record of all but the operator, or null if there is no room. */
+/* Under the lock: npuq_draft_record() in a new slot, or null if there is no room. */
 struct npuq_shm_record *npuq_start_record(struct npuq_shm *shm, const struct npuq_subject *subject);
-/* Under the lock: gives the record the registered model with @handle, if that is still there. */
+
+/*
+ * These three never wait. The blocks that they note stay only for as long as the caller keeps the
+ * lock, or reports_waiting set. The first fills in all but the operator.
+ */
+void npuq_draft_record(struct npuq_shm *shm, const struct npuq_subject *subject,
+		       struct npuq_shm_record *slot);
+/* Gives the record the registered model with @handle, if that is still there. */
 void npuq_pin_model(struct npuq_shm *shm, __u64 handle, struct npuq_shm_record *slot);
-/* Under the lock: adds the tensors of the subject's operator, which has @serial. */
-void npuq_pin_op(struct npuq_shm *shm, const struct npuq_subject *subject, __u64 serial,
+/* Adds the subject's operator and its tensors. False if another operator has taken its slot. */
+bool npuq_pin_op(struct npuq_shm *shm, const struct npuq_subject *subject,
 		 struct npuq_shm_record *slot);
 
 #endif

@@ -205,8 +205,15 @@ void npuq_unused_put(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
 
 void npuq_shm_dissolve(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u64 state)
 {
-	if (!npuq_cas(&mbuf->state, state, NPUQ_UNUSED))
+	if (!npuq_cas(&mbuf->state, state, NPUQ_RELEASED))
 		return;
+	/*
+	 * An interrupt cannot take the lock to pin a block. It sets both of these, and then checks
+	 * that the tenure goes on: so either it has seen the swap above, or we see them.
+	 */
+	if (READ_ONCE(mbuf->shared) && READ_ONCE(shm->header->reports_waiting))
+		return;
+	npuq_publish(&mbuf->state, NPUQ_UNUSED);
 	npuq_block_put(shm, mbuf->block);
 	npuq_unused_put(shm, mbuf);
 }
@@ -251,7 +258,7 @@ static void count_rings_and_pins(struct npuq_shm *shm)
 
 		if (!READ_ONCE(slot->status))
 			continue;
-		for (__u32 pin = npuq_min(slot->pin_count, NPUQ_MAX_TENSORS + 1); pin--;)
+		for (__u32 pin = 0; pin < NPUQ_PINS; pin++)
 			npuq_shm_block(shm, slot->pins[pin])->users++;
 	}
 }

@@ -26,7 +26,10 @@ void npuq_block_put(struct npuq_shm *shm, __u32 index);
 struct npuq_shm_mbuf *npuq_unused_take(struct npuq_shm *shm, bool from_reserve);
 void npuq_unused_put(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf);
 
-/* If @mbuf is still in @state, makes it unused and lets go of its block. */
+/*
+ * If @mbuf is still in @state, makes it unused and lets go of its block. While a driver's report
+ * waits that may have it, it is only released.
+ */
 void npuq_shm_dissolve(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u64 state);
 /* Dissolves every cached and released mbuf, whoever's cache lists it. */
 void npuq_shm_take_back(struct npuq_shm *shm);

@@ -310,6 +310,8 @@ struct npuq_shm_op {
 	__u64 traced; /* while it is open, the tracing session in which it began, or 0 */
 	__u64 traced_begin;
 	__u32 traced_label;
+	__u32 overflow_status;
+	__u64 overflowed; /* equals serial once the device has flagged it */
 	struct npuq_shm_operand operands[NPUQ_MAX_TENSORS] __npuq_own_line;
 };
 
@@ -351,6 +353,7 @@ struct npuq_shm_header {
 	struct npuq_shm_tracing tracing;
 
 	__u64 lock __npuq_apart; /* its holder's id */
+	__u64 reports_waiting; /* see npuq_shm_dissolve(); only the module writes it */
 	__u64 growth; /* in bytes of data blocks, since cached mbufs were last taken back */
 	__u32 mbuf_top;
 	__u32 block_top;
@@ -364,14 +367,15 @@ struct npuq_shm_header {
 	struct npuq_shm_member members[NPUQ_MAX_MEMBERS];
 	struct npuq_shm_run runs[NPUQ_MAX_RUNS] __npuq_apart;
 	struct npuq_shm_depot depots[NPUQ_SIZE_CLASSES];
-	__u64 overflows[NPUQ_MAX_OPEN_OPS]; /* see npuq_overflow_flag() */
 };
+
+#define NPUQ_MODEL_PIN NPUQ_MAX_TENSORS
+#define NPUQ_PINS (NPUQ_MODEL_PIN + 1)
 
 struct npuq_shm_record {
 	__u64 status; /* 0 if unused; else the record's id, above the slot that has claimed it */
 	__u32 tensors_pinned; /* for status, which may look while the record is rewritten */
-	__u32 pin_count;
-	__u32 pins[NPUQ_MAX_TENSORS + 1]; /* blocks */
+	__u32 pins[NPUQ_PINS]; /* the block of each tensor and of the model, or 0 */
 	struct npuq_record record;
 };
 

@@ -8,44 +8,37 @@ static __u64 status_of(__u64 id, __u32 claimant)
 	return id * NPUQ_MAX_MEMBERS + claimant;
 }
 
-static __u32 pin_count(const struct npuq_shm_record *slot)
-{
-	return npuq_min(READ_ONCE(slot->pin_count), NPUQ_MAX_TENSORS + 1);
-}
-
 struct npuq_shm_record *npuq_records_reserve(struct npuq_shm *shm)
 {
-	for (__u32 i = 0; i < NPUQ_MAX_RECORDS; i++) {
-		struct npuq_shm_record *slot = &shm->records->slots[i];
-
-		if (READ_ONCE(slot->status))
-			continue;
-		WRITE_ONCE(slot->pin_count, 0);
-		memset(&slot->record, 0, sizeof(slot->record));
-		slot->record.time_ns = npuq_wall_time();
-		return slot;
-	}
-	WRITE_ONCE(shm->records->dropped, shm->records->dropped + 1);
+	for (__u32 i = 0; i < NPUQ_MAX_RECORDS; i++)
+		if (!READ_ONCE(shm->records->slots[i].status))
+			return &shm->records->slots[i];
+	npuq_fetch_add(&shm->records->dropped, 1);
 	return NULL;
 }
 
-struct npuq_extent npuq_records_pin(struct npuq_shm *shm, struct npuq_shm_record *slot,
+struct npuq_extent npuq_records_pin(struct npuq_shm *shm, struct npuq_shm_record *slot, __u32 pin,
 				    struct npuq_shm_mbuf *mbuf, __u64 offset, __u64 size)
 {
-	__u32 count = pin_count(slot), block = READ_ONCE(mbuf->block);
 	struct npuq_extent bytes = { npuq_shm_place(shm, mbuf) + offset, size };
 
-	if (count > NPUQ_MAX_TENSORS || !npuq_shm_at(shm, bytes.offset, size))
+	if (!npuq_shm_at(shm, bytes.offset, size))
 		return (struct npuq_extent){};
-	npuq_shm_block(shm, block)->users++;
-	slot->pins[count] = block;
-	WRITE_ONCE(slot->pin_count, count + 1);
+	slot->pins[pin] = READ_ONCE(mbuf->block);
 	return bytes;
 }
 
 void npuq_records_commit(struct npuq_shm *shm, struct npuq_shm_record *slot)
 {
-	WRITE_ONCE(slot->tensors_pinned, pin_count(slot) - !!slot->record.model.size);
+	__u32 tensors = 0;
+
+	for (__u32 pin = 0; pin < NPUQ_PINS; pin++) {
+		if (!slot->pins[pin])
+			continue;
+		npuq_shm_block(shm, slot->pins[pin])->users++;
+		tensors += pin != NPUQ_MODEL_PIN;
+	}
+	WRITE_ONCE(slot->tensors_pinned, tensors);
 	slot->record.id = ++shm->records->last_id;
 	npuq_shm_recorded(shm, &slot->record);
 	npuq_cas(&slot->status, 0, status_of(slot->record.id, 0));
@@ -90,8 +83,9 @@ static int forget(struct npuq_shm *shm, struct npuq_shm_record *slot, __u64 clai
 	if (npuq_shm_lock(shm))
 		return -ENOLCK;
 	ours = npuq_cas(&slot->status, claimed, 0);
-	for (__u32 pin = ours ? pin_count(slot) : 0; pin--;)
-		npuq_block_put(shm, slot->pins[pin]);
+	for (__u32 pin = 0; ours && pin < NPUQ_PINS; pin++)
+		if (slot->pins[pin])
+			npuq_block_put(shm, slot->pins[pin]);
 	npuq_shm_unlock(shm);
 	/* Pairs with npuq_shm_arm(). */
 	smp_mb();

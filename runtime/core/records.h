@@ -14,11 +14,12 @@ static inline void npuq_shm_recorded(struct npuq_shm *shm, const struct npuq_rec
 }
 #endif
 
-/* Under the lock: a cleared slot to fill and commit, or null, which is counted, if none is left. */
+/* Under the lock: a slot to fill and commit, or null, which is counted, if none is left. */
 struct npuq_shm_record *npuq_records_reserve(struct npuq_shm *shm);
-/* Under the lock: keeps @size bytes at @offset of @mbuf's data. See npuq_shm_share(). */
-struct npuq_extent npuq_records_pin(struct npuq_shm *shm, struct npuq_shm_record *slot,
+/* Notes, as @pin, @size bytes at @offset of @mbuf's data. See npuq_shm_share(). */
+struct npuq_extent npuq_records_pin(struct npuq_shm *shm, struct npuq_shm_record *slot, __u32 pin,
 				    struct npuq_shm_mbuf *mbuf, __u64 offset, __u64 size);
+/* Under the lock: keeps the blocks that were noted, and makes the record pending. */
 void npuq_records_commit(struct npuq_shm *shm, struct npuq_shm_record *slot);
 
 struct npuq_shm_record *npuq_records_oldest_unclaimed(struct npuq_shm *shm);

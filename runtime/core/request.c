@@ -77,8 +77,9 @@ static bool take_snapshot(struct npuq_shm *shm, struct npuq_ioc_tensor *tensor,
 
 /* A tensor that found no room for a snapshot is pinned where it is, or else missing. */
 static void pin_tensor(struct npuq_shm *shm, const struct npuq_ioc_tensor *tensor,
-		       struct npuq_shm_record *slot, struct npuq_record_tensor *out)
+		       struct npuq_shm_record *slot, __u32 index)
 {
+	struct npuq_record_tensor *out = &slot->record.tensors[index];
 	struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, npuq_handle_index(tensor->handle));
 
 	out->role = tensor->role;
@@ -87,8 +88,8 @@ static void pin_tensor(struct npuq_shm *shm, const struct npuq_ioc_tensor *tenso
 	if (tensor->handle) {
 		npuq_shm_share(mbuf);
 		if (npuq_state_kind(npuq_shm_state(mbuf)) >= NPUQ_QUEUED)
-			out->bytes =
-				npuq_records_pin(shm, slot, mbuf, tensor->offset, tensor->size);
+			out->bytes = npuq_records_pin(shm, slot, index, mbuf, tensor->offset,
+						      tensor->size);
 	}
 	out->bytes.size = tensor->size;
 	if (out->bytes.offset)
@@ -154,7 +155,7 @@ static int capture_own(struct npuq_shm *shm, const struct npuq_ioc_trigger *requ
 	memcpy(record->note, request->note, strlen(request->note));
 	record->tensor_count = request->tensor_count;
 	for (__u32 i = 0; i < request->tensor_count; i++)
-		pin_tensor(shm, &tensors[i], slot, &record->tensors[i]);
+		pin_tensor(shm, &tensors[i], slot, i);
 	if (request->flags & NPUQ_TRIGGER_IN_MODEL)
 		place_in_model(request, record);
 	npuq_records_commit(shm, slot);

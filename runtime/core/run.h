@@ -42,6 +42,13 @@ static inline bool npuq_op_is_open(const struct npuq_shm_run_area *area,
 	return npuq_observe(&area->open[index / 64]) >> index % 64 & 1;
 }
 
+/* Whether the operator with @serial is still open in that slot. */
+static inline bool npuq_op_lasts(const struct npuq_shm_run_area *area, const struct npuq_shm_op *op,
+				 __u64 serial)
+{
+	return npuq_op_is_open(area, op) && READ_ONCE(op->serial) == serial;
+}
+
 static inline __u32 npuq_op_operand_count(const struct npuq_shm_op *op)
 {
 	return npuq_min(READ_ONCE(op->operand_count), NPUQ_MAX_TENSORS);
@@ -64,32 +71,10 @@ static inline void npuq_operand_store(struct npuq_shm_operand *to, struct npuq_s
 	WRITE_ONCE(to->place, operand.place);
 }
 
-/* A word that holds the tag, above a 32-bit status, while the task is flagged. */
-struct npuq_overflow_flag {
-	__u64 *word;
-	__u64 tag;
-};
-
-/*
- * Tasks share the words by a hash, in which a stream's consecutive tasks never meet. So flagging
- * needs no search and no lock, and is done by the time that a driver reports the task's end.
- */
-static inline struct npuq_overflow_flag npuq_overflow_flag(struct npuq_shm *shm, __u32 device,
-							   __u32 stream, __u32 task)
+static inline void npuq_op_set_overflow(struct npuq_shm_op *op, __u64 serial, __u32 status)
 {
-	__u64 hash = ((__u64)device << 32 | stream) * 0x9e3779b97f4a7c15ULL;
-	__u32 key = (__u32)(hash >> 32) + task;
-
-	return (struct npuq_overflow_flag){ &shm->header->overflows[key % NPUQ_MAX_OPEN_OPS],
-					    (__u64)(key | 1) << 32 };
-}
-
-static inline void npuq_shm_flag_overflow(struct npuq_shm *shm, __u32 device, __u32 stream,
-					  __u32 task, __u32 status)
-{
-	struct npuq_overflow_flag flag = npuq_overflow_flag(shm, device, stream, task);
-
-	npuq_publish(flag.word, flag.tag | status);
+	WRITE_ONCE(op->overflow_status, status);
+	npuq_publish(&op->overflowed, serial);
 }
 
 #endif

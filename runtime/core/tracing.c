@@ -36,10 +36,12 @@ void npuq_tracing_announce(struct npuq_shm *shm, const struct npuq_subject *subj
 		.error_code = subject->error_code,
 		.member = subject->member,
 		.pid = member->pid,
-		.has_op = !!subject->op,
+		.has_op = subject->op || subject->traced,
 	};
 	memcpy(firing->comm, member->comm, NPUQ_COMM_SIZE);
-	if (subject->op)
+	if (subject->traced)
+		firing->op = *subject->traced;
+	else if (subject->op)
 		npuq_tracing_describe(subject->op, session, &firing->op);
 	if (subject->op_name)
 		memcpy(firing->op_name, subject->op_name,

@@ -77,7 +77,7 @@ static struct tables lay_out(struct npuq_shm *shm, const struct npuq_shm_geometr
 	shm->queue_count = npuq_min(npuq_max(geometry->size >> 16, MIN_QUEUES), NPUQ_MAX_QUEUES);
 	/* One for each possible user, so that blocks never run out first. */
 	shm->block_count = NPUQ_HEAPS + SETTINGS_BLOCKS + shm->mbuf_count + shm->queue_count +
-			   NPUQ_MAX_RECORDS * (NPUQ_MAX_TENSORS + 1);
+			   NPUQ_MAX_RECORDS * NPUQ_PINS;
 	/* A sixty-fourth of the size. They are no blocks, so a late writer spoils nothing. */
 	shm->chunk_count = npuq_min(npuq_max(geometry->size >> 18, MIN_CHUNKS), MAX_CHUNKS);
 	/* Rounding to a size class must not cost a small group much of its room. */

@@ -16,18 +16,6 @@ struct npuq_saved_inputs {
 	uint8_t bytes[];
 };
 
-/* Clears the task's flag, and returns whether it was set. */
-static bool take_flag(struct npuq_dumped_run *run, const struct npuq_shm_op *op, uint32_t *status)
-{
-	struct npuq_overflow_flag flag =
-		npuq_overflow_flag(npuq_shm_of(run->group), run->entry->device, op->stream,
-				   op->task);
-	uint64_t word = READ_ONCE(*flag.word);
-
-	*status = (uint32_t)word;
-	return word - *status == flag.tag && npuq_cas(flag.word, word, 0);
-}
-
 /* Few operators overflow, so only what could not be had later is copied now. */
 struct npuq_saved_inputs *npuq_overflow_begin(struct npuq_dumped_run *run,
 					      const struct npuq_shm_op *op)
@@ -36,12 +24,8 @@ struct npuq_saved_inputs *npuq_overflow_begin(struct npuq_dumped_run *run,
 	bool ready = npuq_op_inputs_are_ready(run, op);
 	struct npuq_saved_inputs *saved;
 	size_t size = sizeof(*saved);
-	uint32_t stale;
 	uint8_t *next;
 
-	/* A flag that came after its operator's end is stale, but one may be open from a step ago. */
-	if (ready)
-		take_flag(run, op, &stale);
 	for (uint64_t left = overwritten; left; left &= left - 1)
 		if (__builtin_add_overflow(size, op->operands[__ffs64(left)].size, &size))
 			return NULL;
@@ -186,8 +170,8 @@ void npuq_overflow_end(struct npuq_dumped_run *run, struct npuq_dump_plan *plan,
 {
 	struct npuq_snapshot snapshot;
 	char message[MESSAGE_SIZE];
-	uint32_t status;
-	bool flagged = take_flag(run, op, &status);
+	bool flagged = npuq_observe(&op->overflowed) == op->serial;
+	uint32_t status = flagged ? READ_ONCE(op->overflow_status) : 0;
 
 	if (npuq_snapshot_open(&snapshot, run, plan, op))
 		return;
@@ -197,7 +181,7 @@ void npuq_overflow_end(struct npuq_dumped_run *run, struct npuq_dump_plan *plan,
 	if (flagged || find_nonfinite(&snapshot, op, message)) {
 		snapshot.incident.dump.dfx_message = message;
 		dump_operator(&snapshot, op, saved);
-		dump_opdebug(&snapshot, op, flagged ? status : 0);
+		dump_opdebug(&snapshot, op, status);
 	}
 	npuq_snapshot_close(&snapshot);
 }

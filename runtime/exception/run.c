@@ -318,7 +318,7 @@ int npuq_op_find(const struct npuq_op *op, struct npuq_shm_op **out)
 	if (unlikely(!run->group->open))
 		return npuq_group_closed(run->group);
 	*out = &run->area->ops[op->slot];
-	if (unlikely(!npuq_op_is_open(run->area, *out) || READ_ONCE((*out)->serial) != op->serial))
+	if (unlikely(!npuq_op_lasts(run->area, *out, op->serial)))
 		return npuq_fail(-EALREADY, "the operator has ended already");
 	return 0;
 }
@@ -344,7 +344,6 @@ int npuq_op_flag_overflow(const struct npuq_op *op, uint32_t status)
 	int ret = npuq_op_find(op, &slot);
 
 	if (!ret)
-		npuq_shm_flag_overflow(npuq_shm_of(op->run->group), op->run->entry->device,
-				       slot->stream, slot->task, status);
+		npuq_op_set_overflow(slot, op->serial, status);
 	return ret;
 }

@@ -117,6 +117,68 @@ TEST_F(driver, a_report_from_an_interrupt_names_its_operator)
 	EXPECT_TRUE(dump_has_input(self->collected->path, NPUQ_DUMP_MAY_HAVE_CHANGED));
 }
 
+static uint64_t first_word(struct npuq_group *group, const struct npuq_record_tensor *tensor)
+{
+	const uint64_t *bytes = npuq_record_bytes(group, tensor->bytes);
+
+	return bytes ? *bytes : UINT64_MAX;
+}
+
+TEST_F(driver, a_program_that_does_not_wait_leaves_each_report_its_own_step)
+{
+	const uint64_t reports = in_debug_guest() ? 1000 : 10000, batch = 20;
+	uint64_t step = 0, right = 0;
+
+	for (uint64_t made = 0; made < reports; made += batch) {
+		uint64_t failed_step = step;
+
+		/* Every other step is healthy, and has the same ids and perhaps the same memory. */
+		for (uint64_t end = step + 2 * batch; step < end; step++) {
+			/* The larger size is never cached, so its block goes back to the heap. */
+			struct npuq_mbuf *input =
+				new_mbuf(self->group, step % 40 < 2 ? 80 * KIB : SIZE);
+			struct npuq_op op;
+
+			*(uint64_t *)npuq_mbuf_data(input) = step;
+			npuq_run_set_step(self->run, step);
+			must(npuq_op_begin(self->run, &(struct npuq_task){ STREAM, CONV_TASK },
+					   &(struct npuq_operand){ NPUQ_INPUT, input }, 1, &op));
+			if (step % 2 == 0)
+				ASSERT_EQ(0, fault(self->fd, STREAM, CONV_TASK, 1));
+			must(npuq_op_end(&op));
+			npuq_mbuf_free(input);
+		}
+		for (; failed_step < step; failed_step += 2) {
+			struct npuq_record *record;
+
+			must(npuq_record_next(self->group, PATIENCE, &record));
+			right += record->op.step == failed_step && record->op.open &&
+				 record->tensor_count == 1 &&
+				 first_word(self->group, record->tensors) == failed_step;
+			must(npuq_record_acknowledge(self->group, record));
+		}
+	}
+	EXPECT_EQ(reports, right);
+	npuq_mbuf_free(self->input.mbuf);
+	EXPECT_TRUE(is_empty(self->group));
+}
+
+TEST_F(driver, a_report_outlasts_its_run_and_model)
+{
+	struct npuq_op op;
+
+	must(npuq_op_begin(self->run, &(struct npuq_task){ STREAM, RELU_TASK }, &self->input, 1,
+			   &op));
+	ASSERT_EQ(0, fault(self->fd, STREAM, RELU_TASK, 1));
+	npuq_run_close(self->run);
+	self->run = NULL;
+	npuq_mbuf_free(self->input.mbuf);
+	patterned_mbuf(self->group, SIZE, 2);
+	collect(self);
+	EXPECT_STREQ("relu", self->collected->op_name);
+	EXPECT_TRUE(dump_has_input(self->collected->path, NPUQ_DUMP_MAY_HAVE_CHANGED));
+}
+
 TEST_F(driver, an_operator_that_just_ended_still_has_its_tensors)
 {
 	struct npuq_op op;

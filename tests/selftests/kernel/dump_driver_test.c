@@ -51,6 +51,24 @@ TEST_F(driver, a_flagged_operator_is_dumped_with_its_status)
 	EXPECT_EQ(0, status_of(self->group).records_pending);
 }
 
+TEST_F(driver, an_overflow_stays_with_its_step_when_the_next_has_begun)
+{
+	uint16_t values[VALUES] = {};
+	struct npuq_op flagged, next;
+
+	NEED_TEST_DRIVER();
+	configure(TO_OUT "'dump_debug': 'on'");
+	self->run = open_net(self->group, NULL);
+	ASSERT_EQ(0, npuq_stream_register(self->group, 0, 0));
+	flagged = begin_on(self->run, 1, NULL, values, TENSOR_SIZE);
+	ASSERT_EQ(0, interrupt(TEST_DRIVER_OVERFLOW, (struct test_driver_fault){ 0, 0, 1, 512 }));
+	npuq_run_set_step(self->run, 1);
+	next = begin_on(self->run, 1, NULL, values, TENSOR_SIZE);
+	ASSERT_EQ(0, npuq_op_end(&next));
+	ASSERT_EQ(0, npuq_op_end(&flagged));
+	EXPECT_STREQ("0:b 0:Node_OpDebug", dumps_in("out"));
+}
+
 TEST_F(driver, a_detail_dump_has_the_drivers_own_bytes)
 {
 	const char *path = "out/extra-info/data-dump/0/Op.b.*";
