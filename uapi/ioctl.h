@@ -99,7 +99,7 @@ struct npuq_ioc_queue_open {
 	__u32 flags; /* NPUQ_OPEN_* */
 	__u32 policy; /* NPUQ_QUEUE_* */
 	__u64 max_age_ns; /* drop older messages, except the newest; 0 for never */
-	__u32 depth; /* 0 means NPUQ_DEFAULT_DEPTH */
+	__u32 depth; /* 0 means up to NPUQ_DEFAULT_DEPTH, within a share of the group's memory */
 	__u32 queue; /* out */
 };
 

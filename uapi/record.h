@@ -95,7 +95,7 @@ struct npuq_record {
 	__u32 driver_data_size;
 	__u32 exception_level; /* what its process had set: 0, or brief, norm and detail from 1 */
 	__u32 op_tensor_count; /* of a whole model: how many, at the end, are op_name's instead */
-	__u32 pad;
+	__u32 tensors_not_kept; /* missing because earlier records had their share of the group */
 	char op_name[NPUQ_OP_NAME_SIZE]; /* empty unless the trigger brought them */
 	char op_type[NPUQ_OP_TYPE_SIZE];
 	char note[NPUQ_NOTE_SIZE]; /* lines from the trigger, such as why a tensor is missing */

@@ -145,6 +145,10 @@ void npuq_incident_summarize(const struct npuq_incident *incident, FILE *to)
 	fprintf(to, "error code: %u\ntransaction id: %llu\n", record->error_code,
 		record->op.transaction_id);
 	print_marks(&incident->dump, to);
+	if (record->tensors_not_kept)
+		fprintf(to,
+			"note: %u of its tensors found no room: records may hold only part of the group; run npuq collect, or raise --size\n",
+			record->tensors_not_kept);
 	print_note(record->note, to);
 	print_recent(incident, to);
 }

@@ -6,8 +6,23 @@
 #include "heap.h"
 
 #define LOCK_SPINS 256
-/* Blocks this large come from the top of a gap, away from small and long-lived ones. */
-#define LARGE_BLOCK (64U << 10)
+/*
+ * A few long-lived blocks must not split the room for far larger ones, so sizes keep apart. Large
+ * blocks fill a heap from its top. Small ones fill it from its bottom, and those between from above a
+ * part that is left to the small.
+ */
+#define SMALL_BELOW (64U << 10)
+#define SMALL_PART_DIVISOR 32
+
+/* How many gaps of each bin are tried before all are. */
+#define QUICK_DEPTH 8
+
+/* Where in a heap a block is wanted. */
+struct want {
+	__u64 size;
+	__u64 floor;
+	bool high;
+};
 
 static __u32 first_block(enum npuq_heap_id heap)
 {
@@ -71,35 +86,54 @@ static void set_next(struct npuq_shm *shm, struct npuq_shm_block *block, __u32 n
 	npuq_shm_block(shm, next)->prev = block - shm->blocks;
 }
 
-/* Where @size bytes fit after @block, or 0. A block is aligned as its size is, up to a page. */
-static __u64 fit_after(struct npuq_shm *shm, const struct npuq_shm_block *block, __u64 size)
+/* Where the block fits after @block, or 0. A block is aligned as its size is, up to a page. */
+static __u64 fit_after(struct npuq_shm *shm, const struct npuq_shm_block *block, struct want want)
 {
-	__u64 align = npuq_min(size & -size, shm->geometry.page_size);
+	__u64 align = npuq_min(want.size & -want.size, shm->geometry.page_size);
 	struct npuq_extent gap = gap_after(shm, block);
-	__u64 start = npuq_align(gap.offset, align), end = gap.offset + gap.size;
+	__u64 start = npuq_align(npuq_max(gap.offset, want.floor), align),
+	      end = gap.offset + gap.size;
 
-	if (start > end || end - start < size)
+	if (start > end || end - start < want.size)
 		return 0;
-	return size < LARGE_BLOCK ? start : (end - size) & ~(align - 1);
+	return want.high ? (end - want.size) & ~(align - 1) : start;
 }
 
-/* Looks at the first @depth blocks of each bin that might serve, smallest gaps first. */
-static struct npuq_shm_block *find_gap(struct npuq_shm *shm, enum npuq_heap_id heap, __u64 size,
-				       __u32 depth)
+/* Of the first @depth gaps of each bin that might serve, the one nearest the wanted end. */
+static struct npuq_shm_block *find_gap(struct npuq_shm *shm, enum npuq_heap_id heap,
+				       struct want want, __u32 depth)
 {
-	for (__u32 bin = fls64(size); bin < NPUQ_BINS; bin++) {
+	__u32 last_bin = fls64(shm->heaps[heap].size);
+	struct npuq_shm_block *best = NULL;
+	__u64 best_place = 0;
+
+	for (__u32 bin = fls64(want.size); bin <= last_bin; bin++) {
 		__u32 index = shm->header->bins[heap][bin];
 
 		for (__u32 step = 0; index && step < depth; step++) {
 			struct npuq_shm_block *block = npuq_shm_block(shm, index);
+			__u64 place = fit_after(shm, block, want);
 
-			if (fit_after(shm, block, size))
-				return block;
+			if (place && (!best || (place > best_place) == want.high)) {
+				best = block;
+				best_place = place;
+			}
 			index = block->bin_next;
 			npuq_shm_cond_resched(step);
 		}
 	}
-	return NULL;
+	return best;
+}
+
+static struct want want_for(struct npuq_shm *shm, enum npuq_heap_id heap, __u64 size)
+{
+	__u64 small_part = shm->heaps[heap].size / SMALL_PART_DIVISOR;
+
+	if (size < SMALL_BELOW)
+		return (struct want){ .size = size };
+	if (size >= npuq_min(shm->header->largest_block / 2, small_part))
+		return (struct want){ .size = size, .high = true };
+	return (struct want){ .size = size, .floor = shm->heaps[heap].offset + small_part };
 }
 
 static void unused_block_put(struct npuq_shm *shm, struct npuq_shm_block *block)
@@ -112,11 +146,14 @@ static __u32 carve(struct npuq_shm *shm, enum npuq_heap_id heap, __u64 size)
 {
 	struct npuq_shm_header *header = shm->header;
 	struct npuq_shm_block *before, *block;
+	struct want want = want_for(shm, heap, size);
 	__u32 index = header->unused_blocks;
 
-	before = find_gap(shm, heap, size, 4);
-	if (!before)
-		before = find_gap(shm, heap, size, shm->block_count);
+	before = find_gap(shm, heap, want, QUICK_DEPTH);
+	if (!before) {
+		want.floor = 0;
+		before = find_gap(shm, heap, want, shm->block_count);
+	}
 	if (!before)
 		return 0;
 	if (index)
@@ -124,19 +161,23 @@ static __u32 carve(struct npuq_shm *shm, enum npuq_heap_id heap, __u64 size)
 	else
 		index = header->block_top++;
 	block = npuq_shm_block(shm, index);
-	block->offset = fit_after(shm, before, size);
+	block->offset = fit_after(shm, before, want);
 	block->size = size;
 	block->next = before->next;
 	block->users = 1;
 	block->aliased = false;
+	block->recorded = false;
 	WRITE_ONCE(block->heap, heap);
 	bin_remove(shm, before);
 	npuq_shm_block(shm, block->next)->prev = index;
 	set_next(shm, before, index);
 	bin_add(shm, before);
 	bin_add(shm, block);
-	if (heap == NPUQ_HEAP_DATA)
+	if (heap == NPUQ_HEAP_DATA) {
 		header->growth += size;
+		header->largest_block = npuq_max(header->largest_block, size);
+		WRITE_ONCE(header->data_used, header->data_used + size);
+	}
 	return index;
 }
 
@@ -166,8 +207,10 @@ void npuq_block_put(struct npuq_shm *shm, __u32 index)
 
 	if (--block->users)
 		return;
-	if (heap_of(block) == NPUQ_HEAP_DATA)
+	if (heap_of(block) == NPUQ_HEAP_DATA) {
 		shm->header->growth -= npuq_min(shm->header->growth, block->size);
+		WRITE_ONCE(shm->header->data_used, shm->header->data_used - block->size);
+	}
 	bin_remove(shm, block);
 	bin_remove(shm, before);
 	set_next(shm, before, block->next);
@@ -263,9 +306,36 @@ static void count_rings_and_pins(struct npuq_shm *shm)
 	}
 }
 
-static void relink(struct npuq_shm *shm, enum npuq_heap_id heap)
+__u64 npuq_block_mark_recorded(struct npuq_shm *shm, __u32 index)
+{
+	struct npuq_shm_block *block = npuq_shm_block(shm, index);
+
+	if (!index || READ_ONCE(block->recorded) || heap_of(block) != NPUQ_HEAP_DATA)
+		return 0;
+	WRITE_ONCE(block->recorded, true);
+	return block->size;
+}
+
+void npuq_shm_count_recorded(struct npuq_shm *shm)
+{
+	const struct npuq_shm_record *slots = shm->records->slots;
+	__u64 bytes = 0;
+
+	/* An unused slot still lists the blocks that it had. */
+	for (__u32 i = 0; i < NPUQ_MAX_RECORDS; i++)
+		for (__u32 pin = 0; pin < NPUQ_PINS; pin++)
+			WRITE_ONCE(npuq_shm_block(shm, slots[i].pins[pin])->recorded, false);
+	for (__u32 i = 0; i < NPUQ_MAX_RECORDS; i++)
+		for (__u32 pin = 0; READ_ONCE(slots[i].status) && pin < NPUQ_PINS; pin++)
+			bytes += npuq_block_mark_recorded(shm, slots[i].pins[pin]);
+	WRITE_ONCE(shm->header->data_recorded, bytes);
+}
+
+/* Returns the bytes in use. */
+static __u64 relink(struct npuq_shm *shm, enum npuq_heap_id heap)
 {
 	struct npuq_shm_block *block = npuq_shm_block(shm, first_block(heap));
+	__u64 used = 0;
 
 	memset(shm->header->bins[heap], 0, sizeof(shm->header->bins[heap]));
 	block->users = 1;
@@ -276,10 +346,12 @@ static void relink(struct npuq_shm *shm, enum npuq_heap_id heap)
 		if (next->users) {
 			bin_add(shm, block);
 			block = next;
+			used += block->size;
 		}
 		npuq_shm_cond_resched(step);
 	}
 	bin_add(shm, block);
+	return used;
 }
 
 /* Safe to interrupt and repeat, and safe beside lock-free users, who never change a block. */
@@ -294,8 +366,10 @@ static void rebuild(struct npuq_shm *shm)
 	count_mbufs(shm);
 	count_rings_and_pins(shm);
 	npuq_shm_block(shm, READ_ONCE(shm->header->settings) & NPUQ_INDEX_MASK)->users++;
-	for (enum npuq_heap_id heap = NPUQ_HEAP_DATA; heap < NPUQ_HEAPS; heap++)
-		relink(shm, heap);
+	WRITE_ONCE(shm->header->data_used, relink(shm, NPUQ_HEAP_DATA));
+	relink(shm, NPUQ_HEAP_SYSTEM);
+	relink(shm, NPUQ_HEAP_EVIDENCE);
+	npuq_shm_count_recorded(shm);
 	shm->header->unused_blocks = 0;
 	for (__u32 index = top; index-- > 1;) {
 		if (!shm->blocks[index].users)

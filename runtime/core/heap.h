@@ -22,6 +22,11 @@ __u32 npuq_block_alloc(struct npuq_shm *shm, enum npuq_heap_id heap, __u64 size)
 __u32 npuq_system_block_alloc(struct npuq_shm *shm, __u64 size);
 void npuq_block_put(struct npuq_shm *shm, __u32 index);
 
+/* Marks a block as a record's. Returns the bytes of the data heap that this adds to theirs. */
+__u64 npuq_block_mark_recorded(struct npuq_shm *shm, __u32 index);
+/* Marks just the blocks of pending records, and counts them. Needs shm->records. */
+void npuq_shm_count_recorded(struct npuq_shm *shm);
+
 /* An unused mbuf, or null. It stays NPUQ_UNUSED until the caller publishes another state. */
 struct npuq_shm_mbuf *npuq_unused_take(struct npuq_shm *shm, bool from_reserve);
 void npuq_unused_put(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf);

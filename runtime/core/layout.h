@@ -59,6 +59,7 @@ struct npuq_shm_mbuf {
 	__u8 has_head; /* until then the head counts as zeros */
 	__u8 in_op; /* enum npuq_op_use */
 	__u8 shared; /* its block may have other users */
+	__u32 units_before; /* while queued: the queue's units_in just before */
 } __npuq_own_line;
 
 enum npuq_op_use {
@@ -86,6 +87,7 @@ struct npuq_shm_block {
 	__u8 heap;
 	__u8 bin; /* 0, or the bit length of the gap that follows */
 	__u8 aliased; /* more than one mbuf has had it */
+	__u8 recorded; /* a pending record has it */
 };
 
 #define NPUQ_BINS 65
@@ -166,11 +168,14 @@ struct npuq_shm_queue {
 	__u32 block;
 	__u32 depth;
 	__u32 policy;
+	__u32 has_share; /* it is also full when it has its share of the group; see share.h */
 	struct npuq_shm_wait waits[NPUQ_SIDES];
 
 	/* Tail, limit, head and scanned are hints: they may lag, and never lead. */
 	__u64 tail __npuq_apart;
 	__u64 limit; /* positions below it have room */
+	__u64 units_in; /* of memory, in all the messages so far that were no trifles */
+	__u64 units_limit; /* the share is looked at again once units_in gets here */
 	__u64 last_id;
 	__u64 found_full;
 	__u64 overwritten;
@@ -355,6 +360,9 @@ struct npuq_shm_header {
 	__u64 lock __npuq_apart; /* its holder's id */
 	__u64 reports_waiting; /* see npuq_shm_dissolve(); only the module writes it */
 	__u64 growth; /* in bytes of data blocks, since cached mbufs were last taken back */
+	__u64 data_used; /* by the data heap's blocks, cached ones included */
+	__u64 data_recorded; /* by those of them that records have */
+	__u64 largest_block; /* that the data heap has had */
 	__u32 mbuf_top;
 	__u32 block_top;
 	__u32 unused_mbufs;

@@ -7,6 +7,9 @@
 /* Even a short queue gets 64 slots, so that their lap count takes years to wrap. */
 #define MIN_RING_ORDER 6
 
+/* A queue that is full of trifles has this fraction of the group. */
+#define TRIFLE_DIVISOR 256
+
 static void members_add(struct npuq_shm_members *members, __u32 slot)
 {
 	npuq_fetch_or(&members->bits[slot / 64], 1ULL << slot % 64);
@@ -39,9 +42,9 @@ bool npuq_ring_has_dead_user(struct npuq_ring *ring)
 	return false;
 }
 
-static __u32 ring_order(__u32 depth)
+static __u32 ring_order(__u32 depth, __u32 policy)
 {
-	return npuq_max(fls64((depth - 1) | 1), MIN_RING_ORDER);
+	return npuq_max(fls64((npuq_capacity(depth, policy) - 1) | 1), MIN_RING_ORDER);
 }
 
 int npuq_ring_load(struct npuq_shm *shm, __u32 id, struct npuq_ring *ring)
@@ -62,7 +65,11 @@ int npuq_ring_load(struct npuq_shm *shm, __u32 id, struct npuq_ring *ring)
 	};
 	if (!ring->depth || offset % NPUQ_LINE)
 		return -EBADF;
-	ring->order = ring_order(ring->depth);
+	ring->trifle_size = ~0ULL;
+	if (READ_ONCE(queue->has_share))
+		ring->trifle_size =
+			npuq_max(shm->geometry.size / TRIFLE_DIVISOR / ring->depth, NPUQ_LINE);
+	ring->order = ring_order(ring->depth, ring->policy);
 	ring->mask = (1ULL << ring->order) - 1;
 	ring->slots = npuq_shm_at(shm, offset, sizeof(*ring->slots) << ring->order);
 	return ring->slots ? 0 : -EBADF;
@@ -86,7 +93,7 @@ static int find(struct npuq_shm *shm, const char *name)
 static int create(struct npuq_shm *shm, const struct npuq_ioc_queue_open *request)
 {
 	__u32 depth = request->depth ?: NPUQ_DEFAULT_DEPTH, block;
-	__u64 size = sizeof(__u64) << ring_order(depth), offset;
+	__u64 size = sizeof(__u64) << ring_order(depth, request->policy), offset;
 	struct npuq_shm_queue *queue;
 	int id = find(shm, NULL);
 	__u64 *slots;
@@ -107,6 +114,7 @@ static int create(struct npuq_shm *shm, const struct npuq_ioc_queue_open *reques
 	queue->depth = depth;
 	queue->policy = request->policy;
 	queue->max_age_ns = request->max_age_ns;
+	queue->has_share = true;
 	memcpy(queue->name, request->name, strlen(request->name));
 	WRITE_ONCE(shm->header->queue_top, npuq_max(shm->header->queue_top, id + 1));
 	npuq_publish(&queue->live, true);
@@ -137,7 +145,12 @@ int npuq_shm_queue_open(struct npuq_shm *shm, struct npuq_ioc_queue_open *reques
 	else if (id < 0 && !(request->flags & NPUQ_OPEN_EXISTING))
 		id = create(shm, request);
 	if (id >= 0) {
-		members_add(&npuq_shm_queue(shm, id)->users, shm->slot);
+		struct npuq_shm_queue *queue = npuq_shm_queue(shm, id);
+
+		/* Whoever was first, a depth that is asked for is kept. */
+		if (request->depth && !npuq_policy_drops(queue->policy, queue->max_age_ns))
+			WRITE_ONCE(queue->has_share, false);
+		members_add(&queue->users, shm->slot);
 		request->queue = id;
 	}
 	npuq_shm_unlock(shm);
@@ -149,7 +162,7 @@ static void drain(struct npuq_ring *ring)
 {
 	__u64 head = npuq_ring_head(ring);
 
-	for (__u64 position = head; position - head < ring->depth; position++) {
+	for (__u64 position = head; position - head <= ring->mask; position++) {
 		struct npuq_shm_mbuf *mbuf = npuq_ring_waiting_at(ring, position);
 
 		if (mbuf)

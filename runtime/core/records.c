@@ -28,15 +28,43 @@ struct npuq_extent npuq_records_pin(struct npuq_shm *shm, struct npuq_shm_record
 	return bytes;
 }
 
+/* Keeps the block of @pin, unless that takes records past @most bytes. False if it was let go. */
+static bool keep(struct npuq_shm *shm, struct npuq_shm_record *slot, __u32 pin, __u64 most)
+{
+	struct npuq_shm_block *block = npuq_shm_block(shm, slot->pins[pin]);
+	__u64 bytes = npuq_block_mark_recorded(shm, slot->pins[pin]);
+
+	if (bytes && shm->header->data_recorded + bytes > most) {
+		WRITE_ONCE(block->recorded, false);
+		slot->pins[pin] = 0;
+		return false;
+	}
+	block->users++;
+	WRITE_ONCE(shm->header->data_recorded, shm->header->data_recorded + bytes);
+	return true;
+}
+
+/*
+ * With no collector, records must still leave a restarted stage its memory. They get a quarter of
+ * the group. The first gets up to half, as the model's names do, since its stage had that much too.
+ */
 void npuq_records_commit(struct npuq_shm *shm, struct npuq_shm_record *slot)
 {
+	__u64 half = shm->geometry.size / 2, most = shm->header->data_recorded ? half / 2 : half;
 	__u32 tensors = 0;
 
-	for (__u32 pin = 0; pin < NPUQ_PINS; pin++) {
-		if (!slot->pins[pin])
+	if (slot->pins[NPUQ_MODEL_PIN] && !keep(shm, slot, NPUQ_MODEL_PIN, half))
+		slot->record.model = (struct npuq_extent){};
+	for (__u32 i = 0; i < NPUQ_MAX_TENSORS; i++) {
+		if (!slot->pins[i])
 			continue;
-		npuq_shm_block(shm, slot->pins[pin])->users++;
-		tensors += pin != NPUQ_MODEL_PIN;
+		if (keep(shm, slot, i, most)) {
+			tensors++;
+			continue;
+		}
+		slot->record.tensors[i].bytes.offset = 0;
+		slot->record.tensors[i].evidence = NPUQ_EVIDENCE_MISSING;
+		slot->record.tensors_not_kept++;
 	}
 	WRITE_ONCE(slot->tensors_pinned, tensors);
 	slot->record.id = ++shm->records->last_id;
@@ -86,6 +114,7 @@ static int forget(struct npuq_shm *shm, struct npuq_shm_record *slot, __u64 clai
 	for (__u32 pin = 0; ours && pin < NPUQ_PINS; pin++)
 		if (slot->pins[pin])
 			npuq_block_put(shm, slot->pins[pin]);
+	npuq_shm_count_recorded(shm);
 	npuq_shm_unlock(shm);
 	/* Pairs with npuq_shm_arm(). */
 	smp_mb();

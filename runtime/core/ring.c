@@ -2,6 +2,7 @@
 #include "ring.h"
 #include "chain.h"
 #include "run.h"
+#include "share.h"
 
 #define MAX_SCAN 256
 
@@ -66,16 +67,67 @@ __u64 npuq_ring_cursor(struct npuq_ring *ring)
 	return npuq_max(READ_ONCE(ring->queue->cursor), npuq_ring_head(ring));
 }
 
+static bool is_at_depth(struct npuq_ring *ring, __u64 position, __u64 limit)
+{
+	/* The hint lags if a consumer stopped just after taking its message. */
+	return position >= limit && npuq_ring_waiting_at(ring, position - ring->depth);
+}
+
 bool npuq_ring_has_room(struct npuq_ring *ring, __u64 position)
 {
-	__u64 limit = npuq_observe(&ring->queue->head) + ring->depth;
+	__u64 limit = npuq_observe(&ring->queue->head) + ring->depth, room = ring->depth;
 
-	if (position < limit) {
-		npuq_publish(&ring->queue->limit, limit);
+	if (is_at_depth(ring, position, limit))
+		return false;
+	if (READ_ONCE(ring->queue->has_share))
+		room = npuq_share_room(ring, position);
+	if (room && position < limit)
+		npuq_publish(&ring->queue->limit, npuq_min(limit, position + room));
+	return room;
+}
+
+static bool is_end_of_stream(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
+{
+	const struct npuq_head *head = &shm->heads[npuq_shm_index(shm, mbuf)];
+
+	return READ_ONCE(mbuf->has_head) && READ_ONCE(head->flow_flags) & NPUQ_FLOW_EOS &&
+	       (READ_ONCE(head->data_flags) & NPUQ_DATA_NULL || !READ_ONCE(mbuf->length));
+}
+
+/* Whether @oldest, at @position, is to go for its age. The last message of a stream never is. */
+static bool is_aged(struct npuq_ring *ring, struct npuq_shm_mbuf *oldest, __u64 position, __u64 now)
+{
+	struct npuq_shm_mbuf *next = npuq_ring_waiting_at(ring, position + 1);
+	__u64 time = READ_ONCE(oldest->enqueue_time);
+
+	return next && !is_end_of_stream(ring->shm, next) && time <= now &&
+	       now - time >= ring->max_age_ns;
+}
+
+/* Whether a full queue drops @oldest for a new message. By age alone, only the depth makes it wait. */
+static bool gives_way(struct npuq_ring *ring, struct npuq_shm_mbuf *oldest, __u64 tail)
+{
+	if (ring->policy & NPUQ_QUEUE_OVERWRITE)
 		return true;
-	}
-	/* The hint lags if a consumer stopped just after taking its message. */
-	return !npuq_ring_waiting_at(ring, position - ring->depth);
+	return ring->max_age_ns &&
+	       (!is_at_depth(ring, tail, 0) ||
+		READ_ONCE(oldest->enqueue_time) + ring->max_age_ns <= npuq_now());
+}
+
+bool npuq_ring_is_blocked(struct npuq_ring *ring)
+{
+	struct npuq_shm_mbuf *oldest;
+	__u64 tail;
+
+	if (ring->policy & NPUQ_QUEUE_OVERWRITE)
+		return false;
+	tail = npuq_ring_tail(ring);
+	if (tail < npuq_observe(&ring->queue->limit) || npuq_ring_has_room(ring, tail))
+		return false;
+	if (!ring->max_age_ns)
+		return true;
+	oldest = npuq_ring_waiting_at(ring, npuq_ring_head(ring));
+	return oldest && !gives_way(ring, oldest, tail);
 }
 
 void npuq_ring_scan(struct npuq_ring *ring, __u64 position)
@@ -98,8 +150,23 @@ void npuq_ring_scan(struct npuq_ring *ring, __u64 position)
 	WRITE_ONCE(ring->queue->scanned, end);
 }
 
+/* The bytes of a chain that npuq_ring_try_enqueue_at() does not count. */
+static __u64 bytes_after(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
+{
+	__u64 bytes = 0;
+
+	for (__u32 count = 1; READ_ONCE(mbuf->next) && count < NPUQ_MAX_CHAIN; count++) {
+		mbuf = npuq_shm_mbuf(shm, READ_ONCE(mbuf->next));
+		bytes += npuq_max(READ_ONCE(mbuf->size),
+				  shm->geometry.size / shm->geometry.max_mbufs);
+	}
+	return bytes;
+}
+
 bool npuq_ring_enqueue_plain(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 *at)
 {
+	__u64 chained = bytes_after(ring->shm, mbuf);
+
 	for (__u32 try = 0; may_try(ring, try) && !npuq_should_give_up(); try++) {
 		__u64 position = npuq_ring_tail(ring), limit = npuq_observe(&ring->queue->limit);
 
@@ -107,6 +174,8 @@ bool npuq_ring_enqueue_plain(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf,
 			break;
 		npuq_ring_prefetch_slots(ring, position, limit);
 		if (npuq_ring_try_enqueue_at(ring, mbuf, position)) {
+			if (chained)
+				npuq_ring_count_bytes(ring, chained);
 			npuq_ring_notify(ring, NPUQ_CONSUMERS);
 			*at = position;
 			return true;
@@ -181,22 +250,33 @@ static void drop(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_s
 	npuq_shm_free(ring->shm, cache, mbuf);
 }
 
-static bool enqueue_overwriting(struct npuq_ring *ring, struct npuq_cache *cache,
-				struct npuq_shm_mbuf *mbuf, __u64 *at)
+static bool enqueue_dropping(struct npuq_ring *ring, struct npuq_cache *cache,
+			     struct npuq_shm_mbuf *mbuf, __u64 *at)
 {
-	for (__u32 try = 0; may_try(ring, try); try++) {
-		struct npuq_shm_mbuf *oldest;
-		__u64 position;
+	bool overwrite = ring->policy & NPUQ_QUEUE_OVERWRITE,
+	     is_end = is_end_of_stream(ring->shm, mbuf);
+
+	for (__u32 try = 0; may_try(ring, try) && !npuq_should_give_up(); try++) {
+		/* Found first, so that nothing is dropped once a consumer has made room. */
+		__u64 head = npuq_ring_head(ring), tail;
+		struct npuq_shm_mbuf *oldest = npuq_ring_waiting_at(ring, head);
 
 		if (npuq_ring_enqueue_plain(ring, mbuf, at))
 			return true;
-		/* By position, so that nothing is dropped once a consumer has made room. */
-		position = npuq_ring_tail(ring) - ring->depth;
-		oldest = npuq_ring_waiting_at(ring, position);
-		if (oldest)
-			drop(ring, cache, oldest, position, &ring->queue->overwritten);
-		if (npuq_should_give_up())
+		tail = npuq_ring_tail(ring);
+		if (is_end && tail - head < npuq_capacity(ring->depth, ring->policy)) {
+			if (!npuq_ring_try_enqueue_at(ring, mbuf, tail))
+				continue;
+			npuq_ring_notify(ring, NPUQ_CONSUMERS);
+			*at = tail;
+			return true;
+		}
+		if (!oldest)
+			continue;
+		if (!gives_way(ring, oldest, tail))
 			break;
+		drop(ring, cache, oldest, head,
+		     overwrite ? &ring->queue->overwritten : &ring->queue->aged_out);
 	}
 	return false;
 }
@@ -204,7 +284,7 @@ static bool enqueue_overwriting(struct npuq_ring *ring, struct npuq_cache *cache
 int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf,
 		      struct npuq_receipt *receipt)
 {
-	bool overwrite = ring->policy & NPUQ_QUEUE_OVERWRITE;
+	bool drops = npuq_policy_drops(ring->policy, ring->max_age_ns);
 	__u64 *id = npuq_shm_transaction_id(ring->shm, mbuf), callers_id = *id;
 	int ret = check_operators(ring->shm, mbuf);
 
@@ -212,7 +292,7 @@ int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct n
 		return ret;
 	if (ring->policy & NPUQ_QUEUE_CUSTOM_IDS) {
 		/* Waiting for room should not use ids up. */
-		if (!overwrite && !npuq_ring_has_room(ring, npuq_ring_tail(ring)))
+		if (npuq_ring_is_blocked(ring))
 			return -ENOSPC;
 		count_id(ring, id);
 	} else if (npuq_shm_has_custom_id(ring->shm, mbuf)) {
@@ -221,8 +301,8 @@ int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct n
 	if (ring->max_age_ns)
 		WRITE_ONCE(mbuf->enqueue_time, npuq_now());
 	receipt->transaction_id = *id;
-	if (overwrite ? enqueue_overwriting(ring, cache, mbuf, &receipt->position) :
-			npuq_ring_enqueue_plain(ring, mbuf, &receipt->position)) {
+	if (drops ? enqueue_dropping(ring, cache, mbuf, &receipt->position) :
+		    npuq_ring_enqueue_plain(ring, mbuf, &receipt->position)) {
 		/* As npuq_ring_give_id() will have it. */
 		receipt->transaction_id = receipt->transaction_id ?: receipt->position + 1;
 		return 0;
@@ -236,15 +316,14 @@ void npuq_ring_drop_aged(struct npuq_ring *ring, struct npuq_cache *cache)
 	__u64 now = npuq_now();
 
 	for (__u32 try = 0; may_try(ring, try) && !npuq_should_give_up(); try++) {
-		__u64 position = npuq_ring_head(ring), time;
+		__u64 position = npuq_ring_head(ring);
 		struct npuq_shm_mbuf *oldest = npuq_ring_waiting_at(ring, position);
 
 		if (!fills_at(ring, position + 1))
 			break;
 		if (!oldest)
 			continue;
-		time = READ_ONCE(oldest->enqueue_time);
-		if (time > now || now - time < ring->max_age_ns)
+		if (!is_aged(ring, oldest, position, now))
 			break;
 		drop(ring, cache, oldest, position, &ring->queue->aged_out);
 	}

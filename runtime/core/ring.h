@@ -19,6 +19,11 @@
 #define NPUQ_SLOTS_PER_LINE (NPUQ_LINE / sizeof(__u64))
 #define NPUQ_SLOT_LOOKAHEAD (3 * NPUQ_SLOTS_PER_LINE)
 
+/* Small enough to be fair to small messages, and large enough for 31 bits to count any share. */
+#define NPUQ_SHARE_UNIT 256
+/* Places beyond the depth of a queue that overwrites, so that an end of stream drops nothing. */
+#define NPUQ_EOS_PLACES 32
+
 /* A private, checked copy of what does not change in a queue. */
 struct npuq_ring {
 	struct npuq_shm *shm;
@@ -30,6 +35,8 @@ struct npuq_ring {
 	__u32 depth;
 	__u32 policy;
 	__u64 max_age_ns;
+	/* A full queue of messages up to this size takes too little memory to count. */
+	__u64 trifle_size;
 };
 
 /* What a queue made of a message that it accepted. */
@@ -44,8 +51,11 @@ __u64 npuq_ring_head(struct npuq_ring *ring);
 /* The position of the next message for the exclusive reader. */
 __u64 npuq_ring_cursor(struct npuq_ring *ring);
 
-/* Whether a message may be accepted at @position, the tail. */
+/* Whether a message may be accepted at @position, the tail: by the depth, and by the share. */
 bool npuq_ring_has_room(struct npuq_ring *ring, __u64 position);
+/* Whether an enqueue would have to wait, with what the queue's policies would drop. */
+bool npuq_ring_is_blocked(struct npuq_ring *ring);
+
 /* Finds out how far the ring is filled beyond @position, the head, and starts fetching that. */
 void npuq_ring_scan(struct npuq_ring *ring, __u64 position);
 /* The mbuf that waits at @position, or null. */
@@ -81,6 +91,17 @@ bool npuq_ring_try_enqueue_marked(struct npuq_ring *ring, struct npuq_shm_mbuf *
 				  __u64 position);
 /* Forgets a mark whose enqueue did not happen. */
 void npuq_ring_settle_marks(struct npuq_ring *ring);
+
+static inline bool npuq_policy_drops(__u32 policy, __u64 max_age_ns)
+{
+	return policy & NPUQ_QUEUE_OVERWRITE || max_age_ns;
+}
+
+/* The most messages that a queue can ever hold. */
+static inline __u32 npuq_capacity(__u32 depth, __u32 policy)
+{
+	return depth + (policy & NPUQ_QUEUE_OVERWRITE ? NPUQ_EOS_PLACES : 0);
+}
 
 static inline __u64 npuq_ring_state(const struct npuq_ring *ring, __u64 position)
 {
@@ -138,6 +159,16 @@ static inline bool npuq_shm_is_plain(struct npuq_shm *shm, struct npuq_shm_mbuf 
 	return !(mbuf->next | mbuf->in_op) && !npuq_shm_has_custom_id(shm, mbuf);
 }
 
+/* Counts accepted bytes against the share. Once the grant is used up, the next enqueue has to look. */
+static inline void npuq_ring_count_bytes(struct npuq_ring *ring, __u64 bytes)
+{
+	__u64 units = (bytes + NPUQ_SHARE_UNIT - 1) / NPUQ_SHARE_UNIT;
+
+	if (npuq_fetch_add(&ring->queue->units_in, units) + units >=
+	    READ_ONCE(ring->queue->units_limit))
+		WRITE_ONCE(ring->queue->limit, 0);
+}
+
 /*
  * One try at @position, which is below the limit and not beyond the tail. If another producer was
  * first, the caller keeps the mbuf. Else it notifies the consumers next.
@@ -148,17 +179,20 @@ static __always_inline bool npuq_ring_try_enqueue_at(struct npuq_ring *ring,
 	__u64 *slot = npuq_ring_slot(ring, position), old = npuq_observe(slot);
 	__u64 held = npuq_shm_state(mbuf), next_lap = (old | NPUQ_INDEX_MASK) + 1;
 	__u64 filled = next_lap | npuq_shm_index(ring->shm, mbuf);
-	__u64 *tail = &ring->queue->tail;
+	__u64 *tail = &ring->queue->tail, size = READ_ONCE(mbuf->size);
 
 	if (unlikely(npuq_ring_fills(ring, old, position)))
 		return false;
 	WRITE_ONCE(mbuf->sender, npuq_state_who(held));
+	WRITE_ONCE(mbuf->units_before, READ_ONCE(ring->queue->units_in));
 	npuq_publish(&mbuf->state, npuq_ring_state(ring, position));
 	if (unlikely(!npuq_cas(slot, old, filled))) {
 		WRITE_ONCE(mbuf->state, held);
 		return false;
 	}
 	npuq_publish(tail, position + 1);
+	if (unlikely(size > ring->trifle_size))
+		npuq_ring_count_bytes(ring, size);
 	return true;
 }
 

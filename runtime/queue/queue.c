@@ -105,7 +105,7 @@ int npuq_queue_attach(struct npuq_queue *queue, enum npuq_side side)
 
 static int check_reader(uint32_t use, uint32_t policy, uint64_t max_age_ns, const char *name)
 {
-	if (!(use & NPUQ_EXCLUSIVE_READER) || !(policy & NPUQ_QUEUE_OVERWRITE || max_age_ns))
+	if (!(use & NPUQ_EXCLUSIVE_READER) || !npuq_policy_drops(policy, max_age_ns))
 		return 0;
 	return npuq_fail(-EINVAL,
 			 "queue '%s' drops messages, so it cannot have an exclusive reader", name);
@@ -272,7 +272,7 @@ void npuq_ring_stats(struct npuq_ring *ring, struct npuq_queue_stats *stats)
 	uint64_t aged_out = npuq_observe(&ring->queue->aged_out);
 	uint64_t head = npuq_ring_head(ring), tail = npuq_ring_tail(ring);
 
-	head = npuq_max(head, tail - npuq_min(tail, ring->depth));
+	head = npuq_max(head, tail - npuq_min(tail, npuq_capacity(ring->depth, ring->policy)));
 	*stats = (struct npuq_queue_stats){
 		.struct_size = sizeof(*stats),
 		.id = ring->id,
@@ -288,6 +288,8 @@ void npuq_ring_stats(struct npuq_ring *ring, struct npuq_queue_stats *stats)
 		.writer_position = npuq_ring_marked(ring),
 		.producers = side_stats(ring, NPUQ_PRODUCERS),
 		.consumers = side_stats(ring, NPUQ_CONSUMERS),
+		.full = tail >= npuq_observe(&ring->queue->limit) &&
+			!npuq_ring_has_room(ring, tail),
 	};
 }
 

@@ -114,13 +114,6 @@ static int make_copy(struct npuq_ring *ring, struct npuq_cache *cache,
 	return ret;
 }
 
-static bool is_full(struct npuq_ring *ring)
-{
-	return !(ring->policy & NPUQ_QUEUE_OVERWRITE) &&
-	       READ_ONCE(ring->queue->tail) >= READ_ONCE(ring->queue->limit) &&
-	       !npuq_ring_has_room(ring, npuq_ring_tail(ring));
-}
-
 /* The plain case, at the first try. */
 static bool try_enqueue_plain(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf)
 {
@@ -196,7 +189,7 @@ int npuq_relay_pass(struct npuq_queue *from, const struct npuq_front *front,
 		if (i == count - 1)
 			progress = progress_of(front, LAST_STEP);
 		*stuck = to[i];
-		if (is_full(&to[i]->ring))
+		if (npuq_ring_is_blocked(&to[i]->ring))
 			return -EAGAIN;
 		ret = make_copy(ring, cache, front, &copy);
 		if (npuq_is_traced(ring->shm) && !ret && !npuq_relay_has_begun(from, front))

@@ -136,7 +136,8 @@ static int move_or_wait(struct npuq_queue *queue, struct transfer *transfer, int
 {
 	enum npuq_side side = transfer->move == ENQUEUE ? NPUQ_PRODUCERS : NPUQ_CONSUMERS;
 	struct npuq_wait wait = { queue->group, &queue->watches[side], timeout_ns,
-				  pace_ns(queue, side) };
+				  pace_ns(queue, side),
+				  side == NPUQ_PRODUCERS ? queue->ring.max_age_ns : 0 };
 	struct npuq_timing timing = npuq_span_begin(queue->ring.shm);
 	uint64_t bytes = 0;
 	int ret;

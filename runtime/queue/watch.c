@@ -162,9 +162,12 @@ int npuq_sleep_on(struct npuq_group *group, int fd, int64_t timeout_ns)
 
 static int sleep_on_watch(struct npuq_wait *wait, int64_t waited)
 {
+	int64_t left = wait->timeout_ns < 0 ? NPUQ_FOREVER : wait->timeout_ns - waited;
+
+	if (wait->longest_sleep_ns)
+		left = (int64_t)npuq_min(left, wait->longest_sleep_ns);
 	wait->phase = NPUQ_WAIT_WOKEN;
-	return npuq_sleep_on(wait->group, wait->watch.fd,
-			     wait->timeout_ns < 0 ? NPUQ_FOREVER : wait->timeout_ns - waited);
+	return npuq_sleep_on(wait->group, wait->watch.fd, left);
 }
 
 static uint64_t time_waited(struct npuq_wait *wait)

@@ -41,7 +41,7 @@ enum npuq_wait_phase {
 	NPUQ_WAIT_WOKEN,
 };
 
-/* One call's wait. The caller fills in the first four, and zeros the rest. */
+/* One call's wait. The caller fills in the first five, and zeros the rest. */
 struct npuq_wait {
 	struct npuq_group *group;
 	/* Names the event, and is kept in step if the program polls it. */
@@ -49,6 +49,8 @@ struct npuq_wait {
 	int64_t timeout_ns;
 	/* How long to leave the other side alone between looks, while spinning. */
 	uint32_t back_off_ns;
+	/* Unless 0, time alone may end the wait, so a sleep lasts no longer than this. */
+	uint64_t longest_sleep_ns;
 
 	enum npuq_wait_phase phase;
 	uint32_t lock_tries;

@@ -59,7 +59,7 @@ int npuq_route_survey(struct npuq_group *group, const struct npuq_route *route,
 			written = route->destinations[i];
 		if (!(stats.policy & NPUQ_QUEUE_CUSTOM_IDS))
 			plain = route->destinations[i];
-		if (stats.length == stats.depth && !(stats.policy & NPUQ_QUEUE_OVERWRITE))
+		if (stats.full && !(stats.policy & NPUQ_QUEUE_OVERWRITE))
 			survey->full = route->destinations[i];
 	}
 	survey->has_custom_ids = custom;

@@ -273,7 +273,7 @@ static uint64_t longest_sleep_on(const struct survey *survey, uint32_t event)
 static bool print_why(FILE *to, const struct survey *survey, struct npuq_queue_status *queue)
 {
 	const struct npuq_queue_stats *stats = &queue->stats;
-	bool full = stats->length == stats->depth, drops = stats->policy & NPUQ_QUEUE_OVERWRITE;
+	bool full = stats->full, drops = stats->policy & NPUQ_QUEUE_OVERWRITE;
 	/* The side whose turn it is. */
 	enum npuq_side side = stats->length ? NPUQ_CONSUMERS : NPUQ_PRODUCERS;
 	bool absent = !(stats->length ? stats->consumers : stats->producers).members, waited_long;

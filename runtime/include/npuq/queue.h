@@ -29,13 +29,16 @@ struct npuq_queue_opts {
 	size_t struct_size;
 	/* NPUQ_OPEN_EXISTING or NPUQ_OPEN_NEW. */
 	uint32_t flags;
-	/* How many messages it holds, up to 65,536. Default 256. */
+	/*
+	 * How many messages it holds, up to 65,536. By default it holds up to 256, and is also full
+	 * once it has its share of the group's memory. So is a queue that drops, whatever its depth.
+	 */
 	uint32_t depth;
 	/* NPUQ_QUEUE_OVERWRITE and NPUQ_QUEUE_CUSTOM_IDS. */
 	uint32_t policy;
 	/* Of enum npuq_queue_use. A queue that drops cannot have an exclusive reader (-EINVAL). */
 	uint32_t use;
-	/* Dequeue drops messages that have waited this long, except the newest. */
+	/* Drops messages that have waited this long, except the newest, and the oldest at its share. */
 	uint64_t max_age_ns;
 };
 
@@ -129,6 +132,9 @@ struct npuq_queue_stats {
 	uint64_t writer_position;
 	struct npuq_queue_side_stats producers;
 	struct npuq_queue_side_stats consumers;
+	/* By its depth, or by its share of the group's memory. */
+	bool full;
+	uint8_t reserved[7];
 };
 
 /* The caller sets stats->struct_size. */

@@ -303,16 +303,20 @@ TEST_F(net, a_wrong_trigger_leaves_no_record)
 
 TEST_F(net, a_full_group_has_reserved_room_and_then_pins_and_marks)
 {
-	struct npuq_trigger_tensor whole = { { NPUQ_INPUT, patterned_mbuf(self->group, MIB, 5) } };
-	struct npuq_mbuf *mbuf;
+	struct npuq_trigger_tensor half = { { NPUQ_INPUT,
+					      patterned_mbuf(self->group, MIB / 2, 5) } };
+	struct npuq_mbuf *rest = new_mbuf(self->group, MIB / 2), *mbuf;
 
-	ASSERT_EQ(0, TRIGGER(.tensors = &whole, .tensor_count = 1));
-	ASSERT_EQ(0, TRIGGER(.tensors = &whole, .tensor_count = 1));
-	npuq_mbuf_free(whole.operand.mbuf);
-	EXPECT_TRUE(tensor_is(collect_dump(self->group).dump->tensors, NPUQ_DUMP_INTACT, 5));
+	for (int i = 0; i < 3; i++)
+		ASSERT_EQ(0, TRIGGER(.tensors = &half, .tensor_count = 1));
+	npuq_mbuf_free(half.operand.mbuf);
+	for (int i = 0; i < 2; i++)
+		EXPECT_TRUE(
+			tensor_is(collect_dump(self->group).dump->tensors, NPUQ_DUMP_INTACT, 5));
 	EXPECT_EQ(-EAGAIN, npuq_mbuf_alloc(self->group, 1, 0, &mbuf));
 	EXPECT_TRUE(
 		tensor_is(collect_dump(self->group).dump->tensors, NPUQ_DUMP_MAY_HAVE_CHANGED, 5));
+	npuq_mbuf_free(rest);
 	EXPECT_TRUE(is_empty(self->group));
 }
 

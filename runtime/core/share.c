@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include "share.h"
+
+/*
+ * A queue is full at a quarter of what is free, so alone it gets a fifth of the group. What it has
+ * cannot be taken back, and stages that start later need the rest for the messages in their hands.
+ */
+#define SHARE_DIVISOR 4
+/* A look reads lines of the consumers', so it is good for up to this fraction of the group. */
+#define GRANT_DIVISOR 256
+#define MBUFS_PER_STEP 16
+
+struct amount {
+	__u64 bytes;
+	__u64 mbufs;
+};
+
+static __u64 less(__u64 amount, __u64 taken)
+{
+	return amount - npuq_min(amount, taken);
+}
+
+/* Freeing takes no lock, so the heap counts cached mbufs as used. */
+static void add_cached(struct npuq_shm *shm, struct amount *free)
+{
+	__u32 top = npuq_shm_mbuf_top(shm);
+
+	if (!npuq_shm_spend_budget(shm, NPUQ_RING_STEPS, top / MBUFS_PER_STEP))
+		return;
+	for (__u32 index = 1; index < top; index++) {
+		__u64 state = READ_ONCE(shm->mbufs[index].state);
+
+		npuq_shm_cond_resched(index);
+		if (npuq_state_kind(state) != NPUQ_CACHED)
+			continue;
+		free->bytes +=
+			npuq_class_size(npuq_bound(npuq_state_who(state), NPUQ_SIZE_CLASSES));
+		free->mbufs++;
+	}
+}
+
+static struct amount held_by(struct npuq_ring *ring, __u64 tail, __u64 units_in)
+{
+	__u64 head = npuq_ring_head(ring);
+	struct npuq_shm_mbuf *oldest = npuq_ring_waiting_at(ring, head);
+	__s32 units = oldest ? units_in - READ_ONCE(oldest->units_before) : 0;
+
+	/* If it has just been taken, its count may be another queue's. There is room for one then. */
+	smp_rmb();
+	if (head >= tail || units < 0 || npuq_ring_waiting_at(ring, head) != oldest || !oldest)
+		return (struct amount){};
+	return (struct amount){ (__u64)units * NPUQ_SHARE_UNIT, tail - head };
+}
+
+/* Mbufs are plentiful beside a queue's depth, so of those it may have as many as are free. */
+static bool is_within(struct amount held, struct amount free)
+{
+	return held.bytes <= free.bytes / SHARE_DIVISOR && held.mbufs <= free.mbufs;
+}
+
+__u64 npuq_share_room(struct npuq_ring *ring, __u64 position)
+{
+	const struct npuq_shm_geometry *geometry = &ring->shm->geometry;
+	struct npuq_shm_header *header = ring->shm->header;
+	struct amount free = { .mbufs = less(geometry->max_mbufs, READ_ONCE(header->mbufs_taken)) };
+	__u64 units_in = READ_ONCE(ring->queue->units_in), grant;
+	struct amount held;
+
+	if (likely(units_in < READ_ONCE(ring->queue->units_limit) &&
+		   free.mbufs >= 2ULL * ring->depth))
+		return ring->depth;
+	free.bytes = less(geometry->size, READ_ONCE(header->data_used));
+	held = held_by(ring, position, units_in);
+	if (!is_within(held, free)) {
+		/* The search is long, so it is left out where it could change nothing. */
+		if (held.bytes > less(geometry->size, held.bytes) / SHARE_DIVISOR)
+			return 0;
+		add_cached(ring->shm, &free);
+		if (!is_within(held, free))
+			return 0;
+	}
+	grant = npuq_min((free.bytes / SHARE_DIVISOR - held.bytes) / 2,
+			 geometry->size / GRANT_DIVISOR);
+	WRITE_ONCE(ring->queue->units_limit, units_in + grant / NPUQ_SHARE_UNIT);
+	return 1 + (free.mbufs - held.mbufs) / 2;
+}

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/*
+ * A queue's share of the group's memory. As in a switch whose ports share one buffer, a queue may
+ * hold a fraction of what is still free, so however many are congested, some always stays free.
+ *
+ * A queue counts the memory of the messages that it has accepted, and each message carries the count
+ * from before it. What the queue holds is the difference at its oldest message. So consumers count
+ * nothing, and what a killed producer has left out is forgotten once that message has gone.
+ */
+#ifndef NPUQ_CORE_SHARE_H
+#define NPUQ_CORE_SHARE_H
+
+#include "ring.h"
+
+/* How many messages may follow from @position, the tail, before the next look. 0 if it is full. */
+__u64 npuq_share_room(struct npuq_ring *ring, __u64 position);
+
+#endif
