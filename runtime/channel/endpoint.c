@@ -141,13 +141,11 @@ static int sleep_until(struct npuq_endpoint *endpoint, uint64_t deadline)
 
 static bool is_awaited_and_ready(struct npuq_channel *channel)
 {
-	uint64_t queued;
-
 	if (!channel->awaited)
 		return false;
-	queued = npuq_channel_queued(channel);
 	return channel->refusal_unreported ||
-	       (channel->listener ? queued > 0 : queued < channel->queue->ring.depth);
+	       (channel->listener ? npuq_channel_queued(channel) > 0 :
+				    !npuq_ring_is_blocked(&channel->queue->ring));
 }
 
 static int try_once(struct npuq_endpoint *endpoint)

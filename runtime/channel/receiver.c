@@ -37,8 +37,6 @@ struct receiver {
 	struct npuq_channel channel;
 	/* The writer's position, less the position in the sender's queue. */
 	uint64_t offset;
-	/* Free places that the queue is known to have. */
-	uint64_t room;
 	enum hold hold;
 	/* From the first try, so that it takes in the waits for room and memory. */
 	struct npuq_timing allocation;
@@ -232,19 +230,6 @@ static int hold(struct receiver *receiver, enum hold reason)
 	return -EAGAIN;
 }
 
-/* Room lasts, since the queue has no other writer. */
-static bool has_room(struct receiver *receiver)
-{
-	const struct npuq_ring *ring = &receiver->channel.queue->ring;
-
-	if (likely(receiver->room))
-		return true;
-	receiver->room = ring->depth;
-	if (!(ring->policy & NPUQ_QUEUE_OVERWRITE))
-		receiver->room -= npuq_min(npuq_channel_queued(&receiver->channel), ring->depth);
-	return receiver->room;
-}
-
 /* Whether the inbox has all that comes before the body. */
 static bool has_frame_start(const struct npuq_link *link, uint64_t word)
 {
@@ -335,7 +320,7 @@ static int allocate(struct receiver *receiver, uint64_t length, struct npuq_mbuf
 		trace_allocation(receiver, 0, length, -EMSGSIZE);
 		return refuse(receiver, NPUQ_REPLY_TOO_LARGE, size > shape->size ? shape->size : 0);
 	}
-	if (!has_room(receiver))
+	if (npuq_ring_is_blocked(&receiver->channel.queue->ring))
 		return hold(receiver, HELD_FOR_ROOM);
 	ret = unlikely(receiver->swapped) ? swap_in_message(receiver, length, mbuf) :
 					    npuq_mbuf_alloc(group, length, 0, mbuf);
@@ -428,7 +413,8 @@ static int enqueue_traced(struct receiver *receiver)
 			   npuq_shm_mbuf(shm,
 					 npuq_handle_index(npuq_handle_of(receiver->message))));
 	span.outcome = enqueue(receiver);
-	npuq_channel_span(&receiver->channel, timing, span);
+	if (span.outcome != -EAGAIN)
+		npuq_channel_span(&receiver->channel, timing, span);
 	return span.outcome;
 }
 
@@ -438,11 +424,14 @@ static int deliver(struct receiver *receiver)
 	int ret = npuq_is_traced(channel->queue->ring.shm) ? enqueue_traced(receiver) :
 							     enqueue(receiver);
 
+	/* The queue's share has shrunk since the message was begun. */
+	if (unlikely(ret == -EAGAIN))
+		return hold(receiver, HELD_FOR_ROOM);
 	if (unlikely(ret == -EPROTO))
 		return refuse(receiver, NPUQ_REPLY_CUSTOM_ID, 0);
 	if (unlikely(ret))
 		return npuq_fail_in(-EIO, "cannot enqueue");
-	receiver->room--;
+	receiver->hold = NOT_HELD;
 	receiver->unacked_bytes += receiver->message_size;
 	channel->stats.position++;
 	npuq_channel_count(channel, 1, channel->loop->now - receiver->announced_at);
