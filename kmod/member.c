@@ -140,7 +140,8 @@ static int take_slot(struct npuq_group *group)
 }
 
 /* Takes over @cache. */
-static int join(struct npuq_member *member, struct npuq_group *group, struct npuq_cache *cache)
+static int join(struct npuq_member *member, struct npuq_group *group, struct npuq_cache *cache,
+		const char *name)
 {
 	struct npuq_shm *shm = &member->view.shm;
 	char comm[TASK_COMM_LEN] = "npuq driver";
@@ -157,7 +158,7 @@ static int join(struct npuq_member *member, struct npuq_group *group, struct npu
 	npuq_shm_enter(shm, slot);
 	if (member->mm)
 		get_task_comm(comm, current->group_leader);
-	npuq_shm_introduce(shm, member->mm ? task_tgid_vnr(current) : 0, comm);
+	npuq_shm_introduce(shm, member->mm ? task_tgid_vnr(current) : 0, comm, name);
 	npuq_cache_init(shm, member->cache, slot);
 	trace_npuq_member_join(group, shm->member, false);
 	/* Pairs with npuq_member_group(). */
@@ -169,7 +170,7 @@ int npuq_member_join(struct npuq_member *member, struct npuq_group *group)
 {
 	struct npuq_cache *cache = kvmalloc(sizeof(*cache), GFP_KERNEL_ACCOUNT);
 
-	return cache ? join(member, group, cache) : -ENOMEM;
+	return cache ? join(member, group, cache, "") : -ENOMEM;
 }
 
 struct npuq_group *npuq_member_group(struct npuq_member *member)
@@ -218,7 +219,7 @@ int npuq_ioctl_group_open(struct npuq_member *member, void *data)
 		kvfree(cache);
 		return PTR_ERR(group);
 	}
-	ret = join(member, group, cache);
+	ret = join(member, group, cache, request->member_name);
 	request->member = member->view.shm.member;
 	request->map_size = member->view.shm.map_size;
 	npuq_group_put(group);

@@ -62,6 +62,7 @@ struct npuq_ioc_group_open {
 	__u32 max_mbufs; /* on creation; 0 means one for every 4 KiB */
 	__u32 member; /* out */
 	__u64 map_size; /* out */
+	char member_name[NPUQ_MEMBER_NAME_SIZE]; /* for status and records; empty: the command's */
 };
 
 /* Removes the name. Members keep the memory until they leave. -EPERM: not the owner. */

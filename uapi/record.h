@@ -15,6 +15,7 @@
 #define NPUQ_NOTE_SIZE 512
 #define NPUQ_DRIVER_DATA_SIZE 256
 #define NPUQ_COMM_SIZE 16
+#define NPUQ_MEMBER_NAME_SIZE 64
 
 /* Values of op_index that are not a position in the model's .dbg. */
 #define NPUQ_OP_BY_ID 0xffffffffU /* whichever operator is bound to the stream and task */
@@ -85,6 +86,7 @@ struct npuq_record {
 	__u32 member;
 	__u32 pid; /* as that process saw it */
 	char comm[NPUQ_COMM_SIZE];
+	char member_name[NPUQ_MEMBER_NAME_SIZE];
 	__u64 session;
 	__u32 device;
 	__u32 model_id;

@@ -135,7 +135,7 @@ static int listen_for_news(struct npuq_embedded *embedded)
 	return npuq_bell_listen(embedded, NPUQ_NEWCOMER_FIFO, embedded->news);
 }
 
-int npuq_liveness_join(struct npuq_membership *self)
+int npuq_liveness_join(struct npuq_membership *self, const char *member_name)
 {
 	struct npuq_shm *shm = &self->shm;
 	char comm[NPUQ_COMM_SIZE] = "";
@@ -157,7 +157,7 @@ int npuq_liveness_join(struct npuq_membership *self)
 	if (ret)
 		return ret;
 	prctl(PR_GET_NAME, comm);
-	npuq_shm_introduce(shm, getpid(), comm);
+	npuq_shm_introduce(shm, getpid(), comm, member_name);
 	npuq_liveness_check(self);
 	return 0;
 }

@@ -14,6 +14,7 @@ void npuq_record_bound(struct npuq_record *record)
 	record->recent_count = npuq_min(record->recent_count, NPUQ_MAX_RECENT);
 	record->driver_data_size = npuq_min(record->driver_data_size, NPUQ_DRIVER_DATA_SIZE);
 	record->comm[NPUQ_COMM_SIZE - 1] = '\0';
+	record->member_name[NPUQ_MEMBER_NAME_SIZE - 1] = '\0';
 	record->note[NPUQ_NOTE_SIZE - 1] = '\0';
 	record->op_name[NPUQ_OP_NAME_SIZE - 1] = '\0';
 	record->op_type[NPUQ_OP_TYPE_SIZE - 1] = '\0';

@@ -131,6 +131,7 @@ void npuq_draft_record(struct npuq_shm *shm, const struct npuq_subject *subject,
 	slot->record.pid = member->pid;
 	slot->record.op.op_index = NPUQ_OP_NONE;
 	memcpy(slot->record.comm, member->comm, NPUQ_COMM_SIZE - 1);
+	memcpy(slot->record.member_name, member->name, NPUQ_MEMBER_NAME_SIZE - 1);
 	if (subject->run)
 		describe_run(shm, subject->run, slot);
 }

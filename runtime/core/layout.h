@@ -206,6 +206,7 @@ struct npuq_shm_member {
 	__u64 status; /* enum npuq_life, above the 32-bit id: a generation and the slot */
 	__u32 pid;
 	char comm[NPUQ_COMM_SIZE];
+	char name[NPUQ_MEMBER_NAME_SIZE];
 	/* What its threads sleep on: since when, in milliseconds, above the event. Or 0. */
 	__u64 sleeps[NPUQ_SHOWN_SLEEPS];
 };
@@ -254,7 +255,7 @@ struct npuq_shm_chunk {
 	__u64 session;
 	__u32 pid;
 	__u32 tid;
-	char comm[NPUQ_COMM_SIZE];
+	char member_name[NPUQ_MEMBER_NAME_SIZE];
 	struct npuq_shm_span spans[NPUQ_CHUNK_SPANS] __npuq_own_line;
 };
 
@@ -269,7 +270,7 @@ struct npuq_shm_firing {
 	__u32 error_code;
 	__u32 member;
 	__u32 pid;
-	char comm[NPUQ_COMM_SIZE];
+	char member_name[NPUQ_MEMBER_NAME_SIZE];
 	__u64 has_op;
 	struct npuq_shm_span op; /* see npuq_tracing_describe() */
 	char op_name[NPUQ_FIRING_NAME_SIZE]; /* if the trigger brought one */

@@ -24,13 +24,19 @@ void npuq_shm_enter(struct npuq_shm *shm, __u32 slot)
 	npuq_publish(status, npuq_member_status(NPUQ_ALIVE, shm->member));
 }
 
-void npuq_shm_introduce(struct npuq_shm *shm, __u32 pid, const char comm[NPUQ_COMM_SIZE])
+void npuq_shm_introduce(struct npuq_shm *shm, __u32 pid, const char comm[NPUQ_COMM_SIZE],
+			const char *name)
 {
 	struct npuq_shm_member *member = npuq_shm_member(shm, shm->slot);
 
 	member->pid = pid;
 	memset(member->sleeps, 0, sizeof(member->sleeps));
 	memcpy(member->comm, comm, NPUQ_COMM_SIZE);
+	memset(member->name, 0, sizeof(member->name));
+	if (*name)
+		memcpy(member->name, name, strnlen(name, sizeof(member->name) - 1));
+	else
+		memcpy(member->name, comm, NPUQ_COMM_SIZE);
 }
 
 void npuq_shm_declare_dead(struct npuq_shm *shm, __u32 slot)

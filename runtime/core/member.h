@@ -7,7 +7,9 @@
 
 /* The back end decides who has a slot. This gives @shm the next id of that slot. */
 void npuq_shm_enter(struct npuq_shm *shm, __u32 slot);
-void npuq_shm_introduce(struct npuq_shm *shm, __u32 pid, const char comm[NPUQ_COMM_SIZE]);
+/* An empty @name stands for @comm. */
+void npuq_shm_introduce(struct npuq_shm *shm, __u32 pid, const char comm[NPUQ_COMM_SIZE],
+			const char *name);
 
 /* Lets others take the lock from the member in @slot. */
 void npuq_shm_declare_dead(struct npuq_shm *shm, __u32 slot);

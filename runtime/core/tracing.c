@@ -38,7 +38,7 @@ void npuq_tracing_announce(struct npuq_shm *shm, const struct npuq_subject *subj
 		.pid = member->pid,
 		.has_op = subject->op || subject->traced,
 	};
-	memcpy(firing->comm, member->comm, NPUQ_COMM_SIZE);
+	memcpy(firing->member_name, member->name, NPUQ_MEMBER_NAME_SIZE);
 	if (subject->traced)
 		firing->op = *subject->traced;
 	else if (subject->op)

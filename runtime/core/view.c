@@ -29,6 +29,8 @@ int npuq_shm_check_request(struct npuq_ioc_group_open *request, __u32 page_size,
 	    (request->mode && (request->mode & 0600) != 0600) || request->size > NPUQ_MAX_SIZE ||
 	    request->max_mbufs > NPUQ_MAX_MBUFS)
 		return -EINVAL;
+	if (strnlen(request->member_name, NPUQ_MEMBER_NAME_SIZE) == NPUQ_MEMBER_NAME_SIZE)
+		return -ENAMETOOLONG;
 	request->mode = request->mode ?: 0600;
 	*geometry = (struct npuq_shm_geometry){
 		.magic = NPUQ_LAYOUT_MAGIC,
@@ -78,7 +80,7 @@ static struct tables lay_out(struct npuq_shm *shm, const struct npuq_shm_geometr
 	/* One for each possible user, so that blocks never run out first. */
 	shm->block_count = NPUQ_HEAPS + SETTINGS_BLOCKS + shm->mbuf_count + shm->queue_count +
 			   NPUQ_MAX_RECORDS * NPUQ_PINS;
-	/* A sixty-fourth of the size. They are no blocks, so a late writer spoils nothing. */
+	/* About a 64th of the size. They are no blocks, so a late writer spoils nothing. */
 	shm->chunk_count = npuq_min(npuq_max(geometry->size >> 18, MIN_CHUNKS), MAX_CHUNKS);
 	/* Rounding to a size class must not cost a small group much of its room. */
 	shm->max_cached_size = npuq_min(LARGEST_CLASS, geometry->size / 16);

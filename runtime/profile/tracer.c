@@ -84,9 +84,9 @@ static struct moment read_clocks(uint64_t session)
 }
 
 static uint32_t add_thread(struct npuq_trace *trace, uint32_t member, uint32_t pid, uint32_t tid,
-			   const char comm[NPUQ_COMM_SIZE])
+			   const char name[NPUQ_MEMBER_NAME_SIZE])
 {
-	struct npuq_text command = { comm, strnlen(comm, NPUQ_COMM_SIZE) };
+	struct npuq_text command = { name, strnlen(name, NPUQ_MEMBER_NAME_SIZE) };
 	struct npuq_trace_process process = { 0, member, pid,
 					      npuq_trace_index(trace, &trace->texts, command) };
 	struct npuq_trace_thread thread = {
@@ -100,7 +100,7 @@ static uint32_t add_main_thread(struct npuq_tracer *tracer, uint32_t member)
 {
 	struct npuq_shm_member entry = *npuq_shm_member(tracer->shm, member);
 
-	return add_thread(tracer->trace, member, entry.pid, entry.pid, entry.comm);
+	return add_thread(tracer->trace, member, entry.pid, entry.pid, entry.name);
 }
 
 static uint32_t add_label(struct npuq_trace *trace, const struct npuq_text given[NPUQ_LABEL_PARTS])
@@ -143,7 +143,7 @@ static uint32_t take_label(struct npuq_tracer *tracer, const struct npuq_shm_spa
 static void take_spans(struct npuq_tracer *tracer, struct npuq_shm_chunk *copy, uint32_t count)
 {
 	uint32_t thread = add_thread(tracer->trace, copy->lease >> NPUQ_LEASE_MEMBER_SHIFT,
-				     copy->pid, copy->tid, copy->comm);
+				     copy->pid, copy->tid, copy->member_name);
 
 	for (uint32_t i = 0; i < count; i++) {
 		struct npuq_shm_span *span = &copy->spans[i];
@@ -399,7 +399,8 @@ static void add_firing(struct npuq_tracer *tracer, const struct npuq_shm_firing 
 	struct npuq_text parts[NPUQ_LABEL_PARTS] = {};
 	struct npuq_shm_span span = firing->op;
 
-	span.thread = add_thread(trace, firing->member, firing->pid, firing->pid, firing->comm);
+	span.thread =
+		add_thread(trace, firing->member, firing->pid, firing->pid, firing->member_name);
 	span.begin = time_at(tracer, span.begin);
 	span.end = npuq_max(npuq_min(firing->wall_time, time_at(tracer, UINT64_MAX)), span.begin);
 	if (firing->has_op) {

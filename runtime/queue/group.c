@@ -100,12 +100,29 @@ static int choose_name(const char *given, char name[NPUQ_GROUP_NAME_SIZE])
 	return 0;
 }
 
+static int choose_member_name(const char *given, char name[NPUQ_MEMBER_NAME_SIZE])
+{
+	const char *chosen = given && *given ? given : secure_getenv("NPUQ_MEMBER");
+
+	if (!chosen || !*chosen)
+		chosen = program_invocation_short_name;
+	else if (strlen(chosen) >= NPUQ_MEMBER_NAME_SIZE)
+		return npuq_fail(-ENAMETOOLONG,
+				 "the member's name '%.80s'%s is too long: use up to %d bytes",
+				 chosen, chosen == given ? "" : ", from $NPUQ_MEMBER,",
+				 NPUQ_MEMBER_NAME_SIZE - 1);
+	snprintf(name, NPUQ_MEMBER_NAME_SIZE, "%s", chosen);
+	return 0;
+}
+
 static int make_request(const char *name, const struct npuq_group_opts *given,
 			struct npuq_ioc_group_open *request, struct npuq_shm_geometry *geometry)
 {
 	struct npuq_group_opts opts = {};
-	int ret = npuq_copy_opts(&opts, offsetof(typeof(opts), reserved), given);
+	int ret = npuq_copy_opts(&opts, sizeof(opts), given);
 
+	if (!ret && opts.reserved)
+		return npuq_fail(-E2BIG, "the group's option 'reserved' must be 0");
 	*request = (struct npuq_ioc_group_open){
 		.flags = opts.flags,
 		.mode = opts.mode,
@@ -114,6 +131,8 @@ static int make_request(const char *name, const struct npuq_group_opts *given,
 	};
 	if (!ret)
 		ret = choose_name(name, request->name);
+	if (!ret)
+		ret = choose_member_name(opts.member, request->member_name);
 	if (ret || !npuq_shm_check_request(request, sysconf(_SC_PAGESIZE), geometry))
 		return ret;
 	return npuq_fail(

@@ -12,8 +12,6 @@
 #define GROUPS_PER_THREAD 4
 #define SERIAL_MASK 0xffffffU
 
-_Static_assert(sizeof(struct npuq_shm_chunk) == 4096, "a group's chunks are counted as pages");
-
 struct lease {
 	uint64_t group_serial;
 	uint64_t session;
@@ -52,7 +50,7 @@ static __attribute__((noinline)) bool lease_chunk(struct npuq_group *group, uint
 		chunk->session = session;
 		chunk->pid = member->pid;
 		chunk->tid = tid;
-		memcpy(chunk->comm, member->comm, sizeof(chunk->comm));
+		memcpy(chunk->member_name, member->name, sizeof(chunk->member_name));
 		*lease = (struct lease){ group->serial, session, chunk, word };
 		return true;
 	}

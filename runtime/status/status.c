@@ -47,6 +47,7 @@ static int list_members(struct npuq_shm *shm, struct npuq_status *status, struct
 			.open_ops = count_open_ops(shm, slot),
 		};
 		memcpy(entry->comm, member->comm, sizeof(entry->comm) - 1);
+		memcpy(entry->name, member->name, sizeof(entry->name) - 1);
 		status->members = entry;
 		holders->members[slot] = &entry->holds;
 	}

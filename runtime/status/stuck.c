@@ -40,6 +40,13 @@ static void print_name(FILE *to, const char *name, size_t length)
 	fputs(npuq_printable(shown, sizeof(shown), name, length), to);
 }
 
+static void print_member(FILE *to, const struct npuq_member_status *member)
+{
+	fprintf(to, "pid %u (", member->pid);
+	print_name(to, member->name, strlen(member->name));
+	fputc(')', to);
+}
+
 static void print_for(FILE *to, uint64_t ns)
 {
 	uint64_t seconds = ns / SECOND;
@@ -237,17 +244,20 @@ static bool print_side(FILE *to, const struct survey *survey, const struct npuq_
 	if (!count)
 		return print_absence(to, side, role_of(side_id));
 	if (count == 1) {
-		fprintf(to, "its only %s, pid %u, ", role_of(side_id),
-			survey->members[*slots]->pid);
+		fprintf(to, "its only %s, ", role_of(side_id));
+		print_member(to, survey->members[*slots]);
+		fputs(", ", to);
 		if (link->url[0] && !all_held_up)
 			return print_link(to, link, side_id);
 		fputs(survey->members[*slots]->activity, to);
 		return all_held_up;
 	}
 	fprintf(to, "of its %u %ss,", count, role_of(side_id));
-	for (uint32_t i = 0; i < npuq_min(count, MEMBERS_NAMED); i++)
-		fprintf(to, "%s pid %u %s", i ? ";" : "", survey->members[slots[i]]->pid,
-			survey->members[slots[i]]->activity);
+	for (uint32_t i = 0; i < npuq_min(count, MEMBERS_NAMED); i++) {
+		fputs(i ? "; " : " ", to);
+		print_member(to, survey->members[slots[i]]);
+		fprintf(to, " %s", survey->members[slots[i]]->activity);
+	}
 	if (count > MEMBERS_NAMED)
 		fprintf(to, "; and %u more", count - MEMBERS_NAMED);
 	return all_held_up;

@@ -71,12 +71,12 @@ static void print_members(const struct npuq_member_status *member, uint32_t self
 		if (member->id == self)
 			continue;
 		if (!titled)
-			printf("\n%10s %8s %9s %8s %12s  COMMAND\n", "MEMBER", "PID", "OPERATORS",
+			printf("\n%10s %8s %9s %8s %12s  NAME\n", "MEMBER", "PID", "OPERATORS",
 			       "MBUFS", "BYTES");
 		titled = true;
 		printf("%10u %8u %9u %8" PRIu64 " %12" PRIu64 "  ", member->id, member->pid,
 		       member->open_ops, member->holds.mbufs, member->holds.bytes);
-		print_safely(stdout, member->comm);
+		print_safely(stdout, member->name);
 		printf(" %s\n", member->activity);
 	}
 }

@@ -73,7 +73,8 @@ static json_t *member_json(const struct npuq_member_status *member)
 		{},
 	};
 
-	return with_numbers(json_pack("{so sb ss}", "command", json_c_string(member->comm), "alive",
+	return with_numbers(json_pack("{so so sb ss}", "name", json_c_string(member->name),
+				      "command", json_c_string(member->comm), "alive",
 				      member->alive, "activity", member->activity),
 			    fields);
 }

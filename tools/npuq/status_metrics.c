@@ -151,6 +151,7 @@ static void print_member_metric(struct printer *printer, struct metric metric, s
 			continue;
 		start_sample(printer, &metric);
 		printf(",member=\"%u\",pid=\"%u\"", member->id, member->pid);
+		print_label("name", member->name);
 		print_label("command", member->comm);
 		end_sample(&metric);
 	}

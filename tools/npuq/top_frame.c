@@ -97,11 +97,11 @@ static void print_members(FILE *to, const struct npuq_member_status *member, uin
 		if (member->id == self)
 			continue;
 		if (!titled)
-			fprintf(to, "\n%7s %6s %6s  COMMAND\n", "PID", "MBUFS", "BYTES");
+			fprintf(to, "\n%7s %6s %6s  NAME\n", "PID", "MBUFS", "BYTES");
 		titled = true;
 		fprintf(to, "%7u %6" PRIu64 " %6s  ", member->pid, member->holds.mbufs,
 			shorten_bytes(member->holds.bytes).text);
-		print_safely(to, member->comm);
+		print_safely(to, member->name);
 		fprintf(to, " %s\n", member->activity);
 	}
 }

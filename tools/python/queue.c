@@ -255,8 +255,8 @@ static PyObject *open_group(PyObject *module, PyObject *args)
 	const char *name;
 	int create, ret;
 
-	if (!PyArg_ParseTuple(args, "zO&O&p", &name, to_u64, &opts.size, to_u32, &opts.mode,
-			      &create))
+	if (!PyArg_ParseTuple(args, "zO&O&py", &name, to_u64, &opts.size, to_u32, &opts.mode,
+			      &create, &opts.member))
 		return NULL;
 	opts.flags = create ? 0 : NPUQ_OPEN_EXISTING;
 	group = new_handle(&group_kind, NULL);

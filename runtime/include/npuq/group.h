@@ -22,7 +22,7 @@ struct npuq_group;
 
 struct npuq_group_opts {
 	size_t struct_size;
-	/* NPUQ_OPEN_EXISTING or NPUQ_OPEN_NEW. The rest counts only if the group is created. */
+	/* NPUQ_OPEN_EXISTING or NPUQ_OPEN_NEW. The next three count only for a new group. */
 	uint32_t flags;
 	/* Who may join, as for a file: it takes both read and write. Default 0600. */
 	uint32_t mode;
@@ -31,6 +31,11 @@ struct npuq_group_opts {
 	/* Default: one for every 4 KiB of size, at least 1,024 and at most 1,048,576. */
 	uint32_t max_mbufs;
 	uint32_t reserved;
+	/*
+	 * What status, traces and records call this member, in up to 63 bytes (-ENAMETOOLONG).
+	 * Default $NPUQ_MEMBER, or else the program's name. Several members may have the same.
+	 */
+	const char *member;
 };
 
 /*

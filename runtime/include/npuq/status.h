@@ -26,6 +26,8 @@ struct npuq_member_status {
 	char *activity;
 	/* Of its oldest open operator, or 0. */
 	uint64_t op_age_ns;
+	/* See struct npuq_group_opts. */
+	char name[NPUQ_MEMBER_NAME_SIZE];
 };
 
 /* One end of a channel. */

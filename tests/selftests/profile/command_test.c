@@ -195,7 +195,7 @@ TEST_F(command, top_takes_no_name_for_a_heading)
 	ASSERT_TRUE(screen_shows("*CHANNEL_1*q quits*"));
 	screen = tmux("capture-pane", "-p", "-e").out;
 	/* Reverse video begins at each heading, and ends before the row below it. */
-	EXPECT_EQ(0, fnmatch("*\033[[]7m*QUEUE*\033[[]0m*CHANNEL_1*\033[[]7m*COMMAND*", screen, 0))
+	EXPECT_EQ(0, fnmatch("*\033[[]7m*QUEUE*\033[[]0m*CHANNEL_1*\033[[]7m*NAME*", screen, 0))
 	TH_LOG("%s", screen);
 }
 

@@ -327,3 +327,15 @@ def test_a_message_closed_while_its_view_is_made_stays_alive(group):
     with pytest.raises(OSError):
         message.array
     assert arrays[0].tolist() == [0, 1, 2, 3, 4]
+
+
+def test_a_member_is_named_by_its_argument_the_variable_or_its_script(group, status, python,
+                                                                      monkeypatch, tmp_path):
+    script = tmp_path / ("\xe9" * 40 + ".py")
+    script.write_text("import npuq, time; g = npuq.Group(); print(flush=True); time.sleep(60)")
+    python(script).stdout.readline()
+    monkeypatch.setenv("NPUQ_MEMBER", "camera 3")
+    with npuq.Group(), npuq.Group(member="detector"):
+        names = [member["name"] for member in status()["members"]]
+    assert sorted(names) == ["camera 3", "detector", "pytest", "\xe9" * 31]
+    assert fails_with(errno.ENAMETOOLONG, npuq.Group, member="x" * 64)

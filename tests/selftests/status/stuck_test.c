@@ -99,8 +99,9 @@ TEST_F(stuck, the_consumer_is_in_an_operator)
 
 	fill(self->group, "q");
 	child = start_stage(NPUQ_CONSUMER, hang_in_operator);
-	words = textf("full; its only consumer, pid %d, has been in Conv_3 for [1-9]* s",
-		      child.pid);
+	words = textf(
+		"full; its only consumer, pid %d (stuck_test), has been in Conv_3 for [1-9]* s",
+		child.pid);
 	EXPECT_LIKE(textf("STUCK %s", words), why_once(self->group, "STUCK"));
 	EXPECT_LIKE(textf("*\nSTUCK: queue 'q': %s\n", words), run_npuq("status").out);
 	EXPECT_LIKE(textf("*\nSTUCK: queue 'q': %s\n*", words),
@@ -118,13 +119,15 @@ TEST_F(stuck, the_consumer_is_missing_busy_stopped_or_dead)
 	fill(self->group, "q");
 	EXPECT_STREQ("STUCK full; it has had no consumer yet", why(self->group));
 	child = start_stage(NPUQ_CONSUMER, NULL);
-	EXPECT_STREQ(textf("full; its only consumer, pid %d, is alive, and in no operator",
-			   child.pid),
-		     why(self->group));
+	EXPECT_STREQ(
+		textf("full; its only consumer, pid %d (stuck_test), is alive, and in no operator",
+		      child.pid),
+		why(self->group));
 	stop_child(child);
-	EXPECT_STREQ(textf("STUCK full; its only consumer, pid %d, is stopped by a signal",
-			   child.pid),
-		     why(self->group));
+	EXPECT_STREQ(
+		textf("STUCK full; its only consumer, pid %d (stuck_test), is stopped by a signal",
+		      child.pid),
+		why(self->group));
 	kill_child(child);
 	EXPECT_STREQ(textf("STUCK full; its last consumer, pid %d, has died", child.pid),
 		     why_once(self->group, "last"));
@@ -139,7 +142,7 @@ TEST_F(stuck, the_consumers_wait_for_room_and_for_memory)
 	first = start_stage(NPUQ_CONSUMER, send_to_full_queue);
 	second = start_stage(NPUQ_CONSUMER, exhaust_memory);
 	EXPECT_LIKE(
-		textf("STUCK full; of its 2 consumers, pid %d has waited for room in 'next' for * s; pid %d has waited for memory in the group for * s",
+		textf("STUCK full; of its 2 consumers, pid %d (stuck_test) has waited for room in 'next' for * s; pid %d (stuck_test) has waited for memory in the group for * s",
 		      first.pid, second.pid),
 		why_once(self->group, "STUCK"));
 }
@@ -150,7 +153,7 @@ TEST_F(stuck, a_slow_producer_is_told_from_a_dead_one)
 
 	start_stage(NPUQ_CONSUMER, wait_for_message);
 	EXPECT_LIKE(
-		textf("empty; its only producer, pid %d, is alive, and in no operator; a consumer has waited for * s",
+		textf("empty; its only producer, pid %d (stuck_test), is alive, and in no operator; a consumer has waited for * s",
 		      producer.pid),
 		why_once(self->group, "empty"));
 	kill_child(producer);
@@ -188,7 +191,7 @@ TEST_F(stuck, a_channel_has_lost_its_link)
 	run_until(&from, &to, channel_stats(from.channel).state == NPUQ_LINK_ABNORMAL);
 	send_number(from.group, from.queue, 0);
 	EXPECT_LIKE(
-		textf("STUCK holds 1 of 4; its only consumer, pid %d, has had no link to %s for *",
+		textf("STUCK holds 1 of 4; its only consumer, pid %d (stuck_test), has had no link to %s for *",
 		      getpid(), url),
 		why(from.group));
 	EXPECT_LIKE(textf("*\nnpuq_link_state{*role=\"sender\",url=\"%s\",state=\"abnormal\"} 1\n*",

@@ -7,6 +7,7 @@ other ends in TimeoutError. The library's failures are OSErrors with its errno a
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,8 @@ from ._core import Message
 __all__ = ["Dump", "Flow", "Group", "Message", "Op", "Queue", "Run", "Tensor", "load_dump",
            "remove_group"]
 __version__ = _core.version
+
+_MEMBER_NAME_LENGTH = 63
 
 _Result = TypeVar("_Result")
 _Self = TypeVar("_Self", bound="_Closing")
@@ -49,6 +52,15 @@ def _as_array(data: ArrayLike) -> NDArray[Any]:
     return np.asarray(data, order="C")
 
 
+def _script_name() -> str:
+    """Empty, which leaves the choice to the library, for an interpreter without a script."""
+    main = sys.modules.get("__main__")
+    module = getattr(getattr(main, "__spec__", None), "name", "").removesuffix("__main__")
+    script = Path(getattr(main, "__file__", None) or "")
+    name = module.rstrip(".") or (script.parent if script.stem == "__main__" else script).name
+    return os.fsencode(name)[:_MEMBER_NAME_LENGTH].decode(errors="ignore")
+
+
 async def _when_ready(fd: int, attempt: Callable[[], _Result]) -> _Result:
     # Importing it takes longer than most stages need to start.
     import asyncio
@@ -73,11 +85,14 @@ class Group(_Closing):
     """Membership of a group: the one named, or else $NPUQ_GROUP, or else the user's default.
 
     size and mode count only if the group is created; 0 means 256 MiB, and 0o600.
+    member is its name in status, traces and records: by default $NPUQ_MEMBER, or the script's.
     """
 
     def __init__(self, name: str | None = None, *, size: int = 0, mode: int = 0,
-                 create: bool = True) -> None:
-        self._handle = _core.open_group(name, size, mode, create)
+                 create: bool = True, member: str | None = None) -> None:
+        if not member:
+            member = "" if os.environ.get("NPUQ_MEMBER") else _script_name()
+        self._handle = _core.open_group(name, size, mode, create, os.fsencode(member))
         self._opened: WeakSet[_Closing] = WeakSet()
 
     def close(self) -> None:
