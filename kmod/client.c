@@ -158,6 +158,6 @@ long npuq_client_wait(struct npuq_client *client, u32 event, long timeout)
 	if (event <= NPUQ_EVENT_RECORDS || !npuq_is_event(group, event))
 		return -EINVAL;
 	return wait_event_interruptible_timeout(*npuq_bell(group, event),
-						npuq_arm_and_check(group, event), timeout);
+						npuq_arm_and_check(group, 0, event), timeout);
 }
 EXPORT_SYMBOL_GPL(npuq_client_wait);

@@ -53,9 +53,9 @@ int npuq_ioctl_record_read(struct npuq_member *member, void *data)
 	struct npuq_shm *shm = &member->view.shm;
 	const struct npuq_record *record;
 
-	if (request->flags || request->size < sizeof(record->id) || request->size > SZ_1M)
+	if (request->flags & ~NPUQ_READ_RETRY || request->size < sizeof(record->id) || request->size > SZ_1M)
 		return -EINVAL;
-	record = npuq_records_claim(shm);
+	record = npuq_records_claim(shm, request->flags);
 	if (!record)
 		return -ENODATA;
 	if (!npuq_copy_out(u64_to_user_ptr(request->record), request->size, record,

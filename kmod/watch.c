@@ -8,6 +8,7 @@
 
 struct npuq_watch {
 	struct npuq_group *group;
+	u32 slot;
 	struct npuq_ioc_watch request;
 	/* The group's count of freed memory when this was last read. */
 	s64 memory_wakes;
@@ -39,11 +40,12 @@ int npuq_ioctl_wake(struct npuq_member *member, void *data)
 	return npuq_shm_wake(&group->view.shm, request->event);
 }
 
-bool npuq_arm_and_check(struct npuq_group *group, u32 event)
+bool npuq_arm_and_check(struct npuq_group *group, u32 slot, u32 event)
 {
 	/* No lock is held, so each look has budgets of its own. */
 	struct npuq_view view = { group->view.shm, group };
 
+	view.shm.slot = slot;
 	npuq_shm_arm(&view.shm, event);
 	/* poll() looks at all its files before it looks for signals. */
 	return !fatal_signal_pending(current) && npuq_shm_is_ready(&view.shm, event);
@@ -53,7 +55,7 @@ static __poll_t check(struct npuq_watch *watch)
 {
 	struct npuq_group *group = watch->group;
 	u32 event = watch->request.event;
-	__poll_t mask = npuq_arm_and_check(group, event) ? EPOLLIN | EPOLLRDNORM : 0;
+	__poll_t mask = npuq_arm_and_check(group, watch->slot, event) ? EPOLLIN | EPOLLRDNORM : 0;
 
 	if (event == NPUQ_EVENT_MEMORY &&
 	    atomic64_read(&group->memory_wakes) != READ_ONCE(watch->memory_wakes))
@@ -122,6 +124,7 @@ int npuq_ioctl_watch(struct npuq_member *member, void *data)
 	if (!watch)
 		return -ENOMEM;
 	watch->group = npuq_group_get(member->view.group);
+	watch->slot = member->view.shm.slot;
 	watch->request = *request;
 	forget_freed_memory(watch);
 	fd = anon_inode_getfd("[npuq-watch]", &watch_operations, watch, O_RDONLY | O_CLOEXEC);

@@ -16,7 +16,7 @@ static inline bool npuq_is_event(struct npuq_group *group, u32 event)
 }
 
 /* For one who is on the event's bell: asks for a wake-up, and says whether the event holds. */
-bool npuq_arm_and_check(struct npuq_group *group, u32 event);
+bool npuq_arm_and_check(struct npuq_group *group, u32 slot, u32 event);
 
 int npuq_ioctl_watch(struct npuq_member *member, void *data);
 int npuq_ioctl_wake(struct npuq_member *member, void *data);

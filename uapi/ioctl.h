@@ -215,14 +215,17 @@ struct npuq_ioc_trigger {
 	char note[NPUQ_NOTE_SIZE];
 };
 
+#define NPUQ_READ_RETRY (1U << 0) /* first bring back all that this member has deferred */
+
 /* Claims the oldest unclaimed record, until RECORD_ACK or this member's end. -ENODATA: none. */
 struct npuq_ioc_record_read {
 	__u64 record; /* the address of a struct npuq_record */
 	__u32 size;
-	__u32 flags;
+	__u32 flags; /* NPUQ_READ_* */
 };
 
 #define NPUQ_ACK_KEEP (1U << 0) /* only give up the claim */
+#define NPUQ_ACK_DEFER (1U << 1) /* the same, and hide it from this member's reads and watches */
 
 /* Forgets a record and unpins its tensors. -ENOENT: this member has no such claim. */
 struct npuq_ioc_record_ack {

@@ -45,7 +45,8 @@ struct npuq_backend {
 	void (*unwatch)(struct npuq_membership *self, int watch);
 	int (*trigger)(struct npuq_membership *self, struct npuq_ioc_trigger *request,
 		       struct npuq_ioc_tensor *tensors);
-	int (*record_read)(struct npuq_membership *self, struct npuq_record *record);
+	int (*record_read)(struct npuq_membership *self, struct npuq_record *record,
+			   uint32_t flags);
 	int (*record_ack)(struct npuq_membership *self, struct npuq_ioc_record_ack *request);
 	int (*stream)(struct npuq_membership *self, struct npuq_ioc_stream *request);
 };

@@ -212,9 +212,9 @@ static int trigger(struct npuq_membership *self, struct npuq_ioc_trigger *reques
 	return npuq_capture_request(&self->shm, request, tensors, copy_in);
 }
 
-static int record_read(struct npuq_membership *self, struct npuq_record *record)
+static int record_read(struct npuq_membership *self, struct npuq_record *record, uint32_t flags)
 {
-	const struct npuq_record *claimed = npuq_records_claim(&self->shm);
+	const struct npuq_record *claimed = npuq_records_claim(&self->shm, flags);
 
 	WRITE_ONCE(self->embedded->keeps_deadlines, true);
 	if (!claimed)

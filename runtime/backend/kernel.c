@@ -145,9 +145,9 @@ static int trigger(struct npuq_membership *self, struct npuq_ioc_trigger *reques
 	return npuq_patiently(&self->shm, result(ioctl(self->fd, NPUQ_IOCTL_TRIGGER, request)));
 }
 
-static int record_read(struct npuq_membership *self, struct npuq_record *record)
+static int record_read(struct npuq_membership *self, struct npuq_record *record, uint32_t flags)
 {
-	struct npuq_ioc_record_read request = { (uintptr_t)record, sizeof(*record) };
+	struct npuq_ioc_record_read request = { (uintptr_t)record, sizeof(*record), flags };
 
 	return result(ioctl(self->fd, NPUQ_IOCTL_RECORD_READ, &request));
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/queue.h>
@@ -8,10 +9,12 @@
 #include <npuq/collect.h>
 
 #include "collect/background.h"
+#include "collect/record.h"
 #include "common/parallel.h"
 #include "config/live.h"
 
-#define RETRY_MS 5000
+/* After a failure that is no record's, such as one to acknowledge. */
+#define TROUBLE_PAUSE_NS 5000000000
 
 struct collector {
 	struct npuq_group_state state;
@@ -25,6 +28,8 @@ struct collector {
 	/* Says that the settings have changed, or that the group is closing. */
 	int nudge_fd;
 	atomic_bool closing;
+	/* Later calls overwrite the thread's own sentence. */
+	char failure[1024];
 };
 
 /* Held while records are written, so that a flush waits for the one that a thread has claimed. */
@@ -56,10 +61,15 @@ static int exception_level(struct npuq_group *group)
 	return ret;
 }
 
-/* Under collect_lock. Gives -ECANCELED if the records are no longer ours to write. */
+/*
+ * Under collect_lock. Gives the last failure, or -ECANCELED if the records are no longer ours to
+ * write. Each may come twice, since the first retry comes at once.
+ */
 static int collect_pending(struct collector *collector)
 {
-	for (int left = NPUQ_MAX_RECORDS; left; left--) {
+	int error = 0;
+
+	for (int left = 2 * NPUQ_MAX_RECORDS; left; left--) {
 		struct npuq_collected *collected;
 		int ret;
 
@@ -67,37 +77,50 @@ static int collect_pending(struct collector *collector)
 			return -ECANCELED;
 		ret = npuq_collect(collector->group, NULL, 0, &collected);
 		if (ret == -EAGAIN)
-			return 0;
-		if (ret) {
+			break;
+		if (!ret) {
+			npuq_log(NPUQ_LOG_INFO, "wrote the exception dump %s", collected->path);
+			npuq_collected_free(collected);
+			continue;
+		}
+		if (ret != error)
 			npuq_log(NPUQ_LOG_WARNING, "%s; the record stays pending",
 				 npuq_last_error());
-			return ret;
-		}
-		npuq_log(NPUQ_LOG_INFO, "wrote the exception dump %s", collected->path);
-		npuq_collected_free(collected);
+		error = ret;
+		snprintf(collector->failure, sizeof(collector->failure), "%s", npuq_last_error());
 	}
-	return 0;
+	return error;
 }
 
 static void *run_collector(void *argument)
 {
 	struct collector *collector = argument;
+	struct npuq_group *group = collector->group;
 	struct pollfd fds[] = { { collector->nudge_fd, POLLIN },
 				{ collector->records_fd, POLLIN } };
 
 	pthread_setname_np(pthread_self(), "npuq-collect");
 	for (;;) {
-		bool last_time = collector->closing;
+		bool last_time = collector->closing, stuck;
+		struct timespec pause;
+		int64_t retry_ns;
 		eventfd_t nudges;
 		int ret;
 
+		if (last_time)
+			npuq_record_hasten_retry(group);
 		pthread_mutex_lock(&collect_lock);
 		ret = collect_pending(collector);
 		pthread_mutex_unlock(&collect_lock);
 		if (last_time)
 			return NULL;
-		/* A record that is left keeps its descriptor readable. */
-		poll(fds, ret ? 1 : 2, ret && ret != -ECANCELED ? RETRY_MS : -1);
+		retry_ns = ret == -ECANCELED ? NPUQ_FOREVER : npuq_record_retry_ns(group);
+		/* A record that is left, and not deferred, keeps its descriptor readable. */
+		stuck = ret && retry_ns < 0;
+		if (stuck && ret != -ECANCELED)
+			retry_ns = TROUBLE_PAUSE_NS;
+		pause = npuq_timespec(retry_ns);
+		ppoll(fds, stuck ? 1 : 2, retry_ns < 0 ? NULL : &pause, NULL);
 		eventfd_read(collector->nudge_fd, &nudges);
 	}
 }
@@ -164,16 +187,24 @@ int npuq_background_start(struct npuq_group *group)
 
 int npuq_background_flush(void)
 {
-	struct collector *collector;
-	int first_error = 0;
+	struct collector *collector, *failed = NULL;
+	int error = 0;
 
 	pthread_mutex_lock(&collect_lock);
 	LIST_FOREACH(collector, &collectors, link) {
-		int ret = first_error ? 0 : collect_pending(collector);
+		int ret;
 
-		if (ret && ret != -ECANCELED)
-			first_error = ret;
+		npuq_record_hasten_retry(collector->group);
+		ret = collect_pending(collector);
+		if (!ret || ret == -ECANCELED)
+			continue;
+		error = ret;
+		failed = collector;
+		/* The thread tries again, and may be asleep with no time set. */
+		eventfd_write(collector->nudge_fd, 1);
 	}
+	if (failed)
+		npuq_set_error(error, "%s", failed->failure);
 	pthread_mutex_unlock(&collect_lock);
-	return first_error;
+	return error;
 }

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <signal.h>
 #include <stdlib.h>
 
 #include "collect/incident.h"
@@ -85,6 +86,23 @@ static int settle(struct npuq_group *group, const struct npuq_record *record,
 	return 0;
 }
 
+/* Past the file size limit a write raises SIGXFSZ, which would end a process that has more to do. */
+static int write_without_signal(const char *folder, enum npuq_dump_naming naming,
+				const struct npuq_dump *dump, char **path)
+{
+	sigset_t too_large, callers;
+	int ret;
+
+	sigemptyset(&too_large);
+	sigaddset(&too_large, SIGXFSZ);
+	pthread_sigmask(SIG_BLOCK, &too_large, &callers);
+	ret = npuq_dump_write(folder, naming, dump, NPUQ_FILE_SYNC, path);
+	if (ret == -EFBIG)
+		sigtimedwait(&too_large, NULL, &(struct timespec){});
+	pthread_sigmask(SIG_SETMASK, &callers, NULL);
+	return ret;
+}
+
 static int write_dump(struct npuq_incident *incident, const struct npuq_collect_opts *opts,
 		      struct result *result)
 {
@@ -101,7 +119,7 @@ static int write_dump(struct npuq_incident *incident, const struct npuq_collect_
 		naming = NPUQ_DUMP_NAME_BRIEF;
 		make_brief(&incident->dump);
 	}
-	ret = npuq_dump_write(folder, naming, &incident->dump, NPUQ_FILE_SYNC, &result->path);
+	ret = write_without_signal(folder, naming, &incident->dump, &result->path);
 	free(folder);
 	return ret;
 }
@@ -153,7 +171,7 @@ int npuq_collect(struct npuq_group *group, const struct npuq_collect_opts *opts,
 		return ret;
 	ret = npuq_record_write(group, record, opts, &collected);
 	if (ret) {
-		npuq_record_release(group, record);
+		npuq_record_defer(group, record);
 		return ret;
 	}
 	ret = npuq_record_acknowledge(group, record);

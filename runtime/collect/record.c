@@ -7,6 +7,10 @@
 #include "common/error.h"
 #include "queue/group.h"
 
+/* A member's first retry comes at once. Then the pauses double between these. */
+#define SHORTEST_RETRY_PAUSE_NS 500000000
+#define LONGEST_RETRY_PAUSE_NS 4000000000
+
 void npuq_record_bound(struct npuq_record *record)
 {
 	record->tensor_count = npuq_min(record->tensor_count, NPUQ_MAX_TENSORS);
@@ -27,10 +31,36 @@ void npuq_record_bound(struct npuq_record *record)
 	}
 }
 
+int64_t npuq_record_retry_ns(struct npuq_group *group)
+{
+	uint64_t time = group->record_retry_time;
+
+	return time ? (int64_t)(time - npuq_min(time, npuq_now())) : NPUQ_FOREVER;
+}
+
+void npuq_record_hasten_retry(struct npuq_group *group)
+{
+	if (group->record_retry_time)
+		group->record_retry_time = npuq_now();
+}
+
+static int claim(struct npuq_group *group, struct npuq_record *record)
+{
+	struct npuq_membership *membership = &group->membership;
+	int ret = membership->backend->record_read(membership, record, 0);
+
+	if (ret != -ENODATA || npuq_record_retry_ns(group))
+		return ret;
+	group->record_retry_time = 0;
+	group->record_retry_pause_ns =
+		npuq_min(npuq_max(2 * group->record_retry_pause_ns, SHORTEST_RETRY_PAUSE_NS),
+			 LONGEST_RETRY_PAUSE_NS);
+	return membership->backend->record_read(membership, record, NPUQ_READ_RETRY);
+}
+
 int npuq_record_next(struct npuq_group *group, int64_t timeout_ns, struct npuq_record **out)
 {
 	struct npuq_wait wait = { group, &group->watches.records, timeout_ns };
-	struct npuq_membership *membership = &group->membership;
 	struct npuq_record *record;
 	int ret = npuq_group_check(group);
 
@@ -40,7 +70,11 @@ int npuq_record_next(struct npuq_group *group, int64_t timeout_ns, struct npuq_r
 	if (!record)
 		return npuq_fail_nomem();
 	do {
-		ret = membership->backend->record_read(membership, record);
+		int64_t retry_ns;
+
+		ret = claim(group, record);
+		retry_ns = npuq_record_retry_ns(group);
+		wait.longest_sleep_ns = retry_ns < 0 ? 0 : retry_ns + 1;
 	} while (ret == -ENODATA && !(ret = npuq_wait(&wait)));
 	if (npuq_wait_end(&wait, ret)) {
 		free(record);
@@ -85,6 +119,13 @@ void npuq_record_release(struct npuq_group *group, struct npuq_record *record)
 {
 	if (record && group->open)
 		end_claim(group, record, NPUQ_ACK_KEEP);
+	free(record);
+}
+
+void npuq_record_defer(struct npuq_group *group, struct npuq_record *record)
+{
+	if (group->open && !end_claim(group, record, NPUQ_ACK_DEFER))
+		group->record_retry_time = npuq_now() + group->record_retry_pause_ns;
 	free(record);
 }
 

@@ -383,6 +383,7 @@ struct npuq_shm_header {
 
 struct npuq_shm_record {
 	__u64 status; /* 0 if unused; else the record's id, above the slot that has claimed it */
+	struct npuq_shm_members deferred_by;
 	__u32 tensors_pinned; /* for status, which may look while the record is rewritten */
 	__u32 pins[NPUQ_PINS]; /* the block of each tensor and of the model, or 0 */
 	struct npuq_record record;

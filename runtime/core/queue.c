@@ -10,16 +10,6 @@
 /* A queue that is full of trifles has this fraction of the group. */
 #define TRIFLE_DIVISOR 256
 
-static void members_add(struct npuq_shm_members *members, __u32 slot)
-{
-	npuq_fetch_or(&members->bits[slot / 64], 1ULL << slot % 64);
-}
-
-static void members_remove(struct npuq_shm_members *members, __u32 slot)
-{
-	npuq_fetch_and(&members->bits[slot / 64], ~(1ULL << slot % 64));
-}
-
 __u32 npuq_members_count(const struct npuq_shm_members *members)
 {
 	__u32 count = 0;
@@ -150,7 +140,7 @@ int npuq_shm_queue_open(struct npuq_shm *shm, struct npuq_ioc_queue_open *reques
 		/* Whoever was first, a depth that is asked for is kept. */
 		if (request->depth && !npuq_policy_drops(queue->policy, queue->max_age_ns))
 			WRITE_ONCE(queue->has_share, false);
-		members_add(&queue->users, shm->slot);
+		npuq_members_add(&queue->users, shm->slot);
 		request->queue = id;
 	}
 	npuq_shm_unlock(shm);
@@ -209,15 +199,15 @@ int npuq_ring_attach(struct npuq_ring *ring, enum npuq_side side_id, bool exclus
 		}
 		if (side_id == NPUQ_CONSUMERS)
 			WRITE_ONCE(ring->queue->cursor, 0);
-		members_add(&side->members, slot);
+		npuq_members_add(&side->members, slot);
 		return 0;
 	}
 	if (npuq_members_has(&side->members, slot))
 		return READ_ONCE(side->exclusive) == slot ? -EBUSY : 0;
-	members_add(&side->members, slot);
+	npuq_members_add(&side->members, slot);
 	if (!READ_ONCE(side->exclusive))
 		return 0;
-	members_remove(&side->members, slot);
+	npuq_members_remove(&side->members, slot);
 	return -EBUSY;
 }
 
@@ -263,7 +253,7 @@ void npuq_ring_detach(struct npuq_ring *ring, enum npuq_side side_id, __u32 slot
 			   (__u64)npuq_shm_member(ring->shm, slot)->pid << 1 | died);
 		npuq_fetch_add(&side->departures, 1);
 		npuq_fetch_add(&side->deaths, died);
-		members_remove(&side->members, slot);
+		npuq_members_remove(&side->members, slot);
 		npuq_ring_notify(ring, !side_id);
 	}
 	if (exclusive)
@@ -274,5 +264,5 @@ void npuq_shm_queue_leave(struct npuq_ring *ring, __u32 slot, bool died)
 {
 	npuq_ring_detach(ring, NPUQ_CONSUMERS, slot, died);
 	npuq_ring_detach(ring, NPUQ_PRODUCERS, slot, died);
-	members_remove(&ring->queue->users, slot);
+	npuq_members_remove(&ring->queue->users, slot);
 }

@@ -2,6 +2,7 @@
 #include "records.h"
 #include "event.h"
 #include "heap.h"
+#include "queue.h"
 
 static __u64 status_of(__u64 id, __u32 claimant)
 {
@@ -67,6 +68,8 @@ void npuq_records_commit(struct npuq_shm *shm, struct npuq_shm_record *slot)
 		slot->record.tensors_not_kept++;
 	}
 	WRITE_ONCE(slot->tensors_pinned, tensors);
+	for (__u32 i = 0; i < NPUQ_MAX_MEMBERS / 64; i++)
+		WRITE_ONCE(slot->deferred_by.bits[i], 0);
 	slot->record.id = ++shm->records->last_id;
 	npuq_shm_recorded(shm, &slot->record);
 	npuq_cas(&slot->status, 0, status_of(slot->record.id, 0));
@@ -81,7 +84,8 @@ struct npuq_shm_record *npuq_records_oldest_unclaimed(struct npuq_shm *shm)
 	for (__u32 i = 0; i < NPUQ_MAX_RECORDS; i++) {
 		__u64 status = npuq_observe(&shm->records->slots[i].status);
 
-		if (status && !npuq_member_slot(status) && status < lowest) {
+		if (status && !npuq_member_slot(status) && status < lowest &&
+		    !npuq_members_has(&shm->records->slots[i].deferred_by, shm->slot)) {
 			lowest = status;
 			oldest = &shm->records->slots[i];
 		}
@@ -89,8 +93,18 @@ struct npuq_shm_record *npuq_records_oldest_unclaimed(struct npuq_shm *shm)
 	return oldest;
 }
 
-const struct npuq_record *npuq_records_claim(struct npuq_shm *shm)
+static void end_deferrals(struct npuq_shm *shm, __u32 member_slot)
 {
+	for (__u32 i = 0; i < NPUQ_MAX_RECORDS; i++)
+		npuq_members_remove(&shm->records->slots[i].deferred_by, member_slot);
+}
+
+const struct npuq_record *npuq_records_claim(struct npuq_shm *shm, __u32 flags)
+{
+	if (flags & NPUQ_READ_RETRY) {
+		end_deferrals(shm, shm->slot);
+		npuq_shm_notify_group(shm, NPUQ_EVENT_RECORDS);
+	}
 	for (__u32 try = 0; try < NPUQ_MAX_RECORDS; try++) {
 		struct npuq_shm_record *slot = npuq_records_oldest_unclaimed(shm);
 		__u64 id;
@@ -126,15 +140,17 @@ int npuq_records_ack(struct npuq_shm *shm, const struct npuq_ioc_record_ack *req
 {
 	__u64 claimed = status_of(request->id, shm->slot);
 
-	if (request->flags & ~NPUQ_ACK_KEEP || request->pad)
+	if (request->flags & ~(NPUQ_ACK_KEEP | NPUQ_ACK_DEFER) || request->pad)
 		return -EINVAL;
 	for (__u32 i = 0; i < NPUQ_MAX_RECORDS; i++) {
 		struct npuq_shm_record *slot = &shm->records->slots[i];
 
 		if (READ_ONCE(slot->status) != claimed || slot->record.id != request->id)
 			continue;
-		if (!(request->flags & NPUQ_ACK_KEEP))
+		if (!request->flags)
 			return forget(shm, slot, claimed);
+		if (request->flags & NPUQ_ACK_DEFER)
+			npuq_members_add(&slot->deferred_by, shm->slot);
 		npuq_cas(&slot->status, claimed, status_of(request->id, 0));
 		npuq_shm_notify_group(shm, NPUQ_EVENT_RECORDS);
 		return 0;
@@ -144,6 +160,7 @@ int npuq_records_ack(struct npuq_shm *shm, const struct npuq_ioc_record_ack *req
 
 void npuq_records_release_claims(struct npuq_shm *shm, __u32 slot)
 {
+	end_deferrals(shm, slot);
 	for (__u32 i = 0; i < NPUQ_MAX_RECORDS; i++) {
 		__u64 *word = &shm->records->slots[i].status, status = READ_ONCE(*word);
 

@@ -22,9 +22,10 @@ struct npuq_extent npuq_records_pin(struct npuq_shm *shm, struct npuq_shm_record
 /* Under the lock: keeps the blocks that were noted, and makes the record pending. */
 void npuq_records_commit(struct npuq_shm *shm, struct npuq_shm_record *slot);
 
+/* Of those that this member has not deferred. */
 struct npuq_shm_record *npuq_records_oldest_unclaimed(struct npuq_shm *shm);
-/* Makes the oldest unclaimed record this member's to read. Null if there is none. */
-const struct npuq_record *npuq_records_claim(struct npuq_shm *shm);
+/* Makes that one this member's to read, as NPUQ_IOCTL_RECORD_READ does. Null if there is none. */
+const struct npuq_record *npuq_records_claim(struct npuq_shm *shm, __u32 flags);
 /* As NPUQ_IOCTL_RECORD_ACK, and -ENOLCK. */
 int npuq_records_ack(struct npuq_shm *shm, const struct npuq_ioc_record_ack *request);
 void npuq_records_release_claims(struct npuq_shm *shm, __u32 slot);

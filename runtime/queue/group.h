@@ -48,6 +48,9 @@ struct npuq_group {
 	void *buffers;
 	struct npuq_watches watches;
 	struct npuq_group_state *states;
+	/* When to try the records that could not be written again, or 0; and the next pause. */
+	_Atomic uint64_t record_retry_time;
+	_Atomic uint64_t record_retry_pause_ns;
 
 	/* This member's runs. While the lock is held none of them closes. */
 	pthread_mutex_t runs_lock;

@@ -6,7 +6,8 @@
 
 #include "group.h"
 
-#define RETRY_SECONDS 5
+/* The failures that records alone can explain: each may be tried twice without a pause. */
+#define MOST_QUICK_FAILURES (2 * NPUQ_MAX_RECORDS)
 
 struct options {
 	const char *group_name;
@@ -80,6 +81,36 @@ static int wait_for_group(const char *name, struct npuq_group **group)
 	return ret ? fail_library() : EXIT_SUCCESS;
 }
 
+/* A retry that fails as the last one did is no news. */
+static void report_failure(char *last, size_t size)
+{
+	if (strncmp(last, npuq_last_error(), size - 1) != 0)
+		fail("%s; the record stays pending", npuq_last_error());
+	snprintf(last, size, "%s", npuq_last_error());
+}
+
+static int collect_all(const struct options *options, struct npuq_group *group)
+{
+	char last_failure[1024] = "";
+	unsigned int failures = 0;
+
+	while (!was_signalled()) {
+		int ret = collect_one(options, group);
+
+		if (ret == -EAGAIN)
+			break;
+		if (!ret || ret == -EINTR || ret == -ECANCELED)
+			continue;
+		report_failure(last_failure, sizeof(last_failure));
+		if (++failures % MOST_QUICK_FAILURES)
+			continue;
+		if (options->once)
+			break;
+		sleep(1);
+	}
+	return options->once && failures ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
 int run_collect(int argc, char **argv)
 {
 	struct options options = { .collect.struct_size = sizeof(options.collect) };
@@ -105,17 +136,5 @@ int run_collect(int argc, char **argv)
 			   open_existing_group(options.group_name, &group))
 		return EXIT_FAILURE;
 	cancel_on_signal(group);
-	while (!was_signalled()) {
-		int ret = collect_one(&options, group);
-
-		if (ret == -EAGAIN)
-			break;
-		if (!ret || ret == -EINTR || ret == -ECANCELED)
-			continue;
-		fail("%s; the record stays pending", npuq_last_error());
-		if (options.once)
-			return close_group(group, NULL, EXIT_FAILURE);
-		sleep(RETRY_SECONDS);
-	}
-	return close_group(group, NULL, EXIT_SUCCESS);
+	return close_group(group, NULL, collect_all(&options, group));
 }

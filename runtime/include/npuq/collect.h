@@ -27,8 +27,13 @@ struct npuq_collected {
 };
 
 /*
- * Waits for the oldest record, writes it, syncs it, and only then acknowledges it: after a failure
- * it is still pending. Unless @out is null, the caller frees it with npuq_collected_free().
+ * Waits for the oldest record, writes it, syncs it, and only then acknowledges it. Unless @out is
+ * null, the caller frees it with npuq_collected_free().
+ *
+ * A record that cannot be written stays pending, and any other member may have it at once. This one
+ * gets it again when it has no other: the first time at once, and then after pauses of up to 4 s.
+ * npuq_record_fd() does not wake for that, so after a failure an event loop calls again on a timer.
+ * A file size limit gives -EFBIG, and no signal.
  */
 NPUQ_API int npuq_collect(struct npuq_group *group, const struct npuq_collect_opts *opts,
 			  int64_t timeout_ns, struct npuq_collected **out);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 // Back ends: embedded kernel
 /* Records stay until a collector has them on disk. */
-#include <signal.h>
 #include <sys/resource.h>
 
 #include <kselftest_harness.h>
@@ -118,7 +117,6 @@ TEST_F(records, one_that_cannot_be_written_stays_pending)
 
 	getrlimit(RLIMIT_FSIZE, &limit);
 	small = (struct rlimit){ BYTES / 2, limit.rlim_max };
-	signal(SIGXFSZ, SIG_IGN);
 	setrlimit(RLIMIT_FSIZE, &small);
 	ret = npuq_collect(self->group, INTO(scratch_folder()), 0, NULL);
 	setrlimit(RLIMIT_FSIZE, &limit);
@@ -187,6 +185,66 @@ TEST_F_TIMEOUT(records, collectors_killed_at_random_lose_none, 120)
 	for (int i = 0; i < 60; i++)
 		EXPECT_LE(1, count_paths(scratch_path(textf("extra-info/data-dump/0/op%d.*", i))));
 	EXPECT_TRUE(is_empty(self->group));
+}
+
+/* Leaves a record that limit_file_size() keeps from being written, and two that it does not. */
+static void fire_large_then_small(struct npuq_group *group)
+{
+	struct npuq_trigger_tensor large = { { NPUQ_INPUT, new_mbuf(group, 20 * BYTES) } };
+
+	must(npuq_trigger(group, OPTS(npuq_trigger_opts, .tensors = &large, .tensor_count = 1)));
+	must(fire(group, "small", 1));
+	must(fire(group, "small", 2));
+}
+
+static void limit_file_size(bool limited)
+{
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_FSIZE, &limit);
+	limit.rlim_cur = limited ? 10 * BYTES : limit.rlim_max;
+	require(!setrlimit(RLIMIT_FSIZE, &limit));
+}
+
+TEST_F(records, one_that_cannot_be_written_holds_up_no_other_and_wakes_nobody)
+{
+	int fd = npuq_record_fd(self->group), results[5];
+
+	fire_large_then_small(self->group);
+	limit_file_size(true);
+	for (size_t i = 0; i < ARRAY_SIZE(results); i++)
+		results[i] = npuq_collect(self->group, INTO(scratch_folder()), 0, NULL);
+	EXPECT_EQ(0, memcmp(results, (int[]){ -EFBIG, 0, 0, -EFBIG, -EAGAIN }, sizeof(results)));
+	EXPECT_FALSE(polls_readable(fd, 0));
+	limit_file_size(false);
+	EXPECT_EQ(0, npuq_collect(join_group(), INTO(scratch_folder()), 0, NULL));
+	EXPECT_EQ(3, count_dumps());
+}
+
+TEST_F(records, the_command_writes_the_rest_and_then_fails)
+{
+	struct run_result result;
+
+	fire_large_then_small(self->group);
+	limit_file_size(true);
+	result = run_npuq("collect", "--once", "--out", scratch_folder());
+	limit_file_size(false);
+	EXPECT_EQ(1, result.status);
+	EXPECT_HAS(result.err, "File too large; the record stays pending");
+	EXPECT_EQ(2, count_dumps());
+	EXPECT_EQ(1, status_of(self->group).records_pending);
+}
+
+TEST_F(records, the_background_collector_writes_the_rest_and_tries_again)
+{
+	setenv("NPU_COLLECT_PATH", scratch_folder(), 1);
+	limit_file_size(true);
+	fire_large_then_small(self->group);
+	wait_until(count_dumps() == 2);
+	EXPECT_EQ(-EFBIG, npuq_dump_flush(NULL));
+	EXPECT_HAS(npuq_last_error(), "File too large");
+	limit_file_size(false);
+	wait_until(count_dumps() == 3);
 }
 
 TEST(causes_have_names)
