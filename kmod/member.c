@@ -97,6 +97,7 @@ static void end_membership(struct npuq_member *member, bool died)
 	npuq_streams_unregister_all(member);
 	kvfree(member->cache);
 	if (died) {
+		WRITE_ONCE(npuq_shm_member(shm, shm->slot)->death_time, npuq_now_coarse());
 		npuq_shm_declare_dead(shm, shm->slot);
 		set_bit(shm->slot, group->died);
 	}

@@ -35,7 +35,7 @@ int npuq_ioctl_trigger(struct npuq_member *member, void *data)
 		return -E2BIG;
 	if (request->tensor_count && (request->member || !npuq_is_stride(request->tensor_stride)))
 		return -EINVAL;
-	tensors = kvcalloc(request->tensor_count, sizeof(*tensors), GFP_KERNEL_ACCOUNT);
+	tensors = kvcalloc(NPUQ_MAX_TENSORS, sizeof(*tensors), GFP_KERNEL_ACCOUNT);
 	if (!tensors)
 		return -ENOMEM;
 	for (u32 i = 0; !ret && i < request->tensor_count; i++, element += request->tensor_stride)

@@ -193,7 +193,8 @@ struct npuq_ioc_tensor {
 
 /*
  * With a member, records each operator that it has open, and only error_code counts besides.
- * Without, makes one record of the caller's. The result is the number of records.
+ * Without, makes one record of the caller's, in which all the data of a chain's first mbuf stands
+ * for the whole chain. The result is the number of records.
  * -ESRCH: no such member. -ENOSPC: no room for a record, which is counted.
  */
 struct npuq_ioc_trigger {

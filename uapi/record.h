@@ -68,8 +68,24 @@ struct npuq_record_tensor {
 	struct npuq_record_desc original;
 };
 
+/* A chain that is given whole brings its later mbufs, as tensors that follow all the given ones. */
+struct npuq_record_chain {
+	__u8 part; /* of such a tensor, its place in the chain; 0 for a given one */
+	__u8 first; /* and the given tensor that starts its chain */
+	__u8 left_out_from; /* of that one: the places for which there was no tensor left, or 0 */
+	__u8 left_out_to;
+};
+
+/* What a tensor's mbuf was. All zeros if it had none. */
+struct npuq_record_mbuf {
+	__u64 transaction_id;
+	__u8 user_data[NPUQ_USER_DATA_SIZE];
+	struct npuq_record_chain chain;
+	__u32 pad;
+};
+
 struct npuq_record_op {
-	__u64 age_ns; /* from its begin to the trigger */
+	__u64 age_ns; /* from its begin to the trigger; see also unseen_ns */
 	__u64 step;
 	__u64 transaction_id;
 	__u32 stream;
@@ -96,7 +112,7 @@ struct npuq_record {
 	__u32 recent_count;
 	__u32 driver_data_size;
 	__u32 exception_level; /* what its process had set: 0, or brief, norm and detail from 1 */
-	__u32 op_tensor_count; /* of a whole model: how many, at the end, are op_name's instead */
+	__u32 op_tensor_count; /* of a whole model: how many of the last given are op_name's */
 	__u32 tensors_not_kept; /* missing because earlier records had their share of the group */
 	char op_name[NPUQ_OP_NAME_SIZE]; /* empty unless the trigger brought them */
 	char op_type[NPUQ_OP_TYPE_SIZE];
@@ -104,6 +120,13 @@ struct npuq_record {
 	__u8 driver_data[NPUQ_DRIVER_DATA_SIZE];
 	struct npuq_record_op recent[NPUQ_MAX_RECENT]; /* of the same run, newest first */
 	struct npuq_record_tensor tensors[NPUQ_MAX_TENSORS];
+	struct npuq_record_mbuf mbufs[NPUQ_MAX_TENSORS]; /* one for each tensor */
+	__u64 dropped_before; /* records that the group had dropped when this one was made */
+	/*
+	 * Unless 0, nobody saw the death. It came within this long before time_ns, and ages count
+	 * only to the start of that time, when the member began its last operator.
+	 */
+	__u64 unseen_ns;
 };
 
 /* A registered model. Its .dbg follows the bindings. */

@@ -231,7 +231,7 @@ static void leave_room_for_bracket(struct fault *fault)
 {
 	const struct npuq_op *op = fault->trigger.op;
 	uint32_t room =
-		NPUQ_MAX_TENSORS - (op ? npuq_op_operand_count(&op->run->area->ops[op->slot]) : 0);
+		NPUQ_MAX_TENSORS - (op ? npuq_op_given_count(&op->run->area->ops[op->slot]) : 0);
 
 	if (fault->tensors_left_out || fault->trigger.tensor_count > room)
 		add_note(fault, "the operator's last tensors are missing: a record holds %d\n",

@@ -5,7 +5,9 @@
 #include <sys/epoll.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "backend/embedded.h"
@@ -192,10 +194,16 @@ static void unwatch(struct npuq_membership *self, int watch)
 static int copy_in(struct npuq_shm *shm, struct npuq_extent to, __u64 address)
 {
 	int fd = container_of(shm, struct npuq_membership, shm)->fd;
+	struct rlimit limit;
+	/* Writing past the file size limit would raise SIGXFSZ. */
+	bool may_write = getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur >= to.offset + to.size;
 
 	for (uint64_t done = 0; done < to.size;) {
-		ssize_t copied = pwrite(fd, (const void *)(uintptr_t)(address + done),
-					to.size - done, to.offset + done);
+		struct iovec from = { (void *)(uintptr_t)(address + done), to.size - done };
+		struct iovec into = { npuq_shm_at(shm, to.offset + done, 0), from.iov_len };
+		ssize_t copied = may_write ?
+					 pwrite(fd, from.iov_base, from.iov_len, to.offset + done) :
+					 process_vm_readv(getpid(), &into, 1, &from, 1, 0);
 
 		if (copied <= 0)
 			return -EFAULT;

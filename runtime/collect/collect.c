@@ -29,27 +29,24 @@ void npuq_collected_free(struct npuq_collected *collected)
 	free(result);
 }
 
-static int describe(const struct npuq_incident *incident, enum npuq_exception_level level,
+static int describe(struct npuq_incident *incident, enum npuq_exception_level level,
 		    struct result *result)
 {
 	size_t length;
 	FILE *summary = open_memstream(&result->summary, &length);
+	int ret;
 
 	if (!summary)
 		return npuq_fail_nomem();
-	npuq_incident_summarize(incident, summary);
-	if (level == NPUQ_EXCEPTION_DETAIL)
-		npuq_incident_add_detail(incident, summary);
+	ret = npuq_incident_summarize(incident, level, summary);
 	result->op_name = strdup(incident->dump.op_name);
 	result->op_type = strdup(incident->dump.op_type);
-	return fclose(summary) || !result->op_name || !result->op_type ? npuq_fail_nomem() : 0;
+	return fclose(summary) || !result->op_name || !result->op_type ? npuq_fail_nomem() : ret;
 }
 
 /* CANN's brief dump has bytes and shapes, and neither names nor types. */
-static void make_brief(struct npuq_dump *dump)
+static void make_brief(struct npuq_dump *dump, struct npuq_dump_tensor *tensors)
 {
-	struct npuq_dump_tensor *tensors = (struct npuq_dump_tensor *)dump->tensors;
-
 	dump->op_name = "";
 	for (struct npuq_dump_tensor *each = tensors; each < tensors + dump->tensor_count; each++) {
 		each->original_name = NULL;
@@ -117,7 +114,7 @@ static int write_dump(struct npuq_incident *incident, const struct npuq_collect_
 	incident->dump.dfx_message = result->summary;
 	if (opts->level == NPUQ_EXCEPTION_BRIEF) {
 		naming = NPUQ_DUMP_NAME_BRIEF;
-		make_brief(&incident->dump);
+		make_brief(&incident->dump, incident->tensors);
 	}
 	ret = write_without_signal(folder, naming, &incident->dump, &result->path);
 	free(folder);

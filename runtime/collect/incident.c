@@ -122,54 +122,115 @@ static const struct npuq_dbg_tensor *known_tensors(const struct npuq_incident *i
 	return role == NPUQ_INPUT ? incident->op->inputs : incident->op->outputs;
 }
 
+/* The later parts of chains follow these. */
+static uint32_t given_count(const struct npuq_record *record)
+{
+	uint32_t count = 0;
+
+	while (count < record->tensor_count && !record->mbufs[count].chain.part)
+		count++;
+	return count;
+}
+
 /* Where the dump's own tensors start in the record. Those before are of the model around it. */
 static uint32_t first_own_tensor(const struct npuq_record *record)
 {
 	if (record->op.op_index != NPUQ_OP_WHOLE_MODEL || is_about_model(record))
 		return 0;
-	return record->tensor_count - record->op_tensor_count;
+	return given_count(record) - npuq_min(record->op_tensor_count, given_count(record));
 }
 
-/* Those that the model lists and the record lacks are named as missing. */
-static int add_role(struct npuq_incident *incident, struct npuq_dump_tensor *tensors,
-		    enum npuq_role role, bool of_model)
+/* The dump's next tensor, as a missing one. */
+static struct npuq_dump_tensor *add_tensor(struct npuq_incident *incident, enum npuq_role role,
+					   bool of_model)
+{
+	size_t before = incident->dump.tensor_count++;
+	struct npuq_dump_tensor *to = &incident->tensors[before];
+
+	*to = (struct npuq_dump_tensor){
+		.role = role,
+		.mark = NPUQ_DUMP_MISSING,
+		.tensor = { NPUQ_DT_UNDEFINED, NPUQ_FORMAT_ND,
+			    .original_format = NPUQ_FORMAT_RESERVED },
+		.index = before && to[-1].role == role ? to[-1].index + 1 : 0,
+		.original_name = "",
+		.original_dtype = NPUQ_DT_UNDEFINED,
+		.input_type = role == NPUQ_INPUT ? INPUT_TYPE_TENSOR : 0,
+		.of_model = of_model,
+	};
+	return to;
+}
+
+static struct npuq_dump_tensor *add_part(struct npuq_incident *incident,
+					 const struct npuq_dump_tensor *first, uint16_t part)
+{
+	struct npuq_dump_tensor *to = add_tensor(incident, first->role, first->of_model);
+
+	to->part = part;
+	to->part_of = first->index;
+	to->arg_index = first->arg_index;
+	return to;
+}
+
+static uint32_t count_left_out(const struct npuq_record_chain *chain)
+{
+	if (!chain->left_out_from || chain->left_out_to < chain->left_out_from)
+		return 0;
+	return chain->left_out_to - chain->left_out_from + 1;
+}
+
+/* The later parts of the record's tensor @first, which is in the dump. */
+static void add_parts(struct npuq_incident *incident, uint32_t first)
 {
 	const struct npuq_record *record = incident->record;
-	const struct npuq_record_tensor *own = record->tensors + first_own_tensor(record);
-	const struct npuq_record_tensor *next = of_model ? record->tensors : own;
-	const struct npuq_record_tensor *end =
-		of_model ? own : record->tensors + record->tensor_count;
-	size_t known_count = 0, before = incident->dump.tensor_count;
+	const struct npuq_record_chain *whole = &record->mbufs[first].chain;
+
+	for (uint32_t i = first + 1; i < record->tensor_count; i++) {
+		const struct npuq_record_chain *chain = &record->mbufs[i].chain;
+
+		if (!chain->part || chain->first != first)
+			continue;
+		incident->dumped[i] = add_part(incident, incident->dumped[first], chain->part);
+		take_recorded(incident->group, &record->tensors[i], incident->dumped[i]);
+	}
+	for (uint32_t i = 0; i < count_left_out(whole); i++)
+		add_part(incident, incident->dumped[first], whole->left_out_from + i);
+}
+
+/*
+ * Those that the model lists and the record lacks are named as missing. Parts of chains come after
+ * them, where the model has no name to give.
+ */
+static int add_role(struct npuq_incident *incident, enum npuq_role role, bool of_model,
+		    uint32_t *arguments)
+{
+	const struct npuq_record *record = incident->record;
+	uint32_t own = first_own_tensor(record), start = of_model ? 0 : own;
+	uint32_t next = start, end = of_model ? own : given_count(record);
+	size_t known_count = 0;
 	const struct npuq_dbg_tensor *known =
 		of_model ? NULL : known_tensors(incident, role, &known_count);
-	uint32_t index =
-		before && tensors[before - 1].role == role ? tensors[before - 1].index + 1 : 0;
 	int ret = 0;
 
-	for (; !ret; index++) {
-		struct npuq_dump_tensor *to = &tensors[incident->dump.tensor_count];
+	for (size_t index = 0; !ret; index++) {
+		struct npuq_dump_tensor *to;
 
-		while (next < end && next->role != role)
+		while (next < end && record->tensors[next].role != role)
 			next++;
 		if (next == end && index >= known_count)
 			break;
-		*to = (struct npuq_dump_tensor){
-			.role = role,
-			.mark = NPUQ_DUMP_MISSING,
-			.tensor = { NPUQ_DT_UNDEFINED, NPUQ_FORMAT_ND,
-				    .original_format = NPUQ_FORMAT_RESERVED },
-			.index = index,
-			.original_name = "",
-			.original_dtype = NPUQ_DT_UNDEFINED,
-			.arg_index = incident->dump.tensor_count++,
-			.input_type = role == NPUQ_INPUT ? INPUT_TYPE_TENSOR : 0,
-			.of_model = of_model,
-		};
-		if (next < end)
-			take_recorded(incident->group, next++, to);
+		to = add_tensor(incident, role, of_model);
+		to->arg_index = (*arguments)++;
+		if (next < end) {
+			take_recorded(incident->group, &record->tensors[next], to);
+			incident->dumped[next++] = to;
+		}
 		if (index < known_count)
 			ret = take_known(incident, &known[index], to);
 	}
+	for (uint32_t i = start; !ret && i < end; i++)
+		if (record->tensors[i].role == role)
+			add_parts(incident, i);
 	return ret;
 }
 
@@ -194,24 +255,26 @@ int npuq_incident_describe(struct npuq_incident *incident)
 {
 	const struct npuq_record *record = incident->record;
 	size_t room = record->tensor_count + 1;
-	struct npuq_dump_tensor *tensors;
+	uint32_t arguments = 0;
 	int ret;
 
 	find_op(incident);
 	if (incident->op)
 		room += incident->op->input_count + incident->op->output_count;
-	tensors = arena_new(&incident->arena, struct npuq_dump_tensor, room);
+	for (uint32_t i = 0; i < record->tensor_count; i++)
+		room += count_left_out(&record->mbufs[i].chain);
+	incident->tensors = arena_new(&incident->arena, struct npuq_dump_tensor, room);
 	incident->dump = (struct npuq_dump){
 		.task_id = record->op.task,
 		.stream_id = record->op.stream,
 		.time_us = record->time_ns / 1000,
-		.tensors = tensors,
+		.tensors = incident->tensors,
 	};
-	ret = tensors ? set_names(incident) : -ENOMEM;
+	ret = incident->tensors ? set_names(incident) : -ENOMEM;
 	for (enum npuq_role role = NPUQ_INPUT; !ret && role <= NPUQ_WORKSPACE; role++) {
-		ret = add_role(incident, tensors, role, false);
+		ret = add_role(incident, role, false, &arguments);
 		if (!ret)
-			ret = add_role(incident, tensors, role, true);
+			ret = add_role(incident, role, true, &arguments);
 	}
 	return ret;
 }

@@ -21,6 +21,9 @@ struct npuq_incident {
 	struct npuq_dbg_op *op;
 	/* All but the summary. Payloads point into the group, and the rest into the arena. */
 	struct npuq_dump dump;
+	/* The dump's tensors, and the one among them, or null, for each of the record's. */
+	struct npuq_dump_tensor *tensors;
+	struct npuq_dump_tensor *dumped[NPUQ_MAX_TENSORS];
 	struct npuq_arena arena;
 };
 
@@ -36,9 +39,14 @@ int npuq_incident_describe(struct npuq_incident *incident);
 struct npuq_dbg_op *npuq_incident_read_op(const struct npuq_incident *incident,
 					  const struct npuq_record_op *op);
 
-void npuq_incident_summarize(const struct npuq_incident *incident, FILE *to);
+/* A line that names the host, the group, a member and npuq's version. The caller frees it. Or null. */
+char *npuq_origin_line(struct npuq_group *group, uint32_t member, const char *member_name);
 
-/* What the detail level adds: the group's queues, and the driver's bytes. */
-void npuq_incident_add_detail(const struct npuq_incident *incident, FILE *to);
+/* @origin, and then each input's transaction id and user data. In the arena, or null. */
+const char *npuq_incident_identify(struct npuq_incident *incident, const char *origin);
+
+/* 0 or -ENOMEM. The detail level adds the group's queues. */
+int npuq_incident_summarize(struct npuq_incident *incident, enum npuq_exception_level level,
+			    FILE *to);
 
 #endif

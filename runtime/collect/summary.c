@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* An incident in words. */
 #include <inttypes.h>
+#include <stdlib.h>
+#include <sys/utsname.h>
 
 #include <npuq/status.h>
 
@@ -10,6 +12,8 @@
 #define SHOWN_NAME_SIZE 1024
 #define NS_PER_MS 1000000
 #define BYTES_PER_LINE 16
+/* An input's words and numbers, and its user data in hexadecimal and as text. */
+#define INPUT_LINE_SIZE (128 + 3 * NPUQ_USER_DATA_SIZE)
 
 static const struct {
 	const char *name;
@@ -73,7 +77,8 @@ static void print_subject(const struct npuq_incident *incident, FILE *to)
 		print_op(to, op, &record->op);
 	}
 	if (record->op.open)
-		fprintf(to, ", open for %llu ms", record->op.age_ns / NS_PER_MS);
+		fprintf(to, ", open for %s%llu ms", record->unseen_ns ? "at least " : "",
+			record->op.age_ns / NS_PER_MS);
 	for (size_t i = 0; op && i < op->original_name_count; i++) {
 		fputs(i ? ", " : "\noriginal names: ", to);
 		print_text(to, op->original_names[i]);
@@ -98,6 +103,10 @@ static void print_marks(const struct npuq_dump *dump, FILE *to)
 		if (tensor->of_model)
 			fprintf(to, "%s %u: the model's, not the operator's\n",
 				npuq_role_name(tensor->role), tensor->index);
+		if (tensor->part)
+			fprintf(to, "%s %u: part %u of the chain at %s %u\n",
+				npuq_role_name(tensor->role), tensor->index, tensor->part,
+				npuq_role_name(tensor->role), tensor->part_of);
 		if (tensor->mark != NPUQ_DUMP_INTACT)
 			fprintf(to, "%s %u: %s\n", npuq_role_name(tensor->role), tensor->index,
 				tensor->mark == NPUQ_DUMP_MISSING ?
@@ -132,25 +141,75 @@ static void print_recent(const struct npuq_incident *incident, FILE *to)
 	}
 }
 
-void npuq_incident_summarize(const struct npuq_incident *incident, FILE *to)
+char *npuq_origin_line(struct npuq_group *group, uint32_t member, const char *member_name)
+{
+	char host[SHOWN_NAME_SIZE], name[SHOWN_NAME_SIZE], *line;
+	struct utsname system = {};
+
+	uname(&system);
+	if (asprintf(&line, "host: %s, group %s, member %u (%s), npuq %s\n",
+		     npuq_printable(host, sizeof(host), system.nodename, strlen(system.nodename)),
+		     group->name, member,
+		     npuq_printable(name, sizeof(name), member_name,
+				    strnlen(member_name, NPUQ_MEMBER_NAME_SIZE)),
+		     npuq_version()) < 0)
+		return NULL;
+	return line;
+}
+
+/* Without the zeros at its end, and as text too if it is text. Returns the end of what it wrote. */
+static char *put_user_data(char *to, const uint8_t *data)
+{
+	static const char digits[] = "0123456789abcdef";
+	size_t size = NPUQ_USER_DATA_SIZE;
+	bool is_text = true;
+
+	while (size && !data[size - 1])
+		size--;
+	if (!size)
+		return to;
+	to = stpcpy(to, ", user data ");
+	for (size_t i = 0; i < size; i++) {
+		*to++ = digits[data[i] >> 4];
+		*to++ = digits[data[i] & 0xf];
+		is_text &= data[i] >= ' ' && data[i] <= '~';
+	}
+	return is_text ? to + sprintf(to, " (%.*s)", (int)size, (const char *)data) : to;
+}
+
+const char *npuq_incident_identify(struct npuq_incident *incident, const char *origin)
 {
 	const struct npuq_record *record = incident->record;
-	uint32_t cause = npuq_bound(record->cause, ARRAY_SIZE(causes));
+	char *text = arena_new(&incident->arena, char,
+			       strlen(origin) + 1 + (size_t)record->tensor_count * INPUT_LINE_SIZE);
+	char *end = text ? stpcpy(text, origin) : NULL;
 
-	fprintf(to, "cause: %s (%s)\npid: %u (", causes[cause].name, causes[cause].meaning,
-		record->pid);
-	print_string(to, record->comm);
-	fprintf(to, "), member %u, device %u\n", record->member, record->device);
-	print_subject(incident, to);
-	fprintf(to, "error code: %u\ntransaction id: %llu\n", record->error_code,
-		record->op.transaction_id);
-	print_marks(&incident->dump, to);
-	if (record->tensors_not_kept)
-		fprintf(to,
-			"note: %u of its tensors found no room: records may hold only part of the group; run npuq collect, or raise --size\n",
-			record->tensors_not_kept);
-	print_note(record->note, to);
-	print_recent(incident, to);
+	for (uint32_t i = 0; text && i < record->tensor_count; i++) {
+		const struct npuq_dump_tensor *tensor = incident->dumped[i];
+		const struct npuq_record_mbuf *mbuf = &record->mbufs[i];
+		static const uint8_t zeros[NPUQ_USER_DATA_SIZE];
+
+		if (!tensor || tensor->role != NPUQ_INPUT ||
+		    (!mbuf->transaction_id && !memcmp(mbuf->user_data, zeros, sizeof(zeros))))
+			continue;
+		end += sprintf(end, "input %u: transaction id %llu", tensor->index,
+			       mbuf->transaction_id);
+		end = stpcpy(put_user_data(end, mbuf->user_data), "\n");
+	}
+	return text;
+}
+
+/* The earliest records are the ones kept, so it is the last dumps that can tell of a loss. */
+static void print_dropped(const struct npuq_incident *incident, FILE *to)
+{
+	struct npuq_membership *membership = &incident->group->membership;
+	uint64_t before = incident->record->dropped_before;
+	struct npuq_ioc_group_status status;
+
+	fprintf(to, "records dropped: %" PRIu64 " before this one", before);
+	if (!membership->backend->status(membership, &status) && status.records_dropped > before)
+		fprintf(to, ", and %llu between it and this dump", status.records_dropped - before);
+	fputc('\n', to);
 }
 
 static void print_queues(struct npuq_group *group, FILE *to)
@@ -177,13 +236,49 @@ static void print_queues(struct npuq_group *group, FILE *to)
 	npuq_status_free(status);
 }
 
-void npuq_incident_add_detail(const struct npuq_incident *incident, FILE *to)
+static void print_driver_data(const struct npuq_record *record, FILE *to)
 {
-	const struct npuq_record *record = incident->record;
-
-	print_queues(incident->group, to);
 	fprintf(to, "driver data: %u bytes", record->driver_data_size);
 	for (uint32_t i = 0; i < record->driver_data_size; i++)
 		fprintf(to, "%s%02x", i % BYTES_PER_LINE ? " " : "\n  ", record->driver_data[i]);
 	fputc('\n', to);
+}
+
+int npuq_incident_summarize(struct npuq_incident *incident, enum npuq_exception_level level,
+			    FILE *to)
+{
+	const struct npuq_record *record = incident->record;
+	uint32_t cause = npuq_bound(record->cause, ARRAY_SIZE(causes));
+	char *origin = npuq_origin_line(incident->group, record->member, record->member_name);
+	const char *inputs = npuq_incident_identify(incident, "");
+
+	if (!origin || !inputs) {
+		free(origin);
+		return npuq_fail_nomem();
+	}
+	fprintf(to, "cause: %s (%s)\n%spid: %u (", causes[cause].name, causes[cause].meaning,
+		origin, record->pid);
+	free(origin);
+	print_string(to, record->comm);
+	fprintf(to, "), device %u\n", record->device);
+	print_subject(incident, to);
+	if (record->unseen_ns)
+		fprintf(to,
+			"time of death: unknown; noticed %llu ms after its last operator began, to which ages count\n",
+			record->unseen_ns / NS_PER_MS);
+	fprintf(to, "error code: %u\ntransaction id: %llu\n%s", record->error_code,
+		record->op.transaction_id, inputs);
+	print_marks(&incident->dump, to);
+	if (record->tensors_not_kept)
+		fprintf(to,
+			"note: %u of its tensors found no room: records may hold only part of the group; run npuq collect, or raise --size\n",
+			record->tensors_not_kept);
+	print_note(record->note, to);
+	if (record->driver_data_size || level == NPUQ_EXCEPTION_DETAIL)
+		print_driver_data(record, to);
+	print_dropped(incident, to);
+	print_recent(incident, to);
+	if (level == NPUQ_EXCEPTION_DETAIL)
+		print_queues(incident->group, to);
+	return 0;
 }

@@ -35,6 +35,7 @@ static __u32 capture_open_ops(struct npuq_shm *shm, struct npuq_subject subject,
 	for (__u32 index = 0; index < npuq_shm_run_top(shm); index++) {
 		if (!npuq_run_load_for(shm, index, npuq_member_slot(subject.member), &run))
 			continue;
+		run.end_time = subject.end_time;
 		subject.serial = 0;
 		subject.member = run.run.owner;
 		for (__u32 left = run.run.op_count; left; left--, open++) {
@@ -59,16 +60,37 @@ static bool has_open_op(struct npuq_shm *shm, __u32 slot)
 	return false;
 }
 
+static __u64 last_begin_time(struct npuq_shm *shm, __u32 slot)
+{
+	struct npuq_run_view run;
+	__u64 last = 0;
+
+	for (__u32 index = npuq_shm_run_top(shm); index--;) {
+		if (!npuq_run_load_for(shm, index, slot, &run))
+			continue;
+		for (__u32 i = 0; i < run.run.op_count; i++)
+			last = npuq_max(last, READ_ONCE(run.area->ops[i].begin_time));
+		cond_resched();
+	}
+	return last;
+}
+
 int npuq_capture_death(struct npuq_shm *shm, __u32 slot)
 {
+	struct npuq_subject subject = { .cause = NPUQ_CAUSE_DEATH, .member = slot };
 	__u32 kept = 0;
 
 	if (!has_open_op(shm, slot))
 		return 0;
+	subject.end_time = READ_ONCE(npuq_shm_member(shm, slot)->death_time);
+	/* Without the module, hours may pass before anyone finds a member dead. */
+	if (!subject.end_time) {
+		subject.end_time = last_begin_time(shm, slot);
+		subject.unseen_ns = npuq_max(npuq_now(), subject.end_time + 1) - subject.end_time;
+	}
 	if (npuq_shm_lock(shm))
 		return -ENOLCK;
-	capture_open_ops(shm, (struct npuq_subject){ .cause = NPUQ_CAUSE_DEATH, .member = slot },
-			 &kept);
+	capture_open_ops(shm, subject, &kept);
 	npuq_shm_unlock(shm);
 	return 0;
 }

@@ -11,7 +11,7 @@
 /* Copies from the caller's memory at @address, which may be bad, into the mapping. 0 or -EFAULT. */
 typedef int (*npuq_copy_in_fn)(struct npuq_shm *shm, struct npuq_extent to, __u64 address);
 
-/* As NPUQ_IOCTL_TRIGGER, with its tensors in an array that this changes. Waits for the lock. */
+/* As NPUQ_IOCTL_TRIGGER. @tensors has room for NPUQ_MAX_TENSORS, and changes. Waits for the lock. */
 int npuq_capture_request(struct npuq_shm *shm, const struct npuq_ioc_trigger *request,
 			 struct npuq_ioc_tensor *tensors, npuq_copy_in_fn copy_in);
 

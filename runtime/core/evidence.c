@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include "evidence.h"
 #include "chain.h"
+#include "mbuf.h"
 #include "records.h"
 #include "tracing.h"
 
@@ -37,12 +38,22 @@ void npuq_describe_from_mbuf(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, _
 		npuq_head_get_desc(&shm->heads[npuq_shm_index(shm, mbuf)], desc);
 }
 
+void npuq_identify_mbuf(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf,
+			struct npuq_record_mbuf *out)
+{
+	out->transaction_id = READ_ONCE(*npuq_shm_transaction_id(shm, mbuf));
+	/* Pairs with npuq_shm_head(). */
+	if (smp_load_acquire(&mbuf->has_head))
+		memcpy(out->user_data, shm->heads[npuq_shm_index(shm, mbuf)].user_data,
+		       sizeof(out->user_data));
+}
+
 __u64 npuq_describe_op(const struct npuq_run_view *run, const struct npuq_shm_op *op,
 		       struct npuq_record_op *out)
 {
 	__u64 serial = npuq_observe(&op->serial), begin_time = READ_ONCE(op->begin_time);
 	struct npuq_record_op seen = {
-		.age_ns = npuq_max(npuq_now_coarse(), begin_time) - begin_time,
+		.age_ns = npuq_max(run->end_time ?: npuq_now_coarse(), begin_time) - begin_time,
 		.step = READ_ONCE(op->step),
 		.transaction_id = READ_ONCE(op->transaction_id),
 		.stream = READ_ONCE(op->stream),
@@ -125,6 +136,7 @@ void npuq_draft_record(struct npuq_shm *shm, const struct npuq_subject *subject,
 	memset(slot->pins, 0, sizeof(slot->pins));
 	memset(&slot->record, 0, sizeof(slot->record));
 	slot->record.time_ns = npuq_wall_time();
+	slot->record.unseen_ns = subject->unseen_ns;
 	slot->record.cause = subject->cause;
 	slot->record.error_code = subject->error_code;
 	slot->record.member = subject->member;
@@ -161,11 +173,13 @@ static bool pin_operand(struct npuq_shm *shm, const struct npuq_subject *subject
 	struct npuq_record_tensor *tensor = &slot->record.tensors[index];
 	struct npuq_shm_operand operand = npuq_operand_load(&subject->op->operands[index]);
 	struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, npuq_handle_index(operand.handle));
+	struct npuq_record_mbuf identity = { .chain = operand.chain };
 	struct npuq_record_desc desc = {};
 	struct npuq_extent bytes;
 	bool held;
 
 	npuq_describe_from_mbuf(shm, mbuf, operand.offset, operand.size, &desc);
+	npuq_identify_mbuf(shm, mbuf, &identity);
 	npuq_shm_share(mbuf);
 	/* An operator that has just ended may still have left its mbufs as they were. */
 	held = npuq_op_is_open(subject->run->area, subject->op) ||
@@ -174,8 +188,10 @@ static bool pin_operand(struct npuq_shm *shm, const struct npuq_subject *subject
 		return false;
 	tensor->role = operand.role;
 	tensor->bytes.size = operand.size;
+	slot->record.mbufs[index].chain = operand.chain;
 	if (operand.place != NPUQ_IN_MBUF || !held)
 		return true;
+	slot->record.mbufs[index] = identity;
 	bytes = npuq_records_pin(shm, slot, index, mbuf, operand.offset, operand.size);
 	if (!bytes.offset)
 		return true;

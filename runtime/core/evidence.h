@@ -18,6 +18,10 @@ struct npuq_subject {
 	const struct npuq_shm_span *traced;
 	/* If the trigger brought one; terminated. */
 	const char *op_name;
+	/* Of a death: the last moment at which the member is known to have lived. */
+	__u64 end_time;
+	/* As in struct npuq_record. */
+	__u64 unseen_ns;
 };
 
 void npuq_head_get_desc(const struct npuq_head *head, struct npuq_record_desc *desc);
@@ -25,6 +29,9 @@ void npuq_head_set_desc(struct npuq_head *head, const struct npuq_record_desc *d
 /* Fills in unknown @desc from the mbuf's description, if the bytes given are all its data. */
 void npuq_describe_from_mbuf(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u64 offset,
 			     __u64 size, struct npuq_record_desc *desc);
+/* Fills in the transaction id and the user data. */
+void npuq_identify_mbuf(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf,
+			struct npuq_record_mbuf *out);
 /* Returns the operator's serial, or 0 if its slot is unused or being rewritten. */
 __u64 npuq_describe_op(const struct npuq_run_view *run, const struct npuq_shm_op *op,
 		       struct npuq_record_op *out);

@@ -207,6 +207,7 @@ struct npuq_shm_member {
 	__u32 pid;
 	char comm[NPUQ_COMM_SIZE];
 	char name[NPUQ_MEMBER_NAME_SIZE];
+	__u64 death_time; /* by the coarse clock; 0 unless the module saw it die */
 	/* What its threads sleep on: since when, in milliseconds, above the event. Or 0. */
 	__u64 sleeps[NPUQ_SHOWN_SLEEPS];
 };
@@ -298,8 +299,12 @@ struct npuq_shm_operand {
 	__u64 handle;
 	__u64 offset; /* in the mbuf, or else an address */
 	__u64 size;
-	__u32 role; /* enum npuq_role */
-	__u32 place; /* enum npuq_place */
+	__u16 role; /* enum npuq_role */
+	__u16 place; /* enum npuq_place */
+	union {
+		struct npuq_record_chain chain;
+		__u32 chain_word; /* to load and store it whole */
+	};
 };
 
 /* An operator, open or recent. */

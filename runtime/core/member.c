@@ -30,6 +30,7 @@ void npuq_shm_introduce(struct npuq_shm *shm, __u32 pid, const char comm[NPUQ_CO
 	struct npuq_shm_member *member = npuq_shm_member(shm, shm->slot);
 
 	member->pid = pid;
+	WRITE_ONCE(member->death_time, 0);
 	memset(member->sleeps, 0, sizeof(member->sleeps));
 	memcpy(member->comm, comm, NPUQ_COMM_SIZE);
 	memset(member->name, 0, sizeof(member->name));

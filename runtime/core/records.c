@@ -70,6 +70,7 @@ void npuq_records_commit(struct npuq_shm *shm, struct npuq_shm_record *slot)
 	WRITE_ONCE(slot->tensors_pinned, tensors);
 	for (__u32 i = 0; i < NPUQ_MAX_MEMBERS / 64; i++)
 		WRITE_ONCE(slot->deferred_by.bits[i], 0);
+	slot->record.dropped_before = READ_ONCE(shm->records->dropped);
 	slot->record.id = ++shm->records->last_id;
 	npuq_shm_recorded(shm, &slot->record);
 	npuq_cas(&slot->status, 0, status_of(slot->record.id, 0));

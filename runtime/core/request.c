@@ -5,6 +5,7 @@
 #include "evidence.h"
 #include "heap.h"
 #include "mbuf.h"
+#include "parts.h"
 #include "records.h"
 
 #define COPY_CHUNK (1U << 20)
@@ -46,6 +47,85 @@ static int check_tensor(struct npuq_shm *shm, struct npuq_ioc_tensor *tensor, __
 	return 0;
 }
 
+/* The request's operator, or null. @run receives its run, and has no area if there is none. */
+static struct npuq_shm_op *find_op(struct npuq_shm *shm, const struct npuq_ioc_trigger *request,
+				   struct npuq_run_view *run)
+{
+	if (!request->run || request->run > NPUQ_MAX_RUNS ||
+	    !npuq_run_load_for(shm, request->run - 1, shm->slot, run)) {
+		run->area = NULL;
+		return NULL;
+	}
+	for (__u32 i = 0; request->op_serial && i < run->run.op_count; i++)
+		if (READ_ONCE(run->area->ops[i].serial) == request->op_serial)
+			return &run->area->ops[i];
+	return NULL;
+}
+
+/* A chain that was freed inside its operator has lost its links, but the operator has its parts. */
+static void recall_freed_chains(struct npuq_shm *shm, const struct npuq_shm_op *op,
+				struct npuq_parts *parts)
+{
+	for (__u32 i = 0; i < npuq_op_operand_count(op); i++) {
+		struct npuq_shm_operand operand = npuq_operand_load(&op->operands[i]);
+		__u32 first =
+			npuq_bound(operand.chain.part ? operand.chain.first : i, NPUQ_MAX_TENSORS);
+		__u32 mbuf = parts->list[first].mbuf;
+
+		if (first >= parts->given ||
+		    mbuf != npuq_handle_index(READ_ONCE(op->operands[first].handle)) ||
+		    npuq_state_kind(npuq_shm_state(npuq_shm_mbuf(shm, mbuf))) != NPUQ_PARKED)
+			continue;
+		if (operand.chain.part)
+			npuq_parts_add(parts, first, operand.chain.part,
+				       npuq_handle_index(operand.handle));
+		else
+			parts->list[first].chain = operand.chain;
+	}
+}
+
+/* Appends the later parts of chains to the request's @tensors. */
+static void add_parts(struct npuq_shm *shm, const struct npuq_ioc_trigger *request,
+		      struct npuq_ioc_tensor *tensors, struct npuq_parts *parts)
+{
+	struct npuq_run_view run;
+	struct npuq_shm_op *op = find_op(shm, request, &run);
+	__u64 transaction_id = 0;
+
+	for (__u32 i = 0; i < request->tensor_count; i++)
+		npuq_parts_give(shm, parts,
+				&(struct npuq_shm_operand){ tensors[i].handle, tensors[i].offset,
+							    tensors[i].size, tensors[i].role });
+	if (op)
+		recall_freed_chains(shm, op, parts);
+	npuq_parts_follow_chains(shm, parts);
+	for (__u32 i = parts->given; i < parts->count; i++) {
+		struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, parts->list[i].mbuf);
+
+		tensors[i] = (struct npuq_ioc_tensor){
+			.handle = npuq_shm_handle(shm, mbuf),
+			.size = READ_ONCE(mbuf->length),
+			.role = parts->list[i].role,
+			.source = tensors[parts->list[i].chain.first].source,
+		};
+		if (!check_tensor(shm, &tensors[i], &transaction_id))
+			continue;
+		tensors[i].handle = 0;
+		tensors[i].source = NPUQ_SOURCE_NONE;
+	}
+}
+
+static void copy_identity(struct npuq_shm *shm, struct npuq_shm_mbuf *to,
+			  struct npuq_shm_mbuf *from)
+{
+	struct npuq_head *head = npuq_shm_head(shm, to);
+	struct npuq_record_mbuf identity = {};
+
+	npuq_identify_mbuf(shm, from, &identity);
+	head->transaction_id = identity.transaction_id;
+	memcpy(head->user_data, identity.user_data, sizeof(head->user_data));
+}
+
 /* Returns true if @tensor is now a snapshot, which the caller frees. */
 static bool take_snapshot(struct npuq_shm *shm, struct npuq_ioc_tensor *tensor,
 			  npuq_copy_in_fn copy_in)
@@ -69,6 +149,8 @@ static bool take_snapshot(struct npuq_shm *shm, struct npuq_ioc_tensor *tensor,
 		npuq_shm_free(shm, NULL, copy);
 		return false;
 	}
+	if (tensor->source == NPUQ_SOURCE_MBUF)
+		copy_identity(shm, copy, source);
 	tensor->source = NPUQ_SOURCE_SNAPSHOT;
 	tensor->handle = npuq_shm_handle(shm, copy);
 	tensor->offset = 0;
@@ -86,6 +168,7 @@ static void pin_tensor(struct npuq_shm *shm, const struct npuq_ioc_tensor *tenso
 	out->device = tensor->device;
 	out->original = tensor->original;
 	if (tensor->handle) {
+		npuq_identify_mbuf(shm, mbuf, &slot->record.mbufs[index]);
 		npuq_shm_share(mbuf);
 		if (npuq_state_kind(npuq_shm_state(mbuf)) >= NPUQ_QUEUED)
 			out->bytes = npuq_records_pin(shm, slot, index, mbuf, tensor->offset,
@@ -105,14 +188,19 @@ static void place_in_model(const struct npuq_ioc_trigger *request, struct npuq_r
 	record->op.task = request->task;
 	record->op_tensor_count = request->op_tensor_count;
 	/* Another thread may have ended the model, and reused its memory, during the copying. */
-	for (__u32 i = 0; !record->op.open && i + request->op_tensor_count < record->tensor_count;
-	     i++)
-		if (record->tensors[i].evidence == NPUQ_EVIDENCE_EXACT)
+	for (__u32 i = 0; !record->op.open && i < record->tensor_count; i++) {
+		const struct npuq_record_chain *chain = &record->mbufs[i].chain;
+		__u32 given = chain->part ? chain->first : i;
+
+		if (given + request->op_tensor_count < request->tensor_count &&
+		    record->tensors[i].evidence == NPUQ_EVIDENCE_EXACT)
 			record->tensors[i].evidence = NPUQ_EVIDENCE_MAY_HAVE_CHANGED;
+	}
 }
 
 static int capture_own(struct npuq_shm *shm, const struct npuq_ioc_trigger *request,
-		       const struct npuq_ioc_tensor *tensors, __u64 transaction_id)
+		       const struct npuq_ioc_tensor *tensors, const struct npuq_parts *parts,
+		       __u64 transaction_id)
 {
 	struct npuq_subject subject = { NPUQ_CAUSE_REQUEST, request->error_code, shm->member };
 	bool has_task = request->run || request->stream || request->task;
@@ -120,15 +208,11 @@ static int capture_own(struct npuq_shm *shm, const struct npuq_ioc_trigger *requ
 	struct npuq_record *record;
 	struct npuq_run_view run;
 
-	if (request->run) {
-		if (request->run > NPUQ_MAX_RUNS ||
-		    !npuq_run_load_for(shm, request->run - 1, shm->slot, &run))
-			return -EBADF;
+	subject.op = find_op(shm, request, &run);
+	if (run.area)
 		subject.run = &run;
-	}
-	for (__u32 i = 0; request->run && request->op_serial && i < run.run.op_count; i++)
-		if (READ_ONCE(run.area->ops[i].serial) == request->op_serial)
-			subject.op = &run.area->ops[i];
+	else if (request->run)
+		return -EBADF;
 	subject.op_name = request->op_name;
 	if (npuq_shm_lock(shm))
 		return -ENOLCK;
@@ -153,9 +237,11 @@ static int capture_own(struct npuq_shm *shm, const struct npuq_ioc_trigger *requ
 	memcpy(record->op_name, request->op_name, strlen(request->op_name));
 	memcpy(record->op_type, request->op_type, strlen(request->op_type));
 	memcpy(record->note, request->note, strlen(request->note));
-	record->tensor_count = request->tensor_count;
-	for (__u32 i = 0; i < request->tensor_count; i++)
+	record->tensor_count = parts->count;
+	for (__u32 i = 0; i < parts->count; i++) {
 		pin_tensor(shm, &tensors[i], slot, i);
+		record->mbufs[i].chain = parts->list[i].chain;
+	}
 	if (request->flags & NPUQ_TRIGGER_IN_MODEL)
 		place_in_model(request, record);
 	npuq_records_commit(shm, slot);
@@ -167,6 +253,7 @@ int npuq_capture_request(struct npuq_shm *shm, const struct npuq_ioc_trigger *re
 			 struct npuq_ioc_tensor *tensors, npuq_copy_in_fn copy_in)
 {
 	__u64 snapshots = 0, transaction_id = 0;
+	struct npuq_parts parts = {};
 	int ret = 0;
 
 	if (request->flags & ~NPUQ_TRIGGER_IN_MODEL ||
@@ -184,9 +271,10 @@ int npuq_capture_request(struct npuq_shm *shm, const struct npuq_ioc_trigger *re
 	if (ret)
 		return ret;
 
-	for (__u32 i = 0; i < request->tensor_count; i++)
+	add_parts(shm, request, tensors, &parts);
+	for (__u32 i = 0; i < parts.count; i++)
 		snapshots |= (__u64)take_snapshot(shm, &tensors[i], copy_in) << i;
-	ret = npuq_patiently(shm, capture_own(shm, request, tensors, transaction_id));
+	ret = npuq_patiently(shm, capture_own(shm, request, tensors, &parts, transaction_id));
 	for (; snapshots; snapshots &= snapshots - 1) {
 		__u32 index = npuq_handle_index(tensors[__ffs64(snapshots)].handle);
 

@@ -9,6 +9,7 @@ bool npuq_run_load(struct npuq_shm *shm, __u32 index, struct npuq_run_view *view
 	if (!area || area % NPUQ_LINE)
 		return false;
 	view->shm = shm;
+	view->end_time = 0;
 	view->run = (struct npuq_shm_run){
 		.owner = READ_ONCE(run->owner),
 		.area = area,

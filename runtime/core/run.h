@@ -10,6 +10,8 @@ struct npuq_run_view {
 	struct npuq_shm *shm;
 	struct npuq_shm_run run;
 	struct npuq_shm_run_area *area;
+	/* Unless 0, its operators' ages count to this time, and not to now. */
+	__u64 end_time;
 };
 
 /* False if no run is there. */
@@ -54,12 +56,24 @@ static inline __u32 npuq_op_operand_count(const struct npuq_shm_op *op)
 	return npuq_min(READ_ONCE(op->operand_count), NPUQ_MAX_TENSORS);
 }
 
+/* How many of them the program gave. The later parts of its chains follow. */
+static inline __u32 npuq_op_given_count(const struct npuq_shm_op *op)
+{
+	__u32 count = npuq_op_operand_count(op);
+
+	while (count && op->operands[count - 1].chain.part)
+		count--;
+	return count;
+}
+
 /* A trigger may read an operand while its slot is reused, and finds out by the serial. */
 static inline struct npuq_shm_operand npuq_operand_load(const struct npuq_shm_operand *from)
 {
-	return (struct npuq_shm_operand){ READ_ONCE(from->handle), READ_ONCE(from->offset),
-					  READ_ONCE(from->size), READ_ONCE(from->role),
-					  READ_ONCE(from->place) };
+	return (struct npuq_shm_operand){
+		READ_ONCE(from->handle), READ_ONCE(from->offset),
+		READ_ONCE(from->size),	 READ_ONCE(from->role),
+		READ_ONCE(from->place),	 .chain_word = READ_ONCE(from->chain_word)
+	};
 }
 
 static inline void npuq_operand_store(struct npuq_shm_operand *to, struct npuq_shm_operand operand)
@@ -69,6 +83,7 @@ static inline void npuq_operand_store(struct npuq_shm_operand *to, struct npuq_s
 	WRITE_ONCE(to->size, operand.size);
 	WRITE_ONCE(to->role, operand.role);
 	WRITE_ONCE(to->place, operand.place);
+	WRITE_ONCE(to->chain_word, operand.chain_word);
 }
 
 static inline void npuq_op_set_overflow(struct npuq_shm_op *op, __u64 serial, __u32 status)

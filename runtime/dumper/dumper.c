@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "collect/background.h"
+#include "collect/incident.h"
 #include "dumper/backlog.h"
 #include "dumper/counters.h"
 #include "dumper/data_dump.h"
@@ -67,6 +68,7 @@ static int refresh(struct npuq_dumper *dumper)
 int npuq_dumper_open(struct npuq_dumper *dumper, struct npuq_dumped_run run,
 		     const struct npuq_run_opts *opts)
 {
+	struct npuq_shm *shm = npuq_shm_of(run.group);
 	int ret = npuq_manager_start();
 
 	if (ret)
@@ -78,7 +80,9 @@ int npuq_dumper_open(struct npuq_dumper *dumper, struct npuq_dumped_run run,
 	dumper->pid = getpid();
 	dumper->opts = *opts;
 	dumper->opts.model_file = strdup(opts->model_file ?: "");
-	if (!dumper->opts.model_file)
+	dumper->run.origin =
+		npuq_origin_line(run.group, shm->member, npuq_shm_member(shm, shm->slot)->name);
+	if (!dumper->opts.model_file || !dumper->run.origin)
 		return npuq_fail_nomem();
 	return npuq_dumper_is_idle(dumper, run.group) ? 0 : refresh(dumper);
 }
@@ -102,6 +106,7 @@ void npuq_dumper_close(struct npuq_dumper *dumper)
 	}
 	npuq_dump_plan_put(dumper->plan);
 	free((char *)dumper->opts.model_file);
+	free(dumper->run.origin);
 	free(dumper->pending);
 }
 

@@ -42,7 +42,8 @@ static int start_output(struct output *output)
 	size_t header_size;
 	int ret;
 
-	ret = npuq_dump_encode_header(&job->dump, &output->header, &header_size);
+	ret = npuq_dump_encode_header(&job->dump, NPUQ_DUMP_NAME_DATA, &output->header,
+				      &header_size);
 	if (ret)
 		return ret;
 	output->parts = malloc((job->dump.tensor_count + 1) * sizeof(*output->parts));

@@ -52,8 +52,16 @@ void npuq_tensor_fill(struct npuq_dumped_run *run, struct npuq_dump_tensor *tens
 const struct npuq_shm_operand *npuq_operand_of(const struct npuq_shm_op *op,
 					       const struct npuq_dump_tensor *tensor)
 {
-	for (uint32_t i = 0, index = 0; i < npuq_op_operand_count(op); i++)
-		if (op->operands[i].role == tensor->role && index++ == tensor->index)
+	uint32_t given = npuq_op_given_count(op), first = 0;
+	uint32_t before = tensor->part ? tensor->part_of : tensor->index;
+
+	while (first < given && (op->operands[first].role != tensor->role || before--))
+		first++;
+	if (!tensor->part)
+		return first < given ? &op->operands[first] : NULL;
+	for (uint32_t i = given; i < npuq_op_operand_count(op); i++)
+		if (op->operands[i].chain.first == first &&
+		    op->operands[i].chain.part == tensor->part)
 			return &op->operands[i];
 	return NULL;
 }

@@ -20,6 +20,8 @@ struct npuq_dumped_run {
 	uint32_t op_count;
 	struct npuq_device_reader *device_reader;
 	const __u64 *last_serial;
+	/* The first line of each dump's message. The dumper makes and frees it. */
+	char *origin;
 };
 
 /* The operand of @op that @tensor describes, or null. */

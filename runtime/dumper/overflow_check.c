@@ -179,7 +179,13 @@ void npuq_overflow_end(struct npuq_dumped_run *run, struct npuq_dump_plan *plan,
 		snprintf(message, sizeof(message),
 			 "overflow: the device says so, with status %#x\n", status);
 	if (flagged || find_nonfinite(&snapshot, op, message)) {
-		snapshot.incident.dump.dfx_message = message;
+		const char *identity = snapshot.incident.dump.dfx_message;
+		char *both = arena_new(&snapshot.incident.arena, char,
+				       strlen(message) + strlen(identity) + 1);
+
+		if (both)
+			stpcpy(stpcpy(both, message), identity);
+		snapshot.incident.dump.dfx_message = both ?: message;
 		dump_operator(&snapshot, op, saved);
 		dump_opdebug(&snapshot, op, status);
 	}

@@ -9,6 +9,7 @@ static void fill_record(struct npuq_record *record, struct npuq_dumped_run *run,
 			const struct npuq_shm_op *op)
 {
 	struct npuq_shm *shm = npuq_shm_of(run->group);
+	uint8_t positions[NPUQ_MAX_TENSORS] = {};
 
 	memset(record, 0, offsetof(struct npuq_record, op_name));
 	record->op_name[0] = record->op_type[0] = record->note[0] = '\0';
@@ -21,15 +22,19 @@ static void fill_record(struct npuq_record *record, struct npuq_dumped_run *run,
 	for (uint32_t i = 0; i < npuq_op_operand_count(op); i++) {
 		const struct npuq_shm_operand *operand = &op->operands[i];
 		struct npuq_record_tensor *tensor = &record->tensors[record->tensor_count];
+		struct npuq_record_mbuf *identity = &record->mbufs[record->tensor_count];
+		struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, npuq_handle_index(operand->handle));
 
 		if (operand->role == NPUQ_WORKSPACE)
 			continue;
 		*tensor = (struct npuq_record_tensor){ { .size = operand->size }, operand->role };
-		if (operand->place == NPUQ_IN_MBUF)
-			npuq_describe_from_mbuf(
-				shm, npuq_shm_mbuf(shm, npuq_handle_index(operand->handle)),
-				operand->offset, operand->size, &tensor->device);
-		record->tensor_count++;
+		*identity = (struct npuq_record_mbuf){ .chain = operand->chain };
+		identity->chain.first = positions[operand->chain.first % NPUQ_MAX_TENSORS];
+		positions[i] = record->tensor_count++;
+		if (operand->place != NPUQ_IN_MBUF)
+			continue;
+		npuq_describe_from_mbuf(shm, mbuf, operand->offset, operand->size, &tensor->device);
+		npuq_identify_mbuf(shm, mbuf, identity);
 	}
 }
 
@@ -96,7 +101,11 @@ int npuq_snapshot_open(struct npuq_snapshot *snapshot, struct npuq_dumped_run *r
 	if (run->model)
 		incident->model = *run->model;
 	ret = npuq_incident_describe(incident);
-	snapshot->tensors = (struct npuq_dump_tensor *)incident->dump.tensors;
+	snapshot->tensors = incident->tensors;
+	if (!ret) {
+		incident->dump.dfx_message = npuq_incident_identify(incident, run->origin);
+		ret = incident->dump.dfx_message ? 0 : npuq_fail_nomem();
+	}
 	for (size_t i = 0; !ret && i < incident->dump.tensor_count; i++)
 		ret = locate(snapshot, op, &snapshot->tensors[i]);
 	if (ret) {
@@ -127,7 +136,7 @@ void npuq_snapshot_narrow(struct npuq_snapshot *snapshot)
 
 		if ((input ? config->inputs : config->outputs) &&
 		    !npuq_is_dropped(input ? choice->dropped_inputs : choice->dropped_outputs,
-				     tensor->index))
+				     tensor->part ? tensor->part_of : tensor->index))
 			snapshot->tensors[kept++] = *tensor;
 	}
 	dump->tensor_count = kept;

@@ -51,11 +51,13 @@ static NpuqPb__Mark *encode_mark(struct tensor_messages *messages,
 	bool groups_unknown = from->tensor.groups == NPUQ_GROUPS_UNKNOWN;
 	NpuqPb__Mark *mark = &messages->mark;
 
-	if (from->mark == NPUQ_DUMP_INTACT && !from->of_model && !groups_unknown)
+	if (from->mark == NPUQ_DUMP_INTACT && !from->of_model && !groups_unknown && !from->part)
 		return NULL;
 	npuq_pb__mark__init(mark);
 	mark->kind = from->mark;
 	mark->of_model = from->of_model;
+	mark->part = from->part;
+	mark->part_of = from->part_of;
 	mark->groups_unknown = groups_unknown;
 	if (from->mark == NPUQ_DUMP_MISSING) {
 		mark->size = from->tensor.size;
@@ -149,7 +151,8 @@ static int pack(const NpuqPb__Header *header, uint8_t **out, size_t *size)
 	return 0;
 }
 
-int npuq_dump_encode_header(const struct npuq_dump *dump, uint8_t **out, size_t *size)
+int npuq_dump_encode_header(const struct npuq_dump *dump, enum npuq_dump_naming naming,
+			    uint8_t **out, size_t *size)
 {
 	NpuqPb__Header header = NPUQ_PB__HEADER__INIT;
 	size_t count = dump->tensor_count;
@@ -173,6 +176,10 @@ int npuq_dump_encode_header(const struct npuq_dump *dump, uint8_t **out, size_t 
 	header.time_us = dump->time_us;
 	header.op_name = text_field(dump->op_name);
 	header.dfx_message = text_field(dump->dfx_message);
+	if (naming == NPUQ_DUMP_NAME_EXCEPTION || naming == NPUQ_DUMP_NAME_CUSTOM) {
+		header.stream_id = dump->stream_id;
+		header.task_id = dump->task_id;
+	}
 	header.inputs = (NpuqPb__Input **)lists;
 	header.outputs = (NpuqPb__Output **)(lists + count);
 	header.buffers = (NpuqPb__Block **)(lists + 2 * count);

@@ -32,6 +32,8 @@ static void decode_mark(struct npuq_dump_tensor *to, const NpuqPb__Mark *mark)
 	if (!mark)
 		return;
 	to->of_model = mark->of_model;
+	to->part = mark->part;
+	to->part_of = mark->part_of;
 	if (mark->groups_unknown)
 		to->tensor.groups = NPUQ_GROUPS_UNKNOWN;
 	if (mark->kind == NPUQ_DUMP_INTACT)
@@ -142,6 +144,8 @@ int npuq_read_protobuf(struct npuq_reader *reader, struct npuq_bytes bytes, bool
 	if (npuq_reader_reserve(reader, count) || add_attrs(reader, header))
 		return npuq_fail_nomem();
 	reader->dump.op_name = header->op_name;
+	reader->dump.stream_id = header->stream_id;
+	reader->dump.task_id = header->task_id;
 	reader->dump.time_us = header->time_us;
 	reader->dump.dfx_message = header->dfx_message;
 	add_tensors(reader, header, legacy, name->exception || *header->dfx_message);

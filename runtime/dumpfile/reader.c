@@ -163,8 +163,8 @@ static int take_from_name(struct npuq_reader *reader, const struct npuq_name_fie
 	if (!*dump->op_name)
 		dump->op_name =
 			npuq_arena_text(&reader->arena, name->op_name, strlen(name->op_name));
-	dump->task_id = name->task_id;
-	dump->stream_id = name->stream_id;
+	dump->task_id = name->task_id ?: dump->task_id;
+	dump->stream_id = name->stream_id ?: dump->stream_id;
 	if (!dump->time_us && !name->exception)
 		dump->time_us = name->time;
 	return dump->op_type && dump->op_name ? 0 : npuq_fail_nomem();

@@ -130,7 +130,7 @@ int npuq_dump_write(const char *folder, enum npuq_dump_naming naming, const stru
 
 	if (naming > NPUQ_DUMP_NAME_CUSTOM || naming == NPUQ_DUMP_NAME_STATISTICS)
 		return npuq_fail(-EINVAL, "%d is not a naming for a dump of tensors", naming);
-	ret = npuq_dump_encode_header(dump, &header, &size);
+	ret = npuq_dump_encode_header(dump, naming, &header, &size);
 	if (ret)
 		return ret;
 	ret = npuq_dump_create(folder, flags, &file);

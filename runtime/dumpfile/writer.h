@@ -12,7 +12,8 @@
  * Encodes all that precedes the payloads into memory that the caller frees. No data is read. The
  * payloads must follow unpadded: by role, then in array order, leaving out the missing.
  */
-int npuq_dump_encode_header(const struct npuq_dump *dump, uint8_t **out, size_t *size);
+int npuq_dump_encode_header(const struct npuq_dump *dump, enum npuq_dump_naming naming,
+			    uint8_t **out, size_t *size);
 
 /* Starts a private file in @folder, which is created if it is missing. */
 int npuq_dump_create(const char *folder, uint32_t flags, struct npuq_file **out);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/error.h"
+#include "core/parts.h"
 #include "exception/operator.h"
 #include "exception/run.h"
 #include "queue/cache.h"
@@ -254,12 +255,38 @@ static struct npuq_shm_op *next_ended_slot(struct npuq_run *run)
 	return NULL;
 }
 
+/* Makes operands of the later parts of the chains among @count given ones. Returns the new count. */
+static __attribute__((noinline, cold)) unsigned int add_parts(struct npuq_shm *shm,
+							      struct npuq_shm_op *op,
+							      unsigned int count)
+{
+	struct npuq_parts parts = {};
+
+	for (unsigned int i = 0; i < count; i++)
+		npuq_parts_give(shm, &parts, &op->operands[i]);
+	npuq_parts_follow_chains(shm, &parts);
+	for (unsigned int i = 0; i < parts.count; i++) {
+		struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, parts.list[i].mbuf);
+		struct npuq_shm_operand operand = op->operands[i];
+
+		if (i >= count) {
+			operand = (struct npuq_shm_operand){ npuq_shm_handle(shm, mbuf), 0,
+							     mbuf->length, parts.list[i].role,
+							     NPUQ_IN_MBUF };
+			WRITE_ONCE(mbuf->in_op, NPUQ_OP_MAY_USE);
+		}
+		operand.chain = parts.list[i].chain;
+		npuq_operand_store(&op->operands[i], operand);
+	}
+	return parts.count;
+}
+
 int npuq_op_begin(struct npuq_run *run, const struct npuq_task *task,
 		  const struct npuq_operand *operands, unsigned int count, struct npuq_op *op)
 {
 	uint64_t transaction_id = 0;
 	struct npuq_shm_op *slot;
-	uint32_t op_index;
+	uint32_t op_index, links = 0;
 	int ret;
 
 	if (unlikely(!run->group->open))
@@ -288,9 +315,12 @@ int npuq_op_begin(struct npuq_run *run, const struct npuq_task *task,
 		if (!mbuf)
 			continue;
 		WRITE_ONCE(mbuf->in_op, NPUQ_OP_MAY_USE);
+		links |= READ_ONCE(mbuf->next);
 		transaction_id =
 			transaction_id ?: *npuq_shm_transaction_id(npuq_shm_of(run->group), mbuf);
 	}
+	if (unlikely(links))
+		count = add_parts(npuq_shm_of(run->group), slot, count);
 	WRITE_ONCE(slot->begin_time, npuq_now_coarse());
 	WRITE_ONCE(slot->step, run->step);
 	WRITE_ONCE(slot->transaction_id, transaction_id);

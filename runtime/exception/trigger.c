@@ -140,7 +140,7 @@ static int prepare(struct firing *firing, const struct npuq_trigger_opts *opts)
 	request->flags = opts->in_model ? NPUQ_TRIGGER_IN_MODEL : 0;
 	request->op_tensor_count = opts->in_model ? opts->tensor_count : 0;
 
-	for (uint32_t i = 0; slot && i < npuq_op_operand_count(slot); i++)
+	for (uint32_t i = 0; slot && i < npuq_op_given_count(slot); i++)
 		add_operand(firing, &slot->operands[i]);
 	for (unsigned int i = 0; i < opts->tensor_count; i++) {
 		ret = add_tensor(firing, &opts->tensors[i]);

@@ -49,7 +49,7 @@ static int apply_dbg(struct npuq_reader *reader, const char *path,
 		bool input = each->role == NPUQ_INPUT;
 		const struct npuq_dbg_tensor *known = input ? op->inputs : op->outputs;
 
-		if (name->npy || each->role > NPUQ_OUTPUT ||
+		if (name->npy || each->role > NPUQ_OUTPUT || each->part ||
 		    each->index >= (input ? op->input_count : op->output_count))
 			continue;
 		if (npuq_is_same_tensor(&each->tensor, &known[each->index]))

@@ -161,6 +161,9 @@ static void print_description(FILE *to, const struct npuq_dump_tensor *each,
 		fprintf(to, " at %#" PRIx64, each->address);
 	if (each->arg_index || each->input_type)
 		fprintf(to, ", argument %u", each->arg_index);
+	if (each->part)
+		fprintf(to, ", part %u of the chain at %s %u", each->part,
+			npuq_role_name(each->role), each->part_of);
 	if (*each->original_name) {
 		fprintf(to, ", output %d of ", (int)each->original_index);
 		print_safely(to, each->original_name);
@@ -271,6 +274,9 @@ static int add_json_tensor(json_t *tensors, const struct show *show, const struc
 					       "arg_index", (json_int_t)each->arg_index,
 					       "input_type", (json_int_t)each->input_type));
 	json_object_set_new(json, "of_model", json_boolean(each->of_model));
+	if (each->part)
+		json_object_update_new(json, json_pack("{si sI}", "part", each->part, "part_of",
+						       (json_int_t)each->part_of));
 	if (overflow)
 		json_object_set_new(json, "overflow", json_loads(overflow, 0, NULL));
 	else if (details.summary.has_stats)

@@ -38,6 +38,9 @@ struct npuq_dump_tensor {
 	uint32_t input_type;
 	/* It is of the whole model that the operator ran in, and follows the operator's own. */
 	bool of_model;
+	/* Unless 0, it is this mbuf of the chain that starts with tensor part_of of its role. */
+	uint16_t part;
+	uint32_t part_of;
 };
 
 /* CANN's compare tool wants the first value to be a JSON object with the key "threadMode". */
@@ -68,7 +71,7 @@ struct npuq_recorded_stats {
 /* Text is UTF-8. The writer takes null for empty text; the reader never gives null. */
 struct npuq_dump {
 	const char *op_name;
-	/* These three are kept in the file's name only. */
+	/* These three are kept in the file's name; the ids in its header if the name lacks one. */
 	const char *op_type;
 	uint32_t task_id;
 	uint32_t stream_id;

@@ -73,6 +73,10 @@ struct npuq_task {
  * One tensor. Give those of a role in the order of the .dbg. With no mbuf, pointer or device
  * address it is missing, but keeps its place. Only mbufs are within reach of a trigger that the
  * program does not fire itself.
+ *
+ * All the data of a chain's first mbuf stands for the chain. Its later mbufs, unless they are
+ * operands too, follow the role's other tensors in a dump, and take no name from the .dbg. Those
+ * that would make more than NPUQ_MAX_TENSORS are marked missing.
  */
 struct npuq_operand {
 	enum npuq_role role;
