@@ -4,8 +4,8 @@
  * those of runtime/core/. One member is killed or stopped at any step, and recovery is killed any
  * number of times.
  *
- * The run sets PRODUCERS, MESSAGES (for each), CONSUMERS, PINNERS and DEPTH. A BUG_ macro
- * plants a fault, to show that the search would find it.
+ * The run sets PRODUCERS, MESSAGES (for each), CONSUMERS, PINNERS, DEPTH and perhaps SHARE. A BUG_
+ * macro plants a fault, to show that the search would find it.
  */
 #define RING 2
 #define MBUFS 2
@@ -85,7 +85,19 @@ inline has_room(position, m)
 	if
 	:: atomic { position < head + DEPTH -> ok = true }
 	:: else -> waiting_at(position - DEPTH, m); d_step { ok = !ok; m = 0 }
+	fi;
+#ifdef SHARE
+	/* Other queues decide how much is free, so any queue with a message may have its share. */
+	if
+	:: ok ->
+		ring_head(oldest, m);
+#ifdef BUG_SHARE_OF_AN_EMPTY_QUEUE
+		ok = true;
+#endif
+		atomic { ok = !ok; oldest = 0; m = 0 }
+	:: true
 	fi
+#endif
 }
 
 inline disarm(side)
@@ -122,6 +134,7 @@ inline vanish()
 	mbuf = 0;
 	other = 0;
 	position = 0;
+	oldest = 0;
 	ok = false;
 	hit = NOBODY
 }
@@ -203,7 +216,7 @@ inline claim_slot()
 }
 
 /* Leaves @ok false if another producer was first. */
-inline push_at()
+inline try_enqueue_at()
 {
 	if
 	:: atomic { fills(position) > 0 -> ok = false }
@@ -243,7 +256,7 @@ inline produce()
 		has_room(position, other);
 		if
 		:: ok ->
-			push_at();
+			try_enqueue_at();
 			if
 			:: atomic { ok -> stop_waiting(); ok = false; mbuf = 0; count++; break }
 			:: else
@@ -255,7 +268,7 @@ inline produce()
 
 active [PRODUCERS] proctype producer() MAY_MOVE
 {
-	byte count, mbuf, other, position;
+	byte count, mbuf, other, position, oldest;
 	bool ok, is_armed;
 
 	{
@@ -298,7 +311,7 @@ inline consume()
 
 active [CONSUMERS] proctype consumer() MAY_MOVE
 {
-	byte mbuf, other, position;
+	byte mbuf, other, position, oldest;
 	bool ok, is_armed;
 
 	{
@@ -315,7 +328,7 @@ end:	false
 /* A peek or a trigger. Each message's data is unique, so @other stands for the serial. */
 active proctype pinner() MAY_MOVE
 {
-	byte mbuf, other, position;
+	byte mbuf, other, position, oldest;
 	bool ok;
 
 	{
@@ -385,7 +398,7 @@ inline recover()
 /* If it is killed, another member starts again. */
 active proctype recovery() MAY_MOVE
 {
-	byte mbuf, other, position;
+	byte mbuf, other, position, oldest;
 	bool ok;
 
 	do
@@ -413,7 +426,11 @@ inline check_the_end()
 	if
 	:: victim == NOBODY || killed ->
 		assert(!asleep[CONSUMING] || taken == accepted);
+#ifdef SHARE
+		assert(!asleep[PRODUCING] || accepted > taken)
+#else
 		assert(!asleep[PRODUCING] || accepted - taken == DEPTH)
+#endif
 	:: else
 	fi
 }

@@ -83,6 +83,35 @@ struct remains {
 	uint64_t died_in_operator;
 };
 
+/* Whatever was counted when the victim died, an empty group gives a queue and a record their all. */
+static void check_shares(struct npuq_group *group)
+{
+	struct npuq_queue *queue = open_queue(group, "drops", .policy = NPUQ_QUEUE_OVERWRITE);
+	struct npuq_operand half = { NPUQ_INPUT };
+	struct npuq_record *record;
+	struct npuq_mbuf *mbuf;
+	struct npuq_run *run;
+	struct npuq_op op;
+
+	while (!npuq_dequeue(queue, 0, &mbuf))
+		npuq_mbuf_free(mbuf);
+	for (int i = 0; i < 5; i++)
+		must(npuq_enqueue(queue, new_mbuf(group, 80 * KIB), 0));
+	require(stats_of(queue).length == 3);
+	close_queue(queue);
+	must(npuq_queue_remove(group, "drops"));
+
+	half.mbuf = new_mbuf(group, MIB / 2);
+	must(npuq_run_open(group, NULL, NULL, &run));
+	must(npuq_op_begin(run, &(struct npuq_task){}, &half, 1, &op));
+	must(npuq_trigger_member(group, npuq_group_member(group), 0));
+	must(npuq_record_next(group, 0, &record));
+	require(record->tensor_count == 1 && !record->tensors_not_kept);
+	must(npuq_record_acknowledge(group, record));
+	npuq_run_close(run);
+	npuq_mbuf_free(half.mbuf);
+}
+
 /* Checks and frees whatever is in the queue and the records, which must leave the group empty. */
 static struct remains clean_up(struct npuq_group *group)
 {
@@ -103,6 +132,7 @@ static struct remains clean_up(struct npuq_group *group)
 	require(!stats_of(queue).producers.exclusive && !stats_of(queue).producers.members);
 	close_queue(queue);
 	must(npuq_queue_remove(group, "q"));
+	check_shares(group);
 	require(is_empty(group));
 	return remains;
 }
@@ -344,6 +374,55 @@ STEPPED(a_killed_collector_leaves_the_record_to_the_next)
 	NEED_PTRACE();
 	EXPECT_TRUE(survives_kills((struct scenario){ 0, acknowledge, fire_a_trigger },
 				   keeps_the_record_until_acknowledged));
+}
+
+/* The third takes the queue past its share, so the fourth drops the first. The end drops nothing. */
+static void overfill(struct victim *victim)
+{
+	struct npuq_queue *queue =
+		open_queue(victim->group, "drops", .policy = NPUQ_QUEUE_OVERWRITE);
+	struct npuq_mbuf *end = new_mbuf(victim->group, 0);
+
+	for (int i = 0; i < 4; i++)
+		must(npuq_enqueue(queue, new_mbuf(victim->group, 80 * KIB), 0));
+	must(npuq_flow_set(end, &(struct npuq_flow){ .flags = NPUQ_FLOW_EOS }));
+	must(npuq_enqueue(queue, end, 0));
+}
+
+/* The end, the message being sent, and the one being dropped. */
+static bool lost_only_those_in_hand(struct remains remains)
+{
+	return remains.lost <= 3;
+}
+
+STEPPED(a_kill_while_dropping_for_the_share_leaves_the_next_producer_its_share)
+{
+	NEED_PTRACE();
+	EXPECT_TRUE(survives_kills((struct scenario){ 0, overfill }, lost_only_those_in_hand));
+}
+
+/* The second tensor is more than records may hold. */
+static void record_too_much(struct victim *victim)
+{
+	struct npuq_operand operands[] = {
+		{ NPUQ_INPUT, patterned_mbuf(victim->group, TENSOR_SIZE, INPUT_PATTERN) },
+		{ NPUQ_OUTPUT, new_mbuf(victim->group, 3 * MIB / 4) },
+	};
+	struct npuq_op op;
+
+	must(npuq_op_begin(victim->run, &(struct npuq_task){}, operands, 2, &op));
+	must(npuq_trigger_member(victim->group, npuq_group_member(victim->group), 0));
+	*progress = 1;
+	must(npuq_op_end(&op));
+	npuq_mbuf_free(operands[0].mbuf);
+	npuq_mbuf_free(operands[1].mbuf);
+}
+
+STEPPED(a_kill_while_a_record_lets_a_tensor_go_leaves_the_counts_right)
+{
+	NEED_PTRACE();
+	EXPECT_TRUE(
+		survives_kills((struct scenario){ 0, record_too_much }, has_the_record_once_fired));
 }
 
 static void join_and_leave(struct victim *victim)

@@ -273,9 +273,10 @@ TEST_F_TIMEOUT(killed, binder_leaves_old_routes_or_new_and_the_router_follows, 1
 			struct npuq_group *group = join_group();
 
 			tell(binder, 0);
-			for (;;)
-				must(npuq_route_bind(group, ROUTE("x", "y z")) ?:
-					     npuq_route_unbind(group, ROUTE("x", "")));
+			for (;;) {
+				must(npuq_route_bind(group, ROUTE("x", "y z")));
+				must(npuq_route_unbind(group, ROUTE("x", "")));
+			}
 		}
 		hear(binder);
 		sleep_ns(next_random(&seed) % (4 * MS));
