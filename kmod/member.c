@@ -51,7 +51,7 @@ void npuq_members_service(struct npuq_group *group)
 	npuq_view_begin(&group->view);
 	done = clean_up(group);
 	npuq_view_begin(&group->view);
-	next = npuq_capture_overdue(&group->view.shm);
+	next = npuq_capture_overdue(&group->view.shm, 0);
 	now = ktime_get_ns();
 	if (!done)
 		next = min(next ?: U64_MAX, now + RETRY_NS);

@@ -93,7 +93,7 @@ void npuq_liveness_check(struct npuq_membership *self)
 	epoll_wait(embedded->news, seen, ARRAY_SIZE(seen), 0);
 	done = reap(self);
 	if (READ_ONCE(embedded->keeps_deadlines))
-		next = npuq_capture_overdue(&self->shm);
+		next = npuq_capture_overdue(&self->shm, 0);
 	if (!done)
 		next = npuq_min(next ?: UINT64_MAX, npuq_now() + RETRY_NS);
 	alarm.it_value = npuq_timespec(next);

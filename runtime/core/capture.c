@@ -135,14 +135,14 @@ static __u64 capture_overdue_in(struct npuq_shm *shm, __u32 index, const struct 
 	return now + allowed - TICK_NS / 2;
 }
 
-__u64 npuq_capture_overdue(struct npuq_shm *shm)
+__u64 npuq_capture_overdue(struct npuq_shm *shm, __u32 member)
 {
 	__u64 now = npuq_now(), next = 0;
 	struct npuq_run_view run;
 
 	for (__u32 index = npuq_shm_run_top(shm); index--;) {
 		if (!npuq_run_load(shm, index, &run) || !run.run.deadline_ns ||
-		    !npuq_shm_is_alive(shm, run.run.owner))
+		    (member && run.run.owner != member) || !npuq_shm_is_alive(shm, run.run.owner))
 			continue;
 		next = npuq_min(next ?: ~0ULL, capture_overdue_in(shm, index, &run, now));
 	}

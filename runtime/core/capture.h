@@ -21,7 +21,10 @@ int npuq_capture_member(struct npuq_shm *shm, __u32 member, __u32 error_code);
 /* A record for each operator that the dead member in @slot had open. */
 int npuq_capture_death(struct npuq_shm *shm, __u32 slot);
 
-/* Records each operator past its deadline, once. Returns when to call again, or 0 for never. */
-__u64 npuq_capture_overdue(struct npuq_shm *shm);
+/*
+ * Records each operator of @member's, or with 0 of anyone's, that is past its deadline, once. Returns
+ * when to call again, or 0 for never.
+ */
+__u64 npuq_capture_overdue(struct npuq_shm *shm, __u32 member);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 #include "core/parts.h"
+#include "exception/deadline.h"
 #include "exception/operator.h"
 #include "exception/run.h"
 #include "queue/cache.h"
@@ -50,9 +51,13 @@ static int publish_run(struct npuq_run *run, const struct npuq_run_opts *opts)
 	WRITE_ONCE(entry->exception_level, 0);
 	npuq_publish(&entry->area, npuq_shm_place(shm, run->area_mbuf));
 
+	if (!opts->deadline_ns)
+		return 0;
 	/* Whoever keeps the deadlines may be asleep with none to keep. */
-	ret = opts->deadline_ns ? npuq_shm_wake(shm, NPUQ_EVENT_RECORDS) : 0;
-	return ret ? npuq_group_fail(run->group, ret, "set a deadline") : 0;
+	ret = npuq_shm_wake(shm, NPUQ_EVENT_RECORDS);
+	if (ret)
+		return npuq_group_fail(run->group, ret, "set a deadline");
+	return npuq_deadlines_keep(run->group);
 }
 
 static void list_run(struct npuq_run *run)

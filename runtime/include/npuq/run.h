@@ -33,7 +33,10 @@ struct npuq_run_opts {
 	uint64_t session;
 	uint32_t model_id;
 	uint32_t device;
-	/* An operator that stays open this long fires a trigger, within about 20 ms more. */
+	/*
+	 * An operator that stays open this long fires a trigger, within about 20 ms more. On the
+	 * embedded back end this starts one thread, which lasts until the group is closed.
+	 */
 	uint64_t deadline_ns;
 	/* How many operators may be open at once, up to 1,024. Default 64. */
 	uint32_t max_open;

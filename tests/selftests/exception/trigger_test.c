@@ -441,6 +441,12 @@ TEST_F(net, a_collector_that_does_not_wait_finds_an_overdue_operator)
 	npuq_record_release(self->group, record);
 }
 
+TEST_F(net, a_deadline_needs_no_collector)
+{
+	start_inside_conv(MS);
+	wait_until(status_of(self->group).records_pending == 1);
+}
+
 TEST_F(net, a_deadline_reaches_a_collector_that_was_asleep_before_it)
 {
 	struct child collector = fork_child();
