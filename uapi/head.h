@@ -17,8 +17,8 @@
 #define NPUQ_DATA_CUSTOM_ID (1U << 1)
 
 /*
- * CANN's layout. The tensor description is npuq's own and lies in the bytes that CANN leaves
- * unused, which is why its dimensions come in two halves.
+ * CANN's layout. The tensor description and the deals are npuq's own and lie in the bytes that CANN
+ * leaves unused, which is why the dimensions come in two halves.
  */
 struct npuq_head {
 	__u8 user_data[NPUQ_USER_DATA_SIZE];
@@ -30,7 +30,8 @@ struct npuq_head {
 	__u8 dtype; /* graph numbering */
 	__u32 format;
 	__s64 high_dims[NPUQ_HEAD_MAX_RANK / 2];
-	__u8 reserved0[24];
+	__u64 deals[2]; /* what hash routes tell merges, the latest first */
+	__u8 reserved0[8];
 
 	__u64 transaction_id;
 	__u16 version;

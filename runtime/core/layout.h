@@ -153,12 +153,19 @@ struct npuq_shm_mark {
 	__u64 position;
 };
 
+#define NPUQ_MERGED_DEALERS 16
+
 /* How far the exclusive reader has got in passing copies of a message on to other queues. */
 struct npuq_shm_relay {
 	__u64 progress;
 	__u64 copy; /* the handle of the mbuf that it is enqueuing, or 0 */
 	__u64 next_progress; /* holds from the moment a queue accepts that mbuf */
-	__u64 notes[4]; /* for the reader's own use */
+	/* The rest is for the reader's own use; see route/deal.h. */
+	__u64 notes[4];
+	__u64 lack; /* ENOLCK or ENOBUFS while that holds the reader up */
+	__u64 dealer;
+	__u64 dealt;
+	__u64 merged_deals[NPUQ_MERGED_DEALERS];
 };
 
 struct npuq_shm_queue {

@@ -80,6 +80,13 @@ static int find(struct npuq_shm *shm, const char *name)
 	return name || top == shm->queue_count ? -ENOENT : (int)top;
 }
 
+int npuq_ring_find(struct npuq_shm *shm, const char *name, struct npuq_ring *ring)
+{
+	int id = find(shm, name);
+
+	return id < 0 || npuq_ring_load(shm, id, ring) ? -ENOENT : 0;
+}
+
 static int create(struct npuq_shm *shm, const struct npuq_ioc_queue_open *request)
 {
 	__u32 depth = request->depth ?: NPUQ_DEFAULT_DEPTH, block;

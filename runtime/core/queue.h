@@ -10,6 +10,9 @@ static inline bool npuq_is_reserved_name(const char *name)
 	return !strncmp(name, NPUQ_RESERVED_PREFIX, sizeof(NPUQ_RESERVED_PREFIX) - 1);
 }
 
+/* Without the lock, for an onlooker: the queue may go at any time. 0 or -ENOENT. */
+int npuq_ring_find(struct npuq_shm *shm, const char *name, struct npuq_ring *ring);
+
 /* Finds or creates a queue, as NPUQ_IOCTL_QUEUE_OPEN describes, and counts us among its users. */
 int npuq_shm_queue_open(struct npuq_shm *shm, struct npuq_ioc_queue_open *request);
 /* Takes the member in @slot off both sides and off the users. */

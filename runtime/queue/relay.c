@@ -38,8 +38,10 @@ static bool still_waits(struct npuq_ring *ring, const struct npuq_front *front)
 
 bool npuq_relay_look(struct npuq_queue *from, struct npuq_front *front)
 {
+	static const struct npuq_head no_head;
 	struct npuq_ring *ring = &from->ring;
 	struct npuq_shm *shm = ring->shm;
+	const struct npuq_head *head;
 	struct npuq_shm_mbuf *mbuf;
 
 	if (ring->max_age_ns)
@@ -53,7 +55,9 @@ bool npuq_relay_look(struct npuq_queue *from, struct npuq_front *front)
 	npuq_ring_prefetch_ahead(ring, front->position, READ_ONCE(ring->queue->scanned));
 	front->mbuf = mbuf;
 	front->transaction_id = *npuq_shm_transaction_id(shm, mbuf) ?: front->position + 1;
-	front->route_label = mbuf->has_head ? shm->heads[npuq_shm_index(shm, mbuf)].route_label : 0;
+	head = mbuf->has_head ? &shm->heads[npuq_shm_index(shm, mbuf)] : &no_head;
+	front->route_label = head->route_label;
+	memcpy(front->deals, head->deals, sizeof(front->deals));
 	return still_waits(ring, front);
 }
 
@@ -62,9 +66,16 @@ static uint64_t progress_of(const struct npuq_front *front, uint32_t step)
 	return front->position << STEP_BITS | step;
 }
 
+uint64_t npuq_relay_begun(struct npuq_queue *from)
+{
+	uint64_t progress = from->ring.queue->relay.progress;
+
+	return progress ? (progress >> STEP_BITS) + 1 : 0;
+}
+
 bool npuq_relay_has_begun(struct npuq_queue *from, const struct npuq_front *front)
 {
-	return from->ring.queue->relay.progress > progress_of(front, 0);
+	return npuq_relay_begun(from) > front->position;
 }
 
 /* Null unless the message is small, nothing else has its data, and there is room. */
@@ -112,6 +123,18 @@ static int make_copy(struct npuq_ring *ring, struct npuq_cache *cache,
 	else
 		*npuq_shm_transaction_id(shm, *copy) = front->transaction_id;
 	return ret;
+}
+
+static void set_deals(struct npuq_shm *shm, struct npuq_shm_mbuf *copy,
+		      const struct npuq_front *front, uint64_t latest)
+{
+	struct npuq_head *head;
+
+	if (!latest && !copy->has_head)
+		return;
+	head = npuq_shm_head(shm, copy);
+	head->deals[0] = latest ?: front->deals[0];
+	head->deals[1] = front->deals[latest ? 0 : 1];
 }
 
 /* The plain case, at the first try. */
@@ -172,14 +195,15 @@ static int enqueue_copy(struct npuq_shm_relay *relay, uint64_t progress, struct 
 }
 
 int npuq_relay_pass(struct npuq_queue *from, const struct npuq_front *front,
-		    struct npuq_queue *const *to, unsigned int count, struct npuq_queue **stuck)
+		    const struct npuq_relay_target *to, unsigned int count,
+		    struct npuq_queue **stuck)
 {
 	struct npuq_cache *cache = npuq_cache_of(from->group);
 	struct npuq_ring *ring = &from->ring;
 	struct npuq_shm_relay *relay = &ring->queue->relay;
 
 	for (unsigned int i = 0; i < count; i++) {
-		uint64_t progress = progress_of(front, to[i]->ring.id + 1);
+		uint64_t progress = progress_of(front, to[i].queue->ring.id + 1);
 		struct npuq_shm_mbuf *copy;
 		int ret;
 
@@ -188,14 +212,16 @@ int npuq_relay_pass(struct npuq_queue *from, const struct npuq_front *front,
 		/* Whatever queues a successor serves, it then has only to consume the message. */
 		if (i == count - 1)
 			progress = progress_of(front, LAST_STEP);
-		*stuck = to[i];
-		if (npuq_ring_is_blocked(&to[i]->ring))
+		*stuck = to[i].queue;
+		if (npuq_ring_is_blocked(&to[i].queue->ring))
 			return -EAGAIN;
 		ret = make_copy(ring, cache, front, &copy);
-		if (npuq_is_traced(ring->shm) && !ret && !npuq_relay_has_begun(from, front))
+		if (ret)
+			return ret;
+		set_deals(ring->shm, copy, front, to[i].deal);
+		if (npuq_is_traced(ring->shm) && !npuq_relay_has_begun(from, front))
 			trace_taking(from, front, copy);
-		if (!ret)
-			ret = enqueue_copy(relay, progress, to[i], cache, copy);
+		ret = enqueue_copy(relay, progress, to[i].queue, cache, copy);
 		if (ret)
 			return ret;
 	}

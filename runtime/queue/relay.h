@@ -18,7 +18,15 @@ struct npuq_front {
 	struct npuq_shm_mbuf *mbuf;
 	uint64_t position;
 	uint64_t transaction_id;
+	/* Those of its head. The copies get these, so the caller may change them. */
+	uint64_t deals[2];
 	uint32_t route_label;
+};
+
+struct npuq_relay_target {
+	struct npuq_queue *queue;
+	/* Unless 0, this queue's copy gets it as its latest. */
+	uint64_t deal;
 };
 
 /* Opens a queue of any policy as its exclusive reader, creating it if it is missing. */
@@ -27,6 +35,8 @@ int npuq_relay_open(struct npuq_group *group, const char *name, struct npuq_queu
 /* False if the queue is empty. */
 bool npuq_relay_look(struct npuq_queue *from, struct npuq_front *front);
 
+/* One more than the position of the last message that some queue has been given, or 0. */
+uint64_t npuq_relay_begun(struct npuq_queue *from);
 /* Whether some queue has been given @front already. */
 bool npuq_relay_has_begun(struct npuq_queue *from, const struct npuq_front *front);
 
@@ -40,6 +50,7 @@ bool npuq_relay_has_begun(struct npuq_queue *from, const struct npuq_front *fron
  * source's producers and the other queues' consumers.
  */
 int npuq_relay_pass(struct npuq_queue *from, const struct npuq_front *front,
-		    struct npuq_queue *const *to, unsigned int count, struct npuq_queue **stuck);
+		    const struct npuq_relay_target *to, unsigned int count,
+		    struct npuq_queue **stuck);
 
 #endif

@@ -113,7 +113,7 @@ static int change_routes(struct request *request, edit_fn edit)
 	if (ret)
 		return ret;
 	npuq_backend_reap(&request->group->membership);
-	ret = npuq_route_store_load(store, &table);
+	ret = npuq_route_store_load(store->group, &table);
 	if (!ret)
 		ret = edit(request, &table);
 	if (!ret)

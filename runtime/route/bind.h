@@ -24,6 +24,8 @@ struct npuq_route_survey {
 	bool has_custom_ids;
 	/* A destination's name, or null. */
 	const char *full;
+	/* As in the first source's relay. */
+	uint64_t lack;
 };
 
 /* Fills in all of @survey even if it fails, as binding does, with -EBUSY or -EPROTO. */

@@ -2,12 +2,15 @@
 #include <stdlib.h>
 
 #include "common/error.h"
+#include "route/deal.h"
 #include "route/feed.h"
 
 #define MESSAGES_PER_TURN 1024
 /* Every free would end a wait for memory, so the feed looks again after a while instead. */
 #define SHORTAGE_RETRY_NS 1000000
 #define LOCK_RETRY_NS 50000
+#define LONGEST_RETRY_NS 100000000
+#define SHOWN_LACK_NS 20000000
 #define REFUSAL_RETRY_NS 1000000000
 
 static void close_outputs(struct npuq_feed *feed)
@@ -47,22 +50,23 @@ static int open_inputs(struct npuq_feed *feed)
 
 static int compare_ids(const void *a, const void *b)
 {
-	return (int)(*(struct npuq_queue *const *)a)->ring.id -
-	       (int)(*(struct npuq_queue *const *)b)->ring.id;
+	return (int)((const struct npuq_relay_target *)a)->queue->ring.id -
+	       (int)((const struct npuq_relay_target *)b)->queue->ring.id;
 }
 
-static void choose_targets(struct npuq_feed *feed, uint64_t key)
+static void choose_targets(struct npuq_feed *feed, uint64_t key, uint64_t deal)
 {
 	const struct npuq_route_port *output = feed->outputs;
 
 	for (uint32_t i = 0; i < feed->entry_count; i++) {
 		uint32_t count = feed->entries[i].route.destination_count;
 
-		feed->targets[i] = output[key % count].queue;
+		feed->targets[i].queue = output[key % count].queue;
+		feed->targets[i].deal = deal && count > 1 ? npuq_deal_among(deal, count) : 0;
 		output += count;
 	}
 	if (feed->entry_count > 1)
-		qsort(feed->targets, feed->entry_count, sizeof(struct npuq_queue *), compare_ids);
+		qsort(feed->targets, feed->entry_count, sizeof(*feed->targets), compare_ids);
 }
 
 static int open_outputs(struct npuq_feed *feed)
@@ -75,7 +79,7 @@ static int open_outputs(struct npuq_feed *feed)
 	feed->has_hash = count > feed->entry_count;
 	feed->output_count = 0;
 	feed->outputs = calloc(count, sizeof(*feed->outputs));
-	feed->targets = calloc(count, sizeof(struct npuq_queue *));
+	feed->targets = calloc(count, sizeof(*feed->targets));
 	if (!feed->outputs || !feed->targets)
 		return npuq_fail_nomem();
 	for (uint32_t i = 0; i < feed->entry_count; i++) {
@@ -91,7 +95,7 @@ static int open_outputs(struct npuq_feed *feed)
 			port->side = NPUQ_PRODUCERS;
 		}
 	}
-	choose_targets(feed, 0);
+	choose_targets(feed, 0, 0);
 	return 0;
 }
 
@@ -164,50 +168,152 @@ static bool skips_ids(struct npuq_feed *feed, uint64_t id)
 	return id > before && id - before > feed->entries->route.id_stride;
 }
 
-/* Of two inputs, either of which may be null, the one with the lower id. */
+/*
+ * The furthest that the merge has got with the dealer of @deal; 0 if it is new. The sources' relays
+ * make one table. Once that is full, a newcomer shares a place.
+ */
+static __u64 *merged_deal(struct npuq_feed *feed, uint64_t deal)
+{
+	for (uint32_t i = 0; i < feed->input_count; i++) {
+		__u64 *merged = feed->inputs[i].port.queue->ring.queue->relay.merged_deals;
+
+		for (uint32_t j = 0; j < NPUQ_MERGED_DEALERS; j++)
+			if (!merged[j] || npuq_deal_same_dealer(merged[j], deal))
+				return &merged[j];
+	}
+	return &feed->inputs->port.queue->ring.queue->relay
+			.merged_deals[npuq_deal_dealer(deal) % NPUQ_MERGED_DEALERS];
+}
+
+/* 1 if @deal is the next of its dealer's, more if some are missing, and below 0 if it is late. */
+static int32_t deals_ahead(struct npuq_feed *feed, uint64_t deal)
+{
+	uint64_t merged = *merged_deal(feed, deal);
+
+	/* The numbers of a dealer that was at work before the merge may have wrapped. */
+	if (!npuq_deal_same_dealer(merged, deal))
+		return (int32_t)npuq_min((uint32_t)deal, INT32_MAX);
+	return npuq_deal_distance(deal, merged);
+}
+
+/* Whether something that should come before @input's message has not. */
+static bool skips(struct npuq_feed *feed, const struct npuq_feed_input *input)
+{
+	uint64_t id = input->front.transaction_id;
+	int32_t ahead;
+
+	if (!input->deal)
+		return skips_ids(feed, id);
+	ahead = deals_ahead(feed, input->deal);
+	/* A stride is one of ids, so it excuses only the messages that had the ids between. */
+	return ahead > 1 && ((uint64_t)ahead > feed->entries->route.id_stride ||
+			     id - merge_notes(feed)[NPUQ_MERGE_LAST_ID] != (uint64_t)ahead);
+}
+
+/* Of two inputs, either of which may be null, the one whose message comes first. */
 static struct npuq_feed_input *lower(struct npuq_feed_input *a, struct npuq_feed_input *b)
 {
-	return !a || (b && b->front.transaction_id < a->front.transaction_id) ? b : a;
+	if (!a || !b)
+		return a ?: b;
+	if (npuq_deal_same_dealer(a->deal, b->deal))
+		return npuq_deal_distance(b->deal, a->deal) < 0 ? b : a;
+	return b->front.transaction_id < a->front.transaction_id ? b : a;
+}
+
+/* Ids choose between dealers, and may pass over an earlier message of the chosen one's. */
+static struct npuq_feed_input *first_of_dealer(struct npuq_feed *feed,
+					       struct npuq_feed_input *chosen)
+{
+	for (uint32_t i = 0; chosen && chosen->deal && i < feed->input_count; i++)
+		if (npuq_deal_same_dealer(feed->inputs[i].deal, chosen->deal))
+			chosen = lower(chosen, &feed->inputs[i]);
+	return chosen;
 }
 
 /* The input whose message goes next, or null. A message with a route label never waits. */
 static struct npuq_feed_input *merge(struct npuq_feed *feed)
 {
-	struct npuq_feed_input *lowest = NULL, *lamailboxed = NULL;
+	struct npuq_feed_input *lowest = NULL, *due = NULL, *labelled = NULL;
 	bool all_there = true;
 
 	for (uint32_t i = 0; i < feed->input_count; i++) {
 		struct npuq_feed_input *input = &feed->inputs[i];
 
-		if (!look(input))
+		input->deal = 0;
+		if (!look(input)) {
 			all_there = false;
+			continue;
+		}
+		if (!input->front.route_label)
+			input->deal = npuq_deal_collect(&input->front, feed->input_count);
 		/* First, so that all destinations see one order. */
-		else if (npuq_relay_has_begun(input->port.queue, &input->front))
+		if (npuq_relay_has_begun(input->port.queue, &input->front))
 			return input;
-		else if (input->front.route_label)
-			lamailboxed = lower(lamailboxed, input);
+		if (input->front.route_label)
+			labelled = lower(labelled, input);
 		else
 			lowest = lower(lowest, input);
+		if (input->deal && !skips(feed, input))
+			due = lower(due, input);
 	}
 	if (!lowest)
 		feed->gap_deadline = 0;
-	if (!lowest || !skips_ids(feed, lowest->front.transaction_id))
-		return lower(lowest, lamailboxed);
-	if (lamailboxed)
-		return lamailboxed;
+	else if (!skips(feed, lowest))
+		due = lowest;
+	/* One dealer's gap must not hold up another, whose next message may stand in its way. */
+	if (due || labelled || !lowest)
+		return lower(first_of_dealer(feed, due), labelled);
+	lowest = first_of_dealer(feed, lowest);
 	return all_there || has_waited_enough(feed, lowest) ? lowest : NULL;
 }
 
 /* Before the message is passed on, so that a successor takes it as due. */
-static void note_id(struct npuq_feed *feed, uint64_t id)
+static void note_turn(struct npuq_feed *feed, const struct npuq_feed_input *input)
 {
+	uint64_t id = input->front.transaction_id;
+	int32_t ahead = input->deal ? deals_ahead(feed, input->deal) : 0;
 	__u64 *notes = merge_notes(feed);
 
-	notes[NPUQ_MERGE_GAPS] += skips_ids(feed, id);
-	notes[NPUQ_MERGE_LATE] += id < notes[NPUQ_MERGE_LAST_ID];
+	notes[NPUQ_MERGE_GAPS] += skips(feed, input);
+	notes[NPUQ_MERGE_LATE] += input->deal ? ahead < 0 && id != notes[NPUQ_MERGE_LAST_ID] :
+						id < notes[NPUQ_MERGE_LAST_ID];
+	if (ahead > 0)
+		npuq_publish(merged_deal(feed, input->deal), input->deal);
 	notes[NPUQ_MERGE_LAST_ID] = id;
 	notes[NPUQ_MERGE_HIGHEST_ID] = npuq_max(notes[NPUQ_MERGE_HIGHEST_ID], id);
 	feed->gap_deadline = 0;
+}
+
+/* A message with a route label never waits for its turn in a merge, so it gets none. */
+static void deal_out(struct npuq_feed *feed, const struct npuq_feed_input *input)
+{
+	const struct npuq_front *front = &input->front;
+	uint64_t deal = 0;
+
+	for (uint32_t i = 0; !front->route_label && i < feed->input_count; i++)
+		deal = npuq_deal_add_source(deal, feed->inputs[i].port.queue,
+					    &feed->inputs[i] == input ? front : NULL);
+	choose_targets(feed, front->transaction_id + front->route_label, deal);
+}
+
+/* For queries. A moment's contention is not worth their notice. */
+static void show_lack(struct npuq_feed *feed, int error)
+{
+	__u64 *lack = &feed->inputs->port.queue->ring.queue->relay.lack;
+	bool lasts = feed->lacking_since && npuq_now() - feed->lacking_since > SHOWN_LACK_NS;
+
+	if (*lack || lasts)
+		WRITE_ONCE(*lack, lasts ? -error : 0);
+}
+
+/* Nothing wakes the feed for these, and a stopped member may keep the lock for hours. */
+static void back_off(struct npuq_feed *feed, uint64_t shortest_ns)
+{
+	uint64_t now = npuq_now();
+
+	feed->lacking_since = feed->lacking_since ?: now;
+	feed->retry_time =
+		now + npuq_min(shortest_ns + (now - feed->lacking_since) / 2, LONGEST_RETRY_NS);
 }
 
 static void hold_up(struct npuq_feed *feed, int error, struct npuq_queue *stuck)
@@ -219,10 +325,10 @@ static void hold_up(struct npuq_feed *feed, int error, struct npuq_queue *stuck)
 			       stuck->name);
 		npuq_feed_warn(feed, error);
 		feed->retry_time = npuq_now() + REFUSAL_RETRY_NS;
-	} else if (error == -ENOBUFS) {
-		feed->retry_time = npuq_now() + SHORTAGE_RETRY_NS;
+	} else if (error == -ENOBUFS || error == -ENOLCK) {
+		back_off(feed, error == -ENOLCK ? LOCK_RETRY_NS : SHORTAGE_RETRY_NS);
 	} else {
-		feed->retry_time = npuq_now() + (error == -ENOLCK ? LOCK_RETRY_NS : 0);
+		feed->retry_time = npuq_now();
 	}
 }
 
@@ -239,13 +345,17 @@ unsigned int npuq_feed_pump(struct npuq_feed *feed, struct npuq_queue *store, ui
 {
 	bool merges = feed->input_count > 1;
 	unsigned int moved;
+	int ret = 0;
 
+	/* Each try for the lock spins, which would slow the other feeds and keep the router awake. */
+	if (feed->lacking_since && npuq_now() < feed->retry_time &&
+	    READ_ONCE(npuq_shm_of(feed->group)->header->lock))
+		return 0;
 	feed->full = NULL;
 	feed->retry_time = 0;
 	for (moved = 0; feed->inputs && moved < MESSAGES_PER_TURN; moved++) {
 		struct npuq_feed_input *input = merges ? merge(feed) : feed->inputs;
 		struct npuq_queue *stuck;
-		int ret;
 
 		if (merges ? !input : !look(input))
 			break;
@@ -253,17 +363,21 @@ unsigned int npuq_feed_pump(struct npuq_feed *feed, struct npuq_queue *store, ui
 		if (unlikely(npuq_route_store_version(store) != version))
 			break;
 		if (merges && !input->front.route_label)
-			note_id(feed, input->front.transaction_id);
+			note_turn(feed, input);
 		if (feed->has_hash)
-			choose_targets(feed,
-				       input->front.transaction_id + input->front.route_label);
+			deal_out(feed, input);
 		ret = npuq_relay_pass(input->port.queue, &input->front, feed->targets,
 				      feed->entry_count, &stuck);
 		if (ret) {
 			hold_up(feed, ret, stuck);
 			break;
 		}
+		feed->lacking_since = 0;
 	}
+	if (ret != -ENOLCK && ret != -ENOBUFS)
+		feed->lacking_since = 0;
+	if (feed->inputs)
+		show_lack(feed, ret);
 	/* A message that is held up may have reached some of its destinations. */
 	if (moved || feed->full || feed->retry_time)
 		wake_peers(feed);

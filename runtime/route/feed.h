@@ -11,6 +11,8 @@ struct npuq_feed_input {
 	struct npuq_route_port port;
 	/* Valid unless the queue was empty when last looked at. */
 	struct npuq_front front;
+	/* What a merge orders it by, or 0 for its id. */
+	uint64_t deal;
 	bool is_empty;
 	/* Messages below these positions were there when the gap began, or have waited it out. */
 	uint64_t waiting;
@@ -31,12 +33,14 @@ struct npuq_feed {
 	struct npuq_route_port *outputs;
 	uint32_t output_count;
 	/* Where the message in hand goes: a queue for each route, by queue id. */
-	struct npuq_queue **targets;
+	struct npuq_relay_target *targets;
 	bool has_hash;
 
 	/* What held the last message up: a full queue, or something that only time can cure. */
 	struct npuq_queue *full;
 	uint64_t retry_time;
+	/* Since when it has lacked the group's lock or an mbuf, or 0. */
+	uint64_t lacking_since;
 	/* When a merge stops waiting for a lower id; 0 if it is not waiting. */
 	uint64_t gap_deadline;
 	/* The trouble that was logged last. */

@@ -14,16 +14,14 @@ struct listed_route {
 
 /* False if the queue is missing. */
 static bool look_at(struct npuq_group *group, const char *name, struct npuq_queue_stats *stats,
-		    struct npuq_shm_relay *relay)
+		    const struct npuq_shm_relay **relay)
 {
-	struct npuq_queue_opts opts = { sizeof(opts), NPUQ_OPEN_EXISTING };
-	struct npuq_queue *queue;
+	struct npuq_ring ring;
 
-	if (npuq_queue_open(group, name, &opts, &queue))
+	if (npuq_ring_find(npuq_shm_of(group), name, &ring))
 		return false;
-	npuq_ring_stats(&queue->ring, stats);
-	*relay = queue->ring.queue->relay;
-	npuq_queue_close(queue);
+	npuq_ring_stats(&ring, stats);
+	*relay = &ring.queue->relay;
 	return true;
 }
 
@@ -33,7 +31,7 @@ int npuq_route_survey(struct npuq_group *group, const struct npuq_route *route,
 	const char *consumed = NULL, *written = NULL, *custom = NULL, *plain = NULL;
 	struct npuq_route_status *status = &survey->status;
 	struct npuq_queue_stats stats;
-	struct npuq_shm_relay relay;
+	const struct npuq_shm_relay *relay;
 
 	*survey = (struct npuq_route_survey){};
 	for (uint32_t i = 0; i < route->source_count; i++) {
@@ -41,9 +39,11 @@ int npuq_route_survey(struct npuq_group *group, const struct npuq_route *route,
 			continue;
 		status->waiting += stats.length;
 		status->taken += stats.dequeued;
+		if (!i)
+			survey->lack = READ_ONCE(relay->lack);
 		if (!i && route->flags & NPUQ_ROUTE_MERGE) {
-			status->gaps = relay.notes[NPUQ_MERGE_GAPS];
-			status->late = relay.notes[NPUQ_MERGE_LATE];
+			status->gaps = READ_ONCE(relay->notes[NPUQ_MERGE_GAPS]);
+			status->late = READ_ONCE(relay->notes[NPUQ_MERGE_LATE]);
 		}
 		if (npuq_is_router(group, stats.consumers.exclusive))
 			status->router = stats.consumers.exclusive;
@@ -89,6 +89,10 @@ static struct listed_route *describe(struct npuq_group *group, const struct npuq
 		reason = npuq_last_error();
 	} else if (!survey.status.router) {
 		state = NPUQ_ROUTE_UNSERVED;
+	} else if (survey.lack && survey.status.waiting) {
+		state = NPUQ_ROUTE_BLOCKED;
+		npuq_group_fail(group, -(int)survey.lack, "pass a message on");
+		reason = npuq_last_error();
 	} else if (survey.full && survey.status.waiting) {
 		state = NPUQ_ROUTE_BLOCKED;
 		npuq_set_error(-EAGAIN, "queue '%s' is full", survey.full);
@@ -119,15 +123,13 @@ int npuq_route_query(struct npuq_group *group, const char *source, const char *d
 {
 	struct npuq_route_status *list = NULL;
 	struct npuq_route_table table = {};
-	struct npuq_queue *store;
-	int ret = npuq_route_store_open(group, NPUQ_OPEN_EXISTING, &store);
+	int ret = npuq_group_check(group);
 
 	if (!ret) {
 		npuq_backend_reap(&group->membership);
-		ret = npuq_route_store_load(store, &table);
-		npuq_queue_close(store);
+		ret = npuq_route_store_load(group, &table);
 	}
-	if (ret && ret != -ENOENT)
+	if (ret)
 		return ret;
 	for (uint32_t i = table.count; i--;) {
 		const struct npuq_route *route = &table.entries[i].route;

@@ -118,7 +118,7 @@ static int load_routes(struct npuq_router *router)
 	struct npuq_route_table table;
 	uint32_t count = 0, next = 0;
 	struct npuq_feed *feeds;
-	int ret = npuq_route_store_load(router->store, &table);
+	int ret = npuq_route_store_load(router->group, &table);
 
 	if (ret)
 		return ret;
@@ -280,7 +280,7 @@ int npuq_router_open(struct npuq_group *group, const struct npuq_route *own,
 	router->change_pending = true;
 	ret = npuq_loop_init(&router->waiter.loop);
 	if (!ret)
-		ret = npuq_route_store_open(group, 0, &router->store);
+		ret = npuq_route_store_open(group, &router->store);
 	if (!ret)
 		ret = npuq_router_mailbox_open(group, &router->mailbox.queue);
 	if (!ret && own) {

@@ -18,9 +18,9 @@
 #define LOCK_TIMEOUT_NS 5000000000
 #define ROUTER_TIMEOUT_NS 2000000000
 
-int npuq_route_store_open(struct npuq_group *group, uint32_t flags, struct npuq_queue **store)
+int npuq_route_store_open(struct npuq_group *group, struct npuq_queue **store)
 {
-	struct npuq_queue_opts opts = { sizeof(opts), flags, STORE_DEPTH };
+	struct npuq_queue_opts opts = { sizeof(opts), .depth = STORE_DEPTH };
 
 	return npuq_queue_open_any(group, STORE_NAME, &opts, store);
 }
@@ -48,10 +48,8 @@ bool npuq_route_store_is_locked(struct npuq_queue *store)
 	return npuq_observe(&store->ring.queue->sides[NPUQ_PRODUCERS].exclusive);
 }
 
-int npuq_route_store_load(struct npuq_queue *store, struct npuq_route_table *table)
+static int load(struct npuq_ring *ring, struct npuq_route_table *table)
 {
-	struct npuq_ring *ring = &store->ring;
-
 	/* A private copy needs no mbuf, so routes can be read and removed in a full group. */
 	for (;;) {
 		uint64_t head = npuq_ring_head(ring), newest = npuq_ring_tail(ring) - 1, size;
@@ -80,6 +78,16 @@ int npuq_route_store_load(struct npuq_queue *store, struct npuq_route_table *tab
 		}
 		free(bytes);
 	}
+}
+
+int npuq_route_store_load(struct npuq_group *group, struct npuq_route_table *table)
+{
+	struct npuq_ring ring;
+
+	if (!npuq_ring_find(npuq_shm_of(group), STORE_NAME, &ring))
+		return load(&ring, table);
+	*table = (struct npuq_route_table){};
+	return 0;
 }
 
 /* Enqueues @table, from memory that the group keeps for itself and messages cannot use up. */
@@ -114,26 +122,22 @@ static int open_existing(struct npuq_group *group, const char *name, struct npuq
 	return npuq_queue_open_any(group, name, &opts, queue);
 }
 
-static uint32_t router_of(struct npuq_queue *mailbox)
+static uint32_t router_of(struct npuq_ring *mailbox)
 {
 	struct npuq_queue_stats stats;
 
-	npuq_ring_stats(&mailbox->ring, &stats);
+	npuq_ring_stats(mailbox, &stats);
 	return stats.consumers.exclusive;
 }
 
 bool npuq_is_router(struct npuq_group *group, uint32_t member)
 {
 	char name[NPUQ_QUEUE_NAME_SIZE];
-	struct npuq_queue *mailbox;
-	bool is_router;
+	struct npuq_ring mailbox;
 
 	name_mailbox(name, member);
-	if (!member || open_existing(group, name, &mailbox))
-		return false;
-	is_router = router_of(mailbox) == member;
-	npuq_queue_close(mailbox);
-	return is_router;
+	return member && !npuq_ring_find(npuq_shm_of(group), name, &mailbox) &&
+	       router_of(&mailbox) == member;
 }
 
 /* Opens the next mailbox from queue *@id on, and removes those of dead routers on the way. */
@@ -149,7 +153,7 @@ static struct npuq_queue *next_mailbox(struct npuq_group *group, uint32_t *id)
 		if (strncmp(name, MAILBOX_PREFIX, strlen(MAILBOX_PREFIX)) ||
 		    open_existing(group, name, &mailbox))
 			continue;
-		if (router_of(mailbox))
+		if (router_of(&mailbox->ring))
 			return mailbox;
 		npuq_router_mailbox_close(mailbox);
 	}
@@ -214,7 +218,7 @@ void npuq_routers_await(struct npuq_group *group, struct npuq_queue *own_mailbox
 		uint32_t router;
 
 		/* This member's own router may be waiting for this very thread. */
-		while ((router = router_of(mailbox)) && router != npuq_group_member(group) &&
+		while ((router = router_of(&mailbox->ring)) && router != npuq_group_member(group) &&
 		       npuq_ring_head(&mailbox->ring) < notices && !is_awaited(own_mailbox)) {
 			if (npuq_now() > deadline) {
 				npuq_log(

@@ -12,13 +12,13 @@
 #include "queue/queue.h"
 #include "route/table.h"
 
-/* @flags is 0 or NPUQ_OPEN_EXISTING. */
-int npuq_route_store_open(struct npuq_group *group, uint32_t flags, struct npuq_queue **store);
+int npuq_route_store_open(struct npuq_group *group, struct npuq_queue **store);
 /* The same for writing, until the handle is closed. */
 int npuq_route_store_lock(struct npuq_group *group, struct npuq_queue **store);
 bool npuq_route_store_is_locked(struct npuq_queue *store);
 
-int npuq_route_store_load(struct npuq_queue *store, struct npuq_route_table *table);
+/* Takes no lock, so that routes can be queried whoever is stopped. */
+int npuq_route_store_load(struct npuq_group *group, struct npuq_route_table *table);
 
 /* With the lock. The caller then closes @store, and calls the next. */
 int npuq_route_store_commit(struct npuq_queue *store, const struct npuq_route_table *table);

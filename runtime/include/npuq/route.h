@@ -14,7 +14,7 @@
 enum npuq_route_flags {
 	/* A message goes to destination (transaction id + route label) mod count, not to all. */
 	NPUQ_ROUTE_HASH = 1 << 16,
-	/* The sources are taken in the order of their transaction ids, not as messages come. */
+	/* The sources are taken in the order in which a hash dealt them out, or else of their ids. */
 	NPUQ_ROUTE_MERGE = 1 << 17,
 };
 
@@ -63,7 +63,7 @@ enum npuq_route_state {
 	NPUQ_ROUTE_RUNNING,
 	/* No router has it. */
 	NPUQ_ROUTE_UNSERVED,
-	/* A message waits, and a destination is full. */
+	/* A message waits: a destination or the group is full, or a stopped member has the lock. */
 	NPUQ_ROUTE_BLOCKED,
 	/* Its queues have changed so that it could not be bound now. */
 	NPUQ_ROUTE_FAULTY,

@@ -4,6 +4,7 @@
 #include <kselftest_harness.h>
 #include <sys/resource.h>
 
+#include "queue/group.h"
 #include "route/route_helpers.h"
 
 #define CUSTOM .policy = NPUQ_QUEUE_CUSTOM_IDS
@@ -285,6 +286,142 @@ TEST_F(route, merge_remembers_its_place_for_the_next_router)
 	send_id(self->group, a, 2);
 	send_id(self->group, a, 4);
 	EXPECT_EQ(1, pump(self->router));
+}
+
+/* Empties the queue @from into @to, with new mbufs. */
+static void work(struct npuq_group *group, const char *from, const char *to)
+{
+	struct npuq_queue *in = open_queue(group, from), *out = open_queue(group, to);
+	struct npuq_mbuf *request;
+
+	while (!npuq_dequeue(in, 0, &request)) {
+		struct npuq_mbuf *result = numbered_mbuf(group, number_in(request));
+
+		must(npuq_flow_copy(result, request));
+		must(npuq_enqueue(out, result, 0));
+		npuq_mbuf_free(request);
+	}
+}
+
+/* Sends 1 to 12, in threes that take turns between the cameras, whose ids are 1 to 6 each. */
+static void film(struct npuq_group *group, struct npuq_router *router)
+{
+	for (int first = 1; first <= 12; first += 3) {
+		send_numbers(group, open_queue(group, first % 2 ? "cam0" : "cam1"), first,
+			     first + 2);
+		pump(router);
+	}
+}
+
+#define HASH .flags = NPUQ_ROUTE_HASH
+#define PATIENT_MERGE MERGE, .gap_timeout_ns = NPUQ_FOREVER
+#define ALL_TWELVE "1 2 3 4 5 6 7 8 9 10 11 12"
+
+TEST_F(route, merge_restores_the_order_of_a_hash_though_ids_repeat)
+{
+	QUEUE(out);
+
+	BIND("cam0 cam1", "frames");
+	BIND("frames", "w0 w1 w2", HASH);
+	BIND("r0 r1 r2", "out", PATIENT_MERGE);
+	film(self->group, self->router);
+	for (int i = 2; i >= 0; i--, pump(self->router))
+		work(self->group, textf("w%d", i), textf("r%d", i));
+	for (int i = 0; i < 12; i++) {
+		struct npuq_mbuf *mbuf = take(out);
+
+		EXPECT_EQ(i + 1, number_in(mbuf));
+		EXPECT_EQ(i / 6 * 3 + i % 3 + 1, npuq_flow_transaction_id(mbuf));
+		EXPECT_EQ(0, npuq_mbuf_head(mbuf)->deals[0]);
+	}
+	EXPECT_EQ(0, route_status(self->group, "r0").gaps + route_status(self->group, "r0").late);
+}
+
+TEST_F(route, merge_keeps_the_order_of_each_source_that_is_hashed_to_it)
+{
+	uint64_t last[2] = {};
+	QUEUE(out);
+
+	BIND("cam0 cam1", "w0 w1", HASH);
+	BIND("r0 r1", "out", PATIENT_MERGE);
+	film(self->group, self->router);
+	for (int i = 0; i < 2; i++, pump(self->router))
+		work(self->group, textf("w%d", i), textf("r%d", i));
+	ASSERT_EQ(12, stats_of(out).length);
+	for (int i = 0; i < 12; i++) {
+		uint64_t number = receive_number(out), camera = (number - 1) / 3 % 2;
+
+		EXPECT_LT(last[camera], number);
+		last[camera] = number;
+	}
+	EXPECT_EQ(0, route_status(self->group, "r0").gaps);
+}
+
+static const char *through_two_hashes(struct npuq_group *group, struct npuq_router *router)
+{
+	must(npuq_route_bind(group, ROUTE("cam0 cam1", "frames")));
+	must(npuq_route_bind(group, ROUTE("frames", "left right", HASH)));
+	must(npuq_route_bind(group, ROUTE("left", "w0 w1 w2", HASH)));
+	must(npuq_route_bind(group, ROUTE("right", "w3 w4 w5", HASH)));
+	film(group, router);
+	for (int i = 0; i < 6; i++, pump(router))
+		work(group, textf("w%d", i), textf("r%d", i));
+	return drain_numbers(open_queue(group, "out"));
+}
+
+TEST_F(route, hashes_and_merges_nest)
+{
+	BIND("r0 r1 r2", "a", PATIENT_MERGE);
+	BIND("r3 r4 r5", "b", PATIENT_MERGE);
+	BIND("a b", "out", PATIENT_MERGE);
+	EXPECT_STREQ(ALL_TWELVE, through_two_hashes(self->group, self->router));
+}
+
+TEST_F(route, one_merge_undoes_two_hashes)
+{
+	BIND("r0 r1 r2 r3 r4 r5", "out", PATIENT_MERGE);
+	EXPECT_STREQ(ALL_TWELVE, through_two_hashes(self->group, self->router));
+}
+
+TEST_F(route, what_a_hashed_source_drops_leaves_no_gap)
+{
+	QUEUE(frames, .depth = 2, .policy = NPUQ_QUEUE_OVERWRITE);
+
+	BIND("frames", "w0 w1", HASH, .depth = 1);
+	BIND("r0 r1", "out", PATIENT_MERGE);
+	for (int number = 1; number <= 8; number++, pump(self->router))
+		send_number(self->group, frames, number);
+	for (int i = 0; i < 4; i++, pump(self->router))
+		work(self->group, textf("w%d", i % 2), textf("r%d", i % 2));
+	work(self->group, "w0", "r0");
+	pump(self->router);
+	EXPECT_STREQ("1 2 7 8", drain_numbers(open_queue(self->group, "out")));
+	EXPECT_EQ(0, route_status(self->group, "r0").gaps);
+}
+
+TEST_F(route, sleeps_while_the_lock_is_held_and_a_query_says_so)
+{
+	struct npuq_group *holder = join_group();
+	__u64 *lock = &npuq_shm_of(holder)->header->lock;
+	struct npuq_mbuf *mbuf = new_mbuf(self->group, MIB);
+	int fd = npuq_router_fd(self->router), turns = 0;
+	QUEUE(a);
+	QUEUE(b);
+
+	BIND("a", "b");
+	pump(self->router);
+	*lock = npuq_group_member(holder);
+	must(npuq_enqueue(a, mbuf, 0));
+	for (; route_status(self->group, "a").state != NPUQ_ROUTE_BLOCKED; turns++) {
+		ASSERT_TRUE(polls_readable(fd, PATIENCE_MS));
+		ASSERT_EQ(0, pump(self->router));
+	}
+	EXPECT_LT(turns, 50);
+	EXPECT_HAS(run_npuq("route", "query").out, textf("pid %d", getpid()));
+	*lock = 0;
+	EXPECT_EQ(1, npuq_router_run(self->router, PATIENCE));
+	EXPECT_EQ(1, stats_of(b).length);
+	EXPECT_EQ(NPUQ_ROUTE_RUNNING, route_status(self->group, "a").state);
 }
 
 TEST_F(route, a_source_that_drops_gives_what_it_kept)
