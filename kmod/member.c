@@ -188,16 +188,21 @@ struct npuq_group *npuq_member_group(struct npuq_member *member)
 
 static int follow_address_space(struct npuq_member *member)
 {
+	sigset_t all_but_kill, before;
 	int ret;
 
 	if (member->mm)
 		return member->mm == current->mm ? 0 : -EOWNERDEAD;
 	if (!current->mm)
 		return -EOWNERDEAD;
+	/* It locks each mapping, and a signal undoes that: with many, a timer would always win. */
+	siginitsetinv(&all_but_kill, sigmask(SIGKILL));
+	sigprocmask(SIG_BLOCK, &all_but_kill, &before);
 	ret = mmu_notifier_register(&member->notifier, current->mm);
+	sigprocmask(SIG_SETMASK, &before, NULL);
 	if (!ret)
 		member->mm = current->mm;
-	/* Any signal interrupts that, and nothing has been done yet. */
+	/* A freezer or io_uring still interrupts it, and nothing has been done yet. */
 	return ret == -EINTR ? -ERESTARTNOINTR : ret;
 }
 

@@ -151,6 +151,23 @@ static void leave_workshop(const struct place *place, int workshop)
 	close(workshop);
 }
 
+/*
+ * A signal makes tmpfs undo the whole call, so under a timer only short ones ever finish. The first
+ * asks for everything, so that a size that can never fit takes no memory.
+ */
+static int reserve(int fd, uint64_t size, uint32_t page_size)
+{
+	for (uint64_t done = 0, piece = size; done < size;) {
+		int error = posix_fallocate(fd, done, piece);
+
+		if (error && error != EINTR)
+			return -error;
+		done += error ? 0 : piece;
+		piece = npuq_min(npuq_align(error ? piece / 4 + 1 : piece * 2, page_size), size - done);
+	}
+	return 0;
+}
+
 static int make_memory(const struct place *place, int folder, mode_t mode,
 		       const struct npuq_shm_geometry *geometry)
 {
@@ -162,9 +179,7 @@ static int make_memory(const struct place *place, int folder, mode_t mode,
 	if (fd < 0)
 		return npuq_fail_errno("cannot create group '%s' in %s: %m", place->name,
 				       place->path);
-	do {
-		ret = fchmod(fd, mode) ? -errno : -posix_fallocate(fd, 0, size);
-	} while (ret == -EINTR);
+	ret = fchmod(fd, mode) ? -errno : reserve(fd, size, geometry->page_size);
 	if (ret)
 		npuq_set_error(
 			ret,
