@@ -96,7 +96,8 @@ void npuq_liveness_check(struct npuq_membership *self)
 		next = npuq_capture_overdue(&self->shm, 0);
 	if (!done)
 		next = npuq_min(next ?: UINT64_MAX, npuq_now() + RETRY_NS);
-	alarm.it_value = npuq_timespec(next);
+	if (next)
+		alarm.it_value = npuq_deadline_timespec(next);
 	timerfd_settime(embedded->timer, TFD_TIMER_ABSTIME, &alarm, NULL);
 	pthread_mutex_unlock(&embedded->lock);
 }

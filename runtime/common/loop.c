@@ -63,6 +63,6 @@ void npuq_loop_set_timer(struct npuq_loop *loop, uint64_t deadline)
 		return;
 	loop->timer_deadline = deadline;
 	if (deadline != NPUQ_NEVER)
-		setting.it_value = npuq_timespec(deadline);
+		setting.it_value = npuq_deadline_timespec(deadline);
 	timerfd_settime(loop->timer, TFD_TIMER_ABSTIME, &setting, NULL);
 }

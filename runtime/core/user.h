@@ -69,13 +69,27 @@ static inline __u64 npuq_clock(clockid_t clock)
 	return now.tv_sec * 1000000000ULL + now.tv_nsec;
 }
 
-#define npuq_now() npuq_clock(CLOCK_MONOTONIC)
-#define npuq_now_coarse() npuq_clock(CLOCK_MONOTONIC_COARSE)
+/* How far this process's time namespace is ahead of the host. */
+extern __s64 npuq_clock_offset __attribute__((visibility("hidden")));
+/* Finds that out, for a process that is about to join a group. */
+void npuq_clock_calibrate(void);
+
+/* The host's time, which all members and the module agree on. */
+#define npuq_now() (npuq_clock(CLOCK_MONOTONIC) - READ_ONCE(npuq_clock_offset))
+#define npuq_now_coarse() (npuq_clock(CLOCK_MONOTONIC_COARSE) - READ_ONCE(npuq_clock_offset))
 #define npuq_wall_time() npuq_clock(CLOCK_REALTIME)
 
 static inline struct timespec npuq_timespec(__u64 ns)
 {
 	return (struct timespec){ ns / 1000000000, ns % 1000000000 };
+}
+
+/* A time of npuq_now()'s, for a system call on CLOCK_MONOTONIC. Never 0, which stops a timer. */
+static inline struct timespec npuq_deadline_timespec(__u64 time)
+{
+	__s64 offset = READ_ONCE(npuq_clock_offset);
+
+	return npuq_timespec(offset <= 0 && time <= (__u64)-offset ? 1 : time + offset);
 }
 
 /* Maps an index that is out of range to 0. */

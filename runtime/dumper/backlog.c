@@ -73,7 +73,7 @@ static __attribute__((constructor(201))) void watch_forks(void)
 
 static void wait_until(uint64_t ns)
 {
-	const struct timespec until = { (time_t)(ns / 1000000000), (long)(ns % 1000000000) };
+	const struct timespec until = npuq_deadline_timespec(ns);
 
 	pthread_cond_clockwait(&backlog.work, &backlog.lock, CLOCK_MONOTONIC, &until);
 }

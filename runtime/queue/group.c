@@ -152,6 +152,7 @@ static int join(struct npuq_group *group, struct npuq_ioc_group_open *request,
 	while (npuq_open_groups[index])
 		if (++index == NPUQ_MAX_OPEN_GROUPS)
 			return npuq_fail(-EMFILE, "this process has %zu groups open", index);
+	npuq_clock_calibrate();
 	ret = watches_init(&group->watches);
 	if (ret)
 		return ret;

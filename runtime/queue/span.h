@@ -19,7 +19,7 @@
 #define NPUQ_LEASE_SERIAL_SHIFT 8
 #define NPUQ_LEASE_MEMBER_SHIFT 32
 
-/* A session with this bit tells time by the processor's counter, and others by CLOCK_MONOTONIC. */
+/* A session with this bit tells time by the processor's counter, and others by npuq_now(). */
 #define NPUQ_SESSION_COUNTS_CYCLES 1ULL
 
 enum npuq_label_part {
