@@ -127,29 +127,29 @@ void npuq_member_init(struct npuq_member *member)
 	member->notifier.ops = &notifier_operations;
 }
 
-static int take_slot(struct npuq_group *group)
+static int take_slot(struct npuq_group *group, u32 flags)
 {
-	unsigned int slot;
+	unsigned int slot = 0;
 
 	npuq_members_service(group);
 	mutex_lock(&group->lock);
-	slot = find_first_zero_bit(group->taken, NPUQ_MAX_MEMBERS);
-	if (slot < NPUQ_MAX_MEMBERS)
-		set_bit(slot, group->taken);
+	do {
+		slot = npuq_next_slot(slot, flags);
+	} while (slot && test_and_set_bit(slot, group->taken));
 	mutex_unlock(&group->lock);
-	return slot < NPUQ_MAX_MEMBERS ? slot : -EUSERS;
+	return slot ? slot : -EUSERS;
 }
 
 /* Takes over @cache. */
 static int join(struct npuq_member *member, struct npuq_group *group, struct npuq_cache *cache,
-		const char *name)
+		const char *name, u32 flags)
 {
 	struct npuq_shm *shm = &member->view.shm;
 	char comm[TASK_COMM_LEN] = "npuq driver";
 	int slot;
 
 	BUILD_BUG_ON(sizeof(comm) < NPUQ_COMM_SIZE);
-	slot = take_slot(group);
+	slot = take_slot(group, flags);
 	if (slot < 0) {
 		kvfree(cache);
 		return slot;
@@ -171,7 +171,7 @@ int npuq_member_join(struct npuq_member *member, struct npuq_group *group)
 {
 	struct npuq_cache *cache = kvmalloc(sizeof(*cache), GFP_KERNEL_ACCOUNT);
 
-	return cache ? join(member, group, cache, "") : -ENOMEM;
+	return cache ? join(member, group, cache, "", 0) : -ENOMEM;
 }
 
 struct npuq_group *npuq_member_group(struct npuq_member *member)
@@ -225,7 +225,7 @@ int npuq_ioctl_group_open(struct npuq_member *member, void *data)
 		kvfree(cache);
 		return PTR_ERR(group);
 	}
-	ret = join(member, group, cache, request->member_name);
+	ret = join(member, group, cache, request->member_name, request->flags);
 	request->member = member->view.shm.member;
 	request->map_size = member->view.shm.map_size;
 	npuq_group_put(group);

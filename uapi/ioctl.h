@@ -48,6 +48,8 @@ struct npuq_uring_cmd {
 /* Opening a group or a queue creates it if it is missing, unless one of these is set. */
 #define NPUQ_OPEN_EXISTING (1U << 0) /* else -ENOENT */
 #define NPUQ_OPEN_NEW (1U << 1) /* else -EEXIST */
+/* For a group: take one of 64 further places, which are kept for looking on and collecting. */
+#define NPUQ_OPEN_OBSERVER (1U << 3)
 
 /*
  * Makes this file a member of a group until it is closed or the process dies. From then on only

@@ -38,7 +38,7 @@ int npuq_backend_refused(int error, const char *name)
 		return npuq_fail(error, "only its owner or root can remove group '%s'", name);
 	case -EUSERS:
 		return npuq_fail(error, "group '%s' has its limit of %d members", name,
-				 NPUQ_MAX_MEMBERS - 1);
+				 NPUQ_FIRST_OBSERVER - 1);
 	default:
 		return npuq_fail(error, "group '%s': %m", name);
 	}

@@ -90,7 +90,7 @@ static int join(struct npuq_membership *self, struct npuq_ioc_group_open *reques
 				     map_memory(self, request->name, geometry->page_size);
 	if (ret)
 		goto close_files;
-	ret = npuq_liveness_join(self, request->member_name);
+	ret = npuq_liveness_join(self, request);
 	if (!ret)
 		return 0;
 	npuq_backend_refused(ret, request->name);

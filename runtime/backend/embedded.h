@@ -27,7 +27,7 @@ struct npuq_embedded {
 };
 
 /* Takes a slot, cleans up after whoever had it, and starts to listen for news. A bare errno. */
-int npuq_liveness_join(struct npuq_membership *self, const char *member_name);
+int npuq_liveness_join(struct npuq_membership *self, const struct npuq_ioc_group_open *request);
 /* Cleans up after the dead, and fires deadlines if this member keeps them. */
 void npuq_liveness_check(struct npuq_membership *self);
 

@@ -163,7 +163,8 @@ static int reserve(int fd, uint64_t size, uint32_t page_size)
 		if (error && error != EINTR)
 			return -error;
 		done += error ? 0 : piece;
-		piece = npuq_min(npuq_align(error ? piece / 4 + 1 : piece * 2, page_size), size - done);
+		piece = npuq_min(npuq_align(error ? piece / 4 + 1 : piece * 2, page_size),
+				 size - done);
 	}
 	return 0;
 }
@@ -268,7 +269,7 @@ int npuq_folder_open(const struct npuq_ioc_group_open *request,
 		ret = request->flags & NPUQ_OPEN_NEW ? -ENOENT : open_group(&place);
 		if (ret == -ENOENT && !(request->flags & NPUQ_OPEN_EXISTING))
 			ret = create_group(&place, request->mode, geometry);
-	} while (ret == -EEXIST && !request->flags);
+	} while (ret == -EEXIST && !(request->flags & NPUQ_OPEN_NEW));
 	close(place.root);
 	return ret;
 }

@@ -103,9 +103,9 @@ void npuq_liveness_check(struct npuq_membership *self)
 }
 
 /* A vacant slot if there is one, since another's leftovers may have to wait for the lock. */
-static int take_slot(struct npuq_membership *self, bool only_vacant)
+static int take_slot(struct npuq_membership *self, uint32_t flags, bool only_vacant)
 {
-	for (uint32_t slot = 1; slot < NPUQ_MAX_MEMBERS; slot++) {
+	for (uint32_t slot = npuq_next_slot(0, flags); slot; slot = npuq_next_slot(slot, flags)) {
 		int fd;
 
 		if (only_vacant && !is_vacant(&self->shm, slot))
@@ -136,7 +136,7 @@ static int listen_for_news(struct npuq_embedded *embedded)
 	return npuq_bell_listen(embedded, NPUQ_NEWCOMER_FIFO, embedded->news);
 }
 
-int npuq_liveness_join(struct npuq_membership *self, const char *member_name)
+int npuq_liveness_join(struct npuq_membership *self, const struct npuq_ioc_group_open *request)
 {
 	struct npuq_shm *shm = &self->shm;
 	char comm[NPUQ_COMM_SIZE] = "";
@@ -145,9 +145,9 @@ int npuq_liveness_join(struct npuq_membership *self, const char *member_name)
 
 	if (ret)
 		return ret;
-	slot = take_slot(self, true);
+	slot = take_slot(self, request->flags, true);
 	if (slot == -EUSERS)
-		slot = take_slot(self, false);
+		slot = take_slot(self, request->flags, false);
 	if (slot < 0)
 		return slot;
 	inherited = !is_vacant(shm, slot);
@@ -158,7 +158,7 @@ int npuq_liveness_join(struct npuq_membership *self, const char *member_name)
 	if (ret)
 		return ret;
 	prctl(PR_GET_NAME, comm);
-	npuq_shm_introduce(shm, getpid(), comm, member_name);
+	npuq_shm_introduce(shm, getpid(), comm, request->member_name);
 	npuq_liveness_check(self);
 	return 0;
 }

@@ -19,7 +19,9 @@
 /* Processors fetch lines in pairs, so what different members write lies this far apart. */
 #define __npuq_apart __aligned(2 * NPUQ_LINE)
 
-#define NPUQ_MAX_MEMBERS 256
+#define NPUQ_MAX_MEMBERS 320
+/* The slots from here on are only for those who open with NPUQ_OPEN_OBSERVER. */
+#define NPUQ_FIRST_OBSERVER 256
 #define NPUQ_MAX_QUEUES 4096
 #define NPUQ_MAX_RUNS 256
 #define NPUQ_MAX_OPEN_OPS 1024
@@ -54,7 +56,7 @@ struct npuq_shm_mbuf {
 	__u32 block;
 	__u32 serial; /* tells this tenure from earlier ones */
 	__u32 next; /* in its chain, or among the unused */
-	__u8 sender; /* the slot of the member that last tried to enqueue it */
+	__u16 sender; /* the slot of the member that last tried to enqueue it */
 	__u8 size_class; /* 0 if it cannot be cached */
 	__u8 has_head; /* until then the head counts as zeros */
 	__u8 in_op; /* enum npuq_op_use */

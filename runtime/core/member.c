@@ -7,6 +7,9 @@
 #include "run.h"
 #include "tracing.h"
 
+/* Of a slot's ids, which have 32 bits. */
+#define LAST_GENERATION (~0U / NPUQ_MAX_MEMBERS - 1)
+
 static void set_life(struct npuq_shm *shm, __u32 slot, enum npuq_life life)
 {
 	__u64 *status = &npuq_shm_member(shm, slot)->status;
@@ -17,10 +20,10 @@ static void set_life(struct npuq_shm *shm, __u32 slot, enum npuq_life life)
 void npuq_shm_enter(struct npuq_shm *shm, __u32 slot)
 {
 	__u64 *status = &npuq_shm_member(shm, slot)->status;
-	__u32 generation = (__u32)READ_ONCE(*status) / NPUQ_MAX_MEMBERS;
+	__u32 generation = (__u32)READ_ONCE(*status) / NPUQ_MAX_MEMBERS % LAST_GENERATION + 1;
 
 	shm->slot = slot;
-	shm->member = ((generation + 1) * NPUQ_MAX_MEMBERS ?: NPUQ_MAX_MEMBERS) + slot;
+	shm->member = generation * NPUQ_MAX_MEMBERS + slot;
 	npuq_publish(status, npuq_member_status(NPUQ_ALIVE, shm->member));
 }
 

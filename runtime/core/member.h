@@ -5,6 +5,17 @@
 
 #include "view.h"
 
+/*
+ * The slot that a newcomer, who opens with @flags, tries after @slot: 0 to begin, and 0 when there
+ * is no other. Observers go from the top, so as to leave the others' slots free.
+ */
+static inline __u32 npuq_next_slot(__u32 slot, __u32 flags)
+{
+	if (flags & NPUQ_OPEN_OBSERVER)
+		return (slot + NPUQ_MAX_MEMBERS - 1) % NPUQ_MAX_MEMBERS;
+	return (slot + 1) % NPUQ_FIRST_OBSERVER;
+}
+
 /* The back end decides who has a slot. This gives @shm the next id of that slot. */
 void npuq_shm_enter(struct npuq_shm *shm, __u32 slot);
 /* An empty @name stands for @comm. */

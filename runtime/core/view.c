@@ -25,7 +25,7 @@ int npuq_shm_check_group_name(const char *name)
 int npuq_shm_check_request(struct npuq_ioc_group_open *request, __u32 page_size,
 			   struct npuq_shm_geometry *geometry)
 {
-	if (request->flags > NPUQ_OPEN_NEW || request->mode & ~0666U ||
+	if ((request->flags & ~NPUQ_OPEN_OBSERVER) > NPUQ_OPEN_NEW || request->mode & ~0666U ||
 	    (request->mode && (request->mode & 0600) != 0600) || request->size > NPUQ_MAX_SIZE ||
 	    request->max_mbufs > NPUQ_MAX_MBUFS)
 		return -EINVAL;

@@ -137,7 +137,7 @@ static int make_request(const char *name, const struct npuq_group_opts *given,
 		return ret;
 	return npuq_fail(
 		-EINVAL,
-		"group '%s' needs a mode from 0600 to 0666, a size up to 1 TiB, up to %u mbufs, and at most one NPUQ_OPEN_ flag",
+		"group '%s' needs a mode from 0600 to 0666, a size up to 1 TiB, up to %u mbufs, and NPUQ_OPEN_ flags that agree",
 		request->name, NPUQ_MAX_MBUFS);
 }
 

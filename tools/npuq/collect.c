@@ -69,7 +69,7 @@ static int collect_one(const struct options *options, struct npuq_group *group)
 /* Creating it here would take the choice of its size and mode from the pipeline. */
 static int wait_for_group(const char *name, struct npuq_group **group)
 {
-	struct npuq_group_opts opts = { sizeof(opts), NPUQ_OPEN_EXISTING };
+	struct npuq_group_opts opts = { sizeof(opts), NPUQ_OPEN_EXISTING | NPUQ_OPEN_OBSERVER };
 	int ret;
 
 	for (bool told = false; (ret = npuq_group_open(name, &opts, group)) == -ENOENT;

@@ -18,7 +18,7 @@ void store_mode(struct argp_state *state, const char *text, const struct command
 
 int open_existing_group(const char *name, struct npuq_group **group)
 {
-	struct npuq_group_opts opts = { sizeof(opts), NPUQ_OPEN_EXISTING };
+	struct npuq_group_opts opts = { sizeof(opts), NPUQ_OPEN_EXISTING | NPUQ_OPEN_OBSERVER };
 
 	return npuq_group_open(name, &opts, group) ? fail_library() : EXIT_SUCCESS;
 }

@@ -121,7 +121,7 @@ int trace_record(int argc, char **argv)
 		argc, argv, known, "[-- COMMAND...]",
 		"Record what a group's members do, until a signal or the end of COMMAND. With COMMAND, a missing group is created.");
 	recorder.command = command.texts;
-	recorder.group.flags = recorder.command ? 0 : NPUQ_OPEN_EXISTING;
+	recorder.group.flags = NPUQ_OPEN_OBSERVER | (recorder.command ? 0 : NPUQ_OPEN_EXISTING);
 	if (check_output(recorder.out))
 		return EXIT_FAILURE;
 	if (npuq_group_open(recorder.group_name, &recorder.group, &group))

@@ -22,7 +22,10 @@ struct npuq_group;
 
 struct npuq_group_opts {
 	size_t struct_size;
-	/* NPUQ_OPEN_EXISTING or NPUQ_OPEN_NEW. The next three count only for a new group. */
+	/*
+	 * NPUQ_OPEN_EXISTING or NPUQ_OPEN_NEW; and NPUQ_OPEN_OBSERVER, with which a monitor or a
+	 * collector joins even at the limit of members. The next three count only for a new group.
+	 */
 	uint32_t flags;
 	/* Who may join, as for a file: it takes both read and write. Default 0600. */
 	uint32_t mode;

@@ -226,7 +226,7 @@ TEST_F(group, member_ids_are_not_reused)
 	EXPECT_NE(id, npuq_group_member(join_group()));
 }
 
-TEST_F_TIMEOUT(group, holds_255_members, 120)
+TEST_F_TIMEOUT(group, holds_255_members_and_observers_besides, 120)
 {
 	struct child children[MAX_MEMBERS / 2];
 
@@ -241,6 +241,10 @@ TEST_F_TIMEOUT(group, holds_255_members, 120)
 		hear(children[i]);
 	}
 	EXPECT_EQ(-EUSERS, try_open(NULL));
+	EXPECT_EQ(0, try_open(NULL, .flags = NPUQ_OPEN_OBSERVER));
+	EXPECT_EQ(0, run_npuq("status").status);
+	EXPECT_EQ(0, run_npuq("collect", "--once").status);
+	EXPECT_EQ(0, run_npuq("top", "-n1", "-i10ms").status);
 	kill_child(children[0]);
 	EXPECT_EQ(0, try_open(NULL));
 }
