@@ -49,6 +49,7 @@ static const struct operation operations[] = {
 	OPERATION(GROUP_OPEN, npuq_ioctl_group_open, LOCK | IOCTL),
 	OPERATION(GROUP_LEAVE, npuq_ioctl_group_leave, MEMBER | LOCK | IOCTL),
 	OPERATION(GROUP_REMOVE, npuq_ioctl_group_remove, IOCTL),
+	OPERATION(GROUP_NEXT, npuq_ioctl_group_next, IOCTL),
 	OPERATION(GROUP_STATUS, npuq_ioctl_group_status, MEMBER | IOCTL),
 	OPERATION(QUEUE_OPEN, npuq_ioctl_queue_open, MEMBER | LOCK),
 	OPERATION(QUEUE_CLOSE, npuq_ioctl_queue_close, MEMBER | LOCK),

@@ -25,16 +25,20 @@ MODULE_PARM_DESC(max_groups_per_user, "Groups that one user may have (default 64
 
 static DEFINE_MUTEX(registry_lock);
 static LIST_HEAD(groups);
+static u64 last_serial;
+
+static bool is_anothers_default(const struct npuq_group *group)
+{
+	return !strcmp(group->name, NPUQ_DEFAULT_GROUP) && !uid_eq(group->uid, current_fsuid());
+}
 
 static struct npuq_group *find(const char *name)
 {
-	bool per_user = !strcmp(name, NPUQ_DEFAULT_GROUP);
 	struct npuq_group *group;
 
 	lockdep_assert_held(&registry_lock);
 	list_for_each_entry(group, &groups, node)
-		if (group->named && !strcmp(group->name, name) &&
-		    (!per_user || uid_eq(group->uid, current_fsuid())))
+		if (group->named && !strcmp(group->name, name) && !is_anothers_default(group))
 			return group;
 	return NULL;
 }
@@ -83,7 +87,8 @@ static int enlist(struct npuq_group *new)
 	} else if (pages > limit || count > READ_ONCE(max_groups_per_user)) {
 		ret = -EDQUOT;
 	} else {
-		list_add(&npuq_group_get(new)->node, &groups);
+		list_add_tail(&npuq_group_get(new)->node, &groups);
+		new->serial = ++last_serial;
 		new->named = true;
 		__module_get(THIS_MODULE);
 	}
@@ -281,6 +286,35 @@ int npuq_ioctl_group_remove(struct npuq_member *member, void *data)
 	mutex_unlock(&registry_lock);
 	if (!ret)
 		put_name(group);
+	return ret;
+}
+
+int npuq_ioctl_group_next(struct npuq_member *member, void *data)
+{
+	struct npuq_ioc_group_next *next = data;
+	struct npuq_group *group;
+	int ret = -ENOENT;
+
+	if (next->pad)
+		return -EINVAL;
+	mutex_lock(&registry_lock);
+	list_for_each_entry(group, &groups, node) {
+		if (group->serial <= next->cursor || !group->named ||
+		    !completion_done(&group->made) || is_anothers_default(group) || !may_join(group))
+			continue;
+		*next = (struct npuq_ioc_group_next){
+			.cursor = group->serial,
+			.size = group->view.shm.geometry.size,
+			.map_size = group->view.shm.map_size,
+			.uid = from_kuid_munged(current_user_ns(), group->uid),
+			.gid = from_kgid_munged(current_user_ns(), group->gid),
+			.mode = group->mode,
+		};
+		strscpy(next->name, group->name, sizeof(next->name));
+		ret = 0;
+		break;
+	}
+	mutex_unlock(&registry_lock);
 	return ret;
 }
 

@@ -34,6 +34,8 @@ struct npuq_group {
 
 	/* Under the registry's lock. A group without a name still counts against its payer. */
 	struct list_head node;
+	/* Rises along the registry's list. */
+	u64 serial;
 	char name[NPUQ_GROUP_NAME_SIZE];
 	/* A name holds the module, so that unloading discards no message or record. */
 	bool named;
@@ -68,6 +70,7 @@ int npuq_group_mmap(struct npuq_group *group, struct vm_area_struct *vma);
 int npuq_groups_show(struct seq_file *file, void *unused);
 
 int npuq_ioctl_group_remove(struct npuq_member *member, void *data);
+int npuq_ioctl_group_next(struct npuq_member *member, void *data);
 int npuq_ioctl_group_status(struct npuq_member *member, void *data);
 
 #endif

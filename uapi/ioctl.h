@@ -72,6 +72,21 @@ struct npuq_ioc_group_remove {
 	char name[NPUQ_GROUP_NAME_SIZE];
 };
 
+/*
+ * Describes the next group that the caller may join. It needs no membership. Begin with a cursor
+ * of 0, and pass the struct again until -ENOENT.
+ */
+struct npuq_ioc_group_next {
+	__u64 cursor; /* in and out; the rest is out */
+	__u64 size; /* bytes for mbuf data */
+	__u64 map_size;
+	__u32 uid;
+	__u32 gid;
+	__u32 mode;
+	__u32 pad;
+	char name[NPUQ_GROUP_NAME_SIZE];
+};
+
 /* Also finishes the recovery of members that have died. */
 struct npuq_ioc_group_status {
 	__u32 uid; /* out, like all the rest */
@@ -271,5 +286,6 @@ struct npuq_ioc_stream {
 #define NPUQ_IOCTL_STREAM _IOW(NPUQ_IOCTL_TYPE, 0x10, struct npuq_ioc_stream)
 /* Ends the membership now, as the file's last close would, whoever else still holds the file. */
 #define NPUQ_IOCTL_GROUP_LEAVE _IO(NPUQ_IOCTL_TYPE, 0x11)
+#define NPUQ_IOCTL_GROUP_NEXT _IOWR(NPUQ_IOCTL_TYPE, 0x12, struct npuq_ioc_group_next)
 
 #endif

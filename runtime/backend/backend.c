@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "backend/backend.h"
@@ -42,6 +43,20 @@ int npuq_backend_refused(int error, const char *name)
 	default:
 		return npuq_fail(error, "group '%s': %m", name);
 	}
+}
+
+int npuq_backend_add_entry(struct npuq_group_entry **list, const struct npuq_group_entry *entry)
+{
+	struct npuq_group_entry *copy = malloc(sizeof(*copy));
+
+	if (!copy)
+		return npuq_fail_nomem();
+	while (*list && strcmp((*list)->name, entry->name) < 0)
+		list = &(*list)->next;
+	*copy = *entry;
+	copy->next = *list;
+	*list = copy;
+	return 0;
 }
 
 void npuq_backend_reap(struct npuq_membership *self)

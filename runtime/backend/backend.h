@@ -5,6 +5,8 @@
 
 #include <stdint.h>
 
+#include <npuq/group.h>
+
 #include "core/view.h"
 
 /* How often npuq_shm_pause() only naps, before it pauses longer and looks for the dead. */
@@ -24,7 +26,7 @@ struct npuq_membership {
 };
 
 /*
- * The first four set the error sentence, and are called with forks held off. The others return a
+ * The first five set the error sentence, and are called with forks held off. The others return a
  * bare errno, as the ioctl of their name does.
  */
 struct npuq_backend {
@@ -35,6 +37,7 @@ struct npuq_backend {
 	/* In a forked child, which has no mapping and must not keep its parent alive. */
 	void (*forget)(struct npuq_membership *self);
 	int (*remove)(const char *name);
+	int (*list)(struct npuq_group_entry **list);
 
 	int (*status)(struct npuq_membership *self, struct npuq_ioc_group_status *status);
 	int (*wake)(struct npuq_membership *self, uint32_t event);
@@ -60,6 +63,9 @@ int npuq_backend_choose(const struct npuq_backend **out);
 int npuq_backend_map(int fd, uint64_t size, const char *name, struct npuq_shm_header **out);
 /* Sets the sentence for a refusal that both back ends know, and returns @error. */
 int npuq_backend_refused(int error, const char *name);
+
+/* Puts a copy of @entry in its place in @list. Sets the sentence. */
+int npuq_backend_add_entry(struct npuq_group_entry **list, const struct npuq_group_entry *entry);
 
 /* Cleans up after dead members now. */
 void npuq_backend_reap(struct npuq_membership *self);

@@ -248,6 +248,7 @@ const struct npuq_backend npuq_embedded_backend = {
 	.leave = leave,
 	.forget = forget,
 	.remove = npuq_folder_remove,
+	.list = npuq_folder_list,
 	.status = get_status,
 	.wake = wake,
 	.watch = open_watch,

@@ -93,6 +93,22 @@ static int find_place(struct place *place, const char *name)
 	return place->root < 0 ? npuq_fail_errno("NPUQ_DIR: %s: %m", chosen) : 0;
 }
 
+/* The descriptor of the memory in @folder, or -1 unless that is a group's that we may join. */
+static int open_memory(int folder, struct npuq_shm_geometry *geometry, struct stat *status)
+{
+	int fd;
+
+	if (fstatat(folder, NPUQ_MEMORY_FILE, status, AT_SYMLINK_NOFOLLOW) ||
+	    !S_ISREG(status->st_mode))
+		return -1;
+	fd = openat(folder, NPUQ_MEMORY_FILE, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+	if (fd < 0 || (pread(fd, geometry, sizeof(*geometry), 0) == sizeof(*geometry) &&
+		       geometry->magic == NPUQ_LAYOUT_MAGIC))
+		return fd;
+	close(fd);
+	return -1;
+}
+
 /* The memory's name goes at once. Members open FIFOs as they need them, so those wait for them. */
 static void take_apart(int workshop, const char *entry)
 {
@@ -311,6 +327,54 @@ int npuq_folder_remove(const char *name)
 		npuq_backend_refused(ret, name);
 	leave_workshop(&place, workshop);
 close_root:
+	close(place.root);
+	return ret;
+}
+
+/* @own_default is the place of this user's default group. */
+static int list_entry(const struct place *own_default, const char *entry,
+		      struct npuq_group_entry **list)
+{
+	const char *name = strcmp(entry, own_default->entry) ? entry : own_default->name;
+	struct npuq_shm_geometry geometry;
+	struct npuq_group_entry found;
+	struct stat status;
+	int folder, memory;
+
+	if (npuq_shm_check_group_name(name))
+		return 0;
+	folder = openat(own_default->root, entry, OPEN_FOLDER);
+	if (folder < 0)
+		return 0;
+	memory = open_memory(folder, &geometry, &status);
+	close(folder);
+	if (memory < 0)
+		return 0;
+	close(memory);
+	found = (struct npuq_group_entry){ .size = geometry.size,
+					   .total_size = status.st_size,
+					   .uid = status.st_uid,
+					   .gid = status.st_gid,
+					   .mode = status.st_mode & 0777 };
+	memcpy(found.name, name, strlen(name));
+	return npuq_backend_add_entry(list, &found);
+}
+
+int npuq_folder_list(struct npuq_group_entry **list)
+{
+	struct dirent **entries = NULL;
+	struct place place;
+	int count, ret = find_place(&place, NPUQ_DEFAULT_GROUP);
+
+	if (ret)
+		return ret;
+	count = scandirat(place.root, ".", &entries, NULL, NULL);
+	if (count < 0)
+		ret = npuq_fail_errno("cannot list the groups in %s: %m", place.path);
+	for (int i = 0; i < count; free(entries[i++]))
+		if (!ret)
+			ret = list_entry(&place, entries[i]->d_name, list);
+	free(entries);
 	close(place.root);
 	return ret;
 }

@@ -8,6 +8,8 @@
 
 #include <stdint.h>
 
+#include <npuq/group.h>
+
 #include "core/view.h"
 
 #define NPUQ_MEMORY_FILE "memory"
@@ -21,6 +23,7 @@
 int npuq_folder_open(const struct npuq_ioc_group_open *request,
 		     const struct npuq_shm_geometry *geometry);
 int npuq_folder_remove(const char *name);
+int npuq_folder_list(struct npuq_group_entry **list);
 
 /* A non-blocking descriptor, or a bare errno. */
 int npuq_folder_open_fifo(int folder, uint32_t fifo, int access);

@@ -108,6 +108,29 @@ static int remove_group(const char *name)
 	return ret ? refused(ret, name) : 0;
 }
 
+static int list_groups(struct npuq_group_entry **list)
+{
+	struct npuq_ioc_group_next next = {};
+	int fd = open_device(), ret = 0;
+
+	if (fd < 0)
+		return fd;
+	while (!ret && !ioctl(fd, NPUQ_IOCTL_GROUP_NEXT, &next)) {
+		struct npuq_group_entry entry = { .size = next.size,
+						  .total_size = next.map_size,
+						  .uid = next.uid,
+						  .gid = next.gid,
+						  .mode = next.mode };
+
+		memcpy(entry.name, next.name, sizeof(entry.name));
+		ret = npuq_backend_add_entry(list, &entry);
+	}
+	if (!ret && errno != ENOENT)
+		ret = npuq_fail_errno("cannot list the groups of npuq.ko: %m");
+	close(fd);
+	return ret;
+}
+
 static int get_status(struct npuq_membership *self, struct npuq_ioc_group_status *status)
 {
 	return result(ioctl(self->fd, NPUQ_IOCTL_GROUP_STATUS, status));
@@ -168,6 +191,7 @@ const struct npuq_backend npuq_kernel_backend = {
 	.leave = leave,
 	.forget = forget,
 	.remove = remove_group,
+	.list = list_groups,
 	.status = get_status,
 	.wake = wake,
 	.watch = open_watch,

@@ -251,6 +251,34 @@ int npuq_group_remove(const char *name)
 	return ret;
 }
 
+int npuq_group_list(struct npuq_group_entry **out)
+{
+	const struct npuq_backend *backend;
+	struct npuq_group_entry *list = NULL;
+	int ret = npuq_backend_choose(&backend);
+
+	if (ret)
+		return ret;
+	enter_registry();
+	ret = backend->list(&list);
+	unlock_registry();
+	if (ret)
+		npuq_group_list_free(list);
+	else
+		*out = list;
+	return ret;
+}
+
+void npuq_group_list_free(struct npuq_group_entry *list)
+{
+	while (list) {
+		struct npuq_group_entry *next = list->next;
+
+		free(list);
+		list = next;
+	}
+}
+
 struct npuq_group_state *npuq_group_state(struct npuq_group *group, size_t size,
 					  void (*close)(struct npuq_group *group,
 							struct npuq_group_state *state))

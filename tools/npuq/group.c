@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* npuq group. */
+#include <inttypes.h>
+
 #include "group.h"
 
 #define NAME_IS_MISSING "name the group"
@@ -35,10 +37,57 @@ static int run_remove(int argc, char **argv)
 	return npuq_group_remove(name) ? fail_library() : EXIT_SUCCESS;
 }
 
+static int print_groups_json(const struct npuq_group_entry *group)
+{
+	json_t *groups = json_array();
+
+	for (; group; group = group->next)
+		json_array_append_new(groups, json_pack("{ss sI sI so so so}", "name", group->name,
+							"uid", (json_int_t)group->uid, "gid",
+							(json_int_t)group->gid, "mode",
+							json_sprintf("%04o", group->mode), "size",
+							json_count(group->size), "total_size",
+							json_count(group->total_size)));
+	return print_json(json_pack("{so}", "groups", groups));
+}
+
+static int print_groups(const struct npuq_group_entry *group)
+{
+	if (group)
+		printf("%10s %10s %4s %13s %13s  GROUP\n", "UID", "GID", "MODE", "SIZE", "TOTAL");
+	else
+		puts("No groups.");
+	for (; group; group = group->next)
+		printf("%10u %10u %04o %13" PRIu64 " %13" PRIu64 "  %s\n", group->uid, group->gid,
+		       group->mode, group->size, group->total_size, group->name);
+	return EXIT_SUCCESS;
+}
+
+static int run_list(int argc, char **argv)
+{
+	struct npuq_group_entry *list;
+	bool json = false;
+	int status;
+	const struct command_option known[] = {
+		JSON_OPTION(&json, "Print JSON"),
+		{},
+	};
+
+	parse_command_line(
+		argc, argv, known, NULL,
+		"List the groups that this user may join, with their bytes for data and in total.");
+	if (npuq_group_list(&list))
+		return fail_library();
+	status = json ? print_groups_json(list) : print_groups(list);
+	npuq_group_list_free(list);
+	return status;
+}
+
 int run_group(int argc, char **argv)
 {
 	static const struct command commands[] = {
 		{ "create", "Create a group", run_create },
+		{ "list", "List the groups", run_list },
 		{ "remove", "Remove a group", run_remove },
 		{},
 	};

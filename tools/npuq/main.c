@@ -5,7 +5,7 @@
 #include "command.h"
 
 static const struct command commands[] = {
-	{ "group", "Create or remove a group", run_group },
+	{ "group", "Create, list or remove groups", run_group },
 	{ "queue", "Create or remove a queue", run_queue },
 	{ "send", "Send files as messages", run_send },
 	{ "recv", "Receive messages as files", run_recv },

@@ -58,6 +58,21 @@ NPUQ_API void npuq_group_close(struct npuq_group *group);
 /* Takes the name away. Members carry on, and the memory goes with the last of them. */
 NPUQ_API int npuq_group_remove(const char *name);
 
+struct npuq_group_entry {
+	struct npuq_group_entry *next;
+	char name[NPUQ_GROUP_NAME_SIZE];
+	/* Bytes for mbuf data, and with the tables. */
+	uint64_t size;
+	uint64_t total_size;
+	uint32_t uid;
+	uint32_t gid;
+	uint32_t mode;
+};
+
+/* The groups that this user may join, by name. *@out is null if there is none. */
+NPUQ_API int npuq_group_list(struct npuq_group_entry **out);
+NPUQ_API void npuq_group_list_free(struct npuq_group_entry *list);
+
 /* Ends every wait of this member's, now and later, with -ECANCELED. Safe in a signal handler. */
 NPUQ_API void npuq_group_cancel(struct npuq_group *group);
 
