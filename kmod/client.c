@@ -154,10 +154,18 @@ EXPORT_SYMBOL_GPL(npuq_client_dequeue);
 long npuq_client_wait(struct npuq_client *client, u32 event, long timeout)
 {
 	struct npuq_group *group = client->member.view.group;
+	struct npuq_shm *shm = &group->view.shm;
+	long left;
 
 	if (event <= NPUQ_EVENT_RECORDS || !npuq_is_event(group, event))
 		return -EINVAL;
-	return wait_event_interruptible_timeout(*npuq_bell(group, event),
-						npuq_arm_and_check(group, 0, event), timeout);
+	left = wait_event_interruptible_timeout(*npuq_bell(group, event),
+						npuq_arm_and_check(group, 0, event) ||
+							npuq_shm_is_removed(shm),
+						timeout);
+	if (npuq_shm_is_removed(shm) &&
+	    (npuq_event_side(event) == NPUQ_PRODUCERS || !npuq_arm_and_check(group, 0, event)))
+		return -EIDRM;
+	return left;
 }
 EXPORT_SYMBOL_GPL(npuq_client_wait);

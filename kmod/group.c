@@ -103,6 +103,16 @@ static void put_name(struct npuq_group *group)
 	module_put(THIS_MODULE);
 }
 
+/* For a group that has its memory and has lost its name. */
+static void announce_removal(struct npuq_group *group)
+{
+	WRITE_ONCE(group->view.shm.header->removed, true);
+	for (size_t bell = 0; bell < NPUQ_BELLS; bell++) {
+		wake_up_interruptible_all(&group->bells[bell]);
+		cond_resched();
+	}
+}
+
 static int reserve_memory(struct npuq_group *group, const struct npuq_shm_geometry *geometry)
 {
 	struct npuq_shm *shm = &group->view.shm;
@@ -215,7 +225,11 @@ static struct npuq_group *create(const struct npuq_ioc_group_open *request,
 		abandon(group);
 		return ERR_PTR(ret);
 	}
+	/* Whoever has removed it meanwhile could not mark its memory. */
+	mutex_lock(&registry_lock);
+	group->view.shm.header->removed = !group->named;
 	complete_all(&group->made);
+	mutex_unlock(&registry_lock);
 	return group;
 }
 
@@ -272,6 +286,7 @@ int npuq_ioctl_group_remove(struct npuq_member *member, void *data)
 	struct npuq_ioc_group_remove *request = data;
 	struct npuq_group *group;
 	int ret = npuq_shm_check_group_name(request->name);
+	bool made;
 
 	if (ret)
 		return ret;
@@ -283,7 +298,10 @@ int npuq_ioctl_group_remove(struct npuq_member *member, void *data)
 		ret = -EPERM;
 	else
 		group->named = false;
+	made = !ret && completion_done(&group->made);
 	mutex_unlock(&registry_lock);
+	if (made)
+		announce_removal(group);
 	if (!ret)
 		put_name(group);
 	return ret;
@@ -300,7 +318,8 @@ int npuq_ioctl_group_next(struct npuq_member *member, void *data)
 	mutex_lock(&registry_lock);
 	list_for_each_entry(group, &groups, node) {
 		if (group->serial <= next->cursor || !group->named ||
-		    !completion_done(&group->made) || is_anothers_default(group) || !may_join(group))
+		    !completion_done(&group->made) || is_anothers_default(group) ||
+		    !may_join(group))
 			continue;
 		*next = (struct npuq_ioc_group_next){
 			.cursor = group->serial,

@@ -73,7 +73,10 @@ int npuq_client_free(struct npuq_client *client, const struct npuq_client_mbuf *
 int npuq_client_enqueue(struct npuq_client *client, u32 queue, const struct npuq_client_mbuf *mbuf);
 int npuq_client_dequeue(struct npuq_client *client, u32 queue, struct npuq_client_mbuf *mbuf);
 
-/* Waits for NPUQ_EVENT_READABLE() or _WRITABLE(). Returns as wait_event_interruptible_timeout(). */
+/*
+ * Waits for NPUQ_EVENT_READABLE() or _WRITABLE(). Returns as wait_event_interruptible_timeout(), or
+ * -EIDRM once the group is removed and the queue has nothing more to give.
+ */
 long npuq_client_wait(struct npuq_client *client, u32 event, long timeout);
 
 #endif

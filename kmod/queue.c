@@ -56,7 +56,7 @@ int npuq_mbuf_alloc(struct npuq_member *member, u32 queue, struct npuq_ioc_mbuf 
 						 NPUQ_THOROUGH, &mbuf));
 	if (!ret)
 		describe(shm, mbuf, request);
-	return ret;
+	return ret == -ENOBUFS && npuq_shm_is_removed(shm) ? -EIDRM : ret;
 }
 
 int npuq_mbuf_free(struct npuq_member *member, u32 queue, struct npuq_ioc_mbuf *request)
@@ -112,6 +112,8 @@ int npuq_dequeue(struct npuq_member *member, u32 queue, struct npuq_ioc_mbuf *re
 {
 	struct npuq_shm *shm = &member->view.shm;
 	struct npuq_shm_mbuf *mbuf;
+	/* Read first, so that a message from just before the removal is not missed. */
+	bool removed = npuq_shm_is_removed(shm);
 	struct npuq_ring ring;
 	int ret;
 
@@ -123,7 +125,7 @@ int npuq_dequeue(struct npuq_member *member, u32 queue, struct npuq_ioc_mbuf *re
 	mbuf = npuq_ring_dequeue(&ring, member->cache, &(u64){ 0 });
 	if (!mbuf) {
 		npuq_ring_count_blocked(&ring, NPUQ_CONSUMERS);
-		return -ENODATA;
+		return removed ? -EIDRM : -ENODATA;
 	}
 	describe(shm, mbuf, request);
 	trace_npuq_dequeue(member, queue, request);

@@ -51,13 +51,14 @@ int npuq_ioctl_record_read(struct npuq_member *member, void *data)
 {
 	struct npuq_ioc_record_read *request = data;
 	struct npuq_shm *shm = &member->view.shm;
+	bool removed = npuq_shm_is_removed(shm);
 	const struct npuq_record *record;
 
 	if (request->flags & ~NPUQ_READ_RETRY || request->size < sizeof(record->id) || request->size > SZ_1M)
 		return -EINVAL;
 	record = npuq_records_claim(shm, request->flags);
 	if (!record)
-		return -ENODATA;
+		return removed ? -EIDRM : -ENODATA;
 	if (!npuq_copy_out(u64_to_user_ptr(request->record), request->size, record,
 			   sizeof(*record)))
 		return 0;

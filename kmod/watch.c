@@ -60,6 +60,8 @@ static __poll_t check(struct npuq_watch *watch)
 	if (event == NPUQ_EVENT_MEMORY &&
 	    atomic64_read(&group->memory_wakes) != READ_ONCE(watch->memory_wakes))
 		mask |= EPOLLIN | EPOLLRDNORM;
+	if (npuq_shm_is_removed(&group->view.shm))
+		mask |= EPOLLIN | EPOLLRDNORM;
 	if (watch->request.flags & NPUQ_WATCH_HANGUP &&
 	    npuq_shm_is_hung_up(&group->view.shm, event))
 		mask |= EPOLLIN | EPOLLHUP;

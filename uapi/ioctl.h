@@ -67,7 +67,11 @@ struct npuq_ioc_group_open {
 	char member_name[NPUQ_MEMBER_NAME_SIZE]; /* for status and records; empty: the command's */
 };
 
-/* Removes the name. Members keep the memory until they leave. -EPERM: not the owner. */
+/*
+ * Removes the name. Members keep the memory until they leave, and can take the messages and records
+ * that are there. ENQUEUE is -EIDRM from then on, as is what would be -ENODATA or -ENOBUFS, and
+ * every watch polls POLLIN. -EPERM: not the owner.
+ */
 struct npuq_ioc_group_remove {
 	char name[NPUQ_GROUP_NAME_SIZE];
 };
@@ -152,6 +156,7 @@ struct npuq_ioc_mbuf {
  * -EMSGSIZE	size or length too large	-EXDEV		it is another member's
  * -ENOLCK	the allocator is busy		-EPERM		it is inside a chain
  * -EPROTO	custom ids are not allowed	-EBUSY		an exclusive stage or an operator
+ * -EIDRM	the group was removed
  */
 struct npuq_ioc_batch {
 	__u64 mbufs; /* the address of an array of struct npuq_ioc_mbuf */

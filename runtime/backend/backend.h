@@ -23,6 +23,8 @@ struct npuq_membership {
 	struct npuq_embedded *embedded;
 	/* When this member last woke another. */
 	uint64_t wake_time;
+	/* When a call that cannot sleep is next to look for a removal. */
+	uint64_t removal_check_time;
 };
 
 /*
@@ -40,6 +42,8 @@ struct npuq_backend {
 	int (*list)(struct npuq_group_entry **list);
 
 	int (*status)(struct npuq_membership *self, struct npuq_ioc_group_status *status);
+	/* Marks the group as removed if it has gone without anyone marking it. */
+	void (*check_removal)(struct npuq_membership *self);
 	int (*wake)(struct npuq_membership *self, uint32_t event);
 	/* A descriptor to poll. It is @exported if the program may put it in its own epoll. */
 	int (*watch)(struct npuq_membership *self, struct npuq_ioc_watch request, bool exported);

@@ -4,7 +4,6 @@
  * reads it, so one byte wakes them all.
  */
 #include <fcntl.h>
-#include <limits.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -31,15 +30,8 @@ int npuq_bell_open(struct npuq_embedded *embedded, uint32_t fifo)
 int npuq_bell_ring(struct npuq_embedded *embedded, uint32_t fifo)
 {
 	int fd = npuq_bell_open(embedded, fifo);
-	char old_rings[2 * PIPE_BUF];
 
-	if (fd < 0)
-		return fd;
-	while (write(fd, "", 1) < 0)
-		if (errno != EAGAIN ||
-		    (read(fd, old_rings, sizeof(old_rings)) < 0 && errno != EAGAIN))
-			return -errno;
-	return 0;
+	return fd < 0 ? fd : npuq_fifo_ring(fd);
 }
 
 int npuq_bell_listen(struct npuq_embedded *embedded, uint32_t fifo, int epoll)

@@ -28,6 +28,7 @@ static void forget(struct npuq_membership *self)
 
 	for (uint32_t fifo = 0; fifo < NPUQ_FIFOS; fifo++)
 		close_if_open(embedded->fifos[fifo]);
+	close_if_open(embedded->inotify);
 	close_if_open(embedded->timer);
 	close_if_open(embedded->news);
 	close_if_open(embedded->folder);
@@ -53,6 +54,7 @@ static int map_memory(struct npuq_membership *self, const char *name, uint32_t p
 	self->fd =
 		openat(self->embedded->folder, NPUQ_MEMORY_FILE, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
 	if (self->fd < 0 || fstat(self->fd, &file) ||
+	    fstat(self->embedded->folder, &self->embedded->whole_folder) ||
 	    pread(self->fd, &geometry, sizeof(geometry), 0) < 0)
 		return npuq_backend_refused(-errno, name);
 	if (geometry.magic == NPUQ_LAYOUT_MAGIC && geometry.version != NPUQ_LAYOUT_VERSION)
@@ -78,9 +80,9 @@ static int join(struct npuq_membership *self, struct npuq_ioc_group_open *reques
 
 	if (!embedded)
 		return npuq_fail_nomem();
-	*embedded = (struct npuq_embedded){ .news = -1,
-					    .timer = -1,
-					    .lock = PTHREAD_MUTEX_INITIALIZER };
+	*embedded = (struct npuq_embedded){
+		.news = -1, .timer = -1, .inotify = -1, .lock = PTHREAD_MUTEX_INITIALIZER
+	};
 	memset(embedded->fifos, -1, sizeof(embedded->fifos));
 	self->embedded = embedded;
 	self->fd = -1;
@@ -125,9 +127,19 @@ static int get_status(struct npuq_membership *self, struct npuq_ioc_group_status
 	return 0;
 }
 
+/* A removed group needs no bell, since its news wakes everyone. */
+static int excuse_missing_bell(struct npuq_membership *self, int result)
+{
+	if (result != -ENOENT)
+		return result;
+	npuq_removal_check(self);
+	return npuq_shm_is_removed(&self->shm) ? 0 : result;
+}
+
 static int wake(struct npuq_membership *self, uint32_t event)
 {
-	return npuq_bell_ring(self->embedded, NPUQ_BELL_FIFO(event % NPUQ_BELLS));
+	return excuse_missing_bell(self, npuq_bell_ring(self->embedded,
+							NPUQ_BELL_FIFO(event % NPUQ_BELLS)));
 }
 
 /* One watch that hears of a death is enough, since cleaning up wakes all the others. */
@@ -156,7 +168,10 @@ static int open_watch(struct npuq_membership *self, struct npuq_ioc_watch reques
 
 	if (watch < 0)
 		return -errno;
+	if (npuq_removal_listen(self))
+		npuq_liveness_check(self);
 	ret = npuq_bell_listen(self->embedded, NPUQ_BELL_FIFO(request.event % NPUQ_BELLS), watch);
+	ret = excuse_missing_bell(self, ret);
 	if (!ret)
 		ret = add_news(self->embedded, watch, request.event, exported);
 	if (!ret)
@@ -250,6 +265,7 @@ const struct npuq_backend npuq_embedded_backend = {
 	.remove = npuq_folder_remove,
 	.list = npuq_folder_list,
 	.status = get_status,
+	.check_removal = npuq_removal_check,
 	.wake = wake,
 	.watch = open_watch,
 	.rewatch = rewatch,

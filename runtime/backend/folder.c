@@ -16,7 +16,10 @@
 #include "core/heap.h"
 
 #define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+#define FIFO_PREFIX "fifo"
 #define FIFO_NAME_SIZE 16
+/* A folder that loses no file for this long is no longer being deleted. */
+#define DELETION_PAUSE_NS 200000000
 /* In the workshop, the name of the group being made. Removed ones go by their inode numbers. */
 #define UNFINISHED "group"
 
@@ -32,7 +35,7 @@ struct place {
 
 static const char *fifo_name(char name[FIFO_NAME_SIZE], uint32_t fifo)
 {
-	snprintf(name, FIFO_NAME_SIZE, "fifo%u", fifo);
+	snprintf(name, FIFO_NAME_SIZE, FIFO_PREFIX "%u", fifo);
 	return name;
 }
 
@@ -43,6 +46,57 @@ int npuq_folder_open_fifo(int folder, uint32_t fifo, int access)
 		openat(folder, fifo_name(name, fifo), access | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
 
 	return fd < 0 ? -errno : fd;
+}
+
+int npuq_fifo_ring(int fd)
+{
+	char old_rings[2 * PIPE_BUF];
+
+	while (write(fd, "", 1) < 0)
+		if (errno != EAGAIN ||
+		    (read(fd, old_rings, sizeof(old_rings)) < 0 && errno != EAGAIN))
+			return -errno;
+	return 0;
+}
+
+struct contents {
+	unsigned int fifos;
+	bool memory;
+	bool others;
+};
+
+static bool read_contents(int folder, struct contents *contents)
+{
+	struct dirent **entries = NULL;
+	int count = scandirat(folder, ".", &entries, NULL, NULL);
+
+	*contents = (struct contents){};
+	for (int i = 0; i < count; free(entries[i++])) {
+		const char *name = entries[i]->d_name;
+
+		if (!strncmp(name, FIFO_PREFIX, strlen(FIFO_PREFIX)) &&
+		    (entries[i]->d_type == DT_FIFO || entries[i]->d_type == DT_UNKNOWN))
+			contents->fifos++;
+		else if (!strcmp(name, NPUQ_MEMORY_FILE))
+			contents->memory = true;
+		else if (strcmp(name, ".") && strcmp(name, ".."))
+			contents->others = true;
+	}
+	free(entries);
+	return count >= 0;
+}
+
+/* There is no FIFO 0. */
+static bool is_whole(const struct contents *contents)
+{
+	return contents->memory && contents->fifos >= NPUQ_FIFOS - 1;
+}
+
+bool npuq_folder_lacks_files(int folder)
+{
+	struct contents contents;
+
+	return read_contents(folder, &contents) && !is_whole(&contents);
 }
 
 static bool is_ours(int fd)
@@ -109,6 +163,59 @@ static int open_memory(int folder, struct npuq_shm_geometry *geometry, struct st
 	return -1;
 }
 
+/* As above, and only if its layout is this library's. */
+static int open_own_layout(int folder)
+{
+	struct npuq_shm_geometry geometry;
+	struct stat status;
+	int fd = open_memory(folder, &geometry, &status);
+
+	if (fd < 0 || geometry.version == NPUQ_LAYOUT_VERSION)
+		return fd;
+	close(fd);
+	return -1;
+}
+
+/* Whether the name is held only by what a deletion has left of a group. */
+static bool is_wreck(const struct place *place)
+{
+	int folder = openat(place->root, place->entry, OPEN_FOLDER), memory;
+	struct contents contents;
+	bool wreck;
+
+	if (folder < 0)
+		return false;
+	wreck = read_contents(folder, &contents) && !is_whole(&contents) && !contents.others;
+	/* Another layout may have fewer FIFOs. */
+	if (wreck && contents.memory) {
+		memory = open_own_layout(folder);
+		wreck = memory >= 0;
+		if (wreck)
+			close(memory);
+	}
+	close(folder);
+	return wreck;
+}
+
+static void announce_removal(int folder)
+{
+	int fd = open_own_layout(folder);
+	const __u32 removed = true;
+
+	if (fd < 0)
+		return;
+	if (pwrite(fd, &removed, sizeof(removed), offsetof(struct npuq_shm_header, removed)) < 0)
+		npuq_log(NPUQ_LOG_WARNING, "cannot mark a group as removed: %m");
+	close(fd);
+	for (uint32_t fifo = NPUQ_BELL_FIFO(0); fifo < NPUQ_FIFOS; fifo++) {
+		fd = npuq_folder_open_fifo(folder, fifo, O_RDWR);
+		if (fd < 0)
+			continue;
+		npuq_fifo_ring(fd);
+		close(fd);
+	}
+}
+
 /* The memory's name goes at once. Members open FIFOs as they need them, so those wait for them. */
 static void take_apart(int workshop, const char *entry)
 {
@@ -117,6 +224,7 @@ static void take_apart(int workshop, const char *entry)
 
 	if (folder < 0)
 		return;
+	announce_removal(folder);
 	unlinkat(folder, NPUQ_MEMORY_FILE, 0);
 	if (!flock(folder, LOCK_EX | LOCK_NB)) {
 		for (uint32_t fifo = 0; fifo < NPUQ_FIFOS; fifo++)
@@ -246,6 +354,59 @@ static int make_group(const struct place *place, int workshop, mode_t mode,
 	return ret;
 }
 
+/* $NPUQ_DIR may hold other things, which are not ours to remove. */
+static int check_removable(const struct place *place, char *new_name, size_t size)
+{
+	char path[sizeof(place->entry) + FIFO_NAME_SIZE], name[FIFO_NAME_SIZE];
+	struct stat status;
+
+	if (fstatat(place->root, place->entry, &status, AT_SYMLINK_NOFOLLOW))
+		return -errno;
+	if (geteuid() && status.st_uid != geteuid())
+		return -EPERM;
+	snprintf(new_name, size, "%ju", (uintmax_t)status.st_ino);
+	if (is_wreck(place))
+		return 0;
+	snprintf(path, sizeof(path), "%s/%s", place->entry, fifo_name(name, 1));
+	if (!S_ISDIR(status.st_mode) || fstatat(place->root, path, &status, AT_SYMLINK_NOFOLLOW))
+		return -ENOENT;
+	return S_ISFIFO(status.st_mode) ? 0 : -ENOENT;
+}
+
+/* Moves the group into the workshop, to be taken apart. A bare errno. */
+static int take_name_away(const struct place *place, int workshop)
+{
+	char new_name[24];
+	int ret = check_removable(place, new_name, sizeof(new_name));
+
+	if (!ret && renameat(place->root, place->entry, workshop, new_name))
+		ret = -errno;
+	return ret;
+}
+
+/* Whoever is still deleting it would fail, or go on to delete the new group. */
+static int clear_wreck(const struct place *place, int workshop)
+{
+	struct stat before, after = {};
+	int ret;
+
+	do {
+		struct timespec pause = npuq_timespec(DELETION_PAUSE_NS);
+
+		before = after;
+		if (before.st_ino)
+			TEMP_FAILURE_RETRY(nanosleep(&pause, &pause));
+		if (fstatat(place->root, place->entry, &after, AT_SYMLINK_NOFOLLOW))
+			return 0;
+	} while (memcmp(&before.st_ctim, &after.st_ctim, sizeof(after.st_ctim)));
+	ret = is_wreck(place) ? take_name_away(place, workshop) : 0;
+	if (ret && ret != -ENOENT)
+		return npuq_fail(ret, "%s/%s has lost files and cannot be replaced: %m; delete it",
+				 place->path, place->entry);
+	clear_workshop(workshop);
+	return 0;
+}
+
 static int create_group(const struct place *place, mode_t mode,
 			const struct npuq_shm_geometry *geometry)
 {
@@ -253,9 +414,10 @@ static int create_group(const struct place *place, mode_t mode,
 
 	if (workshop < 0)
 		return workshop;
-	if (faccessat(place->root, place->entry, F_OK, AT_SYMLINK_NOFOLLOW))
+	ret = is_wreck(place) ? clear_wreck(place, workshop) : 0;
+	if (!ret && faccessat(place->root, place->entry, F_OK, AT_SYMLINK_NOFOLLOW))
 		ret = make_group(place, workshop, mode, geometry);
-	else
+	else if (!ret)
 		ret = npuq_backend_refused(-EEXIST, place->name);
 	leave_workshop(place, workshop);
 	return ret;
@@ -263,8 +425,11 @@ static int create_group(const struct place *place, mode_t mode,
 
 static int open_group(const struct place *place)
 {
-	int folder = openat(place->root, place->entry, OPEN_FOLDER);
+	int folder;
 
+	if (is_wreck(place))
+		return npuq_backend_refused(-ENOENT, place->name);
+	folder = openat(place->root, place->entry, OPEN_FOLDER);
 	if (folder < 0)
 		return npuq_backend_refused(-errno, place->name);
 	if (!place->per_user || is_ours(folder))
@@ -290,27 +455,9 @@ int npuq_folder_open(const struct npuq_ioc_group_open *request,
 	return ret;
 }
 
-/* $NPUQ_DIR may hold other things, which are not ours to remove. */
-static int check_removable(const struct place *place, char *new_name, size_t size)
-{
-	char path[sizeof(place->entry) + FIFO_NAME_SIZE], name[FIFO_NAME_SIZE];
-	struct stat status;
-
-	if (fstatat(place->root, place->entry, &status, AT_SYMLINK_NOFOLLOW))
-		return -errno;
-	if (geteuid() && status.st_uid != geteuid())
-		return -EPERM;
-	snprintf(new_name, size, "%ju", (uintmax_t)status.st_ino);
-	snprintf(path, sizeof(path), "%s/%s", place->entry, fifo_name(name, 1));
-	if (!S_ISDIR(status.st_mode) || fstatat(place->root, path, &status, AT_SYMLINK_NOFOLLOW))
-		return -ENOENT;
-	return S_ISFIFO(status.st_mode) ? 0 : -ENOENT;
-}
-
 int npuq_folder_remove(const char *name)
 {
 	struct place place;
-	char new_name[24];
 	int workshop, ret = find_place(&place, name);
 
 	if (ret)
@@ -320,9 +467,7 @@ int npuq_folder_remove(const char *name)
 		ret = workshop;
 		goto close_root;
 	}
-	ret = check_removable(&place, new_name, sizeof(new_name));
-	if (!ret && renameat(place.root, place.entry, workshop, new_name))
-		ret = -errno;
+	ret = take_name_away(&place, workshop);
 	if (ret)
 		npuq_backend_refused(ret, name);
 	leave_workshop(&place, workshop);

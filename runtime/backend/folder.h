@@ -27,6 +27,11 @@ int npuq_folder_list(struct npuq_group_entry **list);
 
 /* A non-blocking descriptor, or a bare errno. */
 int npuq_folder_open_fifo(int folder, uint32_t fifo, int access);
+/* Wakes those who watch the FIFO that @fd reads and writes. A bare errno. */
+int npuq_fifo_ring(int fd);
+
+/* Whether some of the files of the group in @folder have been deleted. */
+bool npuq_folder_lacks_files(int folder);
 
 /* The records follow the rest of the group. */
 static inline uint64_t npuq_memory_file_size(const struct npuq_shm_geometry *geometry)

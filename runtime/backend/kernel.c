@@ -136,6 +136,11 @@ static int get_status(struct npuq_membership *self, struct npuq_ioc_group_status
 	return result(ioctl(self->fd, NPUQ_IOCTL_GROUP_STATUS, status));
 }
 
+/* Only the module can take a group away, and it says so in the mapping. */
+static void check_removal(struct npuq_membership *self)
+{
+}
+
 static int wake(struct npuq_membership *self, uint32_t event)
 {
 	return result(ioctl(self->fd, NPUQ_IOCTL_WAKE, &(struct npuq_ioc_wake){ .event = event }));
@@ -171,8 +176,10 @@ static int trigger(struct npuq_membership *self, struct npuq_ioc_trigger *reques
 static int record_read(struct npuq_membership *self, struct npuq_record *record, uint32_t flags)
 {
 	struct npuq_ioc_record_read request = { (uintptr_t)record, sizeof(*record), flags };
+	int ret = result(ioctl(self->fd, NPUQ_IOCTL_RECORD_READ, &request));
 
-	return result(ioctl(self->fd, NPUQ_IOCTL_RECORD_READ, &request));
+	/* The caller's wait tells of a removal, on both back ends. */
+	return ret == -EIDRM ? -ENODATA : ret;
 }
 
 static int record_ack(struct npuq_membership *self, struct npuq_ioc_record_ack *request)
@@ -193,6 +200,7 @@ const struct npuq_backend npuq_kernel_backend = {
 	.remove = remove_group,
 	.list = list_groups,
 	.status = get_status,
+	.check_removal = check_removal,
 	.wake = wake,
 	.watch = open_watch,
 	.rewatch = rewatch,

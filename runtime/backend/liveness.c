@@ -84,19 +84,21 @@ static bool reap(struct npuq_membership *self)
 void npuq_liveness_check(struct npuq_membership *self)
 {
 	struct npuq_embedded *embedded = self->embedded;
-	struct epoll_event seen[NPUQ_MAX_MEMBERS + 2];
+	struct epoll_event seen[NPUQ_MAX_MEMBERS + 3];
 	struct itimerspec alarm = {};
-	uint64_t next = 0;
+	uint64_t next;
 	bool done;
 
 	pthread_mutex_lock(&embedded->lock);
 	epoll_wait(embedded->news, seen, ARRAY_SIZE(seen), 0);
 	done = reap(self);
+	npuq_removal_check(self);
+	next = npuq_removal_due(self);
 	if (READ_ONCE(embedded->keeps_deadlines))
-		next = npuq_capture_overdue(&self->shm, 0);
+		next = npuq_min(next, npuq_capture_overdue(&self->shm, 0) ?: UINT64_MAX);
 	if (!done)
-		next = npuq_min(next ?: UINT64_MAX, npuq_now() + RETRY_NS);
-	if (next)
+		next = npuq_min(next, npuq_now() + RETRY_NS);
+	if (next != UINT64_MAX)
 		alarm.it_value = npuq_deadline_timespec(next);
 	timerfd_settime(embedded->timer, TFD_TIMER_ABSTIME, &alarm, NULL);
 	pthread_mutex_unlock(&embedded->lock);

@@ -51,7 +51,7 @@ int npuq_endpoint_run(struct npuq_endpoint *endpoint, int64_t timeout_ns)
 	ret = npuq_endpoint_wait(endpoint, &limit);
 	if (ret == -EAGAIN || ret == -ETIMEDOUT)
 		return npuq_fail_fast(ret, "the channels have nothing to do");
-	return ret < 0 ? npuq_fail(ret, "the channels' wait ended: %m") : 0;
+	return ret && ret != -EIDRM ? npuq_fail(ret, "the channels' wait ended: %m") : ret;
 }
 
 static bool is_end_of_wait(int error)
@@ -140,6 +140,8 @@ int npuq_channel_drain(struct npuq_channel *channel, int64_t timeout_ns, uint64_
 	channel->draining = true;
 	npuq_endpoint_turn(channel->endpoint, NPUQ_TURN_PLAIN);
 	while ((remaining = left_before(channel, drain_target)) && !ret) {
+		limit.outlasts_removal =
+			!channel->listener && channel->stats.state == NPUQ_LINK_CONNECTED;
 		ret = npuq_channel_check(channel);
 		if (!ret)
 			ret = npuq_endpoint_wait(channel->endpoint, &limit);

@@ -108,6 +108,8 @@ static void poll_descriptors(struct npuq_endpoint *endpoint)
 		endpoint->polled_at = loop->now;
 		npuq_loop_poll(loop);
 	}
+	if (loop->turn == NPUQ_TURN_BEFORE_SLEEP)
+		npuq_endpoint_take_news(endpoint);
 }
 
 bool npuq_endpoint_turn(struct npuq_endpoint *endpoint, enum npuq_turn kind)
@@ -165,6 +167,21 @@ static int try_once(struct npuq_endpoint *endpoint)
 	return -EAGAIN;
 }
 
+static bool is_ended_by_removal(struct npuq_endpoint *endpoint, const struct npuq_time_limit *limit)
+{
+	return !limit->outlasts_removal && npuq_group_poll_removal(endpoint->group);
+}
+
+static int wait_no_time(struct npuq_endpoint *endpoint, struct npuq_time_limit *limit)
+{
+	int ret = limit->tries++ < TRIES_WITHOUT_WAITING ? try_once(endpoint) : -EAGAIN;
+
+	if (!ret || !is_ended_by_removal(endpoint, limit))
+		return ret;
+	npuq_endpoint_wake(endpoint);
+	return npuq_group_removed(endpoint->group);
+}
+
 int npuq_endpoint_wait(struct npuq_endpoint *endpoint, struct npuq_time_limit *limit)
 {
 	uint64_t deadline = NPUQ_NEVER, now, idle_since;
@@ -172,7 +189,7 @@ int npuq_endpoint_wait(struct npuq_endpoint *endpoint, struct npuq_time_limit *l
 	int ret = 0;
 
 	if (!limit->timeout_ns)
-		return limit->tries++ < TRIES_WITHOUT_WAITING ? try_once(endpoint) : -EAGAIN;
+		return wait_no_time(endpoint, limit);
 	now = idle_since = npuq_now();
 	if (first)
 		limit->start = now;
@@ -186,6 +203,8 @@ int npuq_endpoint_wait(struct npuq_endpoint *endpoint, struct npuq_time_limit *l
 		if (npuq_endpoint_turn(endpoint,
 				       before_sleep ? NPUQ_TURN_BEFORE_SLEEP : NPUQ_TURN_PLAIN))
 			return 0;
+		if (is_ended_by_removal(endpoint, limit))
+			return npuq_group_removed(endpoint->group);
 		now = endpoint->loop.now;
 		if (before_sleep && now < deadline)
 			ret = sleep_until(endpoint, deadline);

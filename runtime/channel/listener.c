@@ -148,7 +148,8 @@ static void answer(struct npuq_listener *listener, struct npuq_link *link)
 		refuse(listener, link, NPUQ_REPLY_WRONG_TAG, 0, &hello);
 	} else if (hello.sender_rank != channel->peer_rank) {
 		refuse(listener, link, NPUQ_REPLY_WRONG_SENDER, channel->peer_rank, &hello);
-	} else if (channel->stats.state == NPUQ_LINK_STOPPED) {
+	} else if (channel->stats.state == NPUQ_LINK_STOPPED ||
+		   npuq_group_is_removed(channel->endpoint->group)) {
 		refuse(listener, link, NPUQ_REPLY_STOPPED, 0, &hello);
 	} else if (!npuq_receiver_is_free_for(channel, hello.origin)) {
 		refuse(listener, link, NPUQ_REPLY_BUSY, 0, &hello);

@@ -88,16 +88,24 @@ static uint64_t drain_target(struct npuq_channel *channel)
 	return channel->stats.position + in_flight(channel);
 }
 
+/* Each reply has a position, up to which the sender lets go: a removed group must make none. */
+static void reply(struct npuq_channel *channel, struct npuq_reply answer)
+{
+	if (npuq_group_is_removed(channel->endpoint->group))
+		channel->loop->moved = true;
+	else
+		npuq_link_reply(channel->link, answer);
+}
+
 static void acknowledge(struct receiver *receiver)
 {
 	struct npuq_channel *channel = &receiver->channel;
 	uint64_t position = channel->stats.position, queued = npuq_channel_queued(channel);
 	bool all_ours = queued <= position - npuq_channel_notes(channel)[NOTE_START];
 
-	npuq_link_reply(channel->link,
-			(struct npuq_reply){ .kind = NPUQ_REPLY_ACK,
-					     .position = position,
-					     .value = all_ours ? position - queued : 0 });
+	reply(channel, (struct npuq_reply){ .kind = NPUQ_REPLY_ACK,
+					    .position = position,
+					    .value = all_ours ? position - queued : 0 });
 	receiver->acked = position;
 	receiver->unacked_bytes = 0;
 	receiver->ack_at = 0;
@@ -197,11 +205,10 @@ void npuq_receiver_welcome(struct npuq_channel *channel, struct npuq_link *link,
 	receiver->acked = channel->stats.position;
 	receiver->last_id = 0;
 	npuq_link_start_heartbeats(link, hello->silence_ms);
-	npuq_link_reply(link,
-			(struct npuq_reply){ .kind = NPUQ_REPLY_WELCOME,
-					     .window = window,
-					     .position = channel->stats.position,
-					     .value = npuq_channel_notes(channel)[NOTE_PAIRING] });
+	reply(channel, (struct npuq_reply){ .kind = NPUQ_REPLY_WELCOME,
+					    .window = window,
+					    .position = channel->stats.position,
+					    .value = npuq_channel_notes(channel)[NOTE_PAIRING] });
 	npuq_channel_linked(channel, window);
 }
 
@@ -525,6 +532,11 @@ static void step(struct npuq_channel *channel)
 
 	if (!link)
 		return;
+	if (unlikely(npuq_shm_is_removed(channel->queue->ring.shm))) {
+		npuq_set_error(-EIDRM, "the group was removed, so the sender keeps its messages");
+		npuq_channel_lose_link(channel);
+		return;
+	}
 	size = npuq_link_collect(link, &direct);
 	channel->stats.transfers += size > 0;
 	channel->stats.wire_bytes += size;
@@ -535,7 +547,7 @@ static void step(struct npuq_channel *channel)
 	if (link->refused)
 		link->start = link->end;
 	if (receiver->refusal.kind && npuq_link_can_send(link)) {
-		npuq_link_reply(link, receiver->refusal);
+		reply(channel, receiver->refusal);
 		receiver->refusal.kind = 0;
 	}
 	if (!ret && !receiver->hold)

@@ -11,7 +11,8 @@ int npuq_endpoint_watch(struct npuq_endpoint *endpoint, struct npuq_exported_wat
 	fd = npuq_watch_export(endpoint->group, watch);
 	if (fd < 0)
 		return fd;
-	if (npuq_loop_watch(&endpoint->loop, EPOLL_CTL_ADD, fd, EPOLLIN, NULL))
+	if (npuq_loop_watch(&endpoint->loop, EPOLL_CTL_ADD, fd, EPOLLIN,
+			    event == NPUQ_EVENT_MEMORY ? &endpoint->news : NULL))
 		return npuq_fail_errno("cannot watch group '%s': %m", endpoint->group->name);
 	return 0;
 }
@@ -26,6 +27,16 @@ void npuq_endpoint_unwatch(struct npuq_endpoint *endpoint, struct npuq_exported_
 void npuq_endpoint_arm(struct npuq_endpoint *endpoint, struct npuq_exported_watch *watch)
 {
 	npuq_wait(&(struct npuq_wait){ endpoint->group, watch });
+}
+
+void npuq_endpoint_take_news(struct npuq_endpoint *endpoint)
+{
+	struct npuq_membership *membership = &endpoint->group->membership;
+
+	if (endpoint->news.readable && !npuq_shm_is_removed(&membership->shm))
+		membership->backend->rewatch(membership, endpoint->memory_watch.fd,
+					     NPUQ_EVENT_MEMORY);
+	endpoint->news.readable = false;
 }
 
 void npuq_endpoint_wake(struct npuq_endpoint *endpoint)

@@ -76,7 +76,7 @@ static int collect_pending(struct collector *collector)
 		if (exception_level(collector->group) <= 0)
 			return -ECANCELED;
 		ret = npuq_collect(collector->group, NULL, 0, &collected);
-		if (ret == -EAGAIN)
+		if (ret == -EAGAIN || ret == -EIDRM)
 			break;
 		if (!ret) {
 			npuq_log(NPUQ_LOG_INFO, "wrote the exception dump %s", collected->path);
@@ -115,8 +115,8 @@ static void *run_collector(void *argument)
 		if (last_time)
 			return NULL;
 		retry_ns = ret == -ECANCELED ? NPUQ_FOREVER : npuq_record_retry_ns(group);
-		/* A record that is left, and not deferred, keeps its descriptor readable. */
-		stuck = ret && retry_ns < 0;
+		/* A record that is left and not deferred, or a removal, keeps the descriptor readable. */
+		stuck = (ret && retry_ns < 0) || npuq_group_is_removed(group);
 		if (stuck && ret != -ECANCELED)
 			retry_ns = TROUBLE_PAUSE_NS;
 		pause = npuq_timespec(retry_ns);

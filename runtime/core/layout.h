@@ -369,6 +369,8 @@ struct npuq_shm_header {
 	__u32 queue_top;
 	/* The live dump settings: a count of changes, above the block that holds them. */
 	__u64 settings __npuq_apart;
+	/* The group has lost its name. Every enqueue reads this, on a line that is seldom written. */
+	__u32 removed;
 
 	struct npuq_shm_tracing tracing;
 

@@ -17,6 +17,11 @@ static __u64 fills_at(struct npuq_ring *ring, __u64 position)
 	return npuq_ring_fills(ring, npuq_observe(npuq_ring_slot(ring, position)), position);
 }
 
+static bool may_try_enqueue(struct npuq_ring *ring, __u32 try)
+{
+	return may_try(ring, try) && !npuq_should_give_up() && !npuq_shm_is_removed(ring->shm);
+}
+
 __u64 npuq_ring_tail(struct npuq_ring *ring)
 {
 	__u64 position = npuq_observe(&ring->queue->tail);
@@ -86,6 +91,11 @@ bool npuq_ring_has_room(struct npuq_ring *ring, __u64 position)
 	return room;
 }
 
+bool npuq_ring_is_full(struct npuq_ring *ring, __u64 tail)
+{
+	return tail >= npuq_observe(&ring->queue->limit) && !npuq_ring_has_room(ring, tail);
+}
+
 static bool is_end_of_stream(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
 {
 	const struct npuq_head *head = &shm->heads[npuq_shm_index(shm, mbuf)];
@@ -122,7 +132,7 @@ bool npuq_ring_is_blocked(struct npuq_ring *ring)
 	if (ring->policy & NPUQ_QUEUE_OVERWRITE)
 		return false;
 	tail = npuq_ring_tail(ring);
-	if (tail < npuq_observe(&ring->queue->limit) || npuq_ring_has_room(ring, tail))
+	if (!npuq_ring_is_full(ring, tail))
 		return false;
 	if (!ring->max_age_ns)
 		return true;
@@ -167,7 +177,7 @@ bool npuq_ring_enqueue_plain(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf,
 {
 	__u64 chained = bytes_after(ring->shm, mbuf);
 
-	for (__u32 try = 0; may_try(ring, try) && !npuq_should_give_up(); try++) {
+	for (__u32 try = 0; may_try_enqueue(ring, try); try++) {
 		__u64 position = npuq_ring_tail(ring), limit = npuq_observe(&ring->queue->limit);
 
 		if (position >= limit && !npuq_ring_has_room(ring, position))
@@ -256,7 +266,7 @@ static bool enqueue_dropping(struct npuq_ring *ring, struct npuq_cache *cache,
 	bool overwrite = ring->policy & NPUQ_QUEUE_OVERWRITE,
 	     is_end = is_end_of_stream(ring->shm, mbuf);
 
-	for (__u32 try = 0; may_try(ring, try) && !npuq_should_give_up(); try++) {
+	for (__u32 try = 0; may_try_enqueue(ring, try); try++) {
 		/* Found first, so that nothing is dropped once a consumer has made room. */
 		__u64 head = npuq_ring_head(ring), tail;
 		struct npuq_shm_mbuf *oldest = npuq_ring_waiting_at(ring, head);
@@ -273,7 +283,7 @@ static bool enqueue_dropping(struct npuq_ring *ring, struct npuq_cache *cache,
 		}
 		if (!oldest)
 			continue;
-		if (!gives_way(ring, oldest, tail))
+		if (!gives_way(ring, oldest, tail) || npuq_shm_is_removed(ring->shm))
 			break;
 		drop(ring, cache, oldest, head,
 		     overwrite ? &ring->queue->overwritten : &ring->queue->aged_out);
@@ -286,7 +296,7 @@ int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct n
 {
 	bool drops = npuq_policy_drops(ring->policy, ring->max_age_ns);
 	__u64 *id = npuq_shm_transaction_id(ring->shm, mbuf), callers_id = *id;
-	int ret = check_operators(ring->shm, mbuf);
+	int ret = npuq_shm_is_removed(ring->shm) ? -EIDRM : check_operators(ring->shm, mbuf);
 
 	if (ret)
 		return ret;
@@ -308,7 +318,7 @@ int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct n
 		return 0;
 	}
 	*id = callers_id;
-	return -ENOSPC;
+	return npuq_shm_is_removed(ring->shm) ? -EIDRM : -ENOSPC;
 }
 
 void npuq_ring_drop_aged(struct npuq_ring *ring, struct npuq_cache *cache)

@@ -53,6 +53,7 @@ __u64 npuq_ring_cursor(struct npuq_ring *ring);
 
 /* Whether a message may be accepted at @position, the tail: by the depth, and by the share. */
 bool npuq_ring_has_room(struct npuq_ring *ring, __u64 position);
+bool npuq_ring_is_full(struct npuq_ring *ring, __u64 tail);
 /* Whether an enqueue would have to wait, with what the queue's policies would drop. */
 bool npuq_ring_is_blocked(struct npuq_ring *ring);
 
@@ -68,7 +69,7 @@ struct npuq_shm_mbuf *npuq_ring_dequeue_plain(struct npuq_ring *ring, __u64 *at)
 /* Takes @mbuf if it still waits at @position, the head. */
 bool npuq_ring_dequeue_mbuf(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 position);
 
-/* With every policy and check. -ENOSPC, -EPROTO or -EBUSY, and the caller keeps the mbuf. */
+/* With every policy and check. After -ENOSPC, -EPROTO, -EBUSY or -EIDRM the mbuf is the caller's. */
 int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf,
 		      struct npuq_receipt *receipt);
 /* For a queue that drops by age. */
@@ -171,7 +172,7 @@ static inline void npuq_ring_count_bytes(struct npuq_ring *ring, __u64 bytes)
 
 /*
  * One try at @position, which is below the limit and not beyond the tail. If another producer was
- * first, the caller keeps the mbuf. Else it notifies the consumers next.
+ * first, or the group is removed, the caller keeps the mbuf. Else it notifies the consumers next.
  */
 static __always_inline bool npuq_ring_try_enqueue_at(struct npuq_ring *ring,
 						     struct npuq_shm_mbuf *mbuf, __u64 position)
@@ -181,7 +182,7 @@ static __always_inline bool npuq_ring_try_enqueue_at(struct npuq_ring *ring,
 	__u64 filled = next_lap | npuq_shm_index(ring->shm, mbuf);
 	__u64 *tail = &ring->queue->tail, size = READ_ONCE(mbuf->size);
 
-	if (unlikely(npuq_ring_fills(ring, old, position)))
+	if (unlikely(npuq_ring_fills(ring, old, position) || READ_ONCE(ring->shm->header->removed)))
 		return false;
 	WRITE_ONCE(mbuf->sender, npuq_state_who(held));
 	WRITE_ONCE(mbuf->units_before, READ_ONCE(ring->queue->units_in));

@@ -154,6 +154,12 @@ static inline bool npuq_shm_is_alive(struct npuq_shm *shm, __u32 member)
 	       npuq_member_status(NPUQ_ALIVE, member);
 }
 
+static inline bool npuq_shm_is_removed(const struct npuq_shm *shm)
+{
+	/* What was enqueued before the removal shows in any later look. */
+	return smp_load_acquire(&shm->header->removed);
+}
+
 static inline struct npuq_shm_mbuf *npuq_shm_mbuf(struct npuq_shm *shm, __u32 index)
 {
 	return &shm->mbufs[npuq_bound(index, shm->mbuf_count)];

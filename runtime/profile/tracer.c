@@ -329,6 +329,8 @@ int npuq_tracer_run(struct npuq_tracer *tracer, int64_t timeout_ns)
 			return npuq_fail(-ENOSPC, "the trace has its limit of %" PRIu64 " spans",
 					 tracer->max_spans);
 		}
+		if (npuq_shm_is_removed(tracer->shm))
+			return npuq_group_removed(group);
 		if (now >= deadline)
 			break;
 		if (now - tracer->reaped_at >= REAP_INTERVAL_NS) {

@@ -9,6 +9,7 @@
 #include "queue/group.h"
 
 #define NO_KEY UINT64_MAX
+#define REMOVAL_POLL_NS 100000000
 
 struct npuq_group *npuq_open_groups[NPUQ_MAX_OPEN_GROUPS];
 
@@ -249,6 +250,24 @@ int npuq_group_remove(const char *name)
 	ret = backend->remove(chosen);
 	unlock_registry();
 	return ret;
+}
+
+bool npuq_group_is_removed(struct npuq_group *group)
+{
+	if (!group->open)
+		return false;
+	group->membership.backend->check_removal(&group->membership);
+	return npuq_shm_is_removed(npuq_shm_of(group));
+}
+
+bool npuq_group_poll_removal(struct npuq_group *group)
+{
+	uint64_t now = npuq_now_coarse();
+
+	if (likely(now < READ_ONCE(group->membership.removal_check_time)))
+		return npuq_shm_is_removed(npuq_shm_of(group));
+	WRITE_ONCE(group->membership.removal_check_time, now + REMOVAL_POLL_NS);
+	return npuq_group_is_removed(group);
 }
 
 int npuq_group_list(struct npuq_group_entry **out)

@@ -64,6 +64,15 @@ extern struct npuq_group *npuq_open_groups[NPUQ_MAX_OPEN_GROUPS]
 #define npuq_group_closed(group) \
 	npuq_fail(-EBADF, "group '%s' is closed, or was opened before a fork", (group)->name)
 
+/* Yields -EIDRM, with its sentence. */
+#define npuq_group_removed(group)                                                                  \
+	npuq_fail(-EIDRM,                                                                          \
+		  "group '%s' was removed, or its files were deleted; close it and open it again", \
+		  (group)->name)
+
+/* npuq_group_is_removed(), for a loop that never sleeps: it seldom makes a system call. */
+bool npuq_group_poll_removal(struct npuq_group *group);
+
 static inline int npuq_group_check(const struct npuq_group *group)
 {
 	return likely(group->open) ? 0 : npuq_group_closed(group);

@@ -288,8 +288,7 @@ void npuq_ring_stats(struct npuq_ring *ring, struct npuq_queue_stats *stats)
 		.writer_position = npuq_ring_marked(ring),
 		.producers = side_stats(ring, NPUQ_PRODUCERS),
 		.consumers = side_stats(ring, NPUQ_CONSUMERS),
-		.full = tail >= npuq_observe(&ring->queue->limit) &&
-			!npuq_ring_has_room(ring, tail),
+		.full = npuq_ring_is_full(ring, tail),
 	};
 }
 

@@ -62,6 +62,10 @@ static int attempt(struct npuq_queue *queue, struct transfer *transfer)
 
 	switch (transfer->move) {
 	case ENQUEUE:
+		/* A producer that drops never waits, which is how others hear of deleted files. */
+		if (npuq_policy_drops(ring->policy, ring->max_age_ns) &&
+		    npuq_ring_is_full(ring, READ_ONCE(ring->queue->tail)))
+			npuq_group_poll_removal(queue->group);
 		ret = npuq_ring_enqueue(ring, cache, transfer->mbuf, &transfer->receipt);
 		return ret == -ENOSPC ? -EAGAIN : ret;
 	case PEEK:
@@ -85,6 +89,8 @@ static int failed(struct npuq_queue *queue, enum npuq_side side, int error)
 	case -EAGAIN:
 		return npuq_fail_fast(error,
 				      producing ? "the queue is full" : "the queue is empty");
+	case -EIDRM:
+		return npuq_group_removed(queue->group);
 	case -EPIPE:
 		return npuq_fail(error, "the %s of queue '%s' have all gone",
 				 producing ? "consumers" : "producers", queue->name);
@@ -152,7 +158,7 @@ static int move_or_wait(struct npuq_queue *queue, struct transfer *transfer, int
 
 		ret = hung_up && side == NPUQ_PRODUCERS ? -EAGAIN : attempt(queue, transfer);
 		if (ret == -EAGAIN && hung_up)
-			ret = -EPIPE;
+			ret = npuq_shm_is_removed(queue->ring.shm) ? -EIDRM : -EPIPE;
 		if (ret != -EAGAIN && ret != -ENOLCK)
 			break;
 		if (ret == -EAGAIN && wait.phase == NPUQ_WAIT_STARTING)
@@ -270,7 +276,8 @@ static __attribute__((noinline)) int dequeue_slow_past_scan(struct npuq_queue *q
 		npuq_ring_scan(&queue->ring, head);
 		return dequeue_fast_at(queue, timeout_ns, out, head);
 	}
-	if (timeout_ns || queue->use & NPUQ_HANGUP || queue->watches[NPUQ_CONSUMERS].fd >= 0)
+	if (timeout_ns || queue->use & NPUQ_HANGUP || queue->watches[NPUQ_CONSUMERS].fd >= 0 ||
+	    npuq_group_poll_removal(queue->group))
 		return read_slow(queue, timeout_ns, out, DEQUEUE, NULL);
 	/* The shorter a polling loop's turn, the sooner it sees its message. */
 	npuq_ring_count_blocked(&queue->ring, NPUQ_CONSUMERS);

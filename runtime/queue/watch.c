@@ -39,7 +39,7 @@ static void announce(struct npuq_group *group, const struct npuq_exported_watch 
 
 static bool holds(struct npuq_shm *shm, struct npuq_ioc_watch request)
 {
-	return npuq_shm_is_ready(shm, request.event) ||
+	return npuq_shm_is_removed(shm) || npuq_shm_is_ready(shm, request.event) ||
 	       (request.flags & NPUQ_WATCH_HANGUP && npuq_shm_is_hung_up(shm, request.event));
 }
 
@@ -212,6 +212,14 @@ int npuq_wait(struct npuq_wait *wait)
 	uint64_t waited;
 	int ret;
 
+	if (wait->phase == NPUQ_WAIT_LAST)
+		return npuq_group_removed(wait->group);
+	/* A sleeper hears of deleted files through its watch. */
+	if (wait->timeout_ns ? npuq_shm_is_removed(npuq_shm_of(wait->group)) :
+			       npuq_group_poll_removal(wait->group)) {
+		wait->phase = NPUQ_WAIT_LAST;
+		return 0;
+	}
 	if (!wait->timeout_ns)
 		return try_once_more(wait);
 	if (wait->group->watches.cancelled)
@@ -239,6 +247,8 @@ int npuq_wait_for_lock(struct npuq_wait *wait)
 		return -ECANCELED;
 	if (wait->timeout_ns >= 0 && time_waited(wait) > npuq_max(wait->timeout_ns, LOCK_GRACE_NS))
 		return -ENOLCK;
+	if (npuq_shm_is_removed(npuq_shm_of(wait->group)) && time_waited(wait) > LOCK_GRACE_NS)
+		return npuq_group_removed(wait->group);
 	/* The timeout decides how long, so the pauses stop growing. */
 	wait->lock_tries = npuq_min(wait->lock_tries + 1, NPUQ_SHORT_PAUSES);
 	npuq_shm_pause(npuq_shm_of(wait->group), wait->lock_tries);
@@ -260,6 +270,9 @@ int npuq_wait_end(struct npuq_wait *wait, int result)
 
 int npuq_wait_fail(int error, const char *kind, const char *name, const char *trouble)
 {
+	/* It has its sentence. */
+	if (error == -EIDRM)
+		return error;
 	if (error == -EAGAIN || error == -ETIMEDOUT)
 		return npuq_fail(error, "%s '%s' %s%s", kind, name, trouble,
 				 error == -EAGAIN ? "" : ", and the time is up");

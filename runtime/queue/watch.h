@@ -39,6 +39,8 @@ enum npuq_wait_phase {
 	NPUQ_WAIT_SPINNING,
 	NPUQ_WAIT_ARMED,
 	NPUQ_WAIT_WOKEN,
+	/* The group is removed, and one last attempt takes what came just before. */
+	NPUQ_WAIT_LAST,
 };
 
 /* One call's wait. The caller fills in the first five, and zeros the rest. */
@@ -62,7 +64,7 @@ struct npuq_wait {
 
 /*
  * Call after each attempt that found the event wanting. Returns 0 when it is time for another
- * attempt, or -EAGAIN, -ETIMEDOUT, -EINTR or -ECANCELED, for which the caller sets the sentence.
+ * attempt, or -EAGAIN, -ETIMEDOUT, -EINTR, -ECANCELED or -EIDRM, for npuq_wait_fail().
  */
 int npuq_wait(struct npuq_wait *wait);
 /* The same after -ENOLCK, which it returns in the end. */

@@ -211,7 +211,7 @@ static bool prepare_to_sleep(struct npuq_router *router)
 	npuq_route_wait_until(waiter, router->claim_time);
 	for (uint32_t i = 0; i < router->feed_count; i++)
 		npuq_feed_wait(&router->feeds[i]);
-	if (loop->moved)
+	if (loop->moved || npuq_shm_is_removed(npuq_shm_of(router->group)))
 		return false;
 	npuq_loop_set_timer(loop, loop->next_due);
 	return npuq_route_store_version(router->store) == router->version;
@@ -220,6 +220,8 @@ static bool prepare_to_sleep(struct npuq_router *router)
 /* Returns 0 when it is time for more turns. */
 static int idle(struct npuq_router *router, int64_t timeout_ns, uint64_t start, int64_t waited)
 {
+	if (npuq_group_poll_removal(router->group))
+		return npuq_group_removed(router->group);
 	if (!timeout_ns)
 		return prepare_to_sleep(router) ? -EAGAIN : 0;
 	if (timeout_ns > 0 && waited >= timeout_ns)
@@ -305,7 +307,7 @@ void npuq_router_close(struct npuq_router *router)
 		return;
 	drop_feeds(router);
 	if (router->has_own_routes && router->group->open &&
-	    npuq_route_unbind_own(router->mailbox.queue))
+	    !npuq_group_is_removed(router->group) && npuq_route_unbind_own(router->mailbox.queue))
 		npuq_log(NPUQ_LOG_WARNING, "the router's routes stay bound: %s", npuq_last_error());
 	npuq_router_mailbox_close(router->mailbox.queue);
 	npuq_queue_close(router->store);

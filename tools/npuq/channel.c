@@ -9,6 +9,7 @@
 #include "group.h"
 
 #define SECOND 1000000000LL
+#define URL_SIZE 512
 /* A signal that comes just before a sleep is noticed this late. */
 #define LONGEST_SLEEP_NS (SECOND / 2)
 
@@ -20,12 +21,12 @@ struct options {
 	char **names;
 	unsigned int count;
 	const char *url;
+	/* With the port that a receiver was given, which it keeps in a new group. */
+	char bound_url[URL_SIZE];
 	int64_t drain_ns;
 	int64_t report_ns;
 	bool json;
 };
-
-static volatile sig_atomic_t stopping;
 
 /* To the library, 0 is the default. */
 static void store_limit(struct argp_state *state, const char *text,
@@ -34,22 +35,23 @@ static void store_limit(struct argp_state *state, const char *text,
 	*(uint64_t *)option->to = parse_duration(state, text) ?: 1;
 }
 
-static int open_channels(const struct options *options, struct npuq_group *group,
+static int open_channels(struct options *options, struct npuq_group *group,
 			 struct npuq_endpoint *endpoint, struct npuq_channel **channels)
 {
 	struct npuq_channel_opts opts = options->channel;
 
 	for (unsigned int i = 0; i < options->count; i++, opts.tag++) {
-		const char *url = i ? npuq_channel_url(channels[0]) : options->url;
 		struct npuq_queue *queue;
 
 		/* This creates the queue with the settings given. */
 		if (npuq_queue_open(group, options->names[i], &options->queue.queue, &queue))
 			return fail_library();
 		npuq_queue_close(queue);
-		if (npuq_channel_open(endpoint, options->role, options->names[i], url, &opts,
-				      &channels[i]))
+		if (npuq_channel_open(endpoint, options->role, options->names[i], options->url,
+				      &opts, &channels[i]))
 			return fail_library();
+		snprintf(options->bound_url, URL_SIZE, "%s", npuq_channel_url(channels[i]));
+		options->url = options->bound_url;
 	}
 	if (options->role == NPUQ_RECEIVER)
 		fprintf(stderr, "npuq: listening on %s\n", npuq_channel_url(channels[0]));
@@ -65,11 +67,7 @@ static void report(const struct options *options, struct npuq_endpoint *endpoint
 	fflush(stdout);
 }
 
-static void stop(int signal)
-{
-	stopping = true;
-}
-
+/* Until a signal, or the group's removal. */
 static int carry(const struct options *options, struct npuq_endpoint *endpoint,
 		 struct npuq_channel **channels)
 {
@@ -77,9 +75,11 @@ static int carry(const struct options *options, struct npuq_endpoint *endpoint,
 
 	if (options->report_ns && options->report_ns < sleep_ns)
 		sleep_ns = options->report_ns;
-	while (!stopping) {
+	while (!was_signalled()) {
 		int ret = npuq_endpoint_run(endpoint, sleep_ns);
 
+		if (ret == -EIDRM)
+			break;
 		if (ret && ret != -ETIMEDOUT && ret != -EINTR)
 			return fail_library();
 		if (options->report_ns && monotonic_ns() >= report_at) {
@@ -88,6 +88,23 @@ static int carry(const struct options *options, struct npuq_endpoint *endpoint,
 		}
 	}
 	return EXIT_SUCCESS;
+}
+
+/* What a removed group still has goes across first, for as long as any of it moves. */
+static void send_remains(const struct options *options, struct npuq_channel **channels)
+{
+	uint64_t before, left = UINT64_MAX;
+
+	do {
+		before = left;
+		left = 0;
+		for (unsigned int i = 0; i < options->count && !was_signalled(); i++) {
+			uint64_t its = 0;
+
+			npuq_channel_drain(channels[i], options->drain_ns, &its);
+			left += its;
+		}
+	} while (left && left < before);
 }
 
 /* What is left stays in the sender's queue, which is no failure; the report counts it. */
@@ -106,7 +123,7 @@ static void wind_down(const struct options *options, struct npuq_channel **chann
 	}
 }
 
-static int serve(const struct options *options, struct npuq_group *group)
+static int serve_group(struct options *options, struct npuq_group *group)
 {
 	struct npuq_channel **channels = calloc(options->count, sizeof(struct npuq_channel *));
 	struct npuq_endpoint *endpoint = NULL;
@@ -119,6 +136,8 @@ static int serve(const struct options *options, struct npuq_group *group)
 			 open_channels(options, group, endpoint, channels);
 	if (!status) {
 		status = carry(options, endpoint, channels);
+		if (options->role == NPUQ_SENDER && npuq_group_is_removed(group))
+			send_remains(options, channels);
 		wind_down(options, channels);
 		report(options, endpoint, channels);
 	}
@@ -127,11 +146,24 @@ static int serve(const struct options *options, struct npuq_group *group)
 	return status;
 }
 
+static int serve(struct options *options)
+{
+	struct npuq_group *group;
+	int status;
+
+	if (npuq_group_open(options->queue.group_name, &options->queue.group, &group))
+		return fail_library();
+	do {
+		status = serve_group(options, group);
+		if (!status && !was_signalled())
+			status = follow_group(options->queue.group_name, &options->queue.group,
+					      &group);
+	} while (!status && !was_signalled());
+	return close_group(group, NULL, status);
+}
+
 static int run_end(enum npuq_channel_role role, const char *summary, int argc, char **argv)
 {
-	/* A second signal ends the process. */
-	const struct sigaction action = { .sa_handler = stop,
-					  .sa_flags = SA_RESTART | SA_RESETHAND };
 	struct options options = {
 		.role = role,
 		.queue.group.struct_size = sizeof(options.queue.group),
@@ -142,7 +174,6 @@ static int run_end(enum npuq_channel_role role, const char *summary, int argc, c
 		.report_ns = 30 * SECOND,
 	};
 	struct argument_list arguments = {};
-	struct npuq_group *group;
 	const struct command_option known[] = {
 		TEXT_OPTION(&options.endpoint.key_file, "key", 'k', "FILE",
 			    "The key that both ends have"),
@@ -181,13 +212,11 @@ static int run_end(enum npuq_channel_role role, const char *summary, int argc, c
 	options.names = arguments.texts;
 	options.count = arguments.count - 1;
 	options.url = arguments.texts[options.count];
-	sigaction(SIGINT, &action, NULL);
-	sigaction(SIGTERM, &action, NULL);
+	/* A cancelled group could not drain. */
+	cancel_on_signal(NULL);
 	/* Messages must keep moving when whoever read the reports has gone. */
 	signal(SIGPIPE, SIG_IGN);
-	if (npuq_group_open(options.queue.group_name, &options.queue.group, &group))
-		return fail_library();
-	return close_group(group, NULL, serve(&options, group));
+	return serve(&options);
 }
 
 static int run_sender(int argc, char **argv)

@@ -70,15 +70,12 @@ static int collect_one(const struct options *options, struct npuq_group *group)
 static int wait_for_group(const char *name, struct npuq_group **group)
 {
 	struct npuq_group_opts opts = { sizeof(opts), NPUQ_OPEN_EXISTING | NPUQ_OPEN_OBSERVER };
-	int ret;
+	int ret = npuq_group_open(name, &opts, group);
 
-	for (bool told = false; (ret = npuq_group_open(name, &opts, group)) == -ENOENT;
-	     told = true) {
-		if (!told)
-			fail("%s; waiting for it", npuq_last_error());
-		sleep(1);
-	}
-	return ret ? fail_library() : EXIT_SUCCESS;
+	if (ret != -ENOENT)
+		return ret ? fail_library() : EXIT_SUCCESS;
+	fail("%s; waiting for it", npuq_last_error());
+	return await_group(name, NULL, group);
 }
 
 /* A retry that fails as the last one did is no news. */
@@ -89,6 +86,7 @@ static void report_failure(char *last, size_t size)
 	snprintf(last, size, "%s", npuq_last_error());
 }
 
+/* Until a signal or the group's removal, or with --once until none is left. */
 static int collect_all(const struct options *options, struct npuq_group *group)
 {
 	char last_failure[1024] = "";
@@ -97,7 +95,7 @@ static int collect_all(const struct options *options, struct npuq_group *group)
 	while (!was_signalled()) {
 		int ret = collect_one(options, group);
 
-		if (ret == -EAGAIN)
+		if (ret == -EAGAIN || ret == -EIDRM)
 			break;
 		if (!ret || ret == -EINTR || ret == -ECANCELED)
 			continue;
@@ -115,6 +113,7 @@ int run_collect(int argc, char **argv)
 {
 	struct options options = { .collect.struct_size = sizeof(options.collect) };
 	struct npuq_group *group;
+	int status;
 	const struct command_option known[] = {
 		TEXT_OPTION(
 			&options.collect.folder, "out", 'o', "DIR",
@@ -135,6 +134,11 @@ int run_collect(int argc, char **argv)
 	if (options.wait ? wait_for_group(options.group_name, &group) :
 			   open_existing_group(options.group_name, &group))
 		return EXIT_FAILURE;
-	cancel_on_signal(group);
-	return close_group(group, NULL, collect_all(&options, group));
+	do {
+		cancel_on_signal(group);
+		status = collect_all(&options, group);
+		if (!options.once && !was_signalled())
+			status = follow_group(options.group_name, NULL, &group);
+	} while (!status && !options.once && !was_signalled());
+	return close_group(group, NULL, status);
 }

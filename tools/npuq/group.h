@@ -6,6 +6,7 @@
 #include "command.h"
 
 #define QUEUE_IS_MISSING "name the queue"
+#define AWAITING_GROUP "the group was removed; waiting for a new one of its name"
 
 /* @name stays null for the default. */
 #define GROUP_OPTION(name)                       \
@@ -47,10 +48,18 @@ struct queue_options {
 int open_existing_group(const char *name, struct npuq_group **group);
 int open_queue(struct queue_options *options, struct npuq_group **group, struct npuq_queue **queue);
 
+/*
+ * For the successor of a removed group. It creates one with @opts unless another does so soon, or
+ * with null @opts waits for one. A signal leaves *@group null, which is no failure.
+ */
+int await_group(const char *name, const struct npuq_group_opts *opts, struct npuq_group **group);
+/* Says that *@group was removed, closes it, and does the above. */
+int follow_group(const char *name, const struct npuq_group_opts *opts, struct npuq_group **group);
+
 /* Closes both, either of which may be null, and returns @status. */
 int close_group(struct npuq_group *group, struct npuq_queue *queue, int status);
 
-/* Until close_group(), SIGINT and SIGTERM end the group's waits with -EINTR or -ECANCELED. */
+/* Until close_group(), SIGINT and SIGTERM end the waits of @group, which may be null. */
 void cancel_on_signal(struct npuq_group *group);
 bool was_signalled(void);
 

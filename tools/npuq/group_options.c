@@ -1,7 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <errno.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "group.h"
+
+/* Whoever removed a group gets this long to create the next, with a size and mode of their own. */
+#define CREATION_DELAY_NS 1000000000
+#define SHORTEST_NAP_US 20000
+#define LONGEST_NAP_US 500000
 
 static struct npuq_group *_Atomic cancellable;
 static volatile sig_atomic_t signalled;
@@ -21,6 +28,34 @@ int open_existing_group(const char *name, struct npuq_group **group)
 	struct npuq_group_opts opts = { sizeof(opts), NPUQ_OPEN_EXISTING | NPUQ_OPEN_OBSERVER };
 
 	return npuq_group_open(name, &opts, group) ? fail_library() : EXIT_SUCCESS;
+}
+
+int await_group(const char *name, const struct npuq_group_opts *opts, struct npuq_group **group)
+{
+	struct npuq_group_opts existing = { sizeof(existing),
+					    NPUQ_OPEN_EXISTING | (opts ? 0 : NPUQ_OPEN_OBSERVER) };
+	int64_t start = monotonic_ns();
+
+	*group = NULL;
+	while (!signalled) {
+		bool is_late = monotonic_ns() - start >= CREATION_DELAY_NS;
+		int ret = npuq_group_open(name, opts && is_late ? opts : &existing, group);
+
+		if (!ret)
+			break;
+		if (ret != -ENOENT || (opts && is_late))
+			return fail_library();
+		usleep(is_late ? LONGEST_NAP_US : SHORTEST_NAP_US);
+	}
+	return EXIT_SUCCESS;
+}
+
+int follow_group(const char *name, const struct npuq_group_opts *opts, struct npuq_group **group)
+{
+	fail("%s",
+	     opts ? "the group was removed; moving to a new one of its name" : AWAITING_GROUP);
+	close_group(*group, NULL, EXIT_SUCCESS);
+	return await_group(name, opts, group);
 }
 
 int open_queue(struct queue_options *options, struct npuq_group **group, struct npuq_queue **queue)
@@ -57,6 +92,10 @@ void cancel_on_signal(struct npuq_group *group)
 	struct sigaction action = { .sa_handler = cancel, .sa_flags = SA_RESTART | SA_RESETHAND };
 
 	cancellable = group;
+	if (signalled) {
+		cancel(0);
+		return;
+	}
 	sigaction(SIGINT, &action, NULL);
 	sigaction(SIGTERM, &action, NULL);
 }

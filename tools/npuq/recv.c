@@ -170,6 +170,34 @@ static int receive(const struct options *options, struct npuq_queue *queue, stru
 	return ret;
 }
 
+static int receive_all(struct options *options, struct npuq_queue *queue, struct folder *folder,
+		       uint64_t *received)
+{
+	struct npuq_queue_stats stats = { sizeof(stats) };
+	int ret = npuq_queue_stats(queue, &stats);
+
+	options->drops = stats.policy & NPUQ_QUEUE_OVERWRITE || stats.max_age_ns;
+	while (!ret && !was_signalled() && *received < options->count) {
+		ret = receive(options, queue, folder);
+		*received += !ret;
+	}
+	end_turn(folder);
+	return ret;
+}
+
+/* Leaves both null after a signal. */
+static int follow_queue(struct queue_options *options, struct npuq_group **group,
+			struct npuq_queue **queue)
+{
+	npuq_queue_close(*queue);
+	*queue = NULL;
+	if (follow_group(options->group_name, &options->group, group))
+		return EXIT_FAILURE;
+	if (*group && npuq_queue_open(*group, options->queue_name, &options->queue, queue))
+		return close_group(*group, NULL, fail_library());
+	return EXIT_SUCCESS;
+}
+
 int run_recv(int argc, char **argv)
 {
 	struct options options = { .queue.queue.use = NPUQ_CONSUMER,
@@ -179,7 +207,6 @@ int run_recv(int argc, char **argv)
 	uint64_t received = 0;
 	struct npuq_group *group;
 	struct npuq_queue *queue;
-	struct npuq_queue_stats stats = { sizeof(stats) };
 	int ret;
 	const struct command_option known[] = {
 		TEXT_OPTION(&folder.path, "out", 'o', "DIR",
@@ -204,15 +231,13 @@ int run_recv(int argc, char **argv)
 		return fail_library();
 	if (find_last_number(&folder) || open_queue(&options.queue, &group, &queue))
 		return EXIT_FAILURE;
-	cancel_on_signal(group);
-	ret = npuq_queue_stats(queue, &stats);
-	options.drops = stats.policy & NPUQ_QUEUE_OVERWRITE || stats.max_age_ns;
-	while (!ret && !was_signalled() && received < options.count) {
-		ret = receive(&options, queue, &folder);
-		received += !ret;
-	}
-	end_turn(&folder);
-	if (ret && ret != -EINTR && ret != -ECANCELED)
+	do {
+		cancel_on_signal(group);
+		ret = receive_all(&options, queue, &folder, &received);
+		if (ret == -EIDRM && follow_queue(&options.queue, &group, &queue))
+			return EXIT_FAILURE;
+	} while (ret == -EIDRM && group);
+	if (ret && ret != -EIDRM && ret != -EINTR && ret != -ECANCELED)
 		return close_group(group, queue,
 				   fail("%s (%" PRIu64 " received)", npuq_last_error(), received));
 	if (received < options.count && options.count != UINT64_MAX)

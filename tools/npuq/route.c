@@ -105,23 +105,36 @@ static void raise_file_limit(void)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 }
 
-static int serve(const struct route_options *options, const struct npuq_route *own)
+/* Until a signal, or the group's removal. */
+static int serve_group(struct npuq_group *group, const struct npuq_route *own)
 {
 	struct npuq_router *router;
-	struct npuq_group *group;
 	int ret, status;
+
+	cancel_on_signal(group);
+	if (npuq_router_open(group, own, &router))
+		return npuq_group_is_removed(group) ? EXIT_SUCCESS : fail_library();
+	do
+		ret = npuq_router_run(router, NPUQ_FOREVER);
+	while (ret > 0 || ret == -EINTR);
+	status = ret == -ECANCELED || ret == -EIDRM ? EXIT_SUCCESS : fail_library();
+	npuq_router_close(router);
+	return status;
+}
+
+static int serve(const struct route_options *options, const struct npuq_route *own)
+{
+	struct npuq_group *group;
+	int status;
 
 	raise_file_limit();
 	if (npuq_group_open(options->group_name, &options->group, &group))
 		return fail_library();
-	cancel_on_signal(group);
-	if (npuq_router_open(group, own, &router))
-		return close_group(group, NULL, fail_library());
-	do
-		ret = npuq_router_run(router, NPUQ_FOREVER);
-	while (ret > 0 || ret == -EINTR);
-	status = ret == -ECANCELED ? EXIT_SUCCESS : fail_library();
-	npuq_router_close(router);
+	do {
+		status = serve_group(group, own);
+		if (!status && !was_signalled())
+			status = follow_group(options->group_name, &options->group, &group);
+	} while (!status && !was_signalled());
 	return close_group(group, NULL, status);
 }
 

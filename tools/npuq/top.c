@@ -19,6 +19,8 @@ struct top {
 	bool json;
 
 	struct npuq_group *group;
+	/* The group is removed, and has no successor yet. */
+	bool awaits_group;
 	struct npuq_status *status;
 	struct npuq_status *before;
 	double time;
@@ -45,10 +47,34 @@ static double now(void)
 	return (double)monotonic_ns() / 1e9;
 }
 
+/* Moves from a removed group to the next of its name. -ENOENT while there is none. */
+static int follow(struct top *top)
+{
+	struct npuq_group_opts opts = { sizeof(opts), NPUQ_OPEN_EXISTING | NPUQ_OPEN_OBSERVER };
+	struct npuq_group *next;
+	int ret = npuq_group_open(top->group_name, &opts, &next);
+
+	if (ret)
+		return ret;
+	close_group(top->group, NULL, EXIT_SUCCESS);
+	top->group = next;
+	cancel_on_signal(next);
+	/* The old group's counts would give false rates. */
+	npuq_status_free(top->status);
+	top->status = NULL;
+	return 0;
+}
+
 static int sample(struct top *top)
 {
 	double time = now();
+	int ret = top->status && npuq_group_is_removed(top->group) ? follow(top) : 0;
 
+	top->awaits_group = ret == -ENOENT;
+	if (ret) {
+		top->time = time;
+		return top->awaits_group ? 0 : ret;
+	}
 	npuq_status_free(top->before);
 	top->before = top->status;
 	top->status = NULL;
@@ -115,6 +141,8 @@ static void draw(struct top *top)
 	top->first_line = (int)fmax(fmin(top->first_line, hidden), 0);
 	erase();
 	mvaddstr(height, 0, hidden > 0 ? "q quits; arrows and space scroll" : "q quits");
+	if (top->awaits_group)
+		addstr("; " AWAITING_GROUP);
 	wnoutrefresh(stdscr);
 	pnoutrefresh(top->page, top->first_line, 0, 0, 0, height - 1, COLS - 1);
 	doupdate();
@@ -153,15 +181,22 @@ static int show_on_screen(struct top *top)
 /* Each frame has rates, so the first comes after one interval. */
 static int show_as_stream(struct top *top)
 {
-	uint32_t self = npuq_group_member(top->group);
+	for (uint64_t shown = 0; !top->count || shown < top->count;) {
+		bool has_told = top->awaits_group;
+		uint32_t self;
 
-	for (uint64_t shown = 0; !top->count || shown < top->count; shown++) {
 		while (!was_signalled() && milliseconds_left(top))
 			poll(NULL, 0, milliseconds_left(top));
 		if (was_signalled())
 			break;
 		if (sample(top))
 			return -1;
+		if (top->awaits_group && !has_told)
+			fail(AWAITING_GROUP);
+		if (top->awaits_group || !top->before)
+			continue;
+		shown++;
+		self = npuq_group_member(top->group);
 		if (top->json)
 			print_json_line(stdout,
 					frame_json(top->status, top->before, top->elapsed, self));

@@ -75,6 +75,8 @@ static void record(struct recorder *recorder, struct npuq_tracer *tracer)
 	if (ret == -ENOSPC)
 		fprintf(stderr, "npuq: warning: stopped early: %s; see --max-spans\n",
 			npuq_last_error());
+	if (ret == -EIDRM)
+		fputs("npuq: warning: stopped early: the group was removed\n", stderr);
 }
 
 static int trace_group(struct recorder *recorder, struct npuq_group *group,

@@ -2,10 +2,13 @@
 /* The extension module, its errors, and its handles. */
 #include "core.h"
 
+static PyObject *group_removed;
+
 static PyObject *raise_os_error(int code, PyObject *sentence)
 {
 	/* Calling the class picks the subclass, such as TimeoutError. */
-	PyObject *error = PyObject_CallFunction(PyExc_OSError, "iN", code, sentence);
+	PyObject *error = PyObject_CallFunction(code == EIDRM ? group_removed : PyExc_OSError, "iN",
+						code, sentence);
 
 	if (error)
 		PyErr_SetObject((PyObject *)Py_TYPE(error), error);
@@ -139,7 +142,12 @@ PyMODINIT_FUNC PyInit__core(void)
 
 	if (!module)
 		return NULL;
-	if (import_numpy() || follow_forks() || PyType_Ready(&block_type) ||
+	group_removed = PyErr_NewExceptionWithDoc(
+		"npuq.GroupRemoved",
+		"The group was removed, or its files were deleted. Open it again.", PyExc_OSError,
+		NULL);
+	if (!group_removed || PyModule_AddType(module, (PyTypeObject *)group_removed) ||
+	    import_numpy() || follow_forks() || PyType_Ready(&block_type) ||
 	    PyModule_AddType(module, &handle_type) || PyModule_AddType(module, &message_type) ||
 	    PyModule_AddFunctions(module, flow_functions) ||
 	    PyModule_AddFunctions(module, queue_functions) ||

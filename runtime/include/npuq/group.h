@@ -55,8 +55,15 @@ NPUQ_API int npuq_group_open(const char *name, const struct npuq_group_opts *opt
  */
 NPUQ_API void npuq_group_close(struct npuq_group *group);
 
-/* Takes the name away. Members carry on, and the memory goes with the last of them. */
+/*
+ * Takes the name away; the memory goes with the last member. Members can still take the messages
+ * and records that are there. But enqueue fails with -EIDRM, as does any call that would have to
+ * wait, and every descriptor polls readable. Deleting an embedded group's files does the same.
+ */
 NPUQ_API int npuq_group_remove(const char *name);
+
+/* Whether either has happened. Without the module this makes system calls. */
+NPUQ_API bool npuq_group_is_removed(struct npuq_group *group);
 
 struct npuq_group_entry {
 	struct npuq_group_entry *next;

@@ -29,7 +29,7 @@ NPUQ_API int npuq_tracer_start(struct npuq_group *group, const struct npuq_trace
 
 /*
  * Takes spans out of the group for @timeout_ns, and returns 0. While nobody does, they fill their
- * space and later ones are lost. -ENOSPC at max_spans; -EINTR or -ECANCELED as for any wait.
+ * space and later ones are lost. -ENOSPC at max_spans; otherwise it fails as any wait does.
  */
 NPUQ_API int npuq_tracer_run(struct npuq_tracer *tracer, int64_t timeout_ns);
 

@@ -18,10 +18,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _core
-from ._core import Message
+from ._core import GroupRemoved, Message
 
-__all__ = ["Dump", "Flow", "Group", "Message", "Op", "Queue", "Run", "Tensor", "load_dump",
-           "remove_group"]
+__all__ = ["Dump", "Flow", "Group", "GroupRemoved", "Message", "Op", "Queue", "Run", "Tensor",
+           "load_dump", "remove_group"]
 __version__ = _core.version
 
 _MEMBER_NAME_LENGTH = 63
@@ -141,7 +141,7 @@ class Group(_Closing):
 
 
 def remove_group(name: str | None = None) -> None:
-    """Takes a group's name away. Its memory goes with its last member."""
+    """Takes a group's name away. Its members' sends and waits then raise GroupRemoved."""
     _core.remove_group(name)
 
 

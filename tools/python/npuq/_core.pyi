@@ -14,6 +14,9 @@ _Tensor = tuple[_Array | None, str, str, str, bool, bool]
 version: str
 
 
+class GroupRemoved(OSError): ...
+
+
 @final
 class Handle:
     def close(self) -> None: ...
