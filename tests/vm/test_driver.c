@@ -74,7 +74,10 @@ static int invert(struct npuq_client *client)
 
 	if (input < 0 || output < 0)
 		return min(input, output);
-	if (npuq_client_wait(client, NPUQ_EVENT_READABLE(input), 10 * HZ) <= 0)
+	ret = npuq_client_wait(client, NPUQ_EVENT_READABLE(input), 10 * HZ);
+	if (ret < 0)
+		return ret;
+	if (!ret)
 		return -ETIMEDOUT;
 	ret = npuq_client_dequeue(client, input, &in);
 	if (ret)

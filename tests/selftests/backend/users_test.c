@@ -90,6 +90,33 @@ TEST_F(users, the_mode_decides_who_may_join)
 	}
 }
 
+static bool is_listed_for(uid_t uid, gid_t gid, const char *name)
+{
+	struct child child = fork_child();
+	struct npuq_group_entry *entry;
+
+	if (child.pid)
+		return !wait_child(child);
+	become(uid, gid);
+	must(npuq_group_list(&entry));
+	while (entry && strcmp(entry->name, name))
+		entry = entry->next;
+	_exit(!entry);
+}
+
+TEST_F(users, the_list_has_only_groups_that_the_user_may_join)
+{
+	const char *name = unique_group_name();
+
+	ASSERT_EQ(0, as_user(OWNER, OWNER, name, CREATE(0660)));
+	ASSERT_EQ(0, as_user(OWNER, OWNER, "default", CREATE(0666)));
+	EXPECT_TRUE(is_listed_for(OTHER, OWNER, name));
+	EXPECT_FALSE(is_listed_for(OTHER, OTHER, name));
+	EXPECT_TRUE(is_listed_for(OWNER, OWNER, "default"));
+	EXPECT_FALSE(is_listed_for(OTHER, OWNER, "default"));
+	EXPECT_EQ(0, as_user(OWNER, OWNER, "default", NULL));
+}
+
 TEST_F(users, each_user_has_a_default_group)
 {
 	unsetenv("NPUQ_GROUP");

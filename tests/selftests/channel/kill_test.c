@@ -83,6 +83,52 @@ TEST_F(command, a_refused_sender_fails_and_says_why)
 	EXPECT_EQ(0, terminate(self->receiver));
 }
 
+/* Returns the queue of the next group of that name. Deletes the files instead, where it can. */
+static struct npuq_queue *replace_group(struct host *host, bool by_deletion)
+{
+	struct npuq_group *next;
+
+	if (by_deletion && !uses_module(host->group) && getenv("NPUQ_DIR"))
+		delete_group_files(host->name, "");
+	else
+		must(npuq_group_remove(host->name));
+	must(npuq_group_open(host->name, OPTS(npuq_group_opts, .size = MIB), &next));
+	setenv("NPUQ_GROUP", host->name, 1);
+	host->group = join_group();
+	npuq_group_close(next);
+	return open_queue(host->group, "q");
+}
+
+TEST_F(command, both_ends_follow_their_groups_and_lose_nothing)
+{
+	struct npuq_queue *in = self->from.queue, *out = self->to.queue;
+
+	self->sender = start_channel(&self->from, NPUQ_SENDER, variant->transport, self->url,
+				     self->sender_log, NULL);
+	for (uint64_t round = 0; round < 5; round++) {
+		if (round % 2)
+			out = replace_group(&self->to, round > 2);
+		else if (round)
+			in = replace_group(&self->from, round > 2);
+		send_number(self->from.group, in, round);
+		EXPECT_EQ(round, receive_number(out));
+		wait_until(!stats_of(in).length);
+	}
+	EXPECT_EQ(0, terminate(self->sender));
+	EXPECT_EQ(0, terminate(self->receiver));
+}
+
+TEST_F(command, a_sender_passes_on_what_its_removed_group_has)
+{
+	self->sender = start_channel(&self->from, NPUQ_SENDER, variant->transport, self->url,
+				     self->sender_log, (const char *[]){ "--drain=20s", NULL });
+	for (uint64_t number = 0; number < 40; number++)
+		send_number(self->from.group, self->from.queue, number);
+	replace_group(&self->from, false);
+	for (uint64_t number = 0; number < 40; number++)
+		EXPECT_EQ(number, receive_number(self->to.queue));
+}
+
 TEST_F_TIMEOUT(command, kills_at_random_lose_and_repeat_nothing, 120)
 {
 	volatile uint64_t *received = shared_memory(sizeof(*received));

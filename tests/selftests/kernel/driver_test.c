@@ -297,6 +297,21 @@ TEST_F(driver, a_driver_waits_dequeues_and_enqueues)
 	EXPECT_EQ(0, wait_child(child));
 }
 
+TEST_F(driver, removal_ends_a_drivers_wait)
+{
+	struct child child = fork_child();
+
+	if (!child.pid) {
+		require(!ioctl(self->fd, TEST_DRIVER_ATTACH, npuq_group_device_fd(join_group())));
+		tell(child, 0);
+		_exit(ioctl(self->fd, TEST_DRIVER_INVERT) ? errno : 0);
+	}
+	hear(child);
+	wait_until_asleep(child.pid);
+	ASSERT_EQ(0, npuq_group_remove(NULL));
+	EXPECT_EQ(EIDRM, wait_child(child));
+}
+
 TEST_F(driver, a_driver_can_pin_an_mbufs_pages)
 {
 	uint8_t *data = npuq_mbuf_data(self->input.mbuf);

@@ -346,4 +346,22 @@ TEST_F(abi, the_librarys_own_descriptor_takes_commands)
 	EXPECT_EQ(9, number_in(npuq_mbuf_from_handle(self->group, mbuf.handle)));
 }
 
+TEST_F(abi, a_removed_group_gives_what_it_has_and_takes_nothing)
+{
+	int watch = must(raw_watch(&self->raw, NPUQ_EVENT_RECORDS, 0));
+	struct npuq_ioc_mbuf mbuf = {}, large = { .size = MIB };
+	struct npuq_record record;
+	struct npuq_ioc_record_read request = { (uintptr_t)&record, sizeof(record) };
+
+	send_number(self->group, self->queue, 1);
+	ASSERT_EQ(0, npuq_group_remove(NULL));
+	EXPECT_TRUE(polls_readable(watch, 0));
+	EXPECT_EQ(1, DEQUEUE(&mbuf, 1));
+	EXPECT_EQ(-EIDRM, ENQUEUE(&mbuf, 1));
+	EXPECT_EQ(-EIDRM, DEQUEUE(&mbuf, 1));
+	EXPECT_EQ(-EIDRM, ALLOC(&large, 1));
+	EXPECT_EQ(-EIDRM, raw_call(&self->raw, NPUQ_IOCTL_RECORD_READ, &request));
+	close(watch);
+}
+
 TEST_HARNESS_MAIN

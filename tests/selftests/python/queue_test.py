@@ -339,3 +339,16 @@ def test_a_member_is_named_by_its_argument_the_variable_or_its_script(group, sta
         names = [member["name"] for member in status()["members"]]
     assert sorted(names) == ["camera 3", "detector", "pytest", "\xe9" * 31]
     assert fails_with(errno.ENAMETOOLONG, npuq.Group, member="x" * 64)
+
+
+def test_a_removed_group_gives_what_it_has_and_then_raises(group):
+    with npuq.Group("removed", size=1 << 20) as removed:
+        queue = removed.queue("q")
+        queue.send(b"kept")
+        npuq.remove_group("removed")
+        with pytest.raises(npuq.GroupRemoved, match="'removed' was removed") as raised:
+            queue.send(b"refused")
+        assert raised.value.errno == errno.EIDRM
+        assert bytes(queue.recv().array) == b"kept"
+        with pytest.raises(npuq.GroupRemoved):
+            queue.recv()

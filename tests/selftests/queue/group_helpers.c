@@ -364,3 +364,11 @@ bool polls_readable(int fd, int timeout_ms)
 
 	return poll(&wanted, 1, timeout_ms) == 1 && (wanted.revents & POLLIN);
 }
+
+void delete_group_files(const char *name, const char *pattern)
+{
+	const char *script = "rm -r \"$NPUQ_DIR/$0\"/$1";
+
+	require(!run_program((const char *const[]){ "sh", "-c", script, name, pattern, NULL })
+			 .status);
+}

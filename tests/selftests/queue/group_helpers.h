@@ -54,6 +54,9 @@ void end_test(void);
 void close_group(struct npuq_group *group);
 void close_queue(struct npuq_queue *queue);
 
+/* As logind does, to an embedded group in $NPUQ_DIR: the files that match @pattern, or with "" all. */
+void delete_group_files(const char *name, const char *pattern);
+
 /* Defines a fixture whose tests start with a new self->group of @size bytes. */
 #define GROUP_FIXTURE(name, size)                 \
 	FIXTURE(name)                             \

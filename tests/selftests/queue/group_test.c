@@ -3,6 +3,7 @@
 /* Creating, joining and leaving groups, and what that does to a process. */
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/stat.h>
 
 #include <kselftest_harness.h>
@@ -152,14 +153,14 @@ TEST_F(group, messages_outlive_every_member)
 	EXPECT_EQ(7, receive_number(open_queue(join_group(), "q")));
 }
 
-TEST_F(group, members_carry_on_after_removal)
+TEST_F(group, members_can_take_what_a_removed_group_has)
 {
 	struct npuq_group *second = join_group();
 
+	send_number(self->group, open_queue(self->group, "q"), 7);
 	ASSERT_EQ(0, npuq_group_remove(NULL));
 	EXPECT_EQ(-ENOENT, try_open(NULL, .flags = NPUQ_OPEN_EXISTING));
 	ASSERT_EQ(0, try_open(NULL, .flags = NPUQ_OPEN_NEW));
-	send_number(self->group, open_queue(self->group, "q"), 7);
 	EXPECT_EQ(0, status_of(join_group()).mbufs_in_use);
 	EXPECT_EQ(7, receive_number(open_queue(second, "q")));
 }
@@ -175,6 +176,43 @@ TEST_F(group, removal_leaves_no_file_once_the_last_member_has_gone)
 	ASSERT_EQ(0, npuq_group_remove(NULL));
 	close_group(self->group);
 	EXPECT_EQ(before - 1, count_entries(folder));
+}
+
+static void do_nothing(int signal)
+{
+}
+
+TEST_F(group, is_created_under_a_timer_signal)
+{
+	const char *name = unique_group_name();
+	struct child child = fork_child();
+
+	if (!child.pid) {
+		sigaction(SIGALRM, &(struct sigaction){ .sa_handler = do_nothing }, NULL);
+		setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 10000 }, { 0, 10000 } }, NULL);
+		_exit(-try_open_with(name, OPTS(npuq_group_opts, .size = 128 * MIB)));
+	}
+	EXPECT_EQ(0, wait_child(child));
+}
+
+TEST_F(group, is_listed_until_it_is_removed)
+{
+	const char *name = getenv("NPUQ_GROUP");
+	struct npuq_group_entry *list, *entry;
+
+	ASSERT_EQ(0, npuq_group_list(&list));
+	for (entry = list; entry && strcmp(entry->name, name);)
+		entry = entry->next;
+	ASSERT_NE(NULL, entry);
+	EXPECT_EQ(status_of(self->group).size, entry->size);
+	EXPECT_LT(entry->size, entry->total_size);
+	EXPECT_EQ(geteuid(), entry->uid);
+	EXPECT_EQ(0600, entry->mode);
+	npuq_group_list_free(list);
+	EXPECT_HAS(run_npuq("group", "list").out, textf("  %s\n", name));
+	EXPECT_HAS(run_npuq("group", "list", "--json").out, textf("\"%s\"", name));
+	ASSERT_EQ(0, npuq_group_remove(name));
+	EXPECT_EQ(NULL, strstr(run_npuq("group", "list").out, textf("  %s\n", name)));
 }
 
 TEST_F(group, processes_that_create_it_at_once_get_the_same)

@@ -66,20 +66,22 @@ TEST_F(queue, a_flag_in_the_wrong_field_is_an_error)
 			      NPUQ_EXCLUSIVE_READER | NPUQ_HANGUP;
 	const uint32_t routes = NPUQ_ROUTE_HASH | NPUQ_ROUTE_MERGE;
 	const uint32_t files = NPUQ_FILE_REPLACE | NPUQ_FILE_SYNC | NPUQ_FILE_PRIVATE;
-	const uint32_t all = opens | policies | uses | routes | files | NPUQ_PLAINTEXT;
+	const uint32_t all =
+		opens | policies | uses | routes | files | NPUQ_PLAINTEXT | NPUQ_OPEN_OBSERVER;
 	const char *from = "a", *to = "b";
 	struct npuq_endpoint *endpoint;
 	struct npuq_group *group;
 
 	/* They add up to that only if no two share a bit. */
-	ASSERT_EQ(all, opens + policies + uses + routes + files + NPUQ_PLAINTEXT);
+	ASSERT_EQ(all,
+		  opens + policies + uses + routes + files + NPUQ_PLAINTEXT + NPUQ_OPEN_OBSERVER);
 	for (uint32_t flag = 1; flag; flag <<= 1) {
-		if (!(flag & opens)) {
+		if (!(flag & opens))
 			EXPECT_EQ(-EINVAL, try_open(self->group, "q", .flags = flag));
+		if (!(flag & (opens | NPUQ_OPEN_OBSERVER)))
 			EXPECT_EQ(-EINVAL,
 				  npuq_group_open(NULL, OPTS(npuq_group_opts, .flags = flag),
 						  &group));
-		}
 		if (!(flag & policies))
 			EXPECT_EQ(-EINVAL, try_open(self->group, "q", .policy = flag));
 		if (!(flag & uses))

@@ -375,4 +375,36 @@ TEST_F(death, is_handled_even_with_no_survivor)
 	EXPECT_TRUE(is_empty(join_group()));
 }
 
+/* Takes the group away under a sleeper, and under a descriptor. */
+static void expect_removal_to_end_waits(struct __test_metadata *_metadata, struct party *party,
+					const char *deleted)
+{
+	struct child sleeper = start_sleeper(party->kind);
+	int fd = must(descriptor(party));
+
+	ASSERT_EQ(-EAGAIN, attempt(party, 0));
+	if (deleted)
+		delete_group_files(getenv("NPUQ_GROUP"), deleted);
+	else
+		must(npuq_group_remove(NULL));
+	EXPECT_EQ(EIDRM, hear(sleeper));
+	EXPECT_TRUE(polls_readable(fd, PATIENCE_MS));
+	EXPECT_EQ(-EIDRM, attempt(party, 0));
+	EXPECT_HAS(npuq_last_error(), "was removed");
+	EXPECT_TRUE(polls_readable(fd, PATIENCE_MS));
+	EXPECT_EQ(-EIDRM, attempt(party, NPUQ_FOREVER));
+}
+
+TEST_F(waiting, ends_when_the_group_is_removed)
+{
+	expect_removal_to_end_waits(_metadata, &self->waiter, NULL);
+}
+
+TEST_F(waiting, ends_when_the_groups_files_are_deleted)
+{
+	if (uses_module(self->waiter.group) || !getenv("NPUQ_DIR"))
+		SKIP(return, "needs the embedded back end, and $NPUQ_DIR");
+	expect_removal_to_end_waits(_metadata, &self->waiter, "");
+}
+
 TEST_HARNESS_MAIN
