@@ -39,9 +39,9 @@ FIXTURE_TEARDOWN(huge)
 {
 	close_end(&self->from);
 	close_end(&self->to);
+	end_test();
 	npuq_group_close(self->from.group);
 	npuq_group_close(self->to.group);
-	end_test();
 }
 
 TEST_F_TIMEOUT(huge, a_body_over_4_gib_arrives_whole, 200)
@@ -51,6 +51,9 @@ TEST_F_TIMEOUT(huge, a_body_over_4_gib_arrives_whole, 200)
 
 	if (!has_memory_for(3 * BODY_SIZE) || !make_host(&self->from) || !make_host(&self->to))
 		SKIP(return, "it takes 12 GiB of free memory");
+	/* Without a depth, the body alone would be more than a queue's share. */
+	open_queue(self->from.group, "q", .depth = 2);
+	open_queue(self->to.group, "q", .depth = 2);
 	open_end(&self->to, endpoint_opts(PLAIN), NPUQ_RECEIVER, LOOPBACK, NULL);
 	open_end(&self->from, endpoint_opts(PLAIN), NPUQ_SENDER, npuq_channel_url(self->to.channel),
 		 NULL);
