@@ -13,6 +13,8 @@
 #define BYTES_PER_SEND (8 << 20)
 #define FIRST_RETRY_NS (5 * NPUQ_MS)
 #define LAST_RETRY_NS (500 * NPUQ_MS)
+/* A slow name server holds the other channels up, so it gets only this fraction of the time. */
+#define LOOKUP_TIME_DIVISOR 20
 
 enum note {
 	/* Tells this queue from every other, earlier ones of its name included. */
@@ -31,6 +33,7 @@ struct sender {
 	const struct addrinfo *next_address;
 	uint64_t retry_at;
 	uint64_t retry_ns;
+	uint64_t lookup_at;
 
 	/* Positions: the last message that was read ahead, and the last begun on this link. */
 	uint64_t read;
@@ -153,11 +156,26 @@ static void drop_link(struct npuq_channel *channel)
 	sender->part = NULL;
 }
 
+/* A receiver that starts again in a container often has its name at another address. */
+static const struct addrinfo *choose_address(struct sender *sender)
+{
+	struct npuq_channel *channel = &sender->channel;
+	uint64_t start = channel->loop->now;
+
+	if (sender->next_address)
+		return sender->next_address;
+	if (sender->retry_ns == LAST_RETRY_NS && start >= sender->lookup_at) {
+		npuq_address_look_up(&channel->address);
+		sender->lookup_at = start + (npuq_now() - start) * LOOKUP_TIME_DIVISOR;
+	}
+	return channel->address.found;
+}
+
 static int connect_to_receiver(struct sender *sender)
 {
 	struct npuq_channel *channel = &sender->channel;
 	struct npuq_endpoint *endpoint = channel->endpoint;
-	const struct addrinfo *to = sender->next_address ?: channel->address.found;
+	const struct addrinfo *to = choose_address(sender);
 	struct npuq_stream *socket;
 	int ret;
 

@@ -48,22 +48,30 @@ static int parse(struct npuq_address *address, const char *url, bool listening)
 	return 0;
 }
 
-int npuq_address_init(struct npuq_address *address, const char *url, bool listening)
+int npuq_address_look_up(struct npuq_address *address)
 {
 	const struct addrinfo hints = { .ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM };
 	char port[sizeof("65535")];
+	struct addrinfo *found;
+	int ret;
+
+	snprintf(port, sizeof(port), "%u", address->port);
+	ret = getaddrinfo(address->host, port, &hints, &found);
+	if (ret)
+		return npuq_fail(-EHOSTUNREACH, "%s: cannot find the host: %s", address->url,
+				 gai_strerror(ret));
+	npuq_address_fini(address);
+	address->found = found;
+	return 0;
+}
+
+int npuq_address_init(struct npuq_address *address, const char *url, bool listening)
+{
 	int ret;
 
 	*address = (struct npuq_address){};
 	ret = parse(address, url ?: "", listening);
-	if (ret)
-		return ret;
-	snprintf(port, sizeof(port), "%u", address->port);
-	ret = getaddrinfo(address->host, port, &hints, &address->found);
-	if (ret)
-		return npuq_fail(-EHOSTUNREACH, "%s: cannot find the host: %s", address->url,
-				 gai_strerror(ret));
-	return 0;
+	return ret ? ret : npuq_address_look_up(address);
 }
 
 void npuq_address_fini(struct npuq_address *address)

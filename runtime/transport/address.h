@@ -19,6 +19,8 @@ struct npuq_address {
 
 /* Reads @url and looks its host up. Follow it with npuq_address_fini() either way. */
 int npuq_address_init(struct npuq_address *address, const char *url, bool listening);
+/* Looks its host up again. A failure leaves what was found before. */
+int npuq_address_look_up(struct npuq_address *address);
 void npuq_address_fini(struct npuq_address *address);
 void npuq_address_set_port(struct npuq_address *address, unsigned int port);
 

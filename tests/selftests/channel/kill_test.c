@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 // Back ends: embedded kernel
 /* The command, as users run it, and as it is killed. */
+#include <inttypes.h>
 #include <jansson.h>
 #include <kselftest_harness.h>
+#include <sched.h>
 #include <signal.h>
+#include <sys/mount.h>
 
 #include "channel/channel_helpers.h"
 
@@ -127,6 +130,30 @@ TEST_F(command, a_sender_passes_on_what_its_removed_group_has)
 	replace_group(&self->from, false);
 	for (uint64_t number = 0; number < 40; number++)
 		EXPECT_EQ(number, receive_number(self->to.queue));
+}
+
+/* For this process and its later children only. */
+static bool set_hosts_file(const char *text)
+{
+	const char *path = scratch_path(textf("hosts%" PRId64, now_ns()));
+
+	must(npuq_file_save(path, 0, text, strlen(text)));
+	return !mount(path, "/etc/hosts", NULL, MS_BIND, NULL);
+}
+
+TEST_F(command, a_sender_follows_a_name_to_its_new_address)
+{
+	if (variant->transport != PLAIN || unshare(CLONE_NEWNS) ||
+	    mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
+	    !set_hosts_file("127.0.0.2 receiver\n"))
+		SKIP(return, "needs plain TCP, and a hosts file of its own");
+	self->sender = start_channel(&self->from, NPUQ_SENDER, PLAIN,
+				     url_for(PLAIN, "receiver", port_of(self->url)),
+				     self->sender_log, NULL);
+	wait_until(strstr(text_of_file(self->sender_log), "still trying to link"));
+	ASSERT_TRUE(set_hosts_file("127.0.0.1 receiver\n"));
+	send_number(self->from.group, self->from.queue, 7);
+	EXPECT_EQ(7, receive_number(self->to.queue));
 }
 
 TEST_F_TIMEOUT(command, kills_at_random_lose_and_repeat_nothing, 120)
