@@ -8,7 +8,7 @@
 #define EXCEPTION "extra-info/data-dump/0/*"
 #define OUTPUT_PATTERN 1000
 
-ENGINE_FIXTURE(chain)
+DUMPER_FIXTURE(chain)
 
 /* Each part's pattern is its place. */
 static struct npuq_mbuf *new_chain(struct npuq_group *group, unsigned int length)

@@ -8,7 +8,7 @@
 
 #define EXCEPTION "extra-info/data-dump/0/*"
 
-ENGINE_FIXTURE(summary)
+DUMPER_FIXTURE(summary)
 
 static const char *origin_of(struct npuq_group *group)
 {
