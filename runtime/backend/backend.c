@@ -7,7 +7,6 @@
 
 #define LOCK_PATIENCE_NS 5000000000
 #define SHORT_PAUSE_NS 20000
-#define LONG_PAUSE_NS 5000000
 
 int npuq_backend_map(int fd, uint64_t size, const char *name, struct npuq_shm_header **out)
 {
@@ -78,9 +77,9 @@ int npuq_shm_wake(struct npuq_shm *shm, __u32 event)
 bool npuq_shm_pause(struct npuq_shm *shm, __u32 tries)
 {
 	struct timespec pause = { .tv_nsec = tries < NPUQ_SHORT_PAUSES ? SHORT_PAUSE_NS :
-									 LONG_PAUSE_NS };
+									 NPUQ_LONG_PAUSE_NS };
 
-	if (tries > NPUQ_SHORT_PAUSES + LOCK_PATIENCE_NS / LONG_PAUSE_NS)
+	if (tries > NPUQ_SHORT_PAUSES + LOCK_PATIENCE_NS / NPUQ_LONG_PAUSE_NS)
 		return false;
 	if (tries >= NPUQ_SHORT_PAUSES)
 		npuq_backend_reap(container_of(shm, struct npuq_membership, shm));

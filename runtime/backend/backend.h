@@ -11,6 +11,7 @@
 
 /* How often npuq_shm_pause() only naps, before it pauses longer and looks for the dead. */
 #define NPUQ_SHORT_PAUSES 64
+#define NPUQ_LONG_PAUSE_NS 5000000
 
 struct npuq_backend;
 struct npuq_embedded;

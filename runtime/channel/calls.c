@@ -77,7 +77,7 @@ int npuq_endpoint_alloc(struct npuq_endpoint *endpoint, size_t size, int64_t tim
 	}
 	endpoint->alloc = NULL;
 	if (is_end_of_wait(ret))
-		return npuq_wait_fail(ret, "group", endpoint->group->name, "is full");
+		return npuq_group_fail_full(endpoint->group, ret);
 	if (ret)
 		return ret;
 	return alloc.result;

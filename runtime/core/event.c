@@ -3,7 +3,7 @@
 #include "queue.h"
 #include "records.h"
 
-static struct npuq_shm_wait *wait_of(struct npuq_shm *shm, __u32 event)
+struct npuq_shm_wait *npuq_shm_wait_of(struct npuq_shm *shm, __u32 event)
 {
 	if (event <= NPUQ_EVENT_RECORDS)
 		return &shm->header->waits[event % 2];
@@ -12,12 +12,12 @@ static struct npuq_shm_wait *wait_of(struct npuq_shm *shm, __u32 event)
 
 void npuq_shm_arm(struct npuq_shm *shm, __u32 event)
 {
-	npuq_fetch_add(&wait_of(shm, event)->armed, 1);
+	npuq_fetch_add(&npuq_shm_wait_of(shm, event)->armed, 1);
 }
 
 void npuq_shm_ring_bell(struct npuq_shm *shm, __u32 event)
 {
-	struct npuq_shm_wait *wait = wait_of(shm, event);
+	struct npuq_shm_wait *wait = npuq_shm_wait_of(shm, event);
 	__u64 armed = npuq_observe(&wait->armed);
 
 	/* Disarming comes last, so that a waker who stops here does not silence the others. */
@@ -32,7 +32,7 @@ void npuq_shm_notify_all(struct npuq_shm *shm)
 	/* Pairs with npuq_shm_arm(). */
 	smp_mb();
 	for (__u32 event = 0; event < end; event++)
-		npuq_shm_notify(shm, wait_of(shm, event), event);
+		npuq_shm_notify(shm, npuq_shm_wait_of(shm, event), event);
 }
 
 bool npuq_shm_is_ready(struct npuq_shm *shm, __u32 event)

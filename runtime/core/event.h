@@ -24,6 +24,7 @@ static inline __u32 npuq_side_event(__u32 queue, enum npuq_side side)
 	return NPUQ_EVENT_READABLE(queue) + side;
 }
 
+struct npuq_shm_wait *npuq_shm_wait_of(struct npuq_shm *shm, __u32 event);
 void npuq_shm_arm(struct npuq_shm *shm, __u32 event);
 void npuq_shm_ring_bell(struct npuq_shm *shm, __u32 event);
 /* For after a death, which may have come between a change and its wake-up. */

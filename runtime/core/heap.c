@@ -4,6 +4,7 @@
  * each block, so freeing merges by itself. Blocks are also listed in bins by the size of that gap.
  */
 #include "heap.h"
+#include "queue.h"
 
 #define LOCK_SPINS 256
 /*
@@ -254,7 +255,8 @@ void npuq_shm_dissolve(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u64 s
 	 * An interrupt cannot take the lock to pin a block. It sets both of these, and then checks
 	 * that the tenure goes on: so either it has seen the swap above, or we see them.
 	 */
-	if (READ_ONCE(mbuf->shared) && READ_ONCE(shm->header->reports_waiting))
+	if (READ_ONCE(mbuf->shared) && (READ_ONCE(shm->header->reports_waiting) ||
+					npuq_members_count(npuq_shm_keepers(shm, mbuf))))
 		return;
 	npuq_publish(&mbuf->state, NPUQ_UNUSED);
 	npuq_block_put(shm, mbuf->block);
@@ -390,7 +392,7 @@ void npuq_shm_format(struct npuq_shm *shm)
 	}
 }
 
-int npuq_shm_lock(struct npuq_shm *shm)
+static int acquire(struct npuq_shm *shm)
 {
 	__u64 *lock = &shm->header->lock, holder = 0;
 
@@ -406,6 +408,38 @@ int npuq_shm_lock(struct npuq_shm *shm)
 		return -ENOLCK;
 	rebuild(shm);
 	return 0;
+}
+
+int npuq_shm_try_lock(struct npuq_shm *shm)
+{
+	int ret = acquire(shm);
+
+	if (!ret)
+		WRITE_ONCE(shm->header->lock_count, shm->header->lock_count + 1);
+	return ret;
+}
+
+int npuq_shm_lock(struct npuq_shm *shm)
+{
+	int ret = npuq_shm_try_lock(shm);
+
+	if (ret && !npuq_shm_refused_since(shm, shm->slot)) {
+		struct npuq_shm_member *member = npuq_shm_member(shm, shm->slot);
+
+		WRITE_ONCE(member->refused_at, npuq_now());
+		npuq_publish(&member->refused_by, READ_ONCE(shm->header->lock_count));
+	}
+	return ret;
+}
+
+__u64 npuq_shm_refused_since(struct npuq_shm *shm, __u32 slot)
+{
+	struct npuq_shm_member *member = npuq_shm_member(shm, slot);
+
+	if (!npuq_observe(&shm->header->lock) ||
+	    npuq_observe(&member->refused_by) != READ_ONCE(shm->header->lock_count))
+		return 0;
+	return READ_ONCE(member->refused_at);
 }
 
 void npuq_shm_unlock(struct npuq_shm *shm)

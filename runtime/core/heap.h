@@ -14,6 +14,10 @@ void npuq_shm_format(struct npuq_shm *shm);
 
 /* Spins for a few microseconds at most, then gives -ENOLCK. */
 int npuq_shm_lock(struct npuq_shm *shm);
+/* The same for a caller that can do without it, and so does not count as refused. */
+int npuq_shm_try_lock(struct npuq_shm *shm);
+/* When the present holder first kept the member in @slot from the lock, or 0. */
+__u64 npuq_shm_refused_since(struct npuq_shm *shm, __u32 slot);
 void npuq_shm_unlock(struct npuq_shm *shm);
 
 /* A new block with one user, from @heap or else from the data heap. 0 if there is no room. */
@@ -33,7 +37,7 @@ void npuq_unused_put(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf);
 
 /*
  * If @mbuf is still in @state, makes it unused and lets go of its block. While a driver's report
- * waits that may have it, it is only released.
+ * waits that may have it, or a member keeps its data, it is only released.
  */
 void npuq_shm_dissolve(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u64 state);
 /* Dissolves every cached and released mbuf, whoever's cache lists it. */

@@ -37,7 +37,7 @@
 enum npuq_kind {
 	NPUQ_UNUSED, /* the allocator's, under the lock; it has no block */
 	NPUQ_CACHED, /* anyone's to take, with its block. Who: the size class */
-	NPUQ_RELEASED, /* garbage that waits for the lock */
+	NPUQ_RELEASED, /* garbage that waits for the lock, or for those who keep its data */
 	NPUQ_QUEUED, /* who: the queue. Detail: the position */
 	NPUQ_CHAINED, /* detail: the previous mbuf and the serial */
 	/* For the rest, who is a member's slot and the detail is the serial. */
@@ -208,8 +208,16 @@ enum npuq_life {
 	NPUQ_DEAD, /* and not yet cleaned up after */
 };
 
-#define NPUQ_SHOWN_SLEEPS 4
-#define NPUQ_SLEEP_EVENT_BITS 16
+#define NPUQ_SHOWN_WAITS 16
+
+/* Only status acts on it; see runtime/queue/shown.h. */
+struct npuq_shm_shown_wait {
+	__u64 until; /* 0 if unused, all ones during a call, and after that the time when it lapses */
+	__u64 since;
+	__u64 progress; /* the member's, when the last call returned */
+	__u64 armed; /* if the program polls: the event's count then. It lasts until that is woken */
+	__u32 event;
+};
 
 struct npuq_shm_member {
 	__u64 status; /* enum npuq_life, above the 32-bit id: a generation and the slot */
@@ -217,8 +225,10 @@ struct npuq_shm_member {
 	char comm[NPUQ_COMM_SIZE];
 	char name[NPUQ_MEMBER_NAME_SIZE];
 	__u64 death_time; /* by the coarse clock; 0 unless the module saw it die */
-	/* What its threads sleep on: since when, in milliseconds, above the event. Or 0. */
-	__u64 sleeps[NPUQ_SHOWN_SLEEPS];
+	/* The lock_count of the last holder that kept it from the lock, and when that first did. */
+	__u64 refused_by;
+	__u64 refused_at;
+	struct npuq_shm_shown_wait waits[NPUQ_SHOWN_WAITS];
 };
 
 enum npuq_span_kind {
@@ -375,6 +385,7 @@ struct npuq_shm_header {
 	struct npuq_shm_tracing tracing;
 
 	__u64 lock __npuq_apart; /* its holder's id */
+	__u64 lock_count; /* how often it has been taken */
 	__u64 reports_waiting; /* see npuq_shm_dissolve(); only the module writes it */
 	__u64 growth; /* in bytes of data blocks, since cached mbufs were last taken back */
 	__u64 data_used; /* by the data heap's blocks, cached ones included */

@@ -99,7 +99,7 @@ void npuq_cache_spill(struct npuq_shm *shm, struct npuq_cache *cache, __u32 size
 		if (bin->batch < NPUQ_BATCH)
 			WRITE_ONCE(depot->batches[batch][bin->batch], 0);
 		npuq_fetch_or(&depot->filled, 1ULL << batch);
-	} else if (!npuq_shm_lock(shm)) {
+	} else if (!npuq_shm_try_lock(shm)) {
 		for (__u32 i = first; i != bin->taken; i++)
 			npuq_shm_dissolve(shm, npuq_shm_mbuf(shm, bin->mbufs[i % NPUQ_CACHE_SIZE]),
 					  npuq_state(NPUQ_CACHED, size_class, 0));
@@ -278,6 +278,16 @@ int npuq_shm_resolve(struct npuq_shm *shm, __u64 handle, enum npuq_access access
 	return 0;
 }
 
+static void dissolve_released(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
+{
+	/* If the lock's holder is stopped, the next allocation that runs short does this. */
+	if (!npuq_shm_try_lock(shm)) {
+		npuq_shm_dissolve(shm, mbuf, NPUQ_RELEASED);
+		npuq_shm_unlock(shm);
+	}
+	npuq_shm_notify_group(shm, NPUQ_EVENT_MEMORY);
+}
+
 /* Frees one mbuf that no operator has, if it is still in @state. */
 static void retire(struct npuq_shm *shm, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf,
 		   __u64 state)
@@ -286,14 +296,24 @@ static void retire(struct npuq_shm *shm, struct npuq_cache *cache, struct npuq_s
 		npuq_cache_put(shm, cache, mbuf, state);
 		return;
 	}
-	if (!npuq_cas(&mbuf->state, state, NPUQ_RELEASED))
-		return;
-	/* If the lock's holder is stopped, the next allocation that runs short does this. */
-	if (!npuq_shm_lock(shm)) {
-		npuq_shm_dissolve(shm, mbuf, NPUQ_RELEASED);
-		npuq_shm_unlock(shm);
-	}
-	npuq_shm_notify_group(shm, NPUQ_EVENT_MEMORY);
+	if (npuq_cas(&mbuf->state, state, NPUQ_RELEASED))
+		dissolve_released(shm, mbuf);
+}
+
+void npuq_shm_keep_data(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
+{
+	/* First, since recovery looks for keepers only where this is set. */
+	npuq_shm_share(mbuf);
+	WRITE_ONCE(npuq_shm_block(shm, mbuf->block)->aliased, true);
+	npuq_members_add(npuq_shm_keepers(shm, mbuf), shm->slot);
+}
+
+void npuq_shm_release_data(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u32 slot)
+{
+	/* Pairs with npuq_shm_dissolve(): it sees that we are gone, or we see that it has been. */
+	npuq_members_remove(npuq_shm_keepers(shm, mbuf), slot);
+	if (READ_ONCE(mbuf->state) == NPUQ_RELEASED)
+		dissolve_released(shm, mbuf);
 }
 
 void npuq_shm_unpark(struct npuq_shm *shm, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf)

@@ -62,6 +62,13 @@ void npuq_shm_discard(struct npuq_shm *shm, struct npuq_cache *cache, struct npu
 /* Frees @mbuf if it is parked and no operator has it any more. */
 void npuq_shm_unpark(struct npuq_shm *shm, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf);
 
+/*
+ * Keeps the block of an mbuf that this member has, after it has given the mbuf away. When that is
+ * freed it stays released until its last keeper is gone. Neither call needs the lock.
+ */
+void npuq_shm_keep_data(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf);
+void npuq_shm_release_data(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u32 slot);
+
 /* The head, zeroed first if nobody has looked at it yet. */
 struct npuq_head *npuq_shm_head(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf);
 

@@ -34,7 +34,8 @@ void npuq_shm_introduce(struct npuq_shm *shm, __u32 pid, const char comm[NPUQ_CO
 
 	member->pid = pid;
 	WRITE_ONCE(member->death_time, 0);
-	memset(member->sleeps, 0, sizeof(member->sleeps));
+	member->refused_at = 0;
+	memset(member->waits, 0, sizeof(member->waits));
 	memcpy(member->comm, comm, NPUQ_COMM_SIZE);
 	memset(member->name, 0, sizeof(member->name));
 	if (*name)
@@ -121,6 +122,8 @@ static void reclaim_mbufs(struct npuq_shm *shm, __u32 slot, bool died)
 		__u64 state;
 
 		npuq_shm_cond_resched(index);
+		if (READ_ONCE(mbuf->shared) && npuq_members_has(npuq_shm_keepers(shm, mbuf), slot))
+			npuq_shm_release_data(shm, mbuf, slot);
 		undo_enqueue(shm, mbuf, slot);
 		state = npuq_observe(&mbuf->state);
 		if (npuq_state_kind(state) < NPUQ_HELD || npuq_state_who(state) != slot)

@@ -44,19 +44,4 @@ bool npuq_ring_has_dead_user(struct npuq_ring *ring);
 
 __u32 npuq_members_count(const struct npuq_shm_members *members);
 
-static inline void npuq_members_add(struct npuq_shm_members *members, __u32 slot)
-{
-	npuq_fetch_or(&members->bits[slot / 64], 1ULL << slot % 64);
-}
-
-static inline void npuq_members_remove(struct npuq_shm_members *members, __u32 slot)
-{
-	npuq_fetch_and(&members->bits[slot / 64], ~(1ULL << slot % 64));
-}
-
-static inline bool npuq_members_has(const struct npuq_shm_members *members, __u32 slot)
-{
-	return npuq_observe(&members->bits[slot / 64]) >> slot % 64 & 1;
-}
-
 #endif

@@ -30,6 +30,7 @@ struct npuq_shm {
 	struct npuq_shm_queue *queues;
 	struct npuq_shm_block *blocks;
 	struct npuq_shm_chunk *chunks;
+	struct npuq_shm_members *keepers; /* for each mbuf; see npuq_shm_keep_data() */
 	struct npuq_shm_records *records; /* null where they are out of reach */
 	__u32 member;
 	__u32 queue_count;
@@ -160,6 +161,21 @@ static inline bool npuq_shm_is_removed(const struct npuq_shm *shm)
 	return smp_load_acquire(&shm->header->removed);
 }
 
+static inline bool npuq_members_has(const struct npuq_shm_members *members, __u32 slot)
+{
+	return npuq_observe(&members->bits[slot / 64]) >> slot % 64 & 1;
+}
+
+static inline void npuq_members_add(struct npuq_shm_members *members, __u32 slot)
+{
+	npuq_fetch_or(&members->bits[slot / 64], 1ULL << slot % 64);
+}
+
+static inline void npuq_members_remove(struct npuq_shm_members *members, __u32 slot)
+{
+	npuq_fetch_and(&members->bits[slot / 64], ~(1ULL << slot % 64));
+}
+
 static inline struct npuq_shm_mbuf *npuq_shm_mbuf(struct npuq_shm *shm, __u32 index)
 {
 	return &shm->mbufs[npuq_bound(index, shm->mbuf_count)];
@@ -173,6 +189,12 @@ static inline __u32 npuq_shm_index(struct npuq_shm *shm, const struct npuq_shm_m
 static inline __u64 npuq_shm_handle(struct npuq_shm *shm, const struct npuq_shm_mbuf *mbuf)
 {
 	return npuq_handle(npuq_shm_index(shm, mbuf), READ_ONCE(mbuf->serial));
+}
+
+static inline struct npuq_shm_members *npuq_shm_keepers(struct npuq_shm *shm,
+							const struct npuq_shm_mbuf *mbuf)
+{
+	return &shm->keepers[npuq_shm_index(shm, mbuf)];
 }
 
 /* The offset of an mbuf's data. Only npuq_shm_at() makes it safe to follow. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "common/error.h"
+#include "core/queue.h"
 #include "core/run.h"
 #include "queue/mbuf.h"
 
@@ -54,6 +55,7 @@ int npuq_mbuf_unwrap(struct npuq_mbuf *mbuf, void **buffer, size_t *size)
 		return ret;
 	if (found.mbuf->next ||
 	    READ_ONCE(npuq_shm_block(found.shm, found.mbuf->block)->users) > 1 ||
+	    npuq_members_count(npuq_shm_keepers(found.shm, found.mbuf)) ||
 	    npuq_runs_use(found.shm, found.shm->slot, found.mbuf))
 		return npuq_fail(-EBUSY, "the mbuf is chained, or something else has its data");
 	ret = make_bare(found, buffer);

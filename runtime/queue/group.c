@@ -10,6 +10,8 @@
 
 #define NO_KEY UINT64_MAX
 #define REMOVAL_POLL_NS 100000000
+/* A loop that polls a full group spends at most one part in this many on finding out why. */
+#define ADVICE_DIVISOR 32
 
 struct npuq_group *npuq_open_groups[NPUQ_MAX_OPEN_GROUPS];
 
@@ -328,21 +330,67 @@ void npuq_group_put(struct npuq_group *group)
 	if (--group->references)
 		return;
 	tdestroy(group->buffers, free);
+	free(group->keep_counts);
 	free(group->queue_handles);
 	free(group);
+}
+
+static const char *advise(struct npuq_group *group, bool polling, char advice[NPUQ_ADVICE_SIZE])
+{
+	uint64_t start = npuq_now();
+	struct npuq_usage *usage;
+	bool current;
+
+	pthread_mutex_lock(&group->lock);
+	current = polling && start < group->advice_expiry;
+	if (current)
+		memcpy(advice, group->advice, NPUQ_ADVICE_SIZE);
+	pthread_mutex_unlock(&group->lock);
+	if (current)
+		return advice;
+	usage = npuq_usage_count(npuq_shm_of(group));
+	if (!usage)
+		return "npuq status shows who holds it";
+	npuq_usage_advise(npuq_shm_of(group), usage, advice);
+	free(usage);
+	pthread_mutex_lock(&group->lock);
+	memcpy(group->advice, advice, NPUQ_ADVICE_SIZE);
+	group->advice_expiry = start + (npuq_now() - start) * ADVICE_DIVISOR;
+	pthread_mutex_unlock(&group->lock);
+	return advice;
+}
+
+int npuq_group_fail_full(struct npuq_group *group, int error)
+{
+	char advice[NPUQ_ADVICE_SIZE];
+
+	if (error == -EIDRM)
+		return npuq_group_removed(group);
+	if (error != -EAGAIN && error != -ETIMEDOUT)
+		return npuq_fail(error, "group '%s' is full, and the wait ended (%m): %s",
+				 group->name, advise(group, true, advice));
+	return npuq_fail(error, "group '%s' is full%s: %s", group->name,
+			 error == -EAGAIN ? "" : ", and the time is up",
+			 advise(group, error != -ETIMEDOUT, advice));
 }
 
 int npuq_group_fail(struct npuq_group *group, int error, const char *action)
 {
 	struct npuq_shm *shm = npuq_shm_of(group);
+	char advice[NPUQ_ADVICE_SIZE];
 
-	if (error == -ENOLCK)
+	if (error == -ENOLCK) {
+		const struct npuq_shm_member *holder =
+			npuq_shm_member(shm, READ_ONCE(shm->header->lock));
+
 		return npuq_fail(
-			error, "cannot %s: pid %u is stopped while it holds the lock of group '%s'",
-			action, npuq_shm_member(shm, READ_ONCE(shm->header->lock))->pid,
-			group->name);
+			error,
+			"cannot %s: pid %u is stopped while it holds the lock of group '%s'; continue or kill that member, %.*s",
+			action, holder->pid, group->name, NPUQ_MEMBER_NAME_SIZE, holder->name);
+	}
 	if (error == -ENOBUFS)
-		return npuq_fail(error, "cannot %s: group '%s' is full", action, group->name);
+		return npuq_fail(error, "cannot %s: group '%s' is full: %s", action, group->name,
+				 advise(group, true, advice));
 	return npuq_fail(error, "cannot %s in group '%s': %m", action, group->name);
 }
 

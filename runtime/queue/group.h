@@ -11,6 +11,7 @@
 #include "backend/backend.h"
 #include "common/error.h"
 #include "core/mbuf.h"
+#include "queue/usage.h"
 #include "queue/watch.h"
 
 #define NPUQ_MAX_OPEN_GROUPS 256
@@ -46,6 +47,11 @@ struct npuq_group {
 	struct npuq_queue_handles *queue_handles;
 	/* A tsearch() tree of bare buffers. */
 	void *buffers;
+	/* By mbuf: how often this member keeps its data. Null until it first does. */
+	uint32_t *keep_counts;
+	/* What a full group's errors last said, and until when a call that polls may repeat it. */
+	char advice[NPUQ_ADVICE_SIZE];
+	uint64_t advice_expiry;
 	struct npuq_watches watches;
 	struct npuq_group_state *states;
 	/* When to try the records that could not be written again, or 0; and the next pause. */
@@ -90,6 +96,9 @@ void npuq_group_put(struct npuq_group *group);
 
 /* Sets the sentence for -ENOLCK or -ENOBUFS, or else a plain one, and returns @error. */
 int npuq_group_fail(struct npuq_group *group, int error, const char *action);
+
+/* The same for what ended a wait for memory. */
+int npuq_group_fail_full(struct npuq_group *group, int error);
 
 static inline struct npuq_shm *npuq_shm_of(struct npuq_group *group)
 {

@@ -53,7 +53,7 @@ static int alloc_failed(struct npuq_group *group, int error, size_t size, size_t
 	case -ENOLCK:
 		return npuq_group_fail(group, error, "allocate");
 	default:
-		return npuq_wait_fail(error, "group", group->name, "is full");
+		return npuq_group_fail_full(group, error);
 	}
 }
 

@@ -89,6 +89,13 @@ static int try_to_attach(struct npuq_queue *queue, enum npuq_side side)
 	return ret;
 }
 
+static int attach_failed(struct npuq_queue *queue, int error)
+{
+	return npuq_fail(error,
+			 "a stopped member holds up the cleaning after a dead one on queue '%s'",
+			 queue->name);
+}
+
 int npuq_queue_attach(struct npuq_queue *queue, enum npuq_side side)
 {
 	int ret = npuq_group_check(queue->group);
@@ -96,11 +103,22 @@ int npuq_queue_attach(struct npuq_queue *queue, enum npuq_side side)
 	if (ret || queue->attached[side])
 		return ret;
 	ret = npuq_patiently(queue->ring.shm, try_to_attach(queue, side));
-	if (ret != -ENOLCK)
+	return ret == -ENOLCK ? attach_failed(queue, ret) : ret;
+}
+
+int npuq_queue_attach_within(struct npuq_queue *queue, enum npuq_side side, int64_t timeout_ns)
+{
+	int ret = npuq_group_check(queue->group);
+
+	if (ret || queue->attached[side])
 		return ret;
-	return npuq_fail(ret,
-			 "a stopped member holds up the cleaning after a dead one on queue '%s'",
-			 queue->name);
+	for (struct npuq_wait wait = { queue->group, NULL, timeout_ns };
+	     (ret = try_to_attach(queue, side)) == -ENOLCK;) {
+		ret = npuq_wait_for_lock(&wait);
+		if (ret)
+			return ret == -EIDRM ? ret : attach_failed(queue, ret);
+	}
+	return ret;
 }
 
 static int check_reader(uint32_t use, uint32_t policy, uint64_t max_age_ns, const char *name)

@@ -36,6 +36,8 @@ int npuq_queue_open_any(struct npuq_group *group, const char *name,
 
 /* Checks the group, and joins @side unless this handle has. */
 int npuq_queue_attach(struct npuq_queue *queue, enum npuq_side side);
+/* The same for a call that has a timeout. */
+int npuq_queue_attach_within(struct npuq_queue *queue, enum npuq_side side, int64_t timeout_ns);
 
 /* Wakes @side if it can go on: a member may have moved a message, and stopped or put this off. */
 void npuq_pay_owed_wake_up(struct npuq_ring *ring, enum npuq_side side);

@@ -81,6 +81,16 @@ static int attempt(struct npuq_queue *queue, struct transfer *transfer)
 	return transfer->mbuf ? 0 : -EAGAIN;
 }
 
+static const char *fullness(struct npuq_ring *ring)
+{
+	struct npuq_queue_stats stats;
+
+	npuq_ring_stats(ring, &stats);
+	return stats.full && stats.length < stats.depth ?
+		       "is full at its share of the group's memory" :
+		       "is full";
+}
+
 static int failed(struct npuq_queue *queue, enum npuq_side side, int error)
 {
 	bool producing = side == NPUQ_PRODUCERS;
@@ -107,7 +117,7 @@ static int failed(struct npuq_queue *queue, enum npuq_side side, int error)
 		return npuq_group_fail(queue->group, error, "peek");
 	default:
 		return npuq_wait_fail(error, "queue", queue->name,
-				      producing ? "is full" : "is empty");
+				      producing ? fullness(&queue->ring) : "is empty");
 	}
 }
 
@@ -180,7 +190,7 @@ static __attribute__((noinline)) int enqueue_slow(struct npuq_queue *queue,
 	struct npuq_found found;
 	int ret;
 
-	ret = npuq_queue_attach(queue, NPUQ_PRODUCERS);
+	ret = npuq_queue_attach_within(queue, NPUQ_PRODUCERS, timeout_ns);
 	if (!ret)
 		ret = npuq_mbuf_find(queue->group, handle, NPUQ_OWN, &found);
 	if (ret)
@@ -197,7 +207,7 @@ static __attribute__((noinline)) int read_slow(struct npuq_queue *queue, int64_t
 					       uint64_t *position)
 {
 	int ret = move == PEEK ? npuq_group_check(queue->group) :
-				 npuq_queue_attach(queue, NPUQ_CONSUMERS);
+				 npuq_queue_attach_within(queue, NPUQ_CONSUMERS, timeout_ns);
 	struct transfer transfer = { move };
 
 	if (!ret)

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "common/error.h"
+#include "core/heap.h"
 #include "queue/group.h"
 
 /* About what a sleep and a wake-up cost. */
@@ -14,6 +15,15 @@
 #define YIELD_AFTER_NS 3000
 /* Even a call that must not wait outlasts a preempted holder of the lock. */
 #define LOCK_GRACE_NS 200000000
+/* How often a loop that polls shows that it still waits. */
+#define SHOW_INTERVAL_NS 100000000
+
+static _Thread_local int interrupt_fd __attribute__((tls_model("initial-exec"))) = -1;
+
+void npuq_interrupt_on(int fd)
+{
+	interrupt_fd = fd;
+}
 
 void npuq_group_cancel(struct npuq_group *group)
 {
@@ -90,16 +100,25 @@ static bool take_idle_watch(struct npuq_watches *watches, struct npuq_watch *wat
 	return false;
 }
 
-/* Lets status say what this member is waiting for, unless many of its threads are. */
-static void show_sleep(struct npuq_wait *wait)
+/* For a call that ends without having slept. */
+static void show_briefly(struct npuq_wait *wait, bool armed)
 {
 	struct npuq_shm *shm = npuq_shm_of(wait->group);
-	__u64 *sleeps = npuq_shm_member(shm, shm->slot)->sleeps;
-	uint64_t word = wait->start / 1000000 << NPUQ_SLEEP_EVENT_BITS | wait->watch.request.event;
+	uint32_t event = wait->exported->request.event;
+	struct npuq_shm_shown_wait *shown;
 
-	for (unsigned int i = 0; i < NPUQ_SHOWN_SLEEPS && !wait->shown; i++)
-		if (npuq_cas(&sleeps[i], 0, word))
-			wait->shown = &sleeps[i];
+	if (!npuq_event_blocks(event))
+		return;
+	if (!armed) {
+		uint64_t now = npuq_now_coarse();
+
+		if (now - READ_ONCE(wait->exported->shown_at) < SHOW_INTERVAL_NS)
+			return;
+		WRITE_ONCE(wait->exported->shown_at, now);
+	}
+	shown = npuq_shown_begin(shm, event, npuq_now());
+	if (shown)
+		npuq_shown_linger(shm, &wait->group->watches.lingering, shown, armed);
 }
 
 /* Each sleeper needs a watch of its own, since looking at one uses its wake-up up. */
@@ -114,7 +133,7 @@ static int take_watch(struct npuq_wait *wait)
 	if (!wait->has_watch)
 		wait->watch.fd = membership->backend->watch(membership, wait->watch.request, false);
 	wait->has_watch = wait->watch.fd >= 0;
-	show_sleep(wait);
+	wait->shown = npuq_shown_begin(&membership->shm, wait->watch.request.event, wait->start);
 	return wait->has_watch ? 0 : wait->watch.fd;
 }
 
@@ -139,23 +158,27 @@ static int try_once_more(struct npuq_wait *wait)
 	if (wait->phase != NPUQ_WAIT_STARTING)
 		return -EAGAIN;
 	wait->phase = NPUQ_WAIT_ARMED;
-	if (fd >= 0)
+	if (fd >= 0) {
 		rearm(wait->group, fd, request.event);
-	/* The answer depends on the dead, of whom only a sleeper would hear. */
-	else if (request.flags || request.event <= NPUQ_EVENT_RECORDS)
-		npuq_backend_reap(&wait->group->membership);
-	else
+		show_briefly(wait, true);
+		return 0;
+	}
+	if (!request.flags && request.event > NPUQ_EVENT_RECORDS)
 		return -EAGAIN;
+	/* The answer depends on the dead, of whom only a sleeper would hear. */
+	npuq_backend_reap(&wait->group->membership);
 	return 0;
 }
 
 int npuq_sleep_on(struct npuq_group *group, int fd, int64_t timeout_ns)
 {
-	struct pollfd fds[] = { { fd, POLLIN }, { group->watches.cancel_fd, POLLIN } };
+	struct pollfd fds[] = { { fd, POLLIN },
+				{ group->watches.cancel_fd, POLLIN },
+				{ interrupt_fd, POLLIN } };
 	struct timespec timeout = npuq_timespec(timeout_ns);
 
 	if (ppoll(fds, ARRAY_SIZE(fds), timeout_ns < 0 ? NULL : &timeout, NULL) >= 0)
-		return 0;
+		return fds[2].revents ? -EINTR : 0;
 	/* The handler that interrupted us may have cancelled. */
 	return group->watches.cancelled ? -ECANCELED : -errno;
 }
@@ -241,24 +264,56 @@ int npuq_wait(struct npuq_wait *wait)
 	return 0;
 }
 
+/* A holder has its grace only once, however many calls it holds up. */
+static bool is_out_of_time(struct npuq_wait *wait)
+{
+	struct npuq_shm *shm = npuq_shm_of(wait->group);
+	uint64_t waited = time_waited(wait), since = npuq_shm_refused_since(shm, shm->slot);
+
+	return wait->timeout_ns >= 0 && waited >= (uint64_t)wait->timeout_ns &&
+	       wait->start + waited > npuq_min(since ?: wait->start, wait->start) + LOCK_GRACE_NS;
+}
+
 int npuq_wait_for_lock(struct npuq_wait *wait)
 {
 	if (wait->timeout_ns && wait->group->watches.cancelled)
 		return -ECANCELED;
-	if (wait->timeout_ns >= 0 && time_waited(wait) > npuq_max(wait->timeout_ns, LOCK_GRACE_NS))
-		return -ENOLCK;
+	if (is_out_of_time(wait)) {
+		if (wait->lock_tries == NPUQ_SHORT_PAUSES)
+			return -ENOLCK;
+		/* The holder may have died, which short pauses do not find out. */
+		wait->lock_tries = NPUQ_SHORT_PAUSES;
+		npuq_backend_reap(&wait->group->membership);
+		return 0;
+	}
 	if (npuq_shm_is_removed(npuq_shm_of(wait->group)) && time_waited(wait) > LOCK_GRACE_NS)
 		return npuq_group_removed(wait->group);
 	/* The timeout decides how long, so the pauses stop growing. */
 	wait->lock_tries = npuq_min(wait->lock_tries + 1, NPUQ_SHORT_PAUSES);
+	if (wait->timeout_ns && wait->lock_tries == NPUQ_SHORT_PAUSES) {
+		npuq_backend_reap(&wait->group->membership);
+		return npuq_sleep_on(wait->group, -1, NPUQ_LONG_PAUSE_NS);
+	}
 	npuq_shm_pause(npuq_shm_of(wait->group), wait->lock_tries);
 	return 0;
 }
 
+static void show_outcome(struct npuq_wait *wait, int result)
+{
+	npuq_lingering *lingering = &wait->group->watches.lingering;
+	struct npuq_shm *shm = npuq_shm_of(wait->group);
+
+	if (result != -EAGAIN && result != -ETIMEDOUT && result != -EINTR)
+		npuq_shown_end(shm, lingering, wait->shown, wait->exported->request.event);
+	else if (wait->shown)
+		npuq_shown_linger(shm, lingering, wait->shown, false);
+	else
+		show_briefly(wait, false);
+}
+
 int npuq_wait_end(struct npuq_wait *wait, int result)
 {
-	if (wait->shown)
-		WRITE_ONCE(*wait->shown, 0);
+	show_outcome(wait, result);
 	if (wait->has_watch)
 		return_watch(wait->group, wait->watch);
 	/* The descriptor was quieted too soon: there may be more behind what the last look found. */

@@ -7,6 +7,8 @@
 
 #include <npuq/group.h>
 
+#include "queue/shown.h"
+
 #define NPUQ_IDLE_WATCHES 32
 
 struct npuq_watch {
@@ -18,11 +20,14 @@ struct npuq_watch {
 struct npuq_exported_watch {
 	struct npuq_ioc_watch request;
 	atomic_int fd;
+	/* When a call that did not sleep last showed its wait. Threads may garble it at no harm. */
+	uint64_t shown_at;
 };
 
 struct npuq_watches {
 	int cancel_fd;
 	atomic_bool cancelled;
+	npuq_lingering lingering;
 	struct npuq_exported_watch memory;
 	struct npuq_exported_watch records;
 	/* Left from earlier sleeps, oldest first. Under the group's lock. */
@@ -59,7 +64,7 @@ struct npuq_wait {
 	uint64_t start;
 	bool has_watch;
 	struct npuq_watch watch;
-	__u64 *shown;
+	struct npuq_shm_shown_wait *shown;
 };
 
 /*
@@ -71,7 +76,7 @@ int npuq_wait(struct npuq_wait *wait);
 int npuq_wait_for_lock(struct npuq_wait *wait);
 /*
  * Sleeps until @fd, which may be -1, is readable, the time is up or the group is cancelled, and
- * returns 0. A signal gives -EINTR, or -ECANCELED if its handler cancelled.
+ * returns 0. A signal or npuq_interrupt_on() gives -EINTR, or -ECANCELED if a handler cancelled.
  */
 int npuq_sleep_on(struct npuq_group *group, int fd, int64_t timeout_ns);
 /* Spins for @back_off_ns, or returns false if the wait that began at @start should now sleep. */

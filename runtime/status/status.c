@@ -4,16 +4,9 @@
 #include <npuq/status.h>
 
 #include "common/error.h"
-#include "core/chain.h"
 #include "core/run.h"
 #include "queue/queue.h"
 #include "status/stuck.h"
-
-/* Where each member's and queue's mbufs are counted; null for those that are not listed. */
-struct holders {
-	struct npuq_holding *members[NPUQ_MAX_MEMBERS];
-	struct npuq_holding *queues[NPUQ_MAX_QUEUES];
-};
 
 static uint32_t count_open_ops(struct npuq_shm *shm, uint32_t slot)
 {
@@ -27,7 +20,8 @@ static uint32_t count_open_ops(struct npuq_shm *shm, uint32_t slot)
 	return count;
 }
 
-static int list_members(struct npuq_shm *shm, struct npuq_status *status, struct holders *holders)
+static int list_members(struct npuq_shm *shm, struct npuq_status *status,
+			const struct npuq_usage *usage)
 {
 	for (uint32_t slot = NPUQ_MAX_MEMBERS; --slot;) {
 		const struct npuq_shm_member *member = npuq_shm_member(shm, slot);
@@ -45,16 +39,17 @@ static int list_members(struct npuq_shm *shm, struct npuq_status *status, struct
 			.pid = member->pid,
 			.alive = npuq_status_life(word) == NPUQ_ALIVE,
 			.open_ops = count_open_ops(shm, slot),
+			.holds = usage->members[slot],
 		};
 		memcpy(entry->comm, member->comm, sizeof(entry->comm) - 1);
 		memcpy(entry->name, member->name, sizeof(entry->name) - 1);
 		status->members = entry;
-		holders->members[slot] = &entry->holds;
 	}
 	return 0;
 }
 
-static int list_queues(struct npuq_shm *shm, struct npuq_status *status, struct holders *holders)
+static int list_queues(struct npuq_shm *shm, struct npuq_status *status,
+		       const struct npuq_usage *usage)
 {
 	for (uint32_t id = npuq_shm_queue_top(shm); id--;) {
 		struct npuq_queue_status *entry;
@@ -68,36 +63,10 @@ static int list_queues(struct npuq_shm *shm, struct npuq_status *status, struct 
 		entry->next = status->queues;
 		memcpy(entry->name, ring.queue->name, sizeof(entry->name) - 1);
 		npuq_ring_stats(&ring, &entry->stats);
+		entry->holds = usage->queues[id];
 		status->queues = entry;
-		holders->queues[id] = &entry->holds;
 	}
 	return 0;
-}
-
-static void count_mbufs(struct npuq_shm *shm, struct npuq_status *status, struct holders *holders)
-{
-	for (uint32_t index = npuq_shm_mbuf_top(shm); index-- > 1;) {
-		struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, index);
-		uint64_t state = npuq_chain_top_state(shm, mbuf), size = READ_ONCE(mbuf->size);
-		enum npuq_kind kind = npuq_state_kind(state);
-		struct npuq_holding *holder;
-
-		if (kind < NPUQ_QUEUED || kind == NPUQ_PRIVATE)
-			continue;
-		/* The library's own bookkeeping may wait in a queue too. */
-		if (READ_ONCE(npuq_shm_block(shm, READ_ONCE(mbuf->block))->heap) ==
-		    NPUQ_HEAP_SYSTEM)
-			continue;
-		status->mbufs_in_use++;
-		status->bytes_in_use += size;
-		holder = kind == NPUQ_QUEUED ?
-				 holders->queues[npuq_state_who(state)] :
-				 holders->members[npuq_member_slot(npuq_state_who(state))];
-		if (holder) {
-			holder->mbufs++;
-			holder->bytes += size;
-		}
-	}
 }
 
 int npuq_group_status(struct npuq_group *group, struct npuq_status **out)
@@ -106,7 +75,7 @@ int npuq_group_status(struct npuq_group *group, struct npuq_status **out)
 	struct npuq_shm *shm = &membership->shm;
 	struct npuq_ioc_group_status backend;
 	struct npuq_status *status;
-	struct holders *holders;
+	struct npuq_usage *usage;
 	int ret = npuq_group_check(group);
 
 	if (ret)
@@ -133,16 +102,18 @@ int npuq_group_status(struct npuq_group *group, struct npuq_status **out)
 		.tracer = npuq_session(shm) ? READ_ONCE(shm->header->tracing.tracer) : 0,
 	};
 	memcpy(status->name, group->name, sizeof(status->name));
-	holders = calloc(1, sizeof(*holders));
-	if (!holders || list_members(shm, status, holders) || list_queues(shm, status, holders) ||
-	    npuq_status_explain(shm, status)) {
+	usage = npuq_usage_count(shm);
+	if (!usage || list_members(shm, status, usage) || list_queues(shm, status, usage) ||
+	    npuq_status_explain(shm, status, usage)) {
 		npuq_status_free(status);
 		ret = npuq_fail_nomem();
 	} else {
-		count_mbufs(shm, status, holders);
+		status->mbufs_in_use += usage->mbufs;
+		status->memory = usage->memory;
+		status->bytes_in_use = status->size - usage->memory.free;
 		*out = status;
 	}
-	free(holders);
+	free(usage);
 	return ret;
 }
 

@@ -5,7 +5,9 @@
 #include <stdlib.h>
 
 #include "common/error.h"
+#include "core/heap.h"
 #include "core/queue.h"
+#include "queue/shown.h"
 #include "status/open_ops.h"
 #include "status/stuck.h"
 
@@ -14,13 +16,21 @@
 #define PATIENCE_NS SECOND
 #define MEMBERS_NAMED 4
 #define SHOWN_NAME_SIZE 256
-#define SLEEP_EVENT_MASK ((1U << NPUQ_SLEEP_EVENT_BITS) - 1)
 
 _Static_assert(NPUQ_PEER_SIZE <= NPUQ_LINK_URL_SIZE, "a link's URL is copied whole");
+
+struct sleep {
+	uint32_t event;
+	uint64_t ns;
+};
 
 struct survey {
 	struct npuq_shm *shm;
 	uint64_t now;
+	/* What to say to those that wait for memory. */
+	char advice[NPUQ_ADVICE_SIZE];
+	/* Null unless it is stopped. */
+	const struct npuq_member_status *lock_holder;
 	/* By slot. */
 	const struct npuq_member_status *members[NPUQ_MAX_MEMBERS];
 	const struct npuq_open_op *ops[NPUQ_MAX_MEMBERS];
@@ -28,10 +38,10 @@ struct survey {
 	bool held_up[NPUQ_MAX_MEMBERS];
 };
 
-struct sleep {
-	uint32_t event;
-	uint64_t ns;
-};
+static uint64_t age_of(const struct survey *survey, uint64_t since)
+{
+	return survey->now - npuq_min(since, survey->now);
+}
 
 static void print_name(FILE *to, const char *name, size_t length)
 {
@@ -77,30 +87,27 @@ static bool is_stopped(const struct npuq_member_status *member)
 	return !strncmp(line, start, length) && (line[length] == 'T' || line[length] == 't');
 }
 
-/* Its event is NPUQ_EVENT_RECORDS, which explains nothing, if no thread sleeps there. */
+/* Its event is NPUQ_EVENT_RECORDS, which explains nothing, if no thread waits there. */
 static struct sleep sleep_at(const struct survey *survey, uint32_t slot, unsigned int index)
 {
-	uint64_t word = READ_ONCE(npuq_shm_member(survey->shm, slot)->sleeps[index]);
-	uint64_t since = (word >> NPUQ_SLEEP_EVENT_BITS) * 1000000;
+	const struct npuq_shm_shown_wait *shown = &npuq_shm_member(survey->shm, slot)->waits[index];
+	uint64_t since = READ_ONCE(shown->since);
 
-	if (!word)
+	if (!since || !npuq_shown_lasts(survey->shm, slot, shown))
 		return (struct sleep){ NPUQ_EVENT_RECORDS };
-	return (struct sleep){ word & SLEEP_EVENT_MASK,
-			       survey->now - npuq_min(since, survey->now) };
+	return (struct sleep){ READ_ONCE(shown->event), age_of(survey, since) };
 }
 
-/* To wait for a message is to be idle, and other threads may well be busy. */
 static bool is_blocking(struct sleep sleep)
 {
-	return sleep.event == NPUQ_EVENT_MEMORY ||
-	       (sleep.event > NPUQ_EVENT_RECORDS && npuq_event_side(sleep.event) == NPUQ_PRODUCERS);
+	return npuq_event_blocks(sleep.event);
 }
 
 static struct sleep most_telling_sleep(const struct survey *survey, uint32_t slot)
 {
 	struct sleep best = { NPUQ_EVENT_RECORDS };
 
-	for (unsigned int index = 0; index < NPUQ_SHOWN_SLEEPS; index++) {
+	for (unsigned int index = 0; index < NPUQ_SHOWN_WAITS; index++) {
 		struct sleep sleep = sleep_at(survey, slot, index);
 
 		if (sleep.event != NPUQ_EVENT_RECORDS &&
@@ -111,9 +118,9 @@ static struct sleep most_telling_sleep(const struct survey *survey, uint32_t slo
 	return best;
 }
 
-static void print_sleep(FILE *to, struct npuq_shm *shm, struct sleep sleep)
+static void print_sleep(FILE *to, const struct survey *survey, struct sleep sleep)
 {
-	const char *queue = npuq_shm_queue(shm, npuq_event_queue(sleep.event))->name;
+	const char *queue = npuq_shm_queue(survey->shm, npuq_event_queue(sleep.event))->name;
 
 	if (sleep.event == NPUQ_EVENT_MEMORY) {
 		fputs("has waited for memory in the group", to);
@@ -125,6 +132,8 @@ static void print_sleep(FILE *to, struct npuq_shm *shm, struct sleep sleep)
 		fputc('\'', to);
 	}
 	print_for(to, sleep.ns);
+	if (sleep.event == NPUQ_EVENT_MEMORY)
+		fprintf(to, " (%s)", survey->advice);
 }
 
 static void print_op(FILE *to, const struct npuq_open_op *op)
@@ -139,6 +148,25 @@ static void print_op(FILE *to, const struct npuq_open_op *op)
 	print_for(to, op->age_ns);
 }
 
+/* Returns whether the lock's stopped holder is, or holds up, the member in @slot. */
+static bool print_lock_trouble(FILE *to, const struct survey *survey, uint32_t slot)
+{
+	uint64_t since = npuq_shm_refused_since(survey->shm, slot);
+
+	if (survey->lock_holder == survey->members[slot]) {
+		fputs("is stopped while it holds the group's lock", to);
+		return true;
+	}
+	if (!survey->lock_holder || !since)
+		return false;
+	fputs("has waited", to);
+	print_for(to, age_of(survey, since));
+	fputs(" for the group's lock, which the stopped ", to);
+	print_member(to, survey->lock_holder);
+	fputs(" holds", to);
+	return true;
+}
+
 /* Returns whether that holds it up. */
 static bool print_activity(FILE *to, const struct survey *survey, uint32_t slot)
 {
@@ -151,12 +179,14 @@ static bool print_activity(FILE *to, const struct survey *survey, uint32_t slot)
 		fputs("has died", to);
 		return true;
 	}
+	if (print_lock_trouble(to, survey, slot))
+		return true;
 	if (stopped)
 		fputs(op ? "is stopped by a signal, and " : "is stopped by a signal", to);
 	if (op && (stopped || !blocked))
 		print_op(to, op);
 	else if (!stopped && sleep.event != NPUQ_EVENT_RECORDS)
-		print_sleep(to, survey->shm, sleep);
+		print_sleep(to, survey, sleep);
 	else if (!stopped)
 		fputs("is alive, and in no operator", to);
 	return stopped || blocked || (op && op->age_ns >= PATIENCE_NS);
@@ -185,7 +215,7 @@ static void read_link(const struct survey *survey, const struct npuq_shm_link *s
 		return;
 	memcpy(link->url, shown->peer, NPUQ_PEER_SIZE - 1);
 	link->state = npuq_bound(READ_ONCE(shown->state), NPUQ_LINK_REFUSED + 1);
-	link->age_ns = survey->now - npuq_min(since, survey->now);
+	link->age_ns = age_of(survey, since);
 }
 
 /* Returns whether that holds the channel up. */
@@ -268,7 +298,7 @@ static uint64_t longest_sleep_on(const struct survey *survey, uint32_t event)
 	uint64_t longest = 0;
 
 	for (uint32_t slot = 1; slot < NPUQ_MAX_MEMBERS; slot++) {
-		for (unsigned int index = 0; survey->members[slot] && index < NPUQ_SHOWN_SLEEPS;
+		for (unsigned int index = 0; survey->members[slot] && index < NPUQ_SHOWN_WAITS;
 		     index++) {
 			struct sleep sleep = sleep_at(survey, slot, index);
 
@@ -291,12 +321,17 @@ static bool print_why(FILE *to, const struct survey *survey, struct npuq_queue_s
 
 	if (!stats->length && !stats->consumers.members)
 		return false;
-	if (full)
-		fputs(drops ? "full, and dropping the oldest; " : "full; ", to);
-	else if (stats->length)
+	if (full) {
+		fputs("full", to);
+		if (stats->length < stats->depth)
+			fprintf(to, " at its share of the group's memory, with %u of %u",
+				stats->length, stats->depth);
+		fputs(drops ? ", and dropping the oldest; " : "; ", to);
+	} else if (stats->length) {
 		fprintf(to, "holds %u of %u; ", stats->length, stats->depth);
-	else
+	} else {
 		fputs("empty; ", to);
+	}
 	queue->stuck = print_side(to, survey, queue, side);
 	waited = longest_sleep_on(survey, npuq_side_event(stats->id, !side));
 	waited_long = waited >= PATIENCE_NS && (full || !stats->length);
@@ -342,7 +377,32 @@ static bool says_more(const struct npuq_open_op *op, const struct npuq_open_op *
 	       (op->age_ns == than->age_ns && op->serial < than->serial);
 }
 
-int npuq_status_explain(struct npuq_shm *shm, struct npuq_status *status)
+/* A stop in another namespace, or by a cgroup's freezer, shows only in how long others wait. */
+static const struct npuq_member_status *find_stopped_lock_holder(const struct survey *survey,
+								 const struct npuq_status *status)
+{
+	const struct npuq_shm_header *header = survey->shm->header;
+	uint64_t count = npuq_observe(&header->lock_count), id = npuq_observe(&header->lock);
+	const struct npuq_member_status *holder = NULL;
+	bool overdue = false;
+
+	for (const struct npuq_member_status *member = status->members; member;
+	     member = member->next) {
+		uint64_t since = npuq_shm_refused_since(survey->shm, npuq_member_slot(member->id));
+
+		overdue |= since && age_of(survey, since) >= PATIENCE_NS;
+		if (member->id == id && member->alive)
+			holder = member;
+	}
+	if (!holder || !(overdue || is_stopped(holder)))
+		return NULL;
+	return npuq_observe(&header->lock) == id && READ_ONCE(header->lock_count) == count ?
+		       holder :
+		       NULL;
+}
+
+int npuq_status_explain(struct npuq_shm *shm, struct npuq_status *status,
+			const struct npuq_usage *usage)
 {
 	struct survey survey = { shm, npuq_now() };
 	struct npuq_open_op *ops;
@@ -350,6 +410,9 @@ int npuq_status_explain(struct npuq_shm *shm, struct npuq_status *status)
 
 	if (ret)
 		return ret;
+	npuq_usage_advise(shm, usage, survey.advice);
+	survey.lock_holder = find_stopped_lock_holder(&survey, status);
+	status->stopped_lock_holder = survey.lock_holder ? survey.lock_holder->id : 0;
 	for (const struct npuq_open_op *op = ops; op; op = op->next)
 		if (says_more(op, survey.ops[npuq_member_slot(op->member)]))
 			survey.ops[npuq_member_slot(op->member)] = op;

@@ -4,9 +4,10 @@
 
 #include <npuq/status.h>
 
-#include "core/view.h"
+#include "queue/usage.h"
 
 /* Adds what the listed members are doing, the links, and why queues do not move. -ENOMEM. */
-int npuq_status_explain(struct npuq_shm *shm, struct npuq_status *status);
+int npuq_status_explain(struct npuq_shm *shm, struct npuq_status *status,
+			const struct npuq_usage *usage);
 
 #endif

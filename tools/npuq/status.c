@@ -5,9 +5,24 @@
 
 #include "status.h"
 
+/* Returns whether it printed. */
+static bool print_lock_holder(FILE *to, const struct npuq_status *status)
+{
+	const struct npuq_member_status *member = status->members;
+
+	while (member && member->id != status->stopped_lock_holder)
+		member = member->next;
+	if (!member)
+		return false;
+	fprintf(to, "\nSTUCK: allocation: member %u, pid %u (", member->id, member->pid);
+	print_safely(to, member->name);
+	fprintf(to, "), %s; continue or kill it\n", member->activity);
+	return true;
+}
+
 void print_reasons(FILE *to, const struct npuq_status *status, bool stuck)
 {
-	const char *gap = "\n";
+	const char *gap = stuck && print_lock_holder(to, status) ? "" : "\n";
 
 	for (const struct npuq_queue_status *queue = status->queues; queue; queue = queue->next) {
 		if (!queue->why || queue->stuck != stuck)
@@ -87,6 +102,12 @@ static void print_status(const struct npuq_status *status, uint32_t self)
 	       status->backend, status->uid, status->gid, status->mode);
 	printf("in use:  %" PRIu64 " of %u mbufs, %" PRIu64 " of %" PRIu64 " bytes\n",
 	       status->mbufs_in_use, status->max_mbufs, status->bytes_in_use, status->size);
+	printf("held by: members %" PRIu64 ", queues %" PRIu64 ", records %" PRIu64
+	       ", npuq itself %" PRIu64 "\n",
+	       status->memory.members, status->memory.queues, status->memory.records,
+	       status->memory.library);
+	printf("free:    %" PRIu64 " bytes, of which the largest piece has %" PRIu64 "\n",
+	       status->memory.free, status->memory.largest_free);
 	printf("records: %u pending, %" PRIu64 " dropped, %" PRIu64 " driver reports unmatched\n",
 	       status->records_pending, status->records_dropped, status->reports_unmatched);
 	printf("deaths:  %" PRIu64 ", which lost %" PRIu64 " mbufs\n", status->members_died,

@@ -52,11 +52,11 @@ static json_t *queue_json(const struct npuq_queue_status *queue)
 	};
 
 	return with_numbers(
-		json_pack("{so sb sb so so sb ss? so so}", "name", json_c_string(queue->name),
+		json_pack("{so sb sb so so sb sb ss? so so}", "name", json_c_string(queue->name),
 			  "overwrite", stats->policy & NPUQ_QUEUE_OVERWRITE, "custom_ids",
 			  stats->policy & NPUQ_QUEUE_CUSTOM_IDS, "producers",
 			  side_json(&stats->producers), "consumers", side_json(&stats->consumers),
-			  "stuck", queue->stuck, "why", queue->why, "sender",
+			  "full", stats->full, "stuck", queue->stuck, "why", queue->why, "sender",
 			  link_json(&queue->sender), "receiver", link_json(&queue->receiver)),
 		fields);
 }
@@ -79,6 +79,17 @@ static json_t *member_json(const struct npuq_member_status *member)
 			    fields);
 }
 
+static json_t *memory_json(const struct npuq_memory_status *memory)
+{
+	const struct field fields[] = {
+		{ "members", memory->members }, { "queues", memory->queues },
+		{ "records", memory->records }, { "library", memory->library },
+		{ "free", memory->free },	{},
+	};
+
+	return with_numbers(json_object(), fields);
+}
+
 json_t *status_json(const struct npuq_status *status, uint32_t self)
 {
 	const struct field fields[] = {
@@ -88,12 +99,14 @@ json_t *status_json(const struct npuq_status *status, uint32_t self)
 		{ "gid", status->gid },
 		{ "mbufs_in_use", status->mbufs_in_use },
 		{ "bytes_in_use", status->bytes_in_use },
+		{ "largest_free", status->memory.largest_free },
 		{ "mbufs_lost", status->mbufs_lost },
 		{ "members_died", status->members_died },
 		{ "records_pending", status->records_pending },
 		{ "records_dropped", status->records_dropped },
 		{ "reports_unmatched", status->reports_unmatched },
 		{ "tracer", status->tracer },
+		{ "stopped_lock_holder", status->stopped_lock_holder },
 		{},
 	};
 	json_t *queues = json_array(), *members = json_array();
@@ -106,7 +119,8 @@ json_t *status_json(const struct npuq_status *status, uint32_t self)
 	     member = member->next)
 		if (member->id != self)
 			json_array_append_new(members, member_json(member));
-	json_object_set_new(with_numbers(json, fields), "queues", queues);
+	json_object_set_new(with_numbers(json, fields), "memory", memory_json(&status->memory));
+	json_object_set_new(json, "queues", queues);
 	json_object_set_new(json, "members", members);
 	return json;
 }

@@ -77,7 +77,9 @@ static void print_queues(FILE *to, const struct npuq_queue_status *queue,
 	for (; queue; queue = queue->next) {
 		const struct npuq_queue_stats *stats = &queue->stats;
 		struct rates rates = rates_of(queue, &earlier, seconds);
-		int filled = (stats->length * BAR_WIDTH + stats->depth - 1) / stats->depth;
+		int filled = stats->full ?
+				     BAR_WIDTH :
+				     (stats->length * BAR_WIDTH + stats->depth - 1) / stats->depth;
 
 		fprintf(to, "%6s %6s %6s %6u %6u [%-*.*s] %6s  ",
 			shorten_rate(rates, rates.enqueued).text,
@@ -114,6 +116,14 @@ void print_frame(FILE *to, const struct npuq_status *status, const struct npuq_s
 	fprintf(to, "memory:  %s of %s, in %" PRIu64 " of %u mbufs\n",
 		shorten_bytes(status->bytes_in_use).text, shorten_bytes(status->size).text,
 		status->mbufs_in_use, status->max_mbufs);
+	fprintf(to, "held by: members %s, queues %s, records %s, npuq itself %s\n",
+		shorten_bytes(status->memory.members).text,
+		shorten_bytes(status->memory.queues).text,
+		shorten_bytes(status->memory.records).text,
+		shorten_bytes(status->memory.library).text);
+	fprintf(to, "free:    %s, of which the largest piece has %s\n",
+		shorten_bytes(status->memory.free).text,
+		shorten_bytes(status->memory.largest_free).text);
 	fprintf(to, "records: %u pending, %" PRIu64 " dropped; deaths: %" PRIu64 "\n",
 		status->records_pending, status->records_dropped, status->members_died);
 	print_reasons(to, status, true);

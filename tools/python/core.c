@@ -4,11 +4,10 @@
 
 static PyObject *group_removed;
 
-static PyObject *raise_os_error(int code, PyObject *sentence)
+static PyObject *raise_os_error(PyObject *class, int code, PyObject *sentence)
 {
-	/* Calling the class picks the subclass, such as TimeoutError. */
-	PyObject *error = PyObject_CallFunction(code == EIDRM ? group_removed : PyExc_OSError, "iN",
-						code, sentence);
+	/* Calling OSError itself picks the subclass, such as TimeoutError. */
+	PyObject *error = PyObject_CallFunction(class, "iN", code, sentence);
 
 	if (error)
 		PyErr_SetObject((PyObject *)Py_TYPE(error), error);
@@ -16,9 +15,14 @@ static PyObject *raise_os_error(int code, PyObject *sentence)
 	return NULL;
 }
 
+PyObject *raise_error_as(PyObject *class, int error)
+{
+	return raise_os_error(class, -error, PyUnicode_FromFormat("%s", npuq_last_error()));
+}
+
 PyObject *raise_error(int error)
 {
-	return raise_os_error(-error, PyUnicode_FromFormat("%s", npuq_last_error()));
+	return raise_error_as(error == -EIDRM ? group_removed : PyExc_OSError, error);
 }
 
 int raise_if_failed(int ret)
@@ -30,7 +34,7 @@ int raise_if_failed(int ret)
 
 PyObject *raise_closed(const char *what)
 {
-	return raise_os_error(EBADF, PyUnicode_FromFormat("the %s is closed", what));
+	return raise_os_error(PyExc_OSError, EBADF, PyUnicode_FromFormat("the %s is closed", what));
 }
 
 int to_u64(PyObject *object, uint64_t *out)
@@ -114,6 +118,7 @@ static void free_handle(struct handle *handle)
 static PyObject *close_handle(struct handle *handle, PyObject *unused)
 {
 	handle->closed = true;
+	wake_waits_on(handle);
 	Py_RETURN_NONE;
 }
 
@@ -147,12 +152,13 @@ PyMODINIT_FUNC PyInit__core(void)
 		"The group was removed, or its files were deleted. Open it again.", PyExc_OSError,
 		NULL);
 	if (!group_removed || PyModule_AddType(module, (PyTypeObject *)group_removed) ||
-	    import_numpy() || follow_forks() || PyType_Ready(&block_type) ||
+	    import_numpy() || follow_forks() || prepare_wakers() || PyType_Ready(&block_type) ||
 	    PyModule_AddType(module, &handle_type) || PyModule_AddType(module, &message_type) ||
 	    PyModule_AddFunctions(module, flow_functions) ||
 	    PyModule_AddFunctions(module, queue_functions) ||
 	    PyModule_AddFunctions(module, run_functions) ||
 	    PyModule_AddFunctions(module, dump_functions) ||
+	    PyModule_AddFunctions(module, waker_functions) ||
 	    PyModule_AddStringConstant(module, "version", npuq_version())) {
 		Py_DECREF(module);
 		return NULL;

@@ -72,6 +72,9 @@ struct block {
 	/* The block that owns the chain, if this is a later part. */
 	struct block *first;
 	unsigned int open_ops;
+	/* The chain's mbufs whose data stays for as long as this block. */
+	struct npuq_mbuf **kept;
+	unsigned int kept_count;
 	struct array_range range;
 };
 
@@ -90,8 +93,21 @@ PyObject *new_message(struct handle *group, struct npuq_mbuf *mbuf);
 /* The block of @object, a message that is still the program's; or null with an exception. */
 struct block *block_of(PyObject *object);
 
+/* Keeps the chain's data for its arrays, whoever gets the message. 0, or -1 with an exception. */
+int keep_data(struct block *block);
+
+/* What lets a signal, or the closing of @handle, end one wait. Null with an exception. */
+struct waker *take_waker(struct handle *handle);
+int waker_fd(const struct waker *waker);
+void quiet_waker(struct waker *waker);
+void return_waker(struct waker *waker);
+void wake_waits_on(const struct handle *closed);
+/* 0, or -1 with an exception. */
+int prepare_wakers(void);
+
 /* Raises the OSError for the library's latest failure. Returns null. */
 PyObject *raise_error(int error);
+PyObject *raise_error_as(PyObject *class, int error);
 
 /* Turns the library's result into 0, or -1 with an exception. */
 int raise_if_failed(int ret);
@@ -115,6 +131,7 @@ PyObject *shape_tuple(struct npuq_shape shape);
 /* A view of @buffer, or with None a new array. */
 PyObject *new_array(enum npuq_dtype dtype, struct npuq_shape shape, PyObject *buffer);
 
-extern PyMethodDef flow_functions[], queue_functions[], run_functions[], dump_functions[];
+extern PyMethodDef flow_functions[], queue_functions[], run_functions[], dump_functions[],
+	waker_functions[];
 
 #endif

@@ -11,6 +11,8 @@ static struct block *new_block(struct handle *group, struct npuq_mbuf *mbuf, str
 		block->group = (struct handle *)Py_NewRef(group);
 		block->first = (struct block *)Py_XNewRef(first);
 		block->open_ops = 0;
+		block->kept = NULL;
+		block->kept_count = 0;
 		block->range = (struct array_range){};
 	}
 	return block;
@@ -22,9 +24,31 @@ static void free_block(struct block *block)
 	/* In a forked child the mbuf is the parent's, and freeing it would draw a warning. */
 	if (block->mbuf && !block->first && npuq_mbuf_data(block->mbuf))
 		npuq_mbuf_free(block->mbuf);
+	while (block->kept_count)
+		npuq_mbuf_release_data(block->kept[--block->kept_count]);
+	PyMem_Free(block->kept);
 	Py_XDECREF(block->first);
 	Py_DECREF(block->group);
 	PyObject_Free(block);
+}
+
+int keep_data(struct block *block)
+{
+	unsigned int count = npuq_mbuf_chain_count(block->mbuf);
+
+	block->kept = block->kept ?: PyMem_Calloc(count, sizeof(struct npuq_mbuf *));
+	if (!block->kept) {
+		PyErr_NoMemory();
+		return -1;
+	}
+	for (; block->kept_count < count; block->kept_count++) {
+		struct npuq_mbuf **part = &block->kept[block->kept_count];
+
+		if (raise_if_failed(npuq_mbuf_chain_get(block->mbuf, block->kept_count, part)) ||
+		    raise_if_failed(npuq_mbuf_keep_data(*part)))
+			return -1;
+	}
+	return 0;
 }
 
 static int get_buffer(struct block *block, Py_buffer *view, int flags)

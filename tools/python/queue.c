@@ -2,11 +2,6 @@
 /* Groups, queues, and the calls that wait. */
 #include "core.h"
 
-/*
- * A signal ends a sleep only if it reaches that thread while it sleeps. So that one that comes a
- * moment sooner is answered too, as is a close by another thread, no sleep is longer than this.
- */
-#define SLICE_NS 100000000
 /* From here on a copy is worth handing the GIL over for. */
 #define LONG_COPY 65536
 
@@ -43,35 +38,64 @@ static int64_t now_ns(void)
 	return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
-static int wait_one_slice(struct wait *wait)
+/* Takes the time since @start off the timeout, and returns the time that it is now. */
+static int64_t spend_time(struct wait *wait, int64_t start)
 {
-	PyThreadState *thread = PyEval_SaveThread();
-	int64_t start = now_ns();
-	int ret = wait->call(wait, wait->left_ns < 0 ? SLICE_NS : Py_MIN(wait->left_ns, SLICE_NS));
-	int64_t taken = now_ns() - start;
+	int64_t now = now_ns();
 
 	/* The last nanosecond stays, for the library to report the timeout in its own words. */
 	if (wait->left_ns > 0)
-		wait->left_ns = Py_MAX(wait->left_ns - taken, 1);
+		wait->left_ns = Py_MAX(wait->left_ns - (now - start), 1);
+	return now;
+}
+
+static int call_without_gil(struct wait *wait, const struct waker *waker)
+{
+	PyThreadState *thread;
+	int ret;
+
+	npuq_interrupt_on(waker_fd(waker));
+	thread = PyEval_SaveThread();
+	ret = wait->call(wait, wait->left_ns);
 	PyEval_RestoreThread(thread);
+	npuq_interrupt_on(-1);
 	return ret;
+}
+
+/* Programs expect one kind of exception when their time is up, whatever was in the way. */
+static int raise_if_wait_failed(const struct wait *wait, int ret)
+{
+	if (ret != -ENOLCK)
+		return raise_if_failed(ret);
+	raise_error_as(wait->left_ns ? PyExc_TimeoutError : PyExc_BlockingIOError, ret);
+	return -1;
 }
 
 /* Returns 0, or -1 with an exception. The GIL is kept if there is no need to wait. */
 static int run_wait(struct wait *wait)
 {
+	int64_t start = wait->left_ns > 0 ? now_ns() : 0;
 	int ret = wait->call(wait, 0);
-	bool again = wait->left_ns && (ret == -EAGAIN || ret == -ENOLCK);
+	struct waker *waker;
 
-	while (again) {
-		if (PyErr_CheckSignals() ||
-		    !as_handle((PyObject *)wait->handle, wait->handle->kind))
-			return -1;
-		ret = wait_one_slice(wait);
-		again = ret == -EINTR ||
-			((ret == -ETIMEDOUT || ret == -ENOLCK) && wait->left_ns != 1);
+	if (!wait->left_ns || (ret != -EAGAIN && ret != -ENOLCK))
+		return raise_if_wait_failed(wait, ret);
+	waker = take_waker(wait->handle);
+	if (!waker)
+		return -1;
+	/* What happens after these checks reaches the waker. */
+	while (!PyErr_CheckSignals() && as_handle((PyObject *)wait->handle, wait->handle->kind)) {
+		start = spend_time(wait, start);
+		ret = call_without_gil(wait, waker);
+		if (ret != -EINTR) {
+			raise_if_wait_failed(wait, ret);
+			break;
+		}
+		quiet_waker(waker);
 	}
-	return raise_if_failed(ret);
+	spend_time(wait, start);
+	return_waker(waker);
+	return ret ? -1 : 0;
 }
 
 /* Every call that waits takes a handle first and a timeout last. */
@@ -177,22 +201,16 @@ static PyObject *send_copy(PyObject *module, PyObject *const *args, Py_ssize_t c
 	return NULL;
 }
 
-/* Arrays that outlive the sending keep the mbuf, and the queue gets a reference copy. */
 static int enqueue_block(struct wait *wait, struct block *block)
 {
-	/* An operator's mbuf is for the library to refuse. */
-	bool shared = Py_REFCNT(block) > 1 && !block->open_ops;
-	int ret;
-
-	wait->mbuf = block->mbuf;
-	if (shared && raise_if_failed(npuq_mbuf_ref(block->mbuf, &wait->mbuf)))
+	/* Arrays may outlive the sending. An operator's mbuf is for the library to refuse. */
+	if (Py_REFCNT(block) > 1 && !block->open_ops && keep_data(block))
 		return -1;
-	ret = run_wait(wait);
-	if (ret && shared)
-		npuq_mbuf_free(wait->mbuf);
-	else if (!ret && !shared)
-		block->mbuf = NULL;
-	return ret;
+	wait->mbuf = block->mbuf;
+	if (run_wait(wait))
+		return -1;
+	block->mbuf = NULL;
+	return 0;
 }
 
 /* Of a queue, a message and a timeout. */

@@ -4,8 +4,9 @@
  *
  * Wherever a call takes @timeout_ns, 0 tries once (-EAGAIN), a negative value waits for ever, and
  * any other ends in -ETIMEDOUT. A signal handler ends a sleep with -EINTR. A call that needs the
- * allocator's lock fails with -ENOLCK if a stopped member keeps it for seconds. Enqueue, dequeue
- * and free never need it, but taking the place of a dead exclusive reader or writer may.
+ * allocator's lock fails with -ENOLCK if a stopped member keeps it past the call's timeout, and for
+ * 200 ms in all; a call without a timeout gives it 5 s. Enqueue, dequeue and free never need it, but
+ * taking the place of a dead exclusive reader or writer may.
  *
  * Threads may share a group. In a forked child, all inherited handles fail with -EBADF.
  */
@@ -82,6 +83,12 @@ NPUQ_API void npuq_group_list_free(struct npuq_group_entry *list);
 
 /* Ends every wait of this member's, now and later, with -ECANCELED. Safe in a signal handler. */
 NPUQ_API void npuq_group_cancel(struct npuq_group *group);
+
+/*
+ * From now on, the calling thread's sleeps also end with -EINTR while @fd is readable; -1 ends that.
+ * A handler that writes to it is not missed if it runs just before the sleep, or in another thread.
+ */
+NPUQ_API void npuq_interrupt_on(int fd);
 
 /* This member's id, as status and records show it. */
 NPUQ_API uint32_t npuq_group_member(const struct npuq_group *group);

@@ -60,6 +60,14 @@ NPUQ_API int npuq_mbuf_set_length(struct npuq_mbuf *mbuf, size_t length);
 NPUQ_API int npuq_mbuf_ref(struct npuq_mbuf *mbuf, struct npuq_mbuf **out);
 
 /*
+ * Keeps the data of this one mbuf in place for this member, even once the mbuf has been enqueued or
+ * freed, until npuq_mbuf_release_data() is given the same handle. Unlike a reference copy, this
+ * never waits or fails for a stopped member. Calls nest; one release too many is -EALREADY.
+ */
+NPUQ_API int npuq_mbuf_keep_data(struct npuq_mbuf *mbuf);
+NPUQ_API int npuq_mbuf_release_data(struct npuq_mbuf *mbuf);
+
+/*
  * Puts @tail's chain at the end of @first's, making one message that takes one place in a queue.
  * From then on @tail is only borrowed. -E2BIG past 128 mbufs.
  */

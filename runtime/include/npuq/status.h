@@ -7,8 +7,24 @@
 
 #define NPUQ_LINK_URL_SIZE 128
 
+/*
+ * Bytes by holder, as the group has rounded them up. The first five add up to its size. Data that
+ * several have counts once: for the records, or else for one queue, or else for one member.
+ */
+struct npuq_memory_status {
+	uint64_t members;
+	uint64_t queues;
+	uint64_t records;
+	/* Rings, runs, models and settings that did not fit in the room that is kept for them. */
+	uint64_t library;
+	uint64_t free;
+	/* The longest stretch of that, which limits the next mbuf. */
+	uint64_t largest_free;
+};
+
 struct npuq_holding {
 	uint64_t mbufs;
+	/* Its part of struct npuq_memory_status. */
 	uint64_t bytes;
 };
 
@@ -64,7 +80,7 @@ struct npuq_status {
 	uint32_t mode;
 	/* With members, in queues, and pinned by records. */
 	uint64_t mbufs_in_use;
-	/* With members and in queues. */
+	/* All that is not free. */
 	uint64_t bytes_in_use;
 	uint32_t records_pending;
 	/* Triggers that found no room for a record. */
@@ -78,6 +94,9 @@ struct npuq_status {
 	struct npuq_queue_status *queues;
 	/* The id of the member that is tracing the group, or 0. */
 	uint32_t tracer;
+	/* The id of a member that is stopped while it holds the allocator's lock, or 0. */
+	uint32_t stopped_lock_holder;
+	struct npuq_memory_status memory;
 };
 
 /* Cleans up after dead members first. The caller frees @out, lists included, with the next call. */

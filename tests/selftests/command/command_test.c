@@ -356,7 +356,7 @@ TEST_F(command, status_shows_who_holds_what)
 	EXPECT_EQ(1, number_at(json, "records_pending"));
 	EXPECT_STREQ(status_of(self->group).backend, text_at(json, "backend"));
 	EXPECT_STREQ("images", text_at(first_of(json, "queues"), "name"));
-	EXPECT_EQ(5, number_at(first_of(json, "queues"), "bytes"));
+	EXPECT_EQ(64, number_at(first_of(json, "queues"), "bytes"));
 	member = json_array_get(json_object_get(json, "members"), 1);
 	EXPECT_EQ(child.pid, number_at(member, "pid"));
 	EXPECT_EQ(1, number_at(member, "open_operators"));

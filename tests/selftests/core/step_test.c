@@ -303,6 +303,23 @@ STEPPED(a_kill_under_the_lock_leaks_nothing)
 	EXPECT_TRUE(survives_kills((struct scenario){ BOTH, share_a_chain }, is_within_four_mbufs));
 }
 
+static void keep_sent_data(struct victim *victim)
+{
+	struct npuq_mbuf *mbuf = numbered_mbuf(victim->group, 7);
+
+	must(npuq_mbuf_keep_data(mbuf));
+	must(npuq_enqueue(victim->queue, mbuf, 0));
+	receive_number(victim->queue);
+	must(npuq_mbuf_release_data(mbuf));
+}
+
+STEPPED(a_kill_while_keeping_data_leaks_nothing)
+{
+	NEED_PTRACE();
+	EXPECT_TRUE(
+		survives_kills((struct scenario){ BOTH, keep_sent_data }, is_within_four_mbufs));
+}
+
 static void run_an_operator(struct victim *victim)
 {
 	struct running_op running;
@@ -586,6 +603,33 @@ STEPPED(a_member_stopped_with_the_lock_holds_up_only_the_allocator)
 	EXPECT_EQ(0, npuq_mbuf_free_batch(&large, 1));
 	kill_child(victim);
 	EXPECT_TRUE(is_empty(self->group));
+}
+
+STEPPED(status_names_a_member_stopped_with_the_lock_and_what_it_holds_up)
+{
+	struct npuq_queue *source = open_queue(self->group, "source");
+	struct npuq_mbuf *large = new_mbuf(self->group, MIB / 8);
+	struct npuq_route route = { sizeof(route), (const char *const[]){ "source" },
+				    (const char *const[]){ "next" }, 1, 1 };
+	struct npuq_router *router;
+	struct child victim;
+	const char *out;
+
+	NEED_PTRACE();
+	open_queue(self->group, "next");
+	must(npuq_router_open(self->group, &route, &router));
+	npuq_router_run(router, 0);
+	victim = stop_with_the_lock(self->group);
+	must(npuq_mbuf_keep_data(large));
+	must(npuq_enqueue(source, large, 0));
+	must(npuq_mbuf_release_data(large));
+	npuq_router_run(router, MS);
+	out = run_npuq("status").out;
+	EXPECT_HAS(out, textf("pid %d (step_test), is stopped while it holds the group's lock",
+			      victim.pid));
+	EXPECT_HAS(out, "STUCK: queue 'source'");
+	kill_child(victim);
+	npuq_router_close(router);
 }
 
 static void load_up(struct victim *victim)

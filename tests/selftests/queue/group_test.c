@@ -300,7 +300,7 @@ TEST_F(group, status_says_who_holds_what)
 	ASSERT_EQ(0, npuq_group_status(self->group, &status));
 	EXPECT_STREQ(getenv("NPUQ_GROUP") ?: "default", status->name);
 	EXPECT_EQ(3, status->mbufs_in_use);
-	EXPECT_EQ(308, status->bytes_in_use);
+	EXPECT_EQ(64 + 128 + 256, status->bytes_in_use);
 	EXPECT_STREQ("q", status->queues->name);
 	EXPECT_EQ(1, status->queues->holds.mbufs);
 	EXPECT_EQ(5, status->queues->stats.depth);
@@ -312,7 +312,7 @@ TEST_F(group, status_says_who_holds_what)
 	EXPECT_STREQ("group_test", member->comm);
 	EXPECT_TRUE(member->alive);
 	EXPECT_EQ(2, member->holds.mbufs);
-	EXPECT_EQ(300, member->holds.bytes);
+	EXPECT_EQ(128 + 256, member->holds.bytes);
 	EXPECT_EQ(NULL, member->next);
 	npuq_status_free(status);
 }

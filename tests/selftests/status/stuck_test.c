@@ -142,8 +142,8 @@ TEST_F(stuck, the_consumers_wait_for_room_and_for_memory)
 	first = start_stage(NPUQ_CONSUMER, send_to_full_queue);
 	second = start_stage(NPUQ_CONSUMER, exhaust_memory);
 	EXPECT_LIKE(
-		textf("STUCK full; of its 2 consumers, pid %d (stuck_test) has waited for room in 'next' for * s; pid %d (stuck_test) has waited for memory in the group for * s",
-		      first.pid, second.pid),
+		textf("STUCK full; of its 2 consumers, pid %d (stuck_test) has waited for room in 'next' for * s; pid %d (stuck_test) has waited for memory in the group for * s (pid %d (stuck_test) holds 512 KiB of 1 MiB, *; have that member free *)",
+		      first.pid, second.pid, second.pid),
 		why_once(self->group, "STUCK"));
 }
 
@@ -217,6 +217,80 @@ TEST_F(stuck, metrics_are_grouped_and_their_labels_escaped)
 		"# HELP npuq_group_size_bytes *.\n# TYPE npuq_group_size_bytes gauge\nnpuq_group_size_bytes{*} 1048576\n*",
 		out);
 	EXPECT_EQ(2, run_npuq("status", "--prometheus", "--json").status);
+}
+
+static void send_in_slices(struct npuq_group *group)
+{
+	struct npuq_queue *next = open_queue(group, "next");
+	struct npuq_mbuf *mbuf = new_mbuf(group, 8);
+
+	while (npuq_enqueue(next, mbuf, 10 * MS))
+		;
+}
+
+static void poll_for_memory(struct npuq_group *group)
+{
+	for (struct npuq_mbuf *mbuf;; sleep_ns(MS))
+		npuq_mbuf_alloc(group, MIB, 0, &mbuf);
+}
+
+static void send_from_an_event_loop(struct npuq_group *group)
+{
+	struct npuq_queue *next = open_queue(group, "next");
+	struct npuq_mbuf *mbuf = new_mbuf(group, 8);
+	int fd = must(npuq_queue_writable_fd(next));
+
+	while (npuq_enqueue(next, mbuf, 0))
+		polls_readable(fd, -1);
+}
+
+TEST_F(stuck, a_wait_that_takes_many_calls_keeps_its_start)
+{
+	fill(self->group, "q");
+	fill(self->group, "next");
+	start_stage(NPUQ_CONSUMER, send_in_slices);
+	start_stage(NPUQ_CONSUMER, poll_for_memory);
+	start_stage(NPUQ_CONSUMER, send_from_an_event_loop);
+	wait_until(!fnmatch(
+		"STUCK *'next' for [2-9] s;*memory in the group for [2-9] s*'next' for [2-9] s",
+		why(self->group), 0));
+}
+
+static bool shows_a_wait(struct npuq_group *group)
+{
+	struct npuq_status *status;
+	bool waits;
+
+	must(npuq_group_status(group, &status));
+	waits = strstr(status->members->activity, "has waited");
+	npuq_status_free(status);
+	return waits;
+}
+
+TEST_F(stuck, a_member_that_gives_up_and_moves_on_is_not_waiting)
+{
+	struct npuq_queue *preview = open_queue(self->group, "preview", .depth = 1);
+	struct npuq_mbuf *mbuf = new_mbuf(self->group, 8);
+
+	send_number(self->group, preview, 0);
+	must(npuq_queue_writable_fd(preview));
+	EXPECT_EQ(-EAGAIN, npuq_enqueue(preview, mbuf, 0));
+	EXPECT_TRUE(shows_a_wait(self->group));
+	send_number(self->group, open_queue(self->group, "other"), 0);
+	EXPECT_FALSE(shows_a_wait(self->group));
+}
+
+TEST_F(stuck, a_queue_that_has_its_share_says_so)
+{
+	struct npuq_queue *queue = open_queue(self->group, "q");
+
+	while (!npuq_enqueue(queue, new_mbuf(self->group, MIB / 8), MS))
+		;
+	EXPECT_HAS(npuq_last_error(), "its share");
+	EXPECT_LIKE("STUCK full at its share of the group's memory, with ? of 256; *",
+		    why(self->group));
+	EXPECT_LIKE("*\"full\": true*", run_npuq("status", "--json").out);
+	EXPECT_LIKE("*\nnpuq_queue_full{*} 1\n*", run_npuq("status", "--prometheus").out);
 }
 
 TEST_HARNESS_MAIN

@@ -6,10 +6,13 @@ other ends in TimeoutError. The library's failures are OSErrors with its errno a
 """
 from __future__ import annotations
 
+import errno
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -25,16 +28,20 @@ __all__ = ["Dump", "Flow", "Group", "GroupRemoved", "Message", "Op", "Queue", "R
 __version__ = _core.version
 
 _MEMBER_NAME_LENGTH = 63
+# No descriptor tells when a stopped member lets go of the group's lock.
+_LOCK_RETRY_SECONDS = 0.02
 
 _Result = TypeVar("_Result")
 _Self = TypeVar("_Self", bound="_Closing")
+
+os.register_at_fork(after_in_child=_core.forget_parents_pipes)
 
 
 class _Closing:
     _handle: _core.Handle | None = None
 
     def close(self) -> None:
-        """Ends its use. Arrays stay valid, and a wait in another thread fails with EBADF."""
+        """Ends its use."""
         handle, self._handle = self._handle, None
         if handle:
             handle.close()
@@ -61,27 +68,52 @@ def _script_name() -> str:
     return os.fsencode(name)[:_MEMBER_NAME_LENGTH].decode(errors="ignore")
 
 
-async def _when_ready(fd: int, attempt: Callable[[], _Result]) -> _Result:
-    # Importing it takes longer than most stages need to start.
-    import asyncio
+class _Awaitable(_Closing):
+    """What asyncio's tasks can wait on."""
 
-    loop = asyncio.get_running_loop()
-    while True:
+    def __init__(self, handle: _core.Handle) -> None:
+        self._handle = handle
+        self._wakers: set[Callable[[], object]] = set()
+
+    def close(self) -> None:
+        """Ends its use. Arrays stay valid, and another thread's or task's wait fails with EBADF."""
+        super().close()
+        for wake in list(self._wakers):
+            with suppress(RuntimeError):  # Its loop has been closed.
+                wake()
+
+    async def _when_ready(self, get_fd: Callable[[_core.Handle | None], int],
+                          attempt: Callable[[], _Result]) -> _Result:
+        # Importing it takes longer than most stages need to start.
+        import asyncio
+
+        loop, ready = asyncio.get_running_loop(), asyncio.Event()
+        wake = partial(loop.call_soon_threadsafe, ready.set)
+        self._wakers.add(wake)
         try:
-            return attempt()
-        except BlockingIOError:
-            pass
-        # A loop keeps one reader for each descriptor, and several tasks may be waiting.
-        own, ready = os.dup(fd), asyncio.Event()
-        try:
-            loop.add_reader(own, ready.set)
-            await ready.wait()
+            while True:
+                fd = get_fd(self._handle)
+                try:
+                    return attempt()
+                except BlockingIOError as error:
+                    locked_out = error.errno == errno.ENOLCK
+                if locked_out:
+                    await asyncio.sleep(_LOCK_RETRY_SECONDS)
+                    continue
+                # A loop keeps one reader for each descriptor, and several tasks may be waiting.
+                own = os.dup(fd)
+                try:
+                    loop.add_reader(own, ready.set)
+                    await ready.wait()
+                finally:
+                    loop.remove_reader(own)
+                    os.close(own)
+                ready.clear()
         finally:
-            loop.remove_reader(own)
-            os.close(own)
+            self._wakers.remove(wake)
 
 
-class Group(_Closing):
+class Group(_Awaitable):
     """Membership of a group: the one named, or else $NPUQ_GROUP, or else the user's default.
 
     size and mode count only if the group is created; 0 means 256 MiB, and 0o600.
@@ -92,7 +124,7 @@ class Group(_Closing):
                  create: bool = True, member: str | None = None) -> None:
         if not member:
             member = "" if os.environ.get("NPUQ_MEMBER") else _script_name()
-        self._handle = _core.open_group(name, size, mode, create, os.fsencode(member))
+        super().__init__(_core.open_group(name, size, mode, create, os.fsencode(member)))
         self._opened: WeakSet[_Closing] = WeakSet()
 
     def close(self) -> None:
@@ -116,7 +148,7 @@ class Group(_Closing):
         return _core.copy(self._handle, array, array.dtype, timeout)
 
     async def alloc_async(self, shape: int | Sequence[int], dtype: DTypeLike = np.uint8) -> Message:
-        return await _when_ready(_core.memory_fd(self._handle), lambda: self.alloc(shape, dtype, 0))
+        return await self._when_ready(_core.memory_fd, lambda: self.alloc(shape, dtype, 0))
 
     def queue(self, name: str, *, depth: int = 0, overwrite: bool = False,
               max_age: float | None = None, hangup: bool = False) -> Queue:
@@ -145,12 +177,12 @@ def remove_group(name: str | None = None) -> None:
     _core.remove_group(name)
 
 
-class Queue(_Closing):
+class Queue(_Awaitable):
     """From Group.queue(). Threads may share it."""
 
     def __init__(self, group: Group, handle: _core.Handle) -> None:
+        super().__init__(handle)
         self._group = group
-        self._handle = handle
 
     def send(self, data: Message | ArrayLike, timeout: float | None = None) -> None:
         """Hands a message over without a copy, or sends a copy of anything else.
@@ -188,7 +220,7 @@ class Queue(_Closing):
         return _core.readable_fd(self._handle)
 
     async def recv_async(self) -> Message:
-        return await _when_ready(self.fileno(), lambda: self.recv(0))
+        return await self._when_ready(_core.readable_fd, lambda: self.recv(0))
 
     async def send_async(self, data: Message | ArrayLike) -> None:
         if isinstance(data, Message):
@@ -197,7 +229,7 @@ class Queue(_Closing):
             array = _as_array(data)
             message = await self._group.alloc_async(array.shape, array.dtype)
             message.array[...] = array
-        await _when_ready(_core.writable_fd(self._handle), lambda: self.send(message, 0))
+        await self._when_ready(_core.writable_fd, lambda: self.send(message, 0))
 
 
 class Flow:
