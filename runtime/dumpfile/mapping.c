@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "common/error.h"
+#include "common/file.h"
 #include "common/text.h"
 #include "dumpfile/mapping.h"
 
@@ -26,7 +27,7 @@ static int append_line(int fd, const char *line, ssize_t length)
 	ssize_t written;
 	off_t end;
 
-	if (TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)))
+	if (TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) && !npuq_is_unsupported(errno))
 		return -1;
 	end = lseek(fd, 0, SEEK_END);
 	written = write(fd, line, length);
