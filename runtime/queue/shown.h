@@ -12,6 +12,9 @@
 
 #include "core/event.h"
 
+/* In place of an event: an operator waits for dumps to be written. It never lingers. */
+#define NPUQ_WAIT_FOR_DUMPS UINT32_MAX
+
 /* A bit for each of the member's places where a wait may linger. */
 typedef atomic_uint npuq_lingering;
 
@@ -30,7 +33,7 @@ bool npuq_shown_lasts(struct npuq_shm *shm, uint32_t slot, const struct npuq_shm
 /* To wait for a message is only to be idle. */
 static inline bool npuq_event_blocks(uint32_t event)
 {
-	return event == NPUQ_EVENT_MEMORY ||
+	return event == NPUQ_EVENT_MEMORY || event == NPUQ_WAIT_FOR_DUMPS ||
 	       (event > NPUQ_EVENT_RECORDS && npuq_event_side(event) == NPUQ_PRODUCERS);
 }
 

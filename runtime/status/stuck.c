@@ -124,6 +124,8 @@ static void print_sleep(FILE *to, const struct survey *survey, struct sleep slee
 
 	if (sleep.event == NPUQ_EVENT_MEMORY) {
 		fputs("has waited for memory in the group", to);
+	} else if (sleep.event == NPUQ_WAIT_FOR_DUMPS) {
+		fputs("has waited for the dump disk", to);
 	} else {
 		fputs(is_blocking(sleep) ? "has waited for room in '" :
 					   "has waited for a message in '",
@@ -183,7 +185,7 @@ static bool print_activity(FILE *to, const struct survey *survey, uint32_t slot)
 		return true;
 	if (stopped)
 		fputs(op ? "is stopped by a signal, and " : "is stopped by a signal", to);
-	if (op && (stopped || !blocked))
+	if (op && (stopped || (!blocked && sleep.event != NPUQ_WAIT_FOR_DUMPS)))
 		print_op(to, op);
 	else if (!stopped && sleep.event != NPUQ_EVENT_RECORDS)
 		print_sleep(to, survey, sleep);
