@@ -106,8 +106,7 @@ static bool is_ours(int fd)
 	return !fstat(fd, &status) && status.st_uid == geteuid() && !(status.st_mode & 0022);
 }
 
-/* Creates a folder under a name that anyone could have taken first. */
-static int open_private_folder(int parent, const char *name)
+int npuq_folder_open_private(int parent, const char *name)
 {
 	int fd;
 
@@ -124,27 +123,39 @@ static int open_private_folder(int parent, const char *name)
 	return npuq_fail(-EACCES, "%s is not this user's private folder; set NPUQ_DIR", name);
 }
 
-static int find_place(struct place *place, const char *name)
+bool npuq_folder_root_path(char path[PATH_MAX])
 {
 	const char *chosen = secure_getenv("NPUQ_DIR");
+
+	if (chosen && *chosen)
+		snprintf(path, PATH_MAX, "%s", chosen);
+	else
+		snprintf(path, PATH_MAX, NPUQ_DEFAULT_ROOT "%u", geteuid());
+	return chosen && *chosen;
+}
+
+int npuq_folder_open_root(char path[PATH_MAX])
+{
 	int ret;
 
+	if (!npuq_folder_root_path(path))
+		return npuq_folder_open_private(AT_FDCWD, path);
+	ret = npuq_make_folders(path);
+	if (ret)
+		return npuq_fail_in(ret, "NPUQ_DIR");
+	ret = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return ret < 0 ? npuq_fail_errno("NPUQ_DIR: %s: %m", path) : ret;
+}
+
+static int find_place(struct place *place, const char *name)
+{
 	place->name = name;
 	place->per_user = !strcmp(name, NPUQ_DEFAULT_GROUP);
 	snprintf(place->entry, sizeof(place->entry), place->per_user ? "%s@%u" : "%s", name,
 		 geteuid());
 	snprintf(place->workshop, sizeof(place->workshop), ".workshop@%u", geteuid());
-	if (!chosen || !*chosen) {
-		snprintf(place->path, sizeof(place->path), "/dev/shm/npuq-%u", geteuid());
-		place->root = open_private_folder(AT_FDCWD, place->path);
-		return place->root < 0 ? place->root : 0;
-	}
-	snprintf(place->path, sizeof(place->path), "%s", chosen);
-	ret = npuq_make_folders(chosen);
-	if (ret)
-		return npuq_fail_in(ret, "NPUQ_DIR");
-	place->root = open(chosen, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	return place->root < 0 ? npuq_fail_errno("NPUQ_DIR: %s: %m", chosen) : 0;
+	place->root = npuq_folder_open_root(place->path);
+	return place->root < 0 ? place->root : 0;
 }
 
 /* The descriptor of the memory in @folder, or -1 unless that is a group's that we may join. */
@@ -248,7 +259,7 @@ static void clear_workshop(int workshop)
 static int enter_workshop(const struct place *place)
 {
 	for (;;) {
-		int workshop = open_private_folder(place->root, place->workshop), ret = 0;
+		int workshop = npuq_folder_open_private(place->root, place->workshop), ret = 0;
 		struct stat ours, named;
 
 		if (workshop < 0)
@@ -337,7 +348,7 @@ static int make_fifos(int folder, mode_t mode)
 static int make_group(const struct place *place, int workshop, mode_t mode,
 		      const struct npuq_shm_geometry *geometry)
 {
-	int folder = open_private_folder(workshop, UNFINISHED), ret;
+	int folder = npuq_folder_open_private(workshop, UNFINISHED), ret;
 
 	if (folder < 0)
 		return npuq_fail_in(folder, place->path);

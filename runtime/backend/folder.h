@@ -6,18 +6,29 @@
 #ifndef NPUQ_BACKEND_FOLDER_H
 #define NPUQ_BACKEND_FOLDER_H
 
+#include <limits.h>
 #include <stdint.h>
 
 #include <npuq/group.h>
 
 #include "core/view.h"
 
+/* The user's id follows. */
+#define NPUQ_DEFAULT_ROOT "/dev/shm/npuq-"
 #define NPUQ_MEMORY_FILE "memory"
 
 /* The FIFOs are numbered: members by their slot, then the bells, then the bell for newcomers. */
 #define NPUQ_BELL_FIFO(bell) (NPUQ_MAX_MEMBERS + (bell))
 #define NPUQ_NEWCOMER_FIFO NPUQ_BELL_FIFO(NPUQ_BELLS)
 #define NPUQ_FIFOS (NPUQ_NEWCOMER_FIFO + 1)
+
+/* The folder that holds the groups. Returns whether $NPUQ_DIR chose it. */
+bool npuq_folder_root_path(char path[PATH_MAX]);
+
+/* The same, but gives its descriptor. Both create what is missing, and set the sentence. */
+int npuq_folder_open_root(char path[PATH_MAX]);
+/* For a name that anyone could have taken first. */
+int npuq_folder_open_private(int parent, const char *name);
 
 /* The descriptor of the group's folder, created whole as @request allows. Sets the sentence. */
 int npuq_folder_open(const struct npuq_ioc_group_open *request,

@@ -35,16 +35,24 @@ enum npuq_loss {
 	NPUQ_LOSSES
 };
 
+struct npuq_loss_counts {
+	uint64_t lost[NPUQ_LOSSES], first_step, last_step;
+	/* Names their file: processes in different pid namespaces can share a folder. */
+	uint32_t tag;
+};
+
 /* What became of this process's dumps under one application of a configuration. */
 struct npuq_counters {
 	/* The configuration that holds it. */
 	struct npuq_config *config;
 	_Atomic uint64_t spent;
+	atomic_bool warned_of_waits, warned_of_spool;
 	/* The rest belongs to counters.c. */
 	bool file_system_known;
-	uint64_t lost[NPUQ_LOSSES], first_step, last_step;
-	uint32_t tag;
+	struct npuq_loss_counts counts;
 	bool unsaved;
+	/* A copy of the counts while they are unsaved, or null. */
+	struct npuq_losses *kept;
 	struct npuq_counters *next_unsaved;
 };
 

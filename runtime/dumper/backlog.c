@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <pthread.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include "common/parallel.h"
@@ -7,6 +8,10 @@
 #include "dumper/backlog.h"
 #include "dumper/counters.h"
 #include "dumper/job_write.h"
+#include "dumper/losses.h"
+#include "dumper/pool.h"
+#include "dumper/sweep.h"
+#include "queue/group.h"
 
 /* Creating a file is mostly processor time, and a whole-or-nothing name adds to it. */
 #define WRITERS 2
@@ -15,6 +20,8 @@
 #define NAP_NS 1000000
 #define NAPS 100
 #define SAVE_EVERY_NS 1000000000
+/* Fresh pages are slow to fill, so a pool outlasts the pauses of a pipeline. */
+#define KEEP_POOL_NS 10000000000
 #define NO_TICKET UINT64_MAX
 
 struct writer {
@@ -30,9 +37,17 @@ struct backlog {
 	pthread_cond_t work, progress;
 	struct npuq_pool pool;
 	STAILQ_HEAD(, npuq_job) queue;
-	uint64_t next_ticket, next_save_ns;
+	uint64_t next_ticket, next_save_ns, last_write_ns;
+	/* Added to a ticket, it gives the id of a job's file. */
+	uint64_t first_file_id;
 	/* Jobs that are submitted and not yet written. */
 	size_t unwritten;
+	/* Jobs that have memory of their own. */
+	size_t outside_pool;
+	/* The latest settings that had dumps on, or null. */
+	struct npuq_config *heir;
+	/* Whether a thread is finishing leftovers, and whether they exceed the heir's memory. */
+	bool inheriting, overdrawn;
 	unsigned int writer_count, sleepers;
 	bool napping;
 	struct writer writers[WRITERS];
@@ -62,6 +77,7 @@ static void start_anew(void)
 	for (unsigned int i = 0; i < backlog.writer_count; i++)
 		if (backlog.writers[i].has_ring)
 			io_uring_queue_exit(&backlog.writers[i].ring);
+	npuq_config_put(backlog.heir);
 	unlock();
 	backlog = (struct backlog)EMPTY_BACKLOG;
 }
@@ -95,8 +111,9 @@ static void release_jobs(struct npuq_job **jobs, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
 		npuq_config_put(jobs[i]->config);
-		if (jobs[i]->block.outside) {
-			npuq_block_unmap(&jobs[i]->block);
+		if (!jobs[i]->in_pool) {
+			npuq_losses_forget(jobs[i]->if_killed);
+			npuq_block_destroy(&jobs[i]->block);
 			jobs[i] = NULL;
 		}
 	}
@@ -108,6 +125,8 @@ static void return_to_pool(struct npuq_job **jobs, size_t count)
 	for (size_t i = 0; i < count; i++)
 		if (jobs[i])
 			npuq_pool_give(&backlog.pool, &jobs[i]->block);
+		else
+			backlog.outside_pool--;
 	pthread_cond_broadcast(&backlog.progress);
 }
 
@@ -127,6 +146,7 @@ static void write_batch(struct writer *writer)
 	lock();
 	return_to_pool(batch, count);
 	backlog.unwritten -= count;
+	backlog.last_write_ns = npuq_now();
 	writer->ticket = NO_TICKET;
 	if (!ring_works) {
 		io_uring_queue_exit(&writer->ring);
@@ -144,6 +164,9 @@ static void save_counters(void)
 
 static void rest(unsigned int *naps_left)
 {
+	uint64_t keep_until = backlog.last_write_ns + KEEP_POOL_NS;
+	bool keeps_pool = npuq_now() < keep_until;
+
 	if (*naps_left && !backlog.napping) {
 		--*naps_left;
 		backlog.napping = true;
@@ -151,10 +174,12 @@ static void rest(unsigned int *naps_left)
 		backlog.napping = false;
 		return;
 	}
-	if (++backlog.sleepers == backlog.writer_count)
+	if (++backlog.sleepers == backlog.writer_count && !keeps_pool)
 		npuq_pool_rest(&backlog.pool);
 	if (npuq_counters_unsaved())
 		wait_until(backlog.next_save_ns);
+	else if (keeps_pool && backlog.pool.spool)
+		wait_until(keep_until);
 	else
 		pthread_cond_wait(&backlog.work, &backlog.lock);
 	backlog.sleepers--;
@@ -202,6 +227,9 @@ static int start_writers(void)
 
 	if (likely(backlog.writer_count))
 		return 0;
+	backlog.last_write_ns = npuq_now();
+	if (getrandom(&backlog.first_file_id, sizeof(uint64_t), GRND_NONBLOCK) < 0)
+		backlog.first_file_id = npuq_wall_time();
 	for (; backlog.writer_count < WRITERS; backlog.writer_count++) {
 		struct writer *writer = &backlog.writers[backlog.writer_count];
 		pthread_t thread;
@@ -242,31 +270,101 @@ static void await_progress(void)
 	pthread_setcancelstate(state, NULL);
 }
 
+/* Without the lock. */
+static struct npuq_shm_shown_wait *begin_wait(struct npuq_group *group, struct npuq_config *config)
+{
+	npuq_count_wait();
+	if (!atomic_exchange(&config->counters->warned_of_waits, true))
+		npuq_log(
+			NPUQ_LOG_WARNING,
+			"operators are waiting for the dump disk, at %s; dump less, use a faster disk, or set npuq_when_behind to drop",
+			config->absolute_path);
+	return npuq_shown_begin(npuq_shm_of(group), NPUQ_WAIT_FOR_DUMPS, npuq_now());
+}
+
+static void end_wait(struct npuq_group *group, struct npuq_shm_shown_wait *shown)
+{
+	if (shown)
+		npuq_shown_end(npuq_shm_of(group), &group->watches.lingering, shown,
+			       NPUQ_WAIT_FOR_DUMPS);
+}
+
+/*
+ * Under the lock. Returns false if only a wait can make room, and otherwise sets @out to a block of
+ * the pool, or to null for a job that is to get memory of its own.
+ */
+static bool find_room(const struct npuq_dump_config *config, size_t size, struct npuq_block **out)
+{
+	if (unlikely(backlog.overdrawn || (config->drop && backlog.outside_pool)))
+		return false;
+	*out = npuq_pool_take(&backlog.pool, config->memory, size);
+	if (likely(*out))
+		return true;
+	/* Once all is written, what remains belongs to open operators, who may be waiting for us. */
+	if (backlog.unwritten)
+		return false;
+	if (config->drop) {
+		if (size > config->memory || !npuq_pool_is_empty(&backlog.pool))
+			return false;
+		npuq_pool_rest(&backlog.pool);
+	}
+	backlog.outside_pool++;
+	return true;
+}
+
+static int make_block(struct npuq_config *config, size_t size, struct npuq_block **out)
+{
+	int ret = npuq_block_create(size, true, out);
+
+	if (!ret)
+		return 0;
+	if (!atomic_exchange(&config->counters->warned_of_spool, true))
+		npuq_log(NPUQ_LOG_WARNING, "%s, so %s; enlarge it, or set NPUQ_DIR",
+			 npuq_last_error(),
+			 config->public.drop ? "such dumps are written one at a time" :
+					       "operators wait until such dumps are written");
+	ret = npuq_block_create(size, false, out);
+	if (ret) {
+		lock();
+		backlog.outside_pool--;
+		unlock();
+	}
+	return ret;
+}
+
 /* Fails with -EAGAIN where the dump is to be dropped. */
-static int take_block(const struct npuq_dump_config *config, size_t size, struct npuq_block **out)
+static int take_job(struct npuq_group *group, struct npuq_config *config, size_t size,
+		    struct npuq_job **out)
 {
 	struct npuq_block *block = NULL;
-	bool waited = false;
+	struct npuq_shm_shown_wait *shown = NULL;
+	bool waited = false, in_pool;
 	int ret;
 
 	lock();
 	ret = start_writers();
-	/* Once all is written, what remains belongs to open operators, who may be waiting for us. */
-	while (!ret && !(block = npuq_pool_take(&backlog.pool, config->memory, size)) &&
-	       backlog.unwritten) {
-		waited = !config->drop;
-		if (config->drop)
+	while (!ret && !find_room(&config->public, size, &block)) {
+		if (config->public.drop) {
 			ret = -EAGAIN;
-		else
+		} else if (waited) {
 			await_progress();
+		} else {
+			waited = true;
+			unlock();
+			shown = begin_wait(group, config);
+			lock();
+		}
 	}
 	unlock();
-	if (waited)
-		npuq_count_wait();
+	end_wait(group, shown);
+	in_pool = block;
+	if (!ret && !in_pool)
+		ret = make_block(config, size, &block);
 	if (ret)
 		return ret;
-	*out = block ?: npuq_block_map(size);
-	return *out ? 0 : npuq_fail(-ENOMEM, "no memory for a dump of %zu bytes", size);
+	*out = container_of(block, struct npuq_job, block);
+	(*out)->in_pool = in_pool;
+	return 0;
 }
 
 static uint64_t payload_size(const struct npuq_dump *dump)
@@ -287,11 +385,10 @@ void npuq_backlog_prefetch(void)
 	npuq_pool_prefetch(&backlog.pool);
 }
 
-struct npuq_job *npuq_backlog_reserve(struct npuq_config *config, struct npuq_job_place place,
-				      const struct npuq_dump *dump)
+struct npuq_job *npuq_backlog_reserve(struct npuq_group *group, struct npuq_config *config,
+				      struct npuq_job_place place, const struct npuq_dump *dump)
 {
 	uint64_t cost = payload_size(dump);
-	struct npuq_block *block;
 	struct npuq_job *job;
 	int ret;
 
@@ -299,7 +396,7 @@ struct npuq_job *npuq_backlog_reserve(struct npuq_config *config, struct npuq_jo
 		lose(config, NPUQ_LOST_OVER_BUDGET, place.step, 0);
 		return NULL;
 	}
-	ret = take_block(&config->public, npuq_job_size(place, dump), &block);
+	ret = take_job(group, config, npuq_job_size(place, dump), &job);
 	if (ret) {
 		npuq_counters_refund(config->counters, cost);
 		lose(config,
@@ -307,32 +404,29 @@ struct npuq_job *npuq_backlog_reserve(struct npuq_config *config, struct npuq_jo
 		     place.step, ret);
 		return NULL;
 	}
-	job = container_of(block, struct npuq_job, block);
 	job->config = npuq_config_get(config);
+	job->group = group;
+	job->if_killed = NULL;
+	job->statistics = config->public.statistics;
+	job->path_length = strlen(config->absolute_path);
 	npuq_job_init(job, place, dump);
 	return job;
 }
 
-void npuq_backlog_submit(struct npuq_job *job)
+static void enqueue(struct npuq_job *job)
 {
 	bool wake;
 
 	lock();
 	job->ticket = backlog.next_ticket++;
+	job->file_id = backlog.first_file_id + job->ticket;
+	npuq_block_set_content(&job->block, NPUQ_BLOCK_JOB);
 	STAILQ_INSERT_TAIL(&backlog.queue, job, in_queue);
 	backlog.unwritten++;
 	wake = backlog.sleepers == backlog.writer_count;
 	unlock();
 	if (wake)
 		pthread_cond_signal(&backlog.work);
-}
-
-void npuq_backlog_cancel(struct npuq_job *job)
-{
-	release_jobs(&job, 1);
-	lock();
-	return_to_pool(&job, 1);
-	unlock();
 }
 
 static bool is_unwritten_before(uint64_t ticket)
@@ -344,7 +438,7 @@ static bool is_unwritten_before(uint64_t ticket)
 }
 
 /* Later jobs are not waited for, or a busy thread could hold this one up for ever. */
-void npuq_backlog_drain(void)
+static void drain(void)
 {
 	lock();
 	for (uint64_t ticket = backlog.next_ticket; is_unwritten_before(ticket);)
@@ -352,8 +446,97 @@ void npuq_backlog_drain(void)
 	unlock();
 }
 
-void npuq_backlog_finish(void)
+/* A job that is in no spool would die with the process, so it is waited for, or else counted. */
+void npuq_backlog_submit(struct npuq_job *job)
 {
-	npuq_backlog_drain();
+	struct npuq_group *group = job->group;
+	struct npuq_loss_counts counts = {};
+	struct npuq_shm_shown_wait *shown;
+
+	if (likely(job->block.spool)) {
+		enqueue(job);
+	} else if (job->config->public.drop) {
+		npuq_losses_add(&counts, NPUQ_LOST_BEHIND, job->place.step);
+		job->if_killed = npuq_losses_keep(job->config, &counts);
+		enqueue(job);
+	} else {
+		shown = begin_wait(group, job->config);
+		enqueue(job);
+		drain();
+		end_wait(group, shown);
+	}
+}
+
+void npuq_backlog_cancel(struct npuq_job *job)
+{
+	release_jobs(&job, 1);
+	lock();
+	return_to_pool(&job, 1);
+	unlock();
+}
+
+static void finish_leftovers(bool always)
+{
+	struct npuq_finisher finisher = {};
+	struct npuq_config *heir;
+
+	lock();
+	heir = npuq_config_get(backlog.heir);
+	if (heir) {
+		finisher.elsewhere = heir->absolute_path;
+		finisher.losses = backlog.overdrawn ? heir->counters : NULL;
+	}
+	unlock();
+	if (heir || always)
+		npuq_leftovers_finish(&finisher);
 	npuq_counters_save();
+	npuq_config_put(heir);
+}
+
+static void *run_heir(void *unused)
+{
+	step_aside();
+	finish_leftovers(true);
+	lock();
+	backlog.inheriting = backlog.overdrawn = false;
+	pthread_cond_broadcast(&backlog.progress);
+	unlock();
+	return NULL;
+}
+
+/*
+ * A stage that keeps crashing on a slow or full disk would leave more each time. So if more than its
+ * memory is left, that counts as being behind, and what cannot be written of it is given up.
+ */
+void npuq_backlog_inherit(struct npuq_config *config)
+{
+	int64_t size = npuq_leftovers_size();
+	struct npuq_config *former;
+	pthread_t thread;
+
+	lock();
+	former = backlog.heir;
+	backlog.heir = npuq_config_get(config);
+	if (size >= 0 && !backlog.inheriting && !npuq_start_thread(&thread, run_heir, NULL)) {
+		pthread_detach(thread);
+		backlog.inheriting = true;
+		backlog.overdrawn = (uint64_t)size > config->public.memory;
+	}
+	unlock();
+	npuq_config_put(former);
+}
+
+void npuq_backlog_finish(bool always)
+{
+	drain();
+	finish_leftovers(always);
+}
+
+void npuq_backlog_rest(bool exiting)
+{
+	lock();
+	npuq_pool_rest(&backlog.pool);
+	if (exiting && !backlog.unwritten)
+		npuq_spools_unlink();
+	unlock();
 }

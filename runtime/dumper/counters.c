@@ -6,11 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "dumper/counters.h"
+#include "dumper/losses.h"
 
 /* One that has been dumped to. An open descriptor would keep it from being unmounted. */
 struct file_system {
@@ -42,8 +42,10 @@ static void unlock_in_parent(void)
 
 static void unlock_in_child(void)
 {
-	for (; unsaved; unsaved = unsaved->next_unsaved)
+	for (; unsaved; unsaved = unsaved->next_unsaved) {
 		unsaved->unsaved = false;
+		unsaved->kept = NULL;
+	}
 	totals = (struct npuq_dump_counters){};
 	first_error = 0;
 	unlock_in_parent();
@@ -112,6 +114,8 @@ static void mark_unsaved(struct npuq_counters *counters)
 {
 	if (counters->unsaved)
 		return;
+	if (!counters->kept)
+		counters->kept = npuq_losses_keep(counters->config, &counters->counts);
 	npuq_config_get(counters->config);
 	counters->unsaved = true;
 	counters->next_unsaved = unsaved;
@@ -121,30 +125,31 @@ static void mark_unsaved(struct npuq_counters *counters)
 bool npuq_count_loss(struct npuq_counters *counters, enum npuq_loss why, uint64_t step, int error)
 {
 	static const char *const reasons[] = {
-		[NPUQ_LOST_BEHIND] = "the writer is behind",
+		[NPUQ_LOST_BEHIND] = "the writer is behind, or a dump is larger than npuq_memory",
 		[NPUQ_LOST_OVER_BUDGET] = "npuq_budget is used up",
 	};
+	char cause[sizeof(first_sentence)];
 	bool first, all_were_saved;
 
 	pthread_mutex_lock(&lock);
 	all_were_saved = !unsaved;
-	first = !counters->lost[why]++;
-	counters->first_step = counters->tag ? MIN(counters->first_step, step) : step;
-	counters->last_step = MAX(counters->last_step, step);
-	/* Processes in different pid namespaces can share a folder. */
-	while (!counters->tag)
-		if (getrandom(&counters->tag, sizeof(counters->tag), GRND_NONBLOCK) < 0)
-			counters->tag = 1;
+	first = !counters->counts.lost[why];
+	if (first || why == NPUQ_LOST_FAILED)
+		snprintf(cause, sizeof(cause), "%s",
+			 why == NPUQ_LOST_FAILED ? npuq_last_error() : reasons[why]);
+	npuq_losses_add(&counters->counts, why, step);
+	if (counters->kept)
+		counters->kept->counts = counters->counts;
 	mark_unsaved(counters);
 	*(why == NPUQ_LOST_FAILED ? &totals.failed : &totals.dropped) += 1;
 	if (why == NPUQ_LOST_FAILED && !first_error) {
 		first_error = error;
-		snprintf(first_sentence, sizeof(first_sentence), "%s", npuq_last_error());
+		strcpy(first_sentence, cause);
 	}
 	pthread_mutex_unlock(&lock);
 	if (first)
 		npuq_log(NPUQ_LOG_WARNING, "dumps are being lost, from step %" PRIu64 ": %s", step,
-			 why == NPUQ_LOST_FAILED ? npuq_last_error() : reasons[why]);
+			 cause);
 	return all_were_saved;
 }
 
@@ -160,30 +165,25 @@ bool npuq_counters_unsaved(void)
 
 static void save(struct npuq_counters *counters)
 {
-	const char *root = counters->config->public.root;
-	char path[PATH_MAX], text[256];
+	struct npuq_loss_counts counts;
 	int ret;
 
 	pthread_mutex_lock(&lock);
 	counters->unsaved = false;
-	snprintf(path, sizeof(path), "%s/dropped.%d.%08x.json", root, getpid(), counters->tag);
-	snprintf(text, sizeof(text),
-		 "{\"behind\": %" PRIu64 ", \"over_budget\": %" PRIu64 ", \"failed\": %" PRIu64
-		 ", \"first_step\": %" PRIu64 ", \"last_step\": %" PRIu64 "}\n",
-		 counters->lost[NPUQ_LOST_BEHIND], counters->lost[NPUQ_LOST_OVER_BUDGET],
-		 counters->lost[NPUQ_LOST_FAILED], counters->first_step, counters->last_step);
+	counts = counters->counts;
 	pthread_mutex_unlock(&lock);
 
-	ret = npuq_make_folders(root);
-	if (!ret)
-		ret = npuq_file_save(path, NPUQ_FILE_REPLACE | NPUQ_FILE_PRIVATE, text,
-				     strlen(text));
+	ret = npuq_losses_write(&counts, counters->config->public.root, getpid());
 
 	pthread_mutex_lock(&lock);
 	remember_file_system(counters);
 	/* Someone may yet make room. */
 	if (ret == -ENOSPC || ret == -EDQUOT)
 		mark_unsaved(counters);
+	if (!counters->unsaved) {
+		npuq_losses_forget(counters->kept);
+		counters->kept = NULL;
+	}
 	pthread_mutex_unlock(&lock);
 	npuq_config_put(counters->config);
 }

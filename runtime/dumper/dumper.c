@@ -28,11 +28,17 @@ static bool is_still_right(const struct npuq_dump_plan *plan, const struct npuq_
 	       plan->config->public.worker == config->public.worker;
 }
 
+static void finish_dumps(bool always)
+{
+	npuq_backlog_finish(always);
+	npuq_backlog_rest(false);
+}
+
 /* Forked workers end with _exit(), so closing their group may be the last chance. */
 static void finish_at_close(struct npuq_group *group, struct npuq_group_state *state)
 {
 	if (group->open)
-		npuq_backlog_finish();
+		finish_dumps(false);
 }
 
 static int refresh(struct npuq_dumper *dumper)
@@ -51,6 +57,8 @@ static int refresh(struct npuq_dumper *dumper)
 		plan = dumper->plan;
 		plan->references++;
 	} else if (!ret) {
+		if (npuq_config_dumps_ops(config))
+			npuq_backlog_inherit(config);
 		ret = npuq_dump_plan_create(config, run, &dumper->opts, &plan);
 	}
 	npuq_dump_plan_put(dumper->plan);
@@ -121,7 +129,7 @@ static __attribute__((noinline)) void begin_dump(struct npuq_dumper *dumper,
 	if (plan->config->public.kind == NPUQ_DUMP_DATA)
 		npuq_data_dump_begin(&pending->data, &dumper->run, plan, op);
 	else if (plan->config->public.kind == NPUQ_DUMP_OVERFLOW)
-		pending->saved = npuq_overflow_begin(&dumper->run, op);
+		pending->saved = npuq_overflow_begin(&dumper->run, plan, op);
 	/* A wait for the writer does not count against the operator's deadline. */
 	WRITE_ONCE(op->begin_time, npuq_now_coarse());
 }
@@ -165,13 +173,20 @@ int npuq_dump_flush(struct npuq_dump_counters *counters)
 {
 	int collected = npuq_background_flush(), written;
 
-	npuq_backlog_drain();
+	npuq_backlog_finish(true);
 	written = npuq_counters_settle(counters);
 	return written ? written : collected;
+}
+
+void npuq_dump_finish(void)
+{
+	npuq_background_flush();
+	finish_dumps(true);
 }
 
 static __attribute__((destructor)) void finish_at_exit(void)
 {
 	npuq_background_flush();
-	npuq_backlog_finish();
+	npuq_backlog_finish(false);
+	npuq_backlog_rest(true);
 }

@@ -36,14 +36,21 @@ static int name_folder(struct output *output)
 	return output->folder ? 0 : npuq_fail_nomem();
 }
 
-static int start_output(struct output *output)
+static int start_output(struct output *output, bool repeated)
 {
 	const struct npuq_job *job = output->job;
+	const struct npuq_file_attempt attempt = { job->file_id, repeated };
 	size_t header_size;
-	int ret;
+	int ret = name_folder(output);
 
-	ret = npuq_dump_encode_header(&job->dump, NPUQ_DUMP_NAME_DATA, &output->header,
-				      &header_size);
+	if (ret)
+		return ret;
+	if (job->statistics)
+		ret = npuq_dump_encode_stats(&job->dump, job->statistics, &output->header,
+					     &header_size);
+	else
+		ret = npuq_dump_encode_header(&job->dump, NPUQ_DUMP_NAME_DATA, &output->header,
+					      &header_size);
 	if (ret)
 		return ret;
 	output->parts = malloc((job->dump.tensor_count + 1) * sizeof(*output->parts));
@@ -51,7 +58,7 @@ static int start_output(struct output *output)
 		return npuq_fail_nomem();
 	output->parts[output->part_count++] = (struct iovec){ output->header, header_size };
 	output->size = header_size;
-	for (size_t i = 0; i < job->dump.tensor_count; i++) {
+	for (size_t i = 0; !job->statistics && i < job->dump.tensor_count; i++) {
 		const struct npuq_tensor *tensor = &job->tensors[i].tensor;
 
 		if (job->tensors[i].mark == NPUQ_DUMP_MISSING)
@@ -60,7 +67,7 @@ static int start_output(struct output *output)
 			(struct iovec){ (void *)tensor->data, tensor->size };
 		output->size += tensor->size;
 	}
-	return npuq_dump_create(output->folder, 0, &output->file);
+	return npuq_dump_create(output->folder, 0, &attempt, &output->file);
 }
 
 /* Writes whatever the ring has not, and so also learns why the ring stopped short. */
@@ -85,15 +92,7 @@ static int write_rest(struct output *output)
 	return 0;
 }
 
-static void count(const struct npuq_job *job, int error)
-{
-	if (error)
-		npuq_count_loss(job->config->counters, NPUQ_LOST_FAILED, job->place.step, error);
-	else
-		npuq_count_written(job->config->counters);
-}
-
-static void end_output(struct output *output, int error)
+static int end_output(struct output *output, int error)
 {
 	const struct npuq_job *job = output->job;
 
@@ -102,12 +101,33 @@ static void end_output(struct output *output, int error)
 	if (error)
 		npuq_file_discard(output->file);
 	else
-		error = npuq_dump_commit(output->file, output->folder, NPUQ_DUMP_NAME_DATA,
+		error = npuq_dump_commit(output->file, output->folder,
+					 job->statistics ? NPUQ_DUMP_NAME_STATISTICS :
+							   NPUQ_DUMP_NAME_DATA,
 					 &job->dump, 0, NULL);
-	count(job, error);
 	free(output->parts);
 	free(output->header);
 	free(output->folder);
+	return error;
+}
+
+static void end_job(struct output *output, int error)
+{
+	struct npuq_job *job = output->job;
+
+	error = end_output(output, error);
+	if (error)
+		npuq_count_loss(job->config->counters, NPUQ_LOST_FAILED, job->place.step, error);
+	else
+		npuq_count_written(job->config->counters);
+	npuq_block_set_content(&job->block, NPUQ_BLOCK_NOTHING);
+}
+
+int npuq_job_write_again(struct npuq_job *job)
+{
+	struct output output = { job };
+
+	return end_output(&output, start_output(&output, true));
 }
 
 /* Returns false if the ring did not take them all. Nothing is in flight afterwards. */
@@ -141,25 +161,16 @@ bool npuq_jobs_write(struct io_uring *ring, struct npuq_job *const *jobs, size_t
 	bool ring_works;
 
 	for (size_t i = 0; i < job_count; i++) {
-		uint32_t columns = jobs[i]->config->public.statistics;
 		struct output output = { jobs[i] };
-		int ret = name_folder(&output);
+		int ret = start_output(&output, false);
 
-		if (!ret && columns) {
-			count(jobs[i], npuq_dump_write_stats(output.folder, &jobs[i]->dump, columns,
-							     0, NULL));
-			free(output.folder);
-			continue;
-		}
-		if (!ret)
-			ret = start_output(&output);
 		if (!ret && ring && output.size >= RING_FROM)
 			large[large_count++] = output;
 		else
-			end_output(&output, ret);
+			end_job(&output, ret);
 	}
 	ring_works = !large_count || write_through_ring(ring, large, large_count);
 	for (size_t i = 0; i < large_count; i++)
-		end_output(&large[i], 0);
+		end_job(&large[i], 0);
 	return ring_works;
 }

@@ -18,6 +18,7 @@ struct npuq_saved_inputs {
 
 /* Few operators overflow, so only what could not be had later is copied now. */
 struct npuq_saved_inputs *npuq_overflow_begin(struct npuq_dumped_run *run,
+					      const struct npuq_dump_plan *plan,
 					      const struct npuq_shm_op *op)
 {
 	uint64_t overwritten = npuq_op_overwritten_inputs(run, op);
@@ -29,6 +30,9 @@ struct npuq_saved_inputs *npuq_overflow_begin(struct npuq_dumped_run *run,
 	for (uint64_t left = overwritten; left; left &= left - 1)
 		if (__builtin_add_overflow(size, op->operands[__ffs64(left)].size, &size))
 			return NULL;
+	/* Its dump would be dropped. */
+	if (plan->config->public.drop && size - sizeof(*saved) > plan->config->public.memory)
+		return NULL;
 	saved = overwritten ? malloc(size) : NULL;
 	if (!saved)
 		return NULL;

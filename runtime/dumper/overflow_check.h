@@ -10,6 +10,7 @@ struct npuq_saved_inputs;
 
 /* The result may be null, and is freed with free(). */
 struct npuq_saved_inputs *npuq_overflow_begin(struct npuq_dumped_run *run,
+					      const struct npuq_dump_plan *plan,
 					      const struct npuq_shm_op *op);
 
 void npuq_overflow_end(struct npuq_dumped_run *run, struct npuq_dump_plan *plan,

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <string.h>
-#include <sys/mman.h>
 
 #include "core/port.h"
 #include "dumper/pool.h"
@@ -8,60 +7,25 @@
 #define WHOLE_LINES_FROM (32 << 10)
 #define MOST_PREFETCHED (8 << 10)
 
-static void *map(size_t size)
+static struct npuq_block *take_after(struct npuq_pool *pool, struct npuq_block *previous,
+				     size_t limit, size_t size)
 {
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char *base = (char *)pool->spool->header, *start = (char *)previous + previous->size;
+	char *end = base + npuq_min(limit, pool->spool->size);
+	struct npuq_block *block;
 
-	if (memory == MAP_FAILED)
+	if (previous->next && (char *)previous->next < end)
+		end = (char *)previous->next;
+	if (end < start || (size_t)(end - start) < size ||
+	    npuq_spool_reserve(pool->spool, start - base + size))
 		return NULL;
-	madvise(memory, size, MADV_HUGEPAGE);
-	/* After a fork every page would have to be copied once more. */
-	madvise(memory, size, MADV_DONTFORK);
-	return memory;
-}
-
-struct npuq_block *npuq_block_map(size_t size)
-{
-	struct npuq_block *block = map(size);
-
-	if (block)
-		*block = (struct npuq_block){ .size = size, .outside = true };
-	return block;
-}
-
-void npuq_block_unmap(struct npuq_block *block)
-{
-	munmap(block, block->size);
-}
-
-static void resize(struct npuq_pool *pool, size_t size)
-{
-	if (pool->base)
-		munmap(pool->base, pool->size);
-	pool->base = map(size);
-	pool->size = pool->base ? size : 0;
-	TAILQ_INIT(&pool->blocks);
-}
-
-/* Null @before stands for the pool's start. */
-static struct npuq_block *take_after(struct npuq_pool *pool, struct npuq_block *before, size_t size)
-{
-	struct npuq_block *next =
-		before ? TAILQ_NEXT(before, by_address) : TAILQ_FIRST(&pool->blocks);
-	char *start = before ? (char *)before + before->size : pool->base;
-	char *end = next ? (char *)next : pool->base + pool->size;
-	struct npuq_block *block = (struct npuq_block *)start;
-
-	if ((size_t)(end - start) < size)
-		return NULL;
-	*block = (struct npuq_block){ .size = size };
-	if (before)
-		TAILQ_INSERT_AFTER(&pool->blocks, before, block, by_address);
-	else
-		TAILQ_INSERT_HEAD(&pool->blocks, block, by_address);
+	block = npuq_spool_add(pool->spool, previous, start, size);
 	pool->newest = block;
+	if (!block->next)
+		pool->last = block;
 	WRITE_ONCE(pool->likely_start, start + size);
-	WRITE_ONCE(pool->likely_size, npuq_min(size, MOST_PREFETCHED));
+	WRITE_ONCE(pool->likely_size,
+		   npuq_min(sizeof(*pool->spool->header) + size, MOST_PREFETCHED));
 	return block;
 }
 
@@ -73,25 +37,32 @@ struct npuq_block *npuq_pool_take(struct npuq_pool *pool, size_t limit, size_t s
 {
 	struct npuq_block *block;
 
-	if (TAILQ_EMPTY(&pool->blocks) && pool->size != limit)
-		resize(pool, limit);
-	if (!pool->base)
+	if (size > limit)
 		return NULL;
-	block = take_after(pool, NULL, size);
+	if (pool->spool && pool->spool->size != limit)
+		npuq_pool_rest(pool);
+	if (!pool->spool) {
+		if (npuq_spool_create(limit, &pool->spool))
+			return NULL;
+		pool->newest = pool->last = &pool->spool->header->first;
+	}
+	block = take_after(pool, &pool->spool->header->first, limit, size);
 	if (!block)
-		block = take_after(pool, pool->newest, size);
+		block = take_after(pool, pool->newest, limit, size);
 	if (!block)
-		block = take_after(pool, TAILQ_LAST(&pool->blocks, npuq_blocks), size);
+		block = take_after(pool, pool->last, limit, size);
 	return block;
 }
 
 void npuq_pool_give(struct npuq_pool *pool, struct npuq_block *block)
 {
 	if (pool->newest == block)
-		pool->newest = TAILQ_PREV(block, npuq_blocks, by_address);
-	TAILQ_REMOVE(&pool->blocks, block, by_address);
-	if (TAILQ_EMPTY(&pool->blocks))
-		WRITE_ONCE(pool->likely_start, pool->base);
+		pool->newest = block->previous;
+	if (pool->last == block)
+		pool->last = block->previous;
+	npuq_spool_remove(block);
+	if (npuq_pool_is_empty(pool))
+		WRITE_ONCE(pool->likely_start, (char *)pool->spool->header);
 }
 
 /* A wrong guess does no harm, even one that is no longer mapped. */
@@ -100,14 +71,16 @@ void npuq_pool_prefetch(const struct npuq_pool *pool)
 	const char *start = READ_ONCE(pool->likely_start);
 	size_t size = start ? READ_ONCE(pool->likely_size) : 0;
 
-	for (size_t offset = 0; offset < size; offset += NPUQ_POOL_ALIGN)
+	for (size_t offset = 0; offset < size; offset += NPUQ_BLOCK_ALIGN)
 		prefetchw(start + offset);
 }
 
 void npuq_pool_rest(struct npuq_pool *pool)
 {
-	if (pool->base && TAILQ_EMPTY(&pool->blocks))
-		madvise(pool->base, pool->size, MADV_FREE);
+	if (!pool->spool || !npuq_pool_is_empty(pool))
+		return;
+	npuq_spool_destroy(pool->spool);
+	pool->spool = NULL;
 }
 
 /*

@@ -6,33 +6,20 @@
 #ifndef NPUQ_DUMPER_POOL_H
 #define NPUQ_DUMPER_POOL_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <sys/queue.h>
-
-#define NPUQ_POOL_ALIGN 64
-
-/* Stands at the start of each block. */
-struct npuq_block {
-	TAILQ_ENTRY(npuq_block) by_address;
-	size_t size;
-	bool outside;
-};
+#include "dumper/spool.h"
 
 /* All zeros is a pool without memory. */
 struct npuq_pool {
-	char *base;
-	size_t size;
-	TAILQ_HEAD(npuq_blocks, npuq_block) blocks;
-	struct npuq_block *newest;
+	struct npuq_spool *spool;
+	struct npuq_block *newest, *last;
 	/* A guess at the next block, which is read without the lock. */
 	char *likely_start;
 	size_t likely_size;
 };
 
 /*
- * Gives @size bytes, a multiple of NPUQ_POOL_ALIGN, or null if there is no room at the moment. An
- * empty pool first becomes @limit bytes large.
+ * Gives @size bytes, a multiple of NPUQ_BLOCK_ALIGN, among the pool's first @limit; or null if
+ * there is no room at the moment.
  */
 struct npuq_block *npuq_pool_take(struct npuq_pool *pool, size_t limit, size_t size);
 void npuq_pool_give(struct npuq_pool *pool, struct npuq_block *block);
@@ -43,11 +30,12 @@ void npuq_pool_prefetch(const struct npuq_pool *pool);
 /* Copies to room in a block, for a writer to read. It needs no lock. */
 void npuq_pool_copy(void *to, const void *from, size_t size);
 
-/* Lets the kernel have the pages of an empty pool, should it need them. */
-void npuq_pool_rest(struct npuq_pool *pool);
+static inline bool npuq_pool_is_empty(const struct npuq_pool *pool)
+{
+	return !pool->spool || !pool->spool->header->first.next;
+}
 
-/* A block of its own, for what no wait would make room for. These two need no lock. */
-struct npuq_block *npuq_block_map(size_t size);
-void npuq_block_unmap(struct npuq_block *block);
+/* Gives up the memory and the file of an empty pool, until the next take. */
+void npuq_pool_rest(struct npuq_pool *pool);
 
 #endif

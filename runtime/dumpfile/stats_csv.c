@@ -129,13 +129,11 @@ int npuq_dump_print_stats(FILE *to, const struct npuq_dump *dump, uint32_t colum
 	return ret;
 }
 
-int npuq_dump_write_stats(const char *folder, const struct npuq_dump *dump, uint32_t columns,
-			  uint32_t flags, char **path)
+int npuq_dump_encode_stats(const struct npuq_dump *dump, uint32_t columns, uint8_t **out,
+			   size_t *size)
 {
-	struct npuq_file *file;
 	char *text = NULL;
-	size_t size;
-	FILE *memory = open_memstream(&text, &size);
+	FILE *memory = open_memstream(&text, size);
 	int ret;
 
 	if (!memory)
@@ -144,8 +142,24 @@ int npuq_dump_write_stats(const char *folder, const struct npuq_dump *dump, uint
 	ret = npuq_dump_print_stats(memory, dump, columns, NULL);
 	if (ferror(memory) | fclose(memory))
 		ret = npuq_fail_nomem();
-	if (!ret)
-		ret = npuq_dump_create(folder, flags, &file);
+	if (ret)
+		free(text);
+	else
+		*out = (uint8_t *)text;
+	return ret;
+}
+
+int npuq_dump_write_stats(const char *folder, const struct npuq_dump *dump, uint32_t columns,
+			  uint32_t flags, char **path)
+{
+	struct npuq_file *file;
+	uint8_t *text;
+	size_t size;
+	int ret = npuq_dump_encode_stats(dump, columns, &text, &size);
+
+	if (ret)
+		return ret;
+	ret = npuq_dump_create(folder, flags, NULL, &file);
 	if (!ret) {
 		npuq_file_write(file, text, size);
 		ret = npuq_dump_commit(file, folder, NPUQ_DUMP_NAME_STATISTICS, dump, flags, path);

@@ -32,14 +32,15 @@ static int sync_parents(const char *folder)
 		/* A folder that we cannot read, or that cannot sync, is not one that we made. */
 		if (fd < 0)
 			break;
-		if (fsync(fd) && errno != EINVAL && errno != EROFS)
+		if (fsync(fd) && !npuq_is_unsupported(errno) && errno != EROFS)
 			ret = npuq_fail_errno("cannot sync %s: %m", path);
 		close(fd);
 	}
 	return ret;
 }
 
-int npuq_dump_create(const char *folder, uint32_t flags, struct npuq_file **out)
+int npuq_dump_create(const char *folder, uint32_t flags, const struct npuq_file_attempt *attempt,
+		     struct npuq_file **out)
 {
 	char path[PATH_MAX];
 	int ret;
@@ -49,7 +50,7 @@ int npuq_dump_create(const char *folder, uint32_t flags, struct npuq_file **out)
 	if (!*folder)
 		return npuq_fail(-EINVAL, "the dump folder's name is empty");
 	snprintf(path, sizeof(path), "%s/(a new dump)", folder);
-	ret = npuq_file_create(path, flags | NPUQ_FILE_PRIVATE, out);
+	ret = npuq_file_begin(path, flags | NPUQ_FILE_PRIVATE, attempt, out);
 	if (ret != -ENOENT)
 		return ret;
 	ret = npuq_make_folders(folder);
@@ -57,7 +58,7 @@ int npuq_dump_create(const char *folder, uint32_t flags, struct npuq_file **out)
 		ret = sync_parents(folder);
 	if (ret)
 		return ret;
-	return npuq_file_create(path, flags | NPUQ_FILE_PRIVATE, out);
+	return npuq_file_begin(path, flags | NPUQ_FILE_PRIVATE, attempt, out);
 }
 
 static int publish(struct npuq_file *file, const char *folder, const char *name, char **path)
@@ -133,7 +134,7 @@ int npuq_dump_write(const char *folder, enum npuq_dump_naming naming, const stru
 	ret = npuq_dump_encode_header(dump, naming, &header, &size);
 	if (ret)
 		return ret;
-	ret = npuq_dump_create(folder, flags, &file);
+	ret = npuq_dump_create(folder, flags, NULL, &file);
 	if (!ret)
 		ret = npuq_file_write(file, header, size);
 	if (!ret)

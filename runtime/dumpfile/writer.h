@@ -5,6 +5,8 @@
 
 #include <npuq/dump.h>
 
+#include "common/file.h"
+
 /* The most that a header may take, written or read. */
 #define NPUQ_DUMP_MAX_HEADER (16 << 20)
 
@@ -15,8 +17,13 @@
 int npuq_dump_encode_header(const struct npuq_dump *dump, enum npuq_dump_naming naming,
 			    uint8_t **out, size_t *size);
 
-/* Starts a private file in @folder, which is created if it is missing. */
-int npuq_dump_create(const char *folder, uint32_t flags, struct npuq_file **out);
+/* The whole of what npuq_dump_write_stats() writes, in memory that the caller frees. */
+int npuq_dump_encode_stats(const struct npuq_dump *dump, uint32_t columns, uint8_t **out,
+			   size_t *size);
+
+/* Starts a private file in @folder, which is created if it is missing. @attempt may be null. */
+int npuq_dump_create(const char *folder, uint32_t flags, const struct npuq_file_attempt *attempt,
+		     struct npuq_file **out);
 
 /* Names @file as npuq_dump_write() does, given the same @folder and @flags, and frees it. */
 int npuq_dump_commit(struct npuq_file *file, const char *folder, enum npuq_dump_naming naming,

@@ -35,6 +35,16 @@ int npuq_file_commit(struct npuq_file *file);
 /* Frees @file, which may be null, and removes what was written. */
 void npuq_file_discard(struct npuq_file *file);
 
+/*
+ * Writes the data dumps that this user's killed processes have left; for root, every user's, each in a
+ * child with that user's rights. @elsewhere stands in for a dump_path that only another container has.
+ * What was written is logged. So is what could not be, which stays, and gives an error.
+ */
+int npuq_leftovers_collect(const char *elsewhere);
+
+/* The same on a thread, now and after each death, until the process ends. @elsewhere must last. */
+int npuq_leftovers_follow(const char *elsewhere);
+
 #define NPUQ_NPY_HEADER_SIZE 1024
 
 /*

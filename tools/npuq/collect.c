@@ -113,6 +113,7 @@ int run_collect(int argc, char **argv)
 {
 	struct options options = { .collect.struct_size = sizeof(options.collect) };
 	struct npuq_group *group;
+	bool dumps_stay;
 	int status;
 	const struct command_option known[] = {
 		TEXT_OPTION(
@@ -130,7 +131,10 @@ int run_collect(int argc, char **argv)
 
 	parse_command_line(
 		argc, argv, known, NULL,
-		"Write a group's exception records as dumps. A record stays pending until its dump is on disk.");
+		"Write a group's exception records as dumps, and the data dumps that killed processes left. A record stays pending until its dump is on disk.");
+	dumps_stay = options.once && npuq_leftovers_collect(options.collect.folder ?: ".");
+	if (!options.once && npuq_leftovers_follow(options.collect.folder ?: "."))
+		return fail_library();
 	if (options.wait ? wait_for_group(options.group_name, &group) :
 			   open_existing_group(options.group_name, &group))
 		return EXIT_FAILURE;
@@ -140,5 +144,5 @@ int run_collect(int argc, char **argv)
 		if (!options.once && !was_signalled())
 			status = follow_group(options.group_name, NULL, &group);
 	} while (!status && !options.once && !was_signalled());
-	return close_group(group, NULL, status);
+	return close_group(group, NULL, dumps_stay ? EXIT_FAILURE : status);
 }

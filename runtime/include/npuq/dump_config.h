@@ -28,10 +28,16 @@ struct npuq_dump_counters {
 /*
  * Returns once the dump of every operator that has ended is on disk. Fails with the error of the
  * first dump that could not be written since the previous flush. @counters may be null, and is
- * filled in either way. npuq_group_close() and exit() wait for the writer too, but do not sync. A
- * process that is killed loses the dumps that were still waiting.
+ * filled in either way. It does all that the next does, and then syncs.
  */
 NPUQ_API int npuq_dump_flush(struct npuq_dump_counters *counters);
+
+/*
+ * For a process that is about to call _exit() or exec. Writes its waiting dumps, and any that killed
+ * processes of its user have left, without syncing them. npuq_group_close() and exit() do the same in
+ * a process that has had dumps on. Without any of these its dumps are left for another to write.
+ */
+NPUQ_API void npuq_dump_finish(void);
 
 enum npuq_dump_kind {
 	NPUQ_DUMP_OFF,

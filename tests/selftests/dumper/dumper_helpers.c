@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <fcntl.h>
 #include <glob.h>
 #include <inttypes.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "dumper/dumper_helpers.h"
@@ -140,4 +145,60 @@ struct npuq_dump_counters flush_counters(void)
 
 	must(npuq_dump_flush(&counters));
 	return counters;
+}
+
+void dump_steps(struct npuq_run *run, uint64_t first, uint64_t last, size_t size)
+{
+	uint8_t *buffer = malloc(size);
+
+	for (uint64_t step = first; step <= last; step++) {
+		struct npuq_op op;
+
+		npuq_run_set_step(run, step);
+		op = begin_on(run, 1, NULL, buffer, size);
+		fill_pattern(buffer, size, step);
+		must(npuq_op_end(&op));
+	}
+	free(buffer);
+}
+
+static int check_dump(void *tree, size_t index, const struct npuq_dump *dump)
+{
+	const struct npuq_tensor *tensor = &dump->tensors->tensor;
+
+	require(has_pattern(tensor->data, tensor->size, npuq_dump_tree_entry(tree, index)->step));
+	return 0;
+}
+
+size_t count_right_dumps(void)
+{
+	struct npuq_dump_tree *tree;
+	size_t count;
+
+	must(npuq_dump_tree_open("out", NULL, &tree));
+	must(npuq_dump_tree_visit(tree, check_dump, tree));
+	count = npuq_dump_tree_count(tree);
+	npuq_dump_tree_close(tree);
+	return count;
+}
+
+static bool write_line(const char *path, const char *line)
+{
+	int fd = open(path, O_WRONLY | O_CLOEXEC);
+	bool written = fd >= 0 && write(fd, line, strlen(line)) > 0;
+
+	close(fd);
+	return written;
+}
+
+bool mount_small_disk(const char *folder, const char *options)
+{
+	const char *uid = textf("%1$u %1$u 1", geteuid()), *gid = textf("%1$u %1$u 1", getegid());
+
+	if (unshare(CLONE_NEWNS) &&
+	    (unshare(CLONE_NEWNS | CLONE_NEWUSER) || !write_line("/proc/self/setgroups", "deny") ||
+	     !write_line("/proc/self/uid_map", uid) || !write_line("/proc/self/gid_map", gid)))
+		return false;
+	return !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) && !mkdir(folder, 0700) &&
+	       !mount("small", folder, "tmpfs", 0, options);
 }

@@ -12,6 +12,7 @@
 
 #define TO_OUT "'dump_path': 'out', "
 #define EVERYTHING TO_OUT "'dump_list': [{}]"
+#define ONLY_B TO_OUT "'dump_list': [{'layer': ['b']}]"
 
 /* Tests start in an empty folder without settings, with a group and no run yet. */
 #define DUMPER_FIXTURE(name)                          \
@@ -60,5 +61,14 @@ const struct npuq_dump *dump_at(const char *pattern);
 
 const char *contents_of(const char *path);
 struct npuq_dump_counters flush_counters(void);
+
+/* Runs b. Each step's output is the pattern of its number, in a buffer that is reused at once. */
+void dump_steps(struct npuq_run *run, uint64_t first, uint64_t last, size_t size);
+
+/* How many of those dumps there are, all of which must be whole and right. */
+size_t count_right_dumps(void);
+
+/* Makes @folder a tmpfs that only this process and its children see. */
+bool mount_small_disk(const char *folder, const char *options);
 
 #endif

@@ -5,7 +5,6 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
-#include <sched.h>
 #include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -17,46 +16,7 @@
 
 #include "dumper/dumper_helpers.h"
 
-#define ONLY_B TO_OUT "'dump_list': [{'layer': ['b']}]"
-
 DUMPER_FIXTURE(backlog)
-
-/* Each step's output is the pattern of its number, in a buffer that is reused at once. */
-static void dump_steps(struct npuq_run *run, uint64_t first, uint64_t last, size_t size)
-{
-	uint8_t *buffer = malloc(size);
-
-	for (uint64_t step = first; step <= last; step++) {
-		struct npuq_op op;
-
-		npuq_run_set_step(run, step);
-		op = begin_on(run, 1, NULL, buffer, size);
-		fill_pattern(buffer, size, step);
-		must(npuq_op_end(&op));
-	}
-	free(buffer);
-}
-
-static int check_dump(void *tree, size_t index, const struct npuq_dump *dump)
-{
-	const struct npuq_tensor *tensor = &dump->tensors->tensor;
-
-	require(has_pattern(tensor->data, tensor->size, npuq_dump_tree_entry(tree, index)->step));
-	return 0;
-}
-
-/* How many dumps there are, all of which must be whole and right. */
-static size_t count_right_dumps(void)
-{
-	struct npuq_dump_tree *tree;
-	size_t count;
-
-	must(npuq_dump_tree_open("out", NULL, &tree));
-	must(npuq_dump_tree_visit(tree, check_dump, tree));
-	count = npuq_dump_tree_count(tree);
-	npuq_dump_tree_close(tree);
-	return count;
-}
 
 /* Step 0 of this run has a name too long for a file, so its writers wait for mapping.csv's lock. */
 static struct npuq_run *open_with_writers_held(struct npuq_group *group, int *lock)
@@ -96,6 +56,55 @@ TEST_F(backlog, by_default_an_operator_waits_and_that_is_no_hang)
 	EXPECT_EQ(0, flush_counters().dropped);
 	EXPECT_EQ(10, count_right_dumps());
 	EXPECT_EQ(NULL, only_file("out/*/dropped.*"));
+}
+
+static int waits_logged;
+
+static void count_waits(enum npuq_log_level level, const char *message)
+{
+	waits_logged += !!strstr(message, "waiting for the dump disk");
+}
+
+TEST_F(backlog, the_log_and_status_blame_a_wait_on_the_disk)
+{
+	pthread_t thread;
+	int lock;
+
+	npuq_set_log(count_waits);
+	configure(EVERYTHING ", 'npuq_memory': '64K'");
+	self->run = open_with_writers_held(self->group, &lock);
+	ASSERT_EQ(0, pthread_create(&thread, NULL, dump_ten_times, self->run));
+	wait_until(strstr(run_npuq("status").out, "has waited for the dump disk"));
+	close(lock);
+	pthread_join(thread, NULL);
+	dump_ten_times(self->run);
+	EXPECT_EQ(1, waits_logged);
+	EXPECT_EQ(NULL, strstr(run_npuq("status").out, "dump disk"));
+}
+
+TEST_F(backlog, a_dump_larger_than_the_memory_is_dropped_too)
+{
+	configure(ONLY_B ", 'npuq_memory': '64K', 'npuq_when_behind': 'drop'");
+	self->run = open_net(self->group, NULL);
+	dump_steps(self->run, 0, 0, 65 * KIB);
+	dump_steps(self->run, 1, 1, 60 * KIB);
+	EXPECT_EQ(1, flush_counters().dropped);
+	EXPECT_STREQ("1:b", dumps_in("out"));
+}
+
+TEST_F(backlog, open_operators_do_not_take_more_than_the_memory_under_drop)
+{
+	static uint8_t buffer[40 * KIB];
+	struct npuq_op ops[3];
+
+	configure(EVERYTHING
+		  ", 'dump_mode': 'input', 'npuq_memory': '64K', 'npuq_when_behind': 'drop'");
+	self->run = open_net(self->group, NULL);
+	for (uint32_t task = 0; task < 3; task++)
+		ops[task] = begin_on(self->run, task, buffer, buffer, sizeof(buffer));
+	for (uint32_t task = 0; task < 3; task++)
+		ASSERT_EQ(0, npuq_op_end(&ops[task]));
+	EXPECT_STREQ("0:a", dumps_in("out"));
 }
 
 TEST_F(backlog, dropping_is_counted_and_recorded_beside_the_dump)
@@ -335,33 +344,11 @@ TEST_F(backlog, a_forked_child_gets_writers_of_its_own)
 	EXPECT_EQ(21, count_right_dumps());
 }
 
-static bool write_line(const char *path, const char *line)
-{
-	int fd = open(path, O_WRONLY | O_CLOEXEC);
-	bool written = fd >= 0 && write(fd, line, strlen(line)) > 0;
-
-	close(fd);
-	return written;
-}
-
-/* Makes "out" a file system of 256 KiB that only this process sees. */
-static bool mount_small_disk(void)
-{
-	const char *uid = textf("%1$u %1$u 1", geteuid()), *gid = textf("%1$u %1$u 1", getegid());
-
-	if (unshare(CLONE_NEWNS) &&
-	    (unshare(CLONE_NEWNS | CLONE_NEWUSER) || !write_line("/proc/self/setgroups", "deny") ||
-	     !write_line("/proc/self/uid_map", uid) || !write_line("/proc/self/gid_map", gid)))
-		return false;
-	return !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) && !mkdir("out", 0700) &&
-	       !mount("small", "out", "tmpfs", 0, "size=256k");
-}
-
 TEST_F(backlog, a_full_disk_is_reported_and_the_operators_go_on)
 {
 	struct npuq_dump_counters counters = { sizeof(counters) };
 
-	if (!mount_small_disk())
+	if (!mount_small_disk("out", "size=256k"))
 		SKIP(return, "cannot mount a file system");
 	configure(ONLY_B);
 	self->run = open_net(self->group, NULL);
@@ -385,7 +372,7 @@ TEST_F(backlog, on_a_full_disk_an_exception_record_stays_pending)
 	struct npuq_trigger_tensor tensor = { { NPUQ_INPUT,
 						patterned_mbuf(self->group, 300 * KIB, 1) } };
 
-	if (!mount_small_disk())
+	if (!mount_small_disk("out", "size=256k"))
 		SKIP(return, "cannot mount a file system");
 	configure(TO_OUT "'dump_scene': 'aic_err_norm_dump'");
 	ASSERT_EQ(0, npuq_trigger(self->group,
