@@ -83,4 +83,17 @@ static PyObject *load_dump(PyObject *module, PyObject *args)
 	return result;
 }
 
-PyMethodDef dump_functions[] = { { "load_dump", load_dump, METH_VARARGS }, {} };
+static PyObject *finish_dumps(PyObject *module, PyObject *unused)
+{
+	PyThreadState *thread = PyEval_SaveThread();
+
+	npuq_dump_finish();
+	PyEval_RestoreThread(thread);
+	Py_RETURN_NONE;
+}
+
+PyMethodDef dump_functions[] = {
+	{ "load_dump", load_dump, METH_VARARGS },
+	{ "finish_dumps", finish_dumps, METH_NOARGS },
+	{},
+};

@@ -97,3 +97,44 @@ def test_a_file_that_is_no_dump_is_named():
     with pytest.raises(OSError, match=Path(__file__).name) as refused:
         npuq.load_dump(__file__)
     assert refused.value.errno == errno.EBADMSG
+
+
+WORKERS = """
+import concurrent.futures, multiprocessing, os, sys
+import npuq
+
+def start():
+    global run, message
+    group = npuq.Group()
+    run, message = group.run("model", {"op": "Type"}), group.alloc(500000)
+
+def work(step):
+    run.step = step
+    run.op("op", outputs=[message]).close()
+
+if __name__ == "__main__":
+    context, ending = multiprocessing.get_context(sys.argv[1]), sys.argv[2]
+    if ending == "executor":
+        with concurrent.futures.ProcessPoolExecutor(2, context, start) as executor:
+            list(executor.map(work, range(60), chunksize=30))
+    else:
+        with context.Pool(2, start) as pool:
+            pool.map(work, range(60), 30)
+            if ending == "join":
+                pool.close()
+                pool.join()
+    # The parent's own exit would make up for what its workers left.
+    if ending != "terminate":
+        os._exit(0)
+"""
+
+
+@pytest.mark.parametrize("method, ending", [("fork", "join"), ("forkserver", "executor"),
+                                            ("spawn", "join"), ("fork", "terminate")])
+def test_workers_leave_no_dump_unwritten(group, python, tmp_path, monkeypatch, method, ending):
+    settings, script = tmp_path / "acl.json", tmp_path / "workers.py"
+    settings.write_text(json.dumps({"dump": {"dump_path": str(tmp_path), "dump_list": [{}]}}))
+    script.write_text(WORKERS)
+    monkeypatch.setenv("NPUQ_DUMP_CONFIG", str(settings))
+    assert python(script, method, ending).wait() == 0
+    assert len(list(tmp_path.rglob("Type.op.*"))) == 60

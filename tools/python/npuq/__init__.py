@@ -6,14 +6,16 @@ other ends in TimeoutError. The library's failures are OSErrors with its errno a
 """
 from __future__ import annotations
 
+import atexit
 import errno
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -66,6 +68,32 @@ def _script_name() -> str:
     script = Path(getattr(main, "__file__", None) or "")
     name = module.rstrip(".") or (script.parent if script.stem == "__main__" else script).name
     return os.fsencode(name)[:_MEMBER_NAME_LENGTH].decode(errors="ignore")
+
+
+@cache
+def _finish_dumps_at_exit(util: ModuleType) -> None:
+    """Of this process and its workers, which multiprocessing ends with os._exit()."""
+    def register(core: ModuleType) -> None:
+        # Below 0, so that it comes after the process has ended its own workers.
+        util.Finalize(None, core.finish_dumps, exitpriority=-100)
+
+    register(_core)
+    util.register_after_fork(_core, register)
+
+
+def _follow_multiprocessing() -> bool:
+    """Whether it is in use. Importing it would slow down every other stage's start."""
+    util = sys.modules.get("multiprocessing.util")
+    if util:
+        _finish_dumps_at_exit(util)
+    return bool(util)
+
+
+@atexit.register
+def _finish_dumps_of_workers() -> None:
+    """The end of a pool's with block kills its workers, and so leaves their dumps to the parent."""
+    if _follow_multiprocessing():
+        _core.finish_dumps()
 
 
 class _Awaitable(_Closing):
@@ -167,6 +195,7 @@ class Group(_Awaitable):
         With operators, which maps their names to their types, model is only a name.
         An operator that stays open for longer than deadline fires a trigger.
         """
+        _follow_multiprocessing()
         listed, file = (None, Path(model).stem) if operators is None else (dict(operators), None)
         return self._adopt(Run(_core.open_run(self._handle, os.fsencode(model), listed, file,
                                               session, device, deadline)))
