@@ -98,6 +98,9 @@ TEST_F(memory, a_full_group_names_its_largest_holder_and_the_fix)
 	must(npuq_enqueue(open_queue(self->group, "q"), mbuf, 0));
 	EXPECT_HAS(refusal(self->group, SIZE, MS), "queue 'q' holds 5 MiB");
 	EXPECT_HAS(npuq_last_error(), "read that queue");
+	must(npuq_file_save(scratch_path("frame"), 0, shared_memory(SIZE), SIZE));
+	EXPECT_HAS(run_npuq("send", "q", scratch_path("frame"), "--timeout", "1ms").err,
+		   "queue 'q' holds 5 MiB");
 }
 
 TEST_F(memory, a_lack_of_mbufs_is_told_from_a_lack_of_bytes)

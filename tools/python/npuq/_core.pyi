@@ -14,7 +14,8 @@ _Tensor = tuple[_Array | None, str, str, str, bool, bool]
 version: str
 
 
-class GroupRemoved(OSError): ...
+class GroupRemoved(OSError):
+    pass
 
 
 @final
@@ -43,7 +44,8 @@ class Message:
 _Handle = Handle | None
 
 
-def open_group(name: str | None, size: int, mode: int, create: bool, member: bytes, /) -> Handle: ...
+def open_group(name: str | None, size: int, mode: int, create: bool, member: bytes,
+               /) -> Handle: ...
 def remove_group(name: str | None, /) -> None: ...
 def open_queue(group: _Handle, name: str, depth: int, overwrite: bool, max_age: _Time,
                hangup: bool, /) -> Handle: ...
