@@ -46,7 +46,7 @@ struct backlog {
 	size_t outside_pool;
 	/* The latest settings that had dumps on, or null. */
 	struct npuq_config *heir;
-	/* Whether a thread is finishing leftovers, and whether they exceed the heir's memory. */
+	/* Whether a thread is finishing leftovers, and whether they are too large to leave. */
 	bool inheriting, overdrawn;
 	unsigned int writer_count, sleepers;
 	bool napping;
@@ -505,8 +505,8 @@ static void *run_heir(void *unused)
 }
 
 /*
- * A stage that keeps crashing on a slow or full disk would leave more each time. So if more than its
- * memory is left, that counts as being behind, and what cannot be written of it is given up.
+ * A stage that keeps crashing on a slow or full disk would leave more each time. So if over twice
+ * its memory is left, that counts as being behind, and what cannot be written of it is given up.
  */
 void npuq_backlog_inherit(struct npuq_config *config)
 {
@@ -520,7 +520,7 @@ void npuq_backlog_inherit(struct npuq_config *config)
 	if (size >= 0 && !backlog.inheriting && !npuq_start_thread(&thread, run_heir, NULL)) {
 		pthread_detach(thread);
 		backlog.inheriting = true;
-		backlog.overdrawn = (uint64_t)size > config->public.memory;
+		backlog.overdrawn = (uint64_t)size / 2 > config->public.memory;
 	}
 	unlock();
 	npuq_config_put(former);

@@ -144,7 +144,7 @@ bool npuq_count_loss(struct npuq_counters *counters, enum npuq_loss why, uint64_
 	*(why == NPUQ_LOST_FAILED ? &totals.failed : &totals.dropped) += 1;
 	if (why == NPUQ_LOST_FAILED && !first_error) {
 		first_error = error;
-		strcpy(first_sentence, cause);
+		snprintf(first_sentence, sizeof(first_sentence), "%s", cause);
 	}
 	pthread_mutex_unlock(&lock);
 	if (first)

@@ -83,7 +83,7 @@ static int write_losses(struct leftover *leftover, struct npuq_losses *losses, s
 
 static int write_block(struct leftover *leftover, const struct npuq_block *block, uint64_t offset)
 {
-	const enum npuq_block_content nothing = NPUQ_BLOCK_NOTHING;
+	const uint32_t nothing = NPUQ_BLOCK_NOTHING;
 	void *copy = malloc(block->size);
 	int ret = -EBADMSG;
 

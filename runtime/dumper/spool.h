@@ -37,7 +37,7 @@ struct npuq_block {
 	/* In the order of their addresses. */
 	struct npuq_block *next, *previous;
 	size_t size;
-	enum npuq_block_content content;
+	uint32_t content; /* enum npuq_block_content */
 	/* Null for a block in the process's own memory. */
 	struct npuq_spool *spool;
 };
@@ -69,7 +69,7 @@ struct npuq_spool {
 static inline void npuq_block_set_content(struct npuq_block *block, enum npuq_block_content content)
 {
 	/* Pairs with nothing: whoever reads it has seen the process die. */
-	smp_store_release(&block->content, content);
+	smp_store_release(&block->content, (uint32_t)content);
 }
 
 /* 0 if it is not known. */

@@ -44,6 +44,7 @@ static int refuse(int error)
 	return -1;
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 STAND_IN int linkat(int from_folder, const char *from, int to_folder, const char *to, int flags)
 {
 	if (disk.lacks_links)
@@ -77,6 +78,7 @@ STAND_IN int openat(int folder, const char *path, int flags, ...)
 		return refuse(EOPNOTSUPP);
 	return (int)syscall(SYS_openat, folder, path, flags, mode);
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 DUMPER_FIXTURE(leftover)
 
