@@ -66,7 +66,7 @@ TEST_F(removal, no_queue_accepts_more_and_each_gives_what_it_has)
 	EXPECT_TRUE(npuq_group_is_removed(other));
 	for (size_t i = 0; i < ARRAY_SIZE(queues); i++) {
 		EXPECT_EQ(-EIDRM, npuq_enqueue(queues[i], mbuf, NPUQ_FOREVER));
-		EXPECT_HAS(npuq_last_error(), getenv("NPUQ_GROUP"));
+		EXPECT_HAS(npuq_last_error(), "was removed");
 		EXPECT_EQ(1, receive_number(queues[i]));
 		EXPECT_EQ(-EIDRM, npuq_dequeue(queues[i], 0, &none));
 	}

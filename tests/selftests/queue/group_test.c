@@ -197,7 +197,7 @@ TEST_F(group, is_created_under_a_timer_signal)
 
 TEST_F(group, is_listed_until_it_is_removed)
 {
-	const char *name = getenv("NPUQ_GROUP");
+	const char *name = textf("%s", getenv("NPUQ_GROUP"));
 	struct npuq_group_entry *list, *entry;
 
 	ASSERT_EQ(0, npuq_group_list(&list));
