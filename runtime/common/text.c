@@ -41,7 +41,13 @@ char *npuq_printable(char *out, size_t size, const char *text, size_t length)
 {
 	size_t written = 0;
 
-	for (size_t read = 0; read < length;) {
+	/* Most text is plain ASCII throughout, and a loop that polls has an error's on each turn. */
+	while (written < length && written + 1 < size && text[written] >= ' ' &&
+	       text[written] < 0x7f)
+		written++;
+	if (written)
+		memcpy(out, text, written);
+	for (size_t read = written; read < length;) {
 		size_t plain = printable_length(text + read, length - read);
 
 		if (written + (plain ?: ESCAPE_LENGTH) >= size)
