@@ -84,4 +84,23 @@ TEST_F(driver, a_detail_dump_has_the_drivers_own_bytes)
 	EXPECT_HAS(dump_at(path)->dfx_message, "driver data: 12 bytes\n  41 42 00");
 }
 
+TEST_F(driver, a_report_keeps_every_part_of_a_chain)
+{
+	const char *path = "out/extra-info/data-dump/0/Op.b.*";
+	struct npuq_operand chain = { NPUQ_INPUT };
+	struct npuq_op op;
+
+	NEED_TEST_DRIVER();
+	configure(TO_OUT "'dump_scene': 'aic_err_norm_dump'");
+	self->run = open_net(self->group, NULL);
+	chain.mbuf = new_mbuf(self->group, TENSOR_SIZE);
+	must(npuq_mbuf_append(chain.mbuf, patterned_mbuf(self->group, TENSOR_SIZE, 5)));
+	ASSERT_EQ(0, npuq_stream_register(self->group, 0, 0));
+	must(npuq_op_begin(self->run, &(struct npuq_task){ .task = 1 }, &chain, 1, &op));
+	ASSERT_EQ(0, interrupt(TEST_DRIVER_FAULT, (struct test_driver_fault){ 0, 0, 1, 7, 1 }));
+	wait_until(only_file(path));
+	ASSERT_EQ(1, dump_at(path)->tensors[1].part);
+	EXPECT_TRUE(has_pattern(dump_at(path)->tensors[1].tensor.data, TENSOR_SIZE, 5));
+}
+
 TEST_HARNESS_MAIN

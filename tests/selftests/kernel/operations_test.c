@@ -166,9 +166,9 @@ TEST_F(abi, padding_and_unknown_flags_are_refused)
 				    &(struct npuq_ioc_queue_close){ self->id, 1 }));
 	EXPECT_EQ(-EINVAL, raw_call(raw, NPUQ_IOCTL_RECORD_READ,
 				    &(struct npuq_ioc_record_read){ (uintptr_t)&record,
-								    sizeof(record), 1 }));
+								    sizeof(record), 2 }));
 	EXPECT_EQ(-EINVAL, raw_call(raw, NPUQ_IOCTL_RECORD_ACK,
-				    &(struct npuq_ioc_record_ack){ 1, .flags = 2 }));
+				    &(struct npuq_ioc_record_ack){ 1, .flags = 4 }));
 	EXPECT_EQ(-EINVAL, raw_call(raw, NPUQ_IOCTL_RECORD_ACK,
 				    &(struct npuq_ioc_record_ack){ 1, .pad = 1 }));
 	EXPECT_EQ(-EINVAL,
