@@ -190,7 +190,7 @@ TEST_F_TIMEOUT(records, collectors_killed_at_random_lose_none, 120)
 /* Leaves a record that limit_file_size() keeps from being written, and two that it does not. */
 static void fire_large_then_small(struct npuq_group *group)
 {
-	struct npuq_trigger_tensor large = { { NPUQ_INPUT, new_mbuf(group, 20 * BYTES) } };
+	struct npuq_trigger_tensor large = { { NPUQ_INPUT, new_mbuf(group, 100 * KIB) } };
 
 	must(npuq_trigger(group, OPTS(npuq_trigger_opts, .tensors = &large, .tensor_count = 1)));
 	must(fire(group, "small", 1));
@@ -202,7 +202,7 @@ static void limit_file_size(bool limited)
 	struct rlimit limit;
 
 	getrlimit(RLIMIT_FSIZE, &limit);
-	limit.rlim_cur = limited ? 10 * BYTES : limit.rlim_max;
+	limit.rlim_cur = limited ? 50 * KIB : limit.rlim_max;
 	require(!setrlimit(RLIMIT_FSIZE, &limit));
 }
 
