@@ -46,7 +46,7 @@ struct npuq_counters {
 	/* The configuration that holds it. */
 	struct npuq_config *config;
 	_Atomic uint64_t spent;
-	atomic_bool warned_of_waits, warned_of_spool;
+	atomic_bool warned_of_waits, warned_of_file;
 	/* The rest belongs to counters.c. */
 	bool file_system_known;
 	struct npuq_loss_counts counts;

@@ -32,9 +32,9 @@ bool npuq_ring_has_dead_user(struct npuq_ring *ring)
 	return false;
 }
 
-static __u32 ring_order(__u32 depth, __u32 policy)
+static __u32 ring_order(const struct npuq_ring *ring)
 {
-	return npuq_max(fls64((npuq_capacity(depth, policy) - 1) | 1), MIN_RING_ORDER);
+	return npuq_max(fls64((npuq_ring_capacity(ring) - 1) | 1), MIN_RING_ORDER);
 }
 
 int npuq_ring_load(struct npuq_shm *shm, __u32 id, struct npuq_ring *ring)
@@ -59,7 +59,7 @@ int npuq_ring_load(struct npuq_shm *shm, __u32 id, struct npuq_ring *ring)
 	if (READ_ONCE(queue->has_share))
 		ring->trifle_size =
 			npuq_max(shm->geometry.size / TRIFLE_DIVISOR / ring->depth, NPUQ_LINE);
-	ring->order = ring_order(ring->depth, ring->policy);
+	ring->order = ring_order(ring);
 	ring->mask = (1ULL << ring->order) - 1;
 	ring->slots = npuq_shm_at(shm, offset, sizeof(*ring->slots) << ring->order);
 	return ring->slots ? 0 : -EBADF;
@@ -90,7 +90,10 @@ int npuq_ring_find(struct npuq_shm *shm, const char *name, struct npuq_ring *rin
 static int create(struct npuq_shm *shm, const struct npuq_ioc_queue_open *request)
 {
 	__u32 depth = request->depth ?: NPUQ_DEFAULT_DEPTH, block;
-	__u64 size = sizeof(__u64) << ring_order(depth, request->policy), offset;
+	struct npuq_ring ring = { .depth = depth,
+				  .policy = request->policy,
+				  .max_age_ns = request->max_age_ns };
+	__u64 size = sizeof(__u64) << ring_order(&ring), offset;
 	struct npuq_shm_queue *queue;
 	int id = find(shm, NULL);
 	__u64 *slots;

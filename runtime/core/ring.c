@@ -274,7 +274,7 @@ static bool enqueue_dropping(struct npuq_ring *ring, struct npuq_cache *cache,
 		if (npuq_ring_enqueue_plain(ring, mbuf, at))
 			return true;
 		tail = npuq_ring_tail(ring);
-		if (is_end && tail - head < npuq_capacity(ring->depth, ring->policy)) {
+		if (is_end && tail - head < npuq_ring_capacity(ring)) {
 			if (!npuq_ring_try_enqueue_at(ring, mbuf, tail))
 				continue;
 			npuq_ring_notify(ring, NPUQ_CONSUMERS);

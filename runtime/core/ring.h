@@ -21,7 +21,7 @@
 
 /* Small enough to be fair to small messages, and large enough for 31 bits to count any share. */
 #define NPUQ_SHARE_UNIT 256
-/* Places beyond the depth of a queue that overwrites, so that an end of stream drops nothing. */
+/* Places beyond the depth of a queue that drops, so that an end of stream drops nothing. */
 #define NPUQ_EOS_PLACES 32
 
 /* A private, checked copy of what does not change in a queue. */
@@ -99,9 +99,10 @@ static inline bool npuq_policy_drops(__u32 policy, __u64 max_age_ns)
 }
 
 /* The most messages that a queue can ever hold. */
-static inline __u32 npuq_capacity(__u32 depth, __u32 policy)
+static inline __u32 npuq_ring_capacity(const struct npuq_ring *ring)
 {
-	return depth + (policy & NPUQ_QUEUE_OVERWRITE ? NPUQ_EOS_PLACES : 0);
+	return ring->depth +
+	       (npuq_policy_drops(ring->policy, ring->max_age_ns) ? NPUQ_EOS_PLACES : 0);
 }
 
 static inline __u64 npuq_ring_state(const struct npuq_ring *ring, __u64 position)

@@ -178,7 +178,7 @@ static void rest(unsigned int *naps_left)
 		npuq_pool_rest(&backlog.pool);
 	if (npuq_counters_unsaved())
 		wait_until(backlog.next_save_ns);
-	else if (keeps_pool && backlog.pool.spool)
+	else if (keeps_pool && backlog.pool.file)
 		wait_until(keep_until);
 	else
 		pthread_cond_wait(&backlog.work, &backlog.lock);
@@ -318,7 +318,7 @@ static int make_block(struct npuq_config *config, size_t size, struct npuq_block
 
 	if (!ret)
 		return 0;
-	if (!atomic_exchange(&config->counters->warned_of_spool, true))
+	if (!atomic_exchange(&config->counters->warned_of_file, true))
 		npuq_log(NPUQ_LOG_WARNING, "%s, so %s; enlarge it, or set NPUQ_DIR",
 			 npuq_last_error(),
 			 config->public.drop ? "such dumps are written one at a time" :
@@ -446,14 +446,17 @@ static void drain(void)
 	unlock();
 }
 
-/* A job that is in no spool would die with the process, so it is waited for, or else counted. */
+/*
+ * A job that is in no backlog file would die with the process, so it is waited for, or else
+ * counted.
+ */
 void npuq_backlog_submit(struct npuq_job *job)
 {
 	struct npuq_group *group = job->group;
 	struct npuq_loss_counts counts = {};
 	struct npuq_shm_shown_wait *shown;
 
-	if (likely(job->block.spool)) {
+	if (likely(job->block.file)) {
 		enqueue(job);
 	} else if (job->config->public.drop) {
 		npuq_losses_add(&counts, NPUQ_LOST_BEHIND, job->place.step);
@@ -537,6 +540,6 @@ void npuq_backlog_rest(bool exiting)
 	lock();
 	npuq_pool_rest(&backlog.pool);
 	if (exiting && !backlog.unwritten)
-		npuq_spools_unlink();
+		npuq_backlog_files_unlink();
 	unlock();
 }

@@ -4,7 +4,7 @@
 #define NPUQ_DUMPER_JOB_H
 
 #include "config/config.h"
-#include "dumper/spool.h"
+#include "dumper/backlog_file.h"
 
 /* Where a dump goes: in @folder, or in its step's folder below that. */
 struct npuq_job_place {
@@ -21,7 +21,7 @@ struct npuq_job {
 	struct npuq_config *config;
 	struct npuq_group *group;
 	bool in_pool;
-	/* Counts it as lost, should the process die with a job that is in no spool. */
+	/* Counts it as lost, should the process die with a job that is in no backlog file. */
 	struct npuq_losses *if_killed;
 
 	/* See struct npuq_file_attempt. */

@@ -9,7 +9,7 @@
 #include "dumper/losses.h"
 
 struct leftover {
-	struct npuq_spool_header header;
+	struct npuq_backlog_file_header header;
 	const struct npuq_finisher *finisher;
 	int fd;
 	/* The size of the file. */
@@ -129,7 +129,7 @@ static bool write_blocks(struct leftover *leftover)
 	return whole;
 }
 
-static int write_spool(const struct npuq_finisher *finisher, int fd, const char *name)
+static int write_file(const struct npuq_finisher *finisher, int fd, const char *name)
 {
 	struct leftover leftover = { .finisher = finisher, .fd = fd };
 	struct stat status;
@@ -138,7 +138,7 @@ static int write_spool(const struct npuq_finisher *finisher, int fd, const char 
 	if (fstat(fd, &status) || !read_at(fd, &leftover.header, sizeof(leftover.header), 0) ||
 	    !leftover.header.format)
 		return 0;
-	if (leftover.header.format != NPUQ_SPOOL_FORMAT) {
+	if (leftover.header.format != NPUQ_BACKLOG_FORMAT) {
 		npuq_log(NPUQ_LOG_WARNING, "the dumps in %s are left for the npuq that made them",
 			 name);
 		return -EPROTO;
@@ -156,14 +156,14 @@ static int write_spool(const struct npuq_finisher *finisher, int fd, const char 
 
 int npuq_leftover_finish(const struct npuq_finisher *finisher, int folder, const char *name)
 {
-	struct npuq_spool *spool = npuq_spool_claim(folder, name);
+	struct npuq_backlog_file *file = npuq_backlog_file_claim(folder, name);
 	int ret;
 
-	if (!spool)
+	if (!file)
 		return 0;
-	ret = write_spool(finisher, spool->fd, name);
+	ret = write_file(finisher, file->fd, name);
 	if (!ret)
 		unlinkat(folder, name, 0);
-	npuq_spool_release(spool);
+	npuq_backlog_file_release(file);
 	return ret;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
-/* Writing what one dead process left in a spool. */
+/* Writing what one dead process left in a backlog file. */
 #ifndef NPUQ_DUMPER_LEFTOVER_H
 #define NPUQ_DUMPER_LEFTOVER_H
 

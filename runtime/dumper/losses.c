@@ -14,7 +14,7 @@ struct npuq_losses *npuq_losses_keep(const struct npuq_config *config,
 	if (npuq_block_create(sizeof(*losses), true, &block))
 		return NULL;
 	losses = container_of(block, struct npuq_losses, block);
-	block->spool->outlives_exit = true;
+	block->file->outlives_exit = true;
 	losses->counts = *counts;
 	losses->path_length = strlen(config->absolute_path);
 	snprintf(losses->root, sizeof(losses->root), "%s", config->public.root);

@@ -6,7 +6,7 @@
 #include <limits.h>
 
 #include "config/config.h"
-#include "dumper/spool.h"
+#include "dumper/backlog_file.h"
 
 struct npuq_losses {
 	struct npuq_block block;
@@ -16,7 +16,7 @@ struct npuq_losses {
 	char root[PATH_MAX];
 };
 
-/* Puts @counts in a spool of their own, to outlive the process. Null if there is no room. */
+/* Puts @counts in a backlog file of their own, to outlive the process. Null if there is no room. */
 struct npuq_losses *npuq_losses_keep(const struct npuq_config *config,
 				     const struct npuq_loss_counts *counts);
 /* @losses may be null. */

@@ -10,22 +10,22 @@
 static struct npuq_block *take_after(struct npuq_pool *pool, struct npuq_block *previous,
 				     size_t limit, size_t size)
 {
-	char *base = (char *)pool->spool->header, *start = (char *)previous + previous->size;
-	char *end = base + npuq_min(limit, pool->spool->size);
+	char *base = (char *)pool->file->header, *start = (char *)previous + previous->size;
+	char *end = base + npuq_min(limit, pool->file->size);
 	struct npuq_block *block;
 
 	if (previous->next && (char *)previous->next < end)
 		end = (char *)previous->next;
 	if (end < start || (size_t)(end - start) < size ||
-	    npuq_spool_reserve(pool->spool, start - base + size))
+	    npuq_backlog_file_reserve(pool->file, start - base + size))
 		return NULL;
-	block = npuq_spool_add(pool->spool, previous, start, size);
+	block = npuq_backlog_file_add(pool->file, previous, start, size);
 	pool->newest = block;
 	if (!block->next)
 		pool->last = block;
 	WRITE_ONCE(pool->likely_start, start + size);
 	WRITE_ONCE(pool->likely_size,
-		   npuq_min(sizeof(*pool->spool->header) + size, MOST_PREFETCHED));
+		   npuq_min(sizeof(*pool->file->header) + size, MOST_PREFETCHED));
 	return block;
 }
 
@@ -39,14 +39,14 @@ struct npuq_block *npuq_pool_take(struct npuq_pool *pool, size_t limit, size_t s
 
 	if (size > limit)
 		return NULL;
-	if (pool->spool && pool->spool->size != limit)
+	if (pool->file && pool->file->size != limit)
 		npuq_pool_rest(pool);
-	if (!pool->spool) {
-		if (npuq_spool_create(limit, &pool->spool))
+	if (!pool->file) {
+		if (npuq_backlog_file_create(limit, &pool->file))
 			return NULL;
-		pool->newest = pool->last = &pool->spool->header->first;
+		pool->newest = pool->last = &pool->file->header->first;
 	}
-	block = take_after(pool, &pool->spool->header->first, limit, size);
+	block = take_after(pool, &pool->file->header->first, limit, size);
 	if (!block)
 		block = take_after(pool, pool->newest, limit, size);
 	if (!block)
@@ -60,9 +60,9 @@ void npuq_pool_give(struct npuq_pool *pool, struct npuq_block *block)
 		pool->newest = block->previous;
 	if (pool->last == block)
 		pool->last = block->previous;
-	npuq_spool_remove(block);
+	npuq_backlog_file_remove(block);
 	if (npuq_pool_is_empty(pool))
-		WRITE_ONCE(pool->likely_start, (char *)pool->spool->header);
+		WRITE_ONCE(pool->likely_start, (char *)pool->file->header);
 }
 
 /* A wrong guess does no harm, even one that is no longer mapped. */
@@ -77,10 +77,10 @@ void npuq_pool_prefetch(const struct npuq_pool *pool)
 
 void npuq_pool_rest(struct npuq_pool *pool)
 {
-	if (!pool->spool || !npuq_pool_is_empty(pool))
+	if (!pool->file || !npuq_pool_is_empty(pool))
 		return;
-	npuq_spool_destroy(pool->spool);
-	pool->spool = NULL;
+	npuq_backlog_file_destroy(pool->file);
+	pool->file = NULL;
 }
 
 /*

@@ -6,11 +6,11 @@
 #ifndef NPUQ_DUMPER_POOL_H
 #define NPUQ_DUMPER_POOL_H
 
-#include "dumper/spool.h"
+#include "dumper/backlog_file.h"
 
 /* All zeros is a pool without memory. */
 struct npuq_pool {
-	struct npuq_spool *spool;
+	struct npuq_backlog_file *file;
 	struct npuq_block *newest, *last;
 	/* A guess at the next block, which is read without the lock. */
 	char *likely_start;
@@ -32,7 +32,7 @@ void npuq_pool_copy(void *to, const void *from, size_t size);
 
 static inline bool npuq_pool_is_empty(const struct npuq_pool *pool)
 {
-	return !pool->spool || !pool->spool->header->first.next;
+	return !pool->file || !pool->file->header->first.next;
 }
 
 /* Gives up the memory and the file of an empty pool, until the next take. */

@@ -14,7 +14,7 @@
 
 #include "backend/folder.h"
 #include "common/parallel.h"
-#include "dumper/spool.h"
+#include "dumper/backlog_file.h"
 #include "dumper/sweep.h"
 
 #define NO_GROUP 65534
@@ -53,22 +53,22 @@ static void listen_to(struct sweep *sweep, const char *path, uint32_t events)
 		sweep->may_miss_news = true;
 }
 
-static int is_spool(const struct dirent *entry)
+static int is_file(const struct dirent *entry)
 {
-	return !strncmp(entry->d_name, NPUQ_SPOOL_FILE, strlen(NPUQ_SPOOL_FILE));
+	return !strncmp(entry->d_name, NPUQ_BACKLOG_FILE, strlen(NPUQ_BACKLOG_FILE));
 }
 
-static int is_spool_folder(const struct dirent *entry)
+static int is_backlog_folder(const struct dirent *entry)
 {
-	return !strncmp(entry->d_name, NPUQ_SPOOL_FOLDER, strlen(NPUQ_SPOOL_FOLDER));
+	return !strncmp(entry->d_name, NPUQ_BACKLOG_FOLDER, strlen(NPUQ_BACKLOG_FOLDER));
 }
 
-static void sweep_spools(struct sweep *sweep, int folder)
+static void sweep_files(struct sweep *sweep, int folder)
 {
 	struct dirent **entries = NULL;
 
-	for (int i = scandirat(folder, ".", &entries, is_spool, NULL); i-- > 0; free(entries[i])) {
-		int64_t size = npuq_spool_leftover_size(folder, entries[i]->d_name);
+	for (int i = scandirat(folder, ".", &entries, is_file, NULL); i-- > 0; free(entries[i])) {
+		int64_t size = npuq_backlog_file_leftover_size(folder, entries[i]->d_name);
 		int ret = 0;
 
 		if (size < 0)
@@ -93,14 +93,17 @@ static int become(uid_t user)
 	return setgid(group) ? -1 : setuid(user);
 }
 
-/* The user chose every byte and path, so only a child with no more than that user's rights reads them. */
-static void sweep_spools_as(struct sweep *sweep, int folder, uid_t user)
+/*
+ * The user chose every byte and path, so only a child with no more than that user's rights reads
+ * them.
+ */
+static void sweep_files_as(struct sweep *sweep, int folder, uid_t user)
 {
 	struct sweep look = { .size = -1 };
 	int status;
 	pid_t child;
 
-	sweep_spools(&look, folder);
+	sweep_files(&look, folder);
 	if (look.size < 0)
 		return;
 	child = fork();
@@ -110,7 +113,7 @@ static void sweep_spools_as(struct sweep *sweep, int folder, uid_t user)
 		_exit(EXIT_FAILURE);
 	}
 	if (!child) {
-		sweep_spools(sweep, folder);
+		sweep_files(sweep, folder);
 		_exit(sweep->error ? EXIT_FAILURE : EXIT_SUCCESS);
 	}
 	if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 || status)
@@ -128,9 +131,9 @@ static void sweep_folder(struct sweep *sweep, const char *path)
 	    (status.st_uid == geteuid() || sweep->all_users)) {
 		listen_to(sweep, path, IN_CLOSE_WRITE);
 		if (status.st_uid == geteuid())
-			sweep_spools(sweep, folder);
+			sweep_files(sweep, folder);
 		else
-			sweep_spools_as(sweep, folder, status.st_uid);
+			sweep_files_as(sweep, folder, status.st_uid);
 		if (sweep->finisher)
 			rmdir(path);
 	}
@@ -143,7 +146,7 @@ static void sweep_root(struct sweep *sweep, const char *root)
 	char path[PATH_MAX];
 
 	listen_to(sweep, root, IN_CREATE);
-	for (int i = scandir(root, &entries, is_spool_folder, NULL); i-- > 0; free(entries[i]))
+	for (int i = scandir(root, &entries, is_backlog_folder, NULL); i-- > 0; free(entries[i]))
 		if (snprintf(path, sizeof(path), "%s/%s", root, entries[i]->d_name) < PATH_MAX)
 			sweep_folder(sweep, path);
 	free(entries);

@@ -121,11 +121,9 @@ static int choose_member_name(const char *given, char name[NPUQ_MEMBER_NAME_SIZE
 static int make_request(const char *name, const struct npuq_group_opts *given,
 			struct npuq_ioc_group_open *request, struct npuq_shm_geometry *geometry)
 {
-	struct npuq_group_opts opts = {};
+	struct npuq_group_opts opts;
 	int ret = npuq_copy_opts(&opts, sizeof(opts), given);
 
-	if (!ret && opts.reserved)
-		return npuq_fail(-E2BIG, "the group's option 'reserved' must be 0");
 	*request = (struct npuq_ioc_group_open){
 		.flags = opts.flags,
 		.mode = opts.mode,

@@ -290,7 +290,7 @@ void npuq_ring_stats(struct npuq_ring *ring, struct npuq_queue_stats *stats)
 	uint64_t aged_out = npuq_observe(&ring->queue->aged_out);
 	uint64_t head = npuq_ring_head(ring), tail = npuq_ring_tail(ring);
 
-	head = npuq_max(head, tail - npuq_min(tail, npuq_capacity(ring->depth, ring->policy)));
+	head = npuq_max(head, tail - npuq_min(tail, npuq_ring_capacity(ring)));
 	*stats = (struct npuq_queue_stats){
 		.struct_size = sizeof(*stats),
 		.id = ring->id,

@@ -34,7 +34,6 @@ struct npuq_group_opts {
 	uint64_t size;
 	/* Default: one for every 4 KiB of size, at least 1,024 and at most 1,048,576. */
 	uint32_t max_mbufs;
-	uint32_t reserved;
 	/*
 	 * What status, traces and records call this member, in up to 63 bytes (-ENAMETOOLONG).
 	 * Default $NPUQ_MEMBER, or else the program's name. Several members may have the same.

@@ -251,7 +251,7 @@ TEST_F(leftover, what_cannot_be_written_stays_for_later)
 	EXPECT_EQ(3, count_right_dumps());
 }
 
-TEST_F(leftover, damage_to_any_word_of_a_spool_does_no_harm)
+TEST_F(leftover, damage_to_any_word_of_a_file_does_no_harm)
 {
 	const char *path;
 	uint64_t words[128];
@@ -298,13 +298,13 @@ TEST_F(leftover, dumps_whose_folder_only_a_container_had_go_to_the_collectors)
 
 TEST_F(leftover, root_writes_another_users_dumps_with_that_users_rights)
 {
-	const char *spools = textf("%s/.backlog@0", getenv("NPUQ_DIR"));
+	const char *files = textf("%s/.backlog@0", getenv("NPUQ_DIR"));
 	struct stat status;
 
 	if (geteuid() || chown(".", OTHER_USER, -1))
 		SKIP(return, "needs root");
 	kill_child(start_stalled(ONLY_B, 1, KIB));
-	run_program((const char *const[]){ "chown", "-R", textf("%d", OTHER_USER), spools, NULL });
+	run_program((const char *const[]){ "chown", "-R", textf("%d", OTHER_USER), files, NULL });
 	ASSERT_EQ(0, chmod("..", 0711));
 	make_folders("out");
 	EXPECT_HAS(run_npuq("collect", "--once").err, "Permission denied");

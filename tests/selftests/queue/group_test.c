@@ -375,13 +375,19 @@ static void use_everything(void)
 	mbuf = new_mbuf(group, 8);
 	npuq_mbuf_free(mbuf);
 	npuq_mbuf_free(mbuf);
-	must(npuq_run_open(group, NULL, OPTS(npuq_run_opts, .deadline_ns = MS), &run));
+	must(npuq_run_open(group, NULL, NULL, &run));
 	must(npuq_trigger(group, NULL));
 	must(npuq_collect(group, OPTS(npuq_collect_opts, .folder = scratch_folder()), MS, NULL));
 	require(count_entries("/proc/self/task") == threads);
 	npuq_run_close(run);
+
+	/* Its header says that a deadline starts one, where the module does not keep it. */
+	must(npuq_run_open(group, NULL, OPTS(npuq_run_opts, .deadline_ns = MS), &run));
+	require(count_entries("/proc/self/task") == threads + !uses_module(group));
+	npuq_run_close(run);
 	close_queue(queue);
 	close_group(group);
+	wait_until(count_entries("/proc/self/task") == threads);
 }
 
 TEST_F(group, the_library_leaves_no_handler_thread_descriptor_or_output)

@@ -102,10 +102,8 @@ TEST_F(queue, a_flag_in_the_wrong_field_is_an_error)
 
 TEST_F(queue, a_reserved_field_must_be_zero)
 {
-	struct npuq_group *group;
 	struct npuq_run *run;
 
-	EXPECT_EQ(-E2BIG, npuq_group_open(NULL, OPTS(npuq_group_opts, .reserved = 1), &group));
 	EXPECT_EQ(-E2BIG,
 		  npuq_run_open(self->group, NULL, OPTS(npuq_run_opts, .reserved[6] = 1), &run));
 	EXPECT_EQ(-E2BIG, npuq_trigger(self->group, OPTS(npuq_trigger_opts, .reserved[0] = 1)));

@@ -145,7 +145,7 @@ TEST_F(memory, an_end_of_stream_drops_no_message)
 		open_queue(self->group, "full", .depth = 64, .policy = NPUQ_QUEUE_OVERWRITE);
 	struct npuq_queue *latest =
 		open_queue(self->group, "latest", .depth = 1, .policy = NPUQ_QUEUE_OVERWRITE);
-	struct npuq_queue *aged = open_queue(self->group, "aged", .max_age_ns = 1);
+	struct npuq_queue *aged = open_queue(self->group, "aged", .depth = 1, .max_age_ns = 1);
 
 	for (uint64_t number = 0; number < 64; number++) {
 		send_number(self->group, full, number);

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
 /*
- * A spool is a mapped file of blocks that wait to be written. It lies in a private folder beside the
- * embedded groups, and so outlives its process, which keeps it locked. One that nobody has locked is
- * a leftover, for anyone of that user to finish. Threads may work on different spools at once.
+ * A backlog file is a mapped file of blocks that wait to be written. It lies in a private folder
+ * beside the embedded groups, and so outlives its process, which keeps it locked. One that nobody
+ * has locked is a leftover, for anyone of that user to finish. Threads may work on different
+ * backlog files at once.
  */
-#ifndef NPUQ_DUMPER_SPOOL_H
-#define NPUQ_DUMPER_SPOOL_H
+#ifndef NPUQ_DUMPER_BACKLOG_FILE_H
+#define NPUQ_DUMPER_BACKLOG_FILE_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -17,12 +18,12 @@
 #include "core/port.h"
 
 /* The user's id follows the first, and a random number the second. */
-#define NPUQ_SPOOL_FOLDER ".backlog@"
-#define NPUQ_SPOOL_FILE "spool-"
+#define NPUQ_BACKLOG_FOLDER ".backlog@"
+#define NPUQ_BACKLOG_FILE "file-"
 
-/* "spool", a version to raise with any change to what a spool holds, and the ABI's sizes. */
-#define NPUQ_SPOOL_FORMAT \
-	(0x73706f6f6c010000ULL + sizeof(struct npuq_dump) + sizeof(struct npuq_dump_tensor))
+/* "npuqb", a version to raise with any change to what a backlog file holds, and the ABI's sizes. */
+#define NPUQ_BACKLOG_FORMAT \
+	(0x6e70757162010000ULL + sizeof(struct npuq_dump) + sizeof(struct npuq_dump_tensor))
 #define NPUQ_BLOCK_ALIGN 64
 
 enum npuq_block_content {
@@ -32,17 +33,20 @@ enum npuq_block_content {
 	NPUQ_BLOCK_LOSSES,
 };
 
-/* Stands at the start of each block. One write to @next or @content changes what a spool holds. */
+/*
+ * Stands at the start of each block. One write to @next or @content changes what a backlog file
+ * holds.
+ */
 struct npuq_block {
 	/* In the order of their addresses. */
 	struct npuq_block *next, *previous;
 	size_t size;
 	uint32_t content; /* enum npuq_block_content */
 	/* Null for a block in the process's own memory. */
-	struct npuq_spool *spool;
+	struct npuq_backlog_file *file;
 };
 
-struct npuq_spool_header {
+struct npuq_backlog_file_header {
 	uint64_t format;
 	/* Where its owner had it mapped, which gives the pointers in it their meaning. */
 	uintptr_t base;
@@ -53,13 +57,13 @@ struct npuq_spool_header {
 	struct npuq_block first;
 } __aligned(NPUQ_BLOCK_ALIGN);
 
-struct npuq_spool {
-	LIST_ENTRY(npuq_spool) link;
+struct npuq_backlog_file {
+	LIST_ENTRY(npuq_backlog_file) link;
 	int fd;
 	/* The rest is not set in a leftover. */
 	int root;
 	char path[64];
-	struct npuq_spool_header *header;
+	struct npuq_backlog_file_header *header;
 	/* Of the mapping, and of the part that may be touched. */
 	size_t size, reserved;
 	/* It holds counts that could not be saved, as on a full disk. */
@@ -75,32 +79,32 @@ static inline void npuq_block_set_content(struct npuq_block *block, enum npuq_bl
 /* 0 if it is not known. */
 uint64_t npuq_mount_namespace(void);
 
-/* A spool without blocks, that can grow to @size bytes. A forked child has no part of it. */
-int npuq_spool_create(size_t size, struct npuq_spool **out);
+/* A backlog file without blocks, that can grow to @size bytes. A forked child has no part of it. */
+int npuq_backlog_file_create(size_t size, struct npuq_backlog_file **out);
 
 /* Lets the first @size bytes be touched, if the file system can spare them. */
-int npuq_spool_reserve(struct npuq_spool *spool, size_t size);
+int npuq_backlog_file_reserve(struct npuq_backlog_file *file, size_t size);
 
 /* Makes a block at @start, which is reserved and free, and follows @previous. */
-struct npuq_block *npuq_spool_add(struct npuq_spool *spool, struct npuq_block *previous,
-				  void *start, size_t size);
-void npuq_spool_remove(struct npuq_block *block);
+struct npuq_block *npuq_backlog_file_add(struct npuq_backlog_file *file,
+					 struct npuq_block *previous, void *start, size_t size);
+void npuq_backlog_file_remove(struct npuq_block *block);
 
-void npuq_spool_destroy(struct npuq_spool *spool);
+void npuq_backlog_file_destroy(struct npuq_backlog_file *file);
 
 /* For exit(), once nothing waits: lets what open operators hold end with the process. */
-void npuq_spools_unlink(void);
+void npuq_backlog_files_unlink(void);
 
-/* A block in a spool of its own, or else in memory that ends with the process. */
-int npuq_block_create(size_t size, bool in_spool, struct npuq_block **out);
+/* A block in a backlog file of its own, or else in memory that ends with the process. */
+int npuq_block_create(size_t size, bool in_file, struct npuq_block **out);
 /* @block may be null. */
 void npuq_block_destroy(struct npuq_block *block);
 
 /* The memory that @name in @folder takes if it is a leftover, and otherwise -1. */
-int64_t npuq_spool_leftover_size(int folder, const char *name);
+int64_t npuq_backlog_file_leftover_size(int folder, const char *name);
 
 /* Locks a leftover, and maps nothing. Null if another has it. Releasing leaves the file. */
-struct npuq_spool *npuq_spool_claim(int folder, const char *name);
-void npuq_spool_release(struct npuq_spool *spool);
+struct npuq_backlog_file *npuq_backlog_file_claim(int folder, const char *name);
+void npuq_backlog_file_release(struct npuq_backlog_file *file);
 
 #endif
