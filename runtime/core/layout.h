@@ -184,7 +184,8 @@ struct npuq_shm_queue {
 	__u64 tail __npuq_apart;
 	__u64 limit; /* positions below it have room */
 	__u64 units_in; /* of memory, in all the messages so far that were no trifles */
-	__u64 units_limit; /* the share is looked at again once units_in gets here */
+	__u64 units_limit; /* the share is looked at again once units_in gets here, */
+	__u64 used_at_grant; /* or the header's data_used is above this */
 	__u64 last_id;
 	__u64 found_full;
 	__u64 overwritten;

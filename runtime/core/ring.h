@@ -161,13 +161,19 @@ static inline bool npuq_shm_is_plain(struct npuq_shm *shm, struct npuq_shm_mbuf 
 	return !(mbuf->next | mbuf->in_op) && !npuq_shm_has_custom_id(shm, mbuf);
 }
 
+/* Whether what the last look at the share granted still holds, and is not used up. */
+static inline bool npuq_ring_has_grant(const struct npuq_ring *ring, __u64 units_in)
+{
+	return units_in < READ_ONCE(ring->queue->units_limit) &&
+	       READ_ONCE(ring->shm->header->data_used) <= READ_ONCE(ring->queue->used_at_grant);
+}
+
 /* Counts accepted bytes against the share. Once the grant is used up, the next enqueue has to look. */
 static inline void npuq_ring_count_bytes(struct npuq_ring *ring, __u64 bytes)
 {
 	__u64 units = (bytes + NPUQ_SHARE_UNIT - 1) / NPUQ_SHARE_UNIT;
 
-	if (npuq_fetch_add(&ring->queue->units_in, units) + units >=
-	    READ_ONCE(ring->queue->units_limit))
+	if (!npuq_ring_has_grant(ring, npuq_fetch_add(&ring->queue->units_in, units) + units))
 		WRITE_ONCE(ring->queue->limit, 0);
 }
 

@@ -6,8 +6,8 @@
  * cannot be taken back, and stages that start later need the rest for the messages in their hands.
  */
 #define SHARE_DIVISOR 4
-/* A look reads lines of the consumers', so it is good for up to this fraction of the group. */
-#define GRANT_DIVISOR 256
+/* Of what is free only in caches, a look grants no more than this fraction of the group. */
+#define CACHED_GRANT_DIVISOR 256
 #define MBUFS_PER_STEP 16
 
 struct amount {
@@ -62,25 +62,26 @@ __u64 npuq_share_room(struct npuq_ring *ring, __u64 position)
 {
 	const struct npuq_shm_geometry *geometry = &ring->shm->geometry;
 	struct npuq_shm_header *header = ring->shm->header;
-	struct amount free = { .mbufs = less(geometry->max_mbufs, READ_ONCE(header->mbufs_taken)) };
-	__u64 units_in = READ_ONCE(ring->queue->units_in), grant;
+	__u64 units_in = READ_ONCE(ring->queue->units_in), used = READ_ONCE(header->data_used);
+	struct amount free = { less(geometry->size, used),
+			       less(geometry->max_mbufs, READ_ONCE(header->mbufs_taken)) };
+	__u64 grant = free.bytes / SHARE_DIVISOR;
 	struct amount held;
 
-	if (likely(units_in < READ_ONCE(ring->queue->units_limit) &&
-		   free.mbufs >= 2ULL * ring->depth))
+	if (likely(npuq_ring_has_grant(ring, units_in) && free.mbufs >= 2ULL * ring->depth))
 		return ring->depth;
-	free.bytes = less(geometry->size, READ_ONCE(header->data_used));
 	held = held_by(ring, position, units_in);
 	if (!is_within(held, free)) {
-		/* The search is long, so it is left out where it could change nothing. */
-		if (held.bytes > less(geometry->size, held.bytes) / SHARE_DIVISOR)
+		/* The search is long, so it is only for a queue that has under half of any share. */
+		if (held.bytes > npuq_max(grant, geometry->size / (2 * SHARE_DIVISOR + 2)))
 			return 0;
 		add_cached(ring->shm, &free);
 		if (!is_within(held, free))
 			return 0;
+		grant = npuq_min(free.bytes / SHARE_DIVISOR,
+				 held.bytes + geometry->size / CACHED_GRANT_DIVISOR);
 	}
-	grant = npuq_min((free.bytes / SHARE_DIVISOR - held.bytes) / 2,
-			 geometry->size / GRANT_DIVISOR);
-	WRITE_ONCE(ring->queue->units_limit, units_in + grant / NPUQ_SHARE_UNIT);
+	WRITE_ONCE(ring->queue->used_at_grant, used);
+	WRITE_ONCE(ring->queue->units_limit, units_in + (grant - held.bytes) / NPUQ_SHARE_UNIT);
 	return 1 + (free.mbufs - held.mbufs) / 2;
 }

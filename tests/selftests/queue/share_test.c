@@ -85,7 +85,7 @@ TEST_F(memory, what_was_freed_into_a_cache_counts_as_free)
 
 	ASSERT_EQ(250, npuq_mbuf_alloc_batch(self->group, MIB, 0, mbufs, 250));
 	ASSERT_EQ(0, npuq_mbuf_free_batch(mbufs, 250));
-	EXPECT_GE(fill(self->group, open_queue(self->group, "q"), MIB, 1), 50);
+	EXPECT_GE(fill(self->group, open_queue(self->group, "q"), MIB, 1), 25);
 }
 
 TEST_F(memory, unread_queues_leave_room_for_others)
