@@ -147,7 +147,7 @@ static bool is_awaited_and_ready(struct npuq_channel *channel)
 		return false;
 	return channel->refusal_unreported ||
 	       (channel->listener ? npuq_channel_queued(channel) > 0 :
-				    !npuq_ring_is_blocked(&channel->queue->ring));
+				    !npuq_ring_is_blocked_slow(&channel->queue->ring));
 }
 
 static int try_once(struct npuq_endpoint *endpoint)

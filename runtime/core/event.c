@@ -45,7 +45,7 @@ bool npuq_shm_is_ready(struct npuq_shm *shm, __u32 event)
 	if (npuq_ring_load(shm, npuq_event_queue(event), &ring))
 		return false;
 	if (npuq_event_side(event) == NPUQ_PRODUCERS)
-		return !npuq_ring_is_blocked(&ring);
+		return !npuq_ring_is_blocked_slow(&ring);
 	if (READ_ONCE(ring.queue->sides[NPUQ_CONSUMERS].exclusive))
 		return npuq_ring_tail(&ring) > npuq_ring_cursor(&ring);
 	return npuq_ring_tail(&ring) > npuq_ring_head(&ring);

@@ -22,6 +22,8 @@
 struct want {
 	__u64 size;
 	__u64 floor;
+	/* A place below this ends the search. */
+	__u64 near_enough;
 	bool high;
 };
 
@@ -115,6 +117,8 @@ static struct npuq_shm_block *find_gap(struct npuq_shm *shm, enum npuq_heap_id h
 			struct npuq_shm_block *block = npuq_shm_block(shm, index);
 			__u64 place = fit_after(shm, block, want);
 
+			if (place && place < want.near_enough)
+				return block;
 			if (place && (!best || (place > best_place) == want.high)) {
 				best = block;
 				best_place = place;
@@ -131,7 +135,8 @@ static struct want want_for(struct npuq_shm *shm, enum npuq_heap_id heap, __u64 
 	__u64 small_part = shm->heaps[heap].size / SMALL_PART_DIVISOR;
 
 	if (size < SMALL_BELOW)
-		return (struct want){ .size = size };
+		return (struct want){ .size = size,
+				      .near_enough = shm->heaps[heap].offset + small_part };
 	if (size >= npuq_min(shm->header->largest_block / 2, small_part))
 		return (struct want){ .size = size, .high = true };
 	return (struct want){ .size = size, .floor = shm->heaps[heap].offset + small_part };

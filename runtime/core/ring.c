@@ -124,7 +124,7 @@ static bool gives_way(struct npuq_ring *ring, struct npuq_shm_mbuf *oldest, __u6
 		READ_ONCE(oldest->enqueue_time) + ring->max_age_ns <= npuq_now());
 }
 
-bool npuq_ring_is_blocked(struct npuq_ring *ring)
+bool npuq_ring_is_blocked_slow(struct npuq_ring *ring)
 {
 	struct npuq_shm_mbuf *oldest;
 	__u64 tail;
@@ -302,7 +302,7 @@ int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct n
 		return ret;
 	if (ring->policy & NPUQ_QUEUE_CUSTOM_IDS) {
 		/* Waiting for room should not use ids up. */
-		if (npuq_ring_is_blocked(ring))
+		if (npuq_ring_is_blocked_slow(ring))
 			return -ENOSPC;
 		count_id(ring, id);
 	} else if (npuq_shm_has_custom_id(ring->shm, mbuf)) {

@@ -54,8 +54,8 @@ __u64 npuq_ring_cursor(struct npuq_ring *ring);
 /* Whether a message may be accepted at @position, the tail: by the depth, and by the share. */
 bool npuq_ring_has_room(struct npuq_ring *ring, __u64 position);
 bool npuq_ring_is_full(struct npuq_ring *ring, __u64 tail);
-/* Whether an enqueue would have to wait, with what the queue's policies would drop. */
-bool npuq_ring_is_blocked(struct npuq_ring *ring);
+/* npuq_ring_is_blocked(), by the true tail. */
+bool npuq_ring_is_blocked_slow(struct npuq_ring *ring);
 
 /* Finds out how far the ring is filled beyond @position, the head, and starts fetching that. */
 void npuq_ring_scan(struct npuq_ring *ring, __u64 position);
@@ -96,6 +96,14 @@ void npuq_ring_settle_marks(struct npuq_ring *ring);
 static inline bool npuq_policy_drops(__u32 policy, __u64 max_age_ns)
 {
 	return policy & NPUQ_QUEUE_OVERWRITE || max_age_ns;
+}
+
+/* Whether an enqueue would have to wait, with what the queue's policies would drop. */
+static inline bool npuq_ring_is_blocked(struct npuq_ring *ring)
+{
+	/* The tail may lag, so this may be wrong. An enqueue then fails, and nothing is lost. */
+	return READ_ONCE(ring->queue->tail) >= READ_ONCE(ring->queue->limit) &&
+	       npuq_ring_is_blocked_slow(ring);
 }
 
 /* The most messages that a queue can ever hold. */
