@@ -108,7 +108,7 @@ static __u64 capture_overdue_in(struct npuq_shm *shm, __u32 index, const struct 
 	for (__u32 left = run->run.op_count; left; left--) {
 		struct npuq_shm_op *op = npuq_run_op_after(run, serial);
 		struct npuq_run_view again;
-		__u64 due;
+		__u64 due, disk_waits;
 
 		if (!op)
 			break;
@@ -116,10 +116,12 @@ static __u64 capture_overdue_in(struct npuq_shm *shm, __u32 index, const struct 
 		serial = npuq_max(serial, npuq_observe(&op->serial));
 		if (READ_ONCE(op->overdue) == serial)
 			continue;
+		/* Pairs with npuq_disk_wait_end(), which first moves the begin time on. */
+		disk_waits = npuq_observe(&run->area->disk_waits);
 		due = READ_ONCE(op->begin_time) + allowed;
 		if (due > now)
 			return due;
-		if (npuq_shm_lock(shm))
+		if (disk_waits || npuq_shm_lock(shm))
 			return now + TICK_NS;
 		/* Only under the lock does the run's memory stay the run's. */
 		if (npuq_run_load(shm, index, &again) && again.area == run->area &&

@@ -348,6 +348,7 @@ struct npuq_shm_op {
 
 struct npuq_shm_run_area {
 	__u64 open[NPUQ_MAX_OPEN_OPS / 64];
+	__u64 disk_waits; /* threads that wait for the dump disk; meanwhile no deadline fires */
 	struct npuq_shm_op ops[];
 };
 

@@ -7,11 +7,11 @@
 #include "core/port.h"
 #include "dumper/backlog.h"
 #include "dumper/counters.h"
+#include "dumper/disk_wait.h"
 #include "dumper/job_write.h"
 #include "dumper/losses.h"
 #include "dumper/pool.h"
 #include "dumper/sweep.h"
-#include "queue/group.h"
 
 /* Creating a file is mostly processor time, and a whole-or-nothing name adds to it. */
 #define WRITERS 2
@@ -270,25 +270,6 @@ static void await_progress(void)
 	pthread_setcancelstate(state, NULL);
 }
 
-/* Without the lock. */
-static struct npuq_shm_shown_wait *begin_wait(struct npuq_group *group, struct npuq_config *config)
-{
-	npuq_count_wait();
-	if (!atomic_exchange(&config->counters->warned_of_waits, true))
-		npuq_log(
-			NPUQ_LOG_WARNING,
-			"operators are waiting for the dump disk, at %s; dump less, use a faster disk, or set npuq_when_behind to drop",
-			config->absolute_path);
-	return npuq_shown_begin(npuq_shm_of(group), NPUQ_WAIT_FOR_DUMPS, npuq_now());
-}
-
-static void end_wait(struct npuq_group *group, struct npuq_shm_shown_wait *shown)
-{
-	if (shown)
-		npuq_shown_end(npuq_shm_of(group), &group->watches.lingering, shown,
-			       NPUQ_WAIT_FOR_DUMPS);
-}
-
 /*
  * Under the lock. Returns false if only a wait can make room, and otherwise sets @out to a block of
  * the pool, or to null for a job that is to get memory of its own.
@@ -333,12 +314,12 @@ static int make_block(struct npuq_config *config, size_t size, struct npuq_block
 }
 
 /* Fails with -EAGAIN where the dump is to be dropped. */
-static int take_job(struct npuq_group *group, struct npuq_config *config, size_t size,
+static int take_job(struct npuq_dumped_run *run, struct npuq_config *config, size_t size,
 		    struct npuq_job **out)
 {
 	struct npuq_block *block = NULL;
-	struct npuq_shm_shown_wait *shown = NULL;
-	bool waited = false, in_pool;
+	struct npuq_disk_wait wait = {};
+	bool in_pool;
 	int ret;
 
 	lock();
@@ -346,17 +327,16 @@ static int take_job(struct npuq_group *group, struct npuq_config *config, size_t
 	while (!ret && !find_room(&config->public, size, &block)) {
 		if (config->public.drop) {
 			ret = -EAGAIN;
-		} else if (waited) {
+		} else if (wait.run) {
 			await_progress();
 		} else {
-			waited = true;
 			unlock();
-			shown = begin_wait(group, config);
+			wait = npuq_disk_wait_begin(run, config);
 			lock();
 		}
 	}
 	unlock();
-	end_wait(group, shown);
+	npuq_disk_wait_end(&wait);
 	in_pool = block;
 	if (!ret && !in_pool)
 		ret = make_block(config, size, &block);
@@ -385,7 +365,7 @@ void npuq_backlog_prefetch(void)
 	npuq_pool_prefetch(&backlog.pool);
 }
 
-struct npuq_job *npuq_backlog_reserve(struct npuq_group *group, struct npuq_config *config,
+struct npuq_job *npuq_backlog_reserve(struct npuq_dumped_run *run, struct npuq_config *config,
 				      struct npuq_job_place place, const struct npuq_dump *dump)
 {
 	uint64_t cost = payload_size(dump);
@@ -396,7 +376,7 @@ struct npuq_job *npuq_backlog_reserve(struct npuq_group *group, struct npuq_conf
 		lose(config, NPUQ_LOST_OVER_BUDGET, place.step, 0);
 		return NULL;
 	}
-	ret = take_job(group, config, npuq_job_size(place, dump), &job);
+	ret = take_job(run, config, npuq_job_size(place, dump), &job);
 	if (ret) {
 		npuq_counters_refund(config->counters, cost);
 		lose(config,
@@ -405,7 +385,7 @@ struct npuq_job *npuq_backlog_reserve(struct npuq_group *group, struct npuq_conf
 		return NULL;
 	}
 	job->config = npuq_config_get(config);
-	job->group = group;
+	job->run = run;
 	job->if_killed = NULL;
 	job->statistics = config->public.statistics;
 	job->path_length = strlen(config->absolute_path);
@@ -452,9 +432,8 @@ static void drain(void)
  */
 void npuq_backlog_submit(struct npuq_job *job)
 {
-	struct npuq_group *group = job->group;
 	struct npuq_loss_counts counts = {};
-	struct npuq_shm_shown_wait *shown;
+	struct npuq_disk_wait wait;
 
 	if (likely(job->block.file)) {
 		enqueue(job);
@@ -463,10 +442,10 @@ void npuq_backlog_submit(struct npuq_job *job)
 		job->if_killed = npuq_losses_keep(job->config, &counts);
 		enqueue(job);
 	} else {
-		shown = begin_wait(group, job->config);
+		wait = npuq_disk_wait_begin(job->run, job->config);
 		enqueue(job);
 		drain();
-		end_wait(group, shown);
+		npuq_disk_wait_end(&wait);
 	}
 }
 

@@ -4,6 +4,7 @@
 #define NPUQ_DUMPER_BACKLOG_H
 
 #include "dumper/job.h"
+#include "dumper/operand.h"
 
 /* Says that a reserve is coming. The memory that it takes was last in a writer's cache. */
 void npuq_backlog_prefetch(void);
@@ -11,9 +12,9 @@ void npuq_backlog_prefetch(void);
 /*
  * Makes room for @dump, whose tensors are in the order of their roles, waiting if @config says so.
  * The caller copies the tensors' bytes in, and then submits or cancels the job. Null means that the
- * dump is lost, and has been counted. Once submitted it outlives the process. Waits show in @group.
+ * dump is lost, and has been counted. Once submitted it outlives the process. A wait is @run's.
  */
-struct npuq_job *npuq_backlog_reserve(struct npuq_group *group, struct npuq_config *config,
+struct npuq_job *npuq_backlog_reserve(struct npuq_dumped_run *run, struct npuq_config *config,
 				      struct npuq_job_place place, const struct npuq_dump *dump);
 void npuq_backlog_submit(struct npuq_job *job);
 void npuq_backlog_cancel(struct npuq_job *job);

@@ -130,7 +130,7 @@ static __attribute__((noinline)) void begin_dump(struct npuq_dumper *dumper,
 		npuq_data_dump_begin(&pending->data, &dumper->run, plan, op);
 	else if (plan->config->public.kind == NPUQ_DUMP_OVERFLOW)
 		pending->saved = npuq_overflow_begin(&dumper->run, plan, op);
-	/* A wait for the writer does not count against the operator's deadline. */
+	/* Its dump does not count against the operator's deadline. */
 	WRITE_ONCE(op->begin_time, npuq_now_coarse());
 }
 

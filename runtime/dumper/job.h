@@ -19,7 +19,7 @@ struct npuq_job {
 	STAILQ_ENTRY(npuq_job) in_queue;
 	uint64_t ticket;
 	struct npuq_config *config;
-	struct npuq_group *group;
+	struct npuq_dumped_run *run;
 	bool in_pool;
 	/* Counts it as lost, should the process die with a job that is in no backlog file. */
 	struct npuq_losses *if_killed;

@@ -152,5 +152,5 @@ struct npuq_job *npuq_snapshot_reserve(const struct npuq_snapshot *snapshot,
 
 	for (size_t i = 0; i < dump->tensor_count; i++)
 		empty &= !dump->tensors[i].tensor.size;
-	return empty ? NULL : npuq_backlog_reserve(snapshot->run->group, plan->config, place, dump);
+	return empty ? NULL : npuq_backlog_reserve(snapshot->run, plan->config, place, dump);
 }

@@ -34,8 +34,9 @@ struct npuq_run_opts {
 	uint32_t model_id;
 	uint32_t device;
 	/*
-	 * An operator that stays open this long fires a trigger, within about 20 ms more. On the
-	 * embedded back end this starts one thread, which lasts until the group is closed.
+	 * An operator that stays open this long fires a trigger, within about 20 ms more. The time that
+	 * the run waits for the dump disk does not count. On the embedded back end this starts one
+	 * thread, which lasts until the group is closed.
 	 */
 	uint64_t deadline_ns;
 	/* How many operators may be open at once, up to 1,024. Default 64. */

@@ -41,17 +41,24 @@ static void *dump_ten_times(void *run)
 
 TEST_F(backlog, by_default_an_operator_waits_and_that_is_no_hang)
 {
+	int64_t start = now_ns();
 	struct npuq_record *record;
+	struct npuq_op model;
 	pthread_t thread;
 	int lock;
 
 	configure(EVERYTHING ", 'npuq_memory': '64K'");
 	self->run = open_with_writers_held(self->group, &lock);
+	must(npuq_op_begin(self->run, &(struct npuq_task){ .whole_model = true }, NULL, 0, &model));
 	ASSERT_EQ(0, pthread_create(&thread, NULL, dump_ten_times, self->run));
 	EXPECT_EQ(-ETIMEDOUT, npuq_record_next(self->group, 800 * MS, &record));
 	EXPECT_EQ(EBUSY, pthread_tryjoin_np(thread, NULL));
 	close(lock);
 	pthread_join(thread, NULL);
+	/* The model around them is overdue only by its own time. */
+	ASSERT_EQ(0, npuq_record_next(self->group, PATIENCE, &record));
+	EXPECT_LT(record->op.age_ns, now_ns() - start - 700 * MS);
+	npuq_record_release(self->group, record);
 	EXPECT_GT(flush_counters().waits, 0);
 	EXPECT_EQ(0, flush_counters().dropped);
 	EXPECT_EQ(10, count_right_dumps());
