@@ -15,28 +15,51 @@ static uint64_t bit_of(const struct npuq_shm_op *op, const struct npuq_shm_opera
 	return operand ? 1ULL << (operand - op->operands) : 0;
 }
 
+static bool is_in_chain(const struct npuq_dump_tensor *tensor, const struct npuq_dump_tensor *first)
+{
+	return tensor == first ||
+	       (tensor->part && tensor->role == first->role && tensor->part_of == first->index);
+}
+
 /* A graph's Data node has no task and no name in the debug info, so it goes by its consumer. */
 static void dump_data_node(struct npuq_snapshot *snapshot, const struct npuq_shm_op *op,
 			   const struct npuq_dump_tensor *input, enum npuq_dump_mark mark)
 {
-	const struct npuq_shm_operand *operand = npuq_operand_of(op, input);
 	struct npuq_dump dump = snapshot->incident.dump;
-	struct npuq_dump_tensor output = *input;
+	const struct npuq_dump_tensor *end = dump.tensors + dump.tensor_count;
+	struct npuq_dump_tensor *outputs =
+		arena_new(&snapshot->incident.arena, struct npuq_dump_tensor, end - input);
+	const struct npuq_shm_operand *operands[NPUQ_MAX_CHAIN];
 	struct npuq_job *job;
 	char name[NAME_MAX + 1];
+	size_t count = 0;
 
+	if (!outputs) {
+		npuq_backlog_fail(snapshot->plan->config, op->step, npuq_fail_nomem());
+		return;
+	}
+	for (const struct npuq_dump_tensor *each = input; each < end && count < NPUQ_MAX_CHAIN;
+	     each++) {
+		if (!is_in_chain(each, input))
+			continue;
+		operands[count] = npuq_operand_of(op, each);
+		outputs[count] = *each;
+		outputs[count].role = NPUQ_OUTPUT;
+		outputs[count].part_of = 0;
+		outputs[count++].mark = each->mark == NPUQ_DUMP_MISSING ? NPUQ_DUMP_MISSING : mark;
+	}
 	snprintf(name, sizeof(name), "%.200s_input%u", dump.op_name, input->index);
-	output.role = NPUQ_OUTPUT;
-	output.mark = mark;
 	dump.op_type = "Data";
 	dump.op_name = name;
-	dump.tensors = &output;
-	dump.tensor_count = 1;
+	dump.tensors = outputs;
+	dump.tensor_count = count;
 	job = npuq_snapshot_reserve(snapshot, &dump);
 	if (!job)
 		return;
-	npuq_tensor_fill(snapshot->run, job->tensors, operand);
-	npuq_tensor_mark_if_overtaken(snapshot->run, op, job->tensors, operand);
+	for (size_t i = 0; i < count; i++) {
+		npuq_tensor_fill(snapshot->run, &job->tensors[i], operands[i]);
+		npuq_tensor_mark_if_overtaken(snapshot->run, op, &job->tensors[i], operands[i]);
+	}
 	npuq_dump_plan_submit(snapshot->plan, job);
 }
 
@@ -99,6 +122,16 @@ static uint64_t inputs_of(const struct npuq_shm_op *op)
 	return inputs;
 }
 
+/* A chain's Data node is copied when its first part is. */
+static uint64_t firsts_of(const struct npuq_shm_op *op, uint64_t operands)
+{
+	uint64_t firsts = 0;
+
+	for (uint32_t i = npuq_op_given_count(op); i < npuq_op_operand_count(op); i++)
+		firsts |= (operands >> i & 1) << op->operands[i].chain.first % NPUQ_MAX_TENSORS;
+	return firsts;
+}
+
 void npuq_data_dump_begin(struct npuq_data_dump *dump, struct npuq_dumped_run *run,
 			  struct npuq_dump_plan *plan, const struct npuq_shm_op *op)
 {
@@ -106,6 +139,8 @@ void npuq_data_dump_begin(struct npuq_data_dump *dump, struct npuq_dumped_run *r
 	uint64_t early = ready && wanted ? inputs_of(op) : npuq_op_overwritten_inputs(run, op);
 
 	*dump = (struct npuq_data_dump){};
+	if (!wanted)
+		early |= firsts_of(op, early);
 	if (early)
 		copy(dump, run, plan, op, early,
 		     ready ? NPUQ_DUMP_INTACT : NPUQ_DUMP_MAY_HAVE_CHANGED, wanted);

@@ -158,4 +158,29 @@ TEST_F(chain, parts_that_do_not_fit_are_marked)
 	EXPECT_TRUE(has_chain(dump_at("out/*/*/*/*/*/Op.b.*"), 100, NPUQ_MAX_TENSORS - 1));
 }
 
+TEST_F(chain, a_data_node_has_every_part_as_it_was_at_begin)
+{
+	struct npuq_mbuf *chain = new_chain(self->group, 3);
+	uint8_t *last = npuq_mbuf_data(part_of(chain, 2));
+	const struct npuq_operand operands[] = {
+		{ NPUQ_INPUT, chain },
+		{ NPUQ_OUTPUT, .size = TENSOR_SIZE, .pointer = last },
+	};
+	const struct npuq_dump *dump;
+	struct npuq_op op;
+
+	configure(EVERYTHING);
+	self->run = open_net(self->group, NULL);
+	must(npuq_op_begin(self->run, &(struct npuq_task){}, operands, 2, &op));
+	fill_pattern(last, TENSOR_SIZE, OUTPUT_PATTERN);
+	must(npuq_op_end(&op));
+	must(npuq_dump_flush(NULL));
+	dump = dump_at("out/*/*/*/*/*/Data.a_input0.*");
+	ASSERT_EQ(3, dump->tensor_count);
+	for (unsigned int part = 0; part < 3; part++) {
+		EXPECT_EQ(part, dump->tensors[part].part);
+		EXPECT_TRUE(holds(&dump->tensors[part], part));
+	}
+}
+
 TEST_HARNESS_MAIN
