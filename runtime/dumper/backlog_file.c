@@ -77,13 +77,6 @@ static __attribute__((constructor(199))) void watch_forks(void)
 	pthread_atfork(lock, unlock, leave_to_parent);
 }
 
-uint64_t npuq_mount_namespace(void)
-{
-	struct stat status;
-
-	return stat("/proc/self/ns/mnt", &status) ? 0 : status.st_ino;
-}
-
 static int map(int fd, size_t size, void **out)
 {
 	*out = mmap(NULL, size, PROT_READ | PROT_WRITE,
@@ -170,7 +163,6 @@ int npuq_backlog_file_create(size_t size, struct npuq_backlog_file **out)
 		return ret;
 	}
 	file->header->base = (uintptr_t)file->header;
-	file->header->mounts = npuq_mount_namespace();
 	file->header->pid = getpid();
 	file->header->first.size =
 		sizeof(*file->header) - offsetof(struct npuq_backlog_file_header, first);

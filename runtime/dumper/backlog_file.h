@@ -50,8 +50,6 @@ struct npuq_backlog_file_header {
 	uint64_t format;
 	/* Where its owner had it mapped, which gives the pointers in it their meaning. */
 	uintptr_t base;
-	/* The owner's npuq_mount_namespace(), which does the same for paths. */
-	uint64_t mounts;
 	uint32_t pid;
 	/* It holds nothing, and starts the list. Its size reaches to the end of the header. */
 	struct npuq_block first;
@@ -75,9 +73,6 @@ static inline void npuq_block_set_content(struct npuq_block *block, enum npuq_bl
 	/* Pairs with nothing: whoever reads it has seen the process die. */
 	smp_store_release(&block->content, (uint32_t)content);
 }
-
-/* 0 if it is not known. */
-uint64_t npuq_mount_namespace(void);
 
 /* A backlog file without blocks, that can grow to @size bytes. A forked child has no part of it. */
 int npuq_backlog_file_create(size_t size, struct npuq_backlog_file **out);

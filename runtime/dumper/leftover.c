@@ -34,6 +34,12 @@ static bool read_at(int fd, void *to, size_t size, uint64_t offset)
 	return true;
 }
 
+/* It may be another container's, or a service's sandbox may hide it or make it read-only. */
+static bool is_in_reach(const char *dump_path)
+{
+	return !access(dump_path, W_OK) || (errno != EROFS && !access(dump_path, F_OK));
+}
+
 /* This and the next three return a bare -EBADMSG for what is damaged. */
 static int choose_folder(struct leftover *leftover, const char *folder, size_t path_length)
 {
@@ -43,10 +49,10 @@ static int choose_folder(struct leftover *leftover, const char *folder, size_t p
 	if (*folder != '/' || strlen(folder) >= PATH_MAX || path_length > strlen(folder))
 		return -EBADMSG;
 	snprintf(dump_path, sizeof(dump_path), "%.*s", (int)path_length, folder);
-	if (leftover->header.mounts == npuq_mount_namespace() || !access(dump_path, F_OK))
+	if (is_in_reach(dump_path))
 		path = dump_path;
 	if (!path)
-		return npuq_fail(-ENOENT, "%s is in another container", dump_path);
+		return npuq_fail(-ENOENT, "%s is missing or read-only here", dump_path);
 	leftover->path_length = strlen(path);
 	if (snprintf(leftover->folder, PATH_MAX, "%s%s", path, folder + path_length) >= PATH_MAX)
 		return npuq_fail(-ENAMETOOLONG, "%.64s...: %m", path);

@@ -8,8 +8,8 @@
 /* Whoever finishes leftovers. All zeros will do. */
 struct npuq_finisher {
 	/*
-	 * Takes the place of a dump_path that only another mount namespace has. If it is null, such
-	 * dumps are left.
+	 * Takes the place of a dump_path that is missing or read-only for this process. If it is null,
+	 * such dumps are left.
 	 */
 	const char *elsewhere;
 	/* If set, a dump that cannot be written is not left, but counted here as lost. */

@@ -30,7 +30,8 @@ struct sweep {
 	/* An inotify descriptor that is to hear of new leftovers, or -1. */
 	int news;
 	bool may_miss_news;
-	/* Of those found, or -1. */
+	bool found;
+	/* Of those found. */
 	int64_t size;
 	int error;
 };
@@ -73,7 +74,8 @@ static void sweep_files(struct sweep *sweep, int folder)
 
 		if (size < 0)
 			continue;
-		sweep->size = (sweep->size < 0 ? 0 : sweep->size) + size;
+		sweep->found = true;
+		sweep->size += size;
 		if (sweep->finisher)
 			ret = npuq_leftover_finish(sweep->finisher, folder, entries[i]->d_name);
 		if (ret)
@@ -99,13 +101,14 @@ static int become(uid_t user)
  */
 static void sweep_files_as(struct sweep *sweep, int folder, uid_t user)
 {
-	struct sweep look = { .size = -1 };
+	struct sweep look = {};
 	int status;
 	pid_t child;
 
 	sweep_files(&look, folder);
-	if (look.size < 0)
+	if (!look.found)
 		return;
+	sweep->found = true;
 	child = fork();
 	if (!child && become(user)) {
 		npuq_log(NPUQ_LOG_WARNING, "cannot become user %u to write their dumps: %s", user,
@@ -157,7 +160,6 @@ static void sweep_roots(struct sweep *sweep)
 	char root[PATH_MAX];
 	glob_t roots = {};
 
-	sweep->size = -1;
 	if (npuq_folder_root_path(root) || !sweep->all_users) {
 		sweep_root(sweep, root);
 		return;
@@ -175,7 +177,7 @@ int64_t npuq_leftovers_size(void)
 	struct sweep sweep = { .news = -1 };
 
 	sweep_roots(&sweep);
-	return sweep.size;
+	return sweep.found ? sweep.size : -1;
 }
 
 void npuq_leftovers_finish(const struct npuq_finisher *finisher)
@@ -195,7 +197,7 @@ int npuq_leftovers_collect(const char *elsewhere)
 	struct sweep sweep = { &finisher, !geteuid(), .news = -1 };
 
 	sweep_roots(&sweep);
-	return sweep.error;
+	return sweep.error ? sweep.error : sweep.found;
 }
 
 static void *follow(void *elsewhere)

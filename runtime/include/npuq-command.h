@@ -37,8 +37,9 @@ void npuq_file_discard(struct npuq_file *file);
 
 /*
  * Writes the data dumps that this user's killed processes have left; for root, every user's, each in a
- * child with that user's rights. @elsewhere stands in for a dump_path that only another container has.
- * What was written is logged. So is what could not be, which stays, and gives an error.
+ * child with that user's rights. @elsewhere stands in for a dump_path that is missing or read-only here.
+ * What was written is logged. So is what could not be, which stays, and gives an error. Otherwise it
+ * returns whether there was anything.
  */
 int npuq_leftovers_collect(const char *elsewhere);
 

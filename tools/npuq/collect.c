@@ -66,18 +66,6 @@ static int collect_one(const struct options *options, struct npuq_group *group)
 	return 0;
 }
 
-/* Creating it here would take the choice of its size and mode from the pipeline. */
-static int wait_for_group(const char *name, struct npuq_group **group)
-{
-	struct npuq_group_opts opts = { sizeof(opts), NPUQ_OPEN_EXISTING | NPUQ_OPEN_OBSERVER };
-	int ret = npuq_group_open(name, &opts, group);
-
-	if (ret != -ENOENT)
-		return ret ? fail_library() : EXIT_SUCCESS;
-	fail("%s; waiting for it", npuq_last_error());
-	return await_group(name, NULL, group);
-}
-
 /* A retry that fails as the last one did is no news. */
 static void report_failure(char *last, size_t size)
 {
@@ -109,12 +97,32 @@ static int collect_all(const struct options *options, struct npuq_group *group)
 	return options->once && failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+static const char *elsewhere_of(const struct options *options)
+{
+	return options->collect.folder ?: ".";
+}
+
+/* Leftovers outlast their group, so with --once they are reason enough to have run. */
+static int collect_without_group(const struct options *options)
+{
+	char why[1024];
+	int found;
+
+	snprintf(why, sizeof(why), "%s", npuq_last_error());
+	found = npuq_leftovers_collect(elsewhere_of(options));
+	if (!found || !options->once)
+		return fail("%s", why);
+	return found < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
 int run_collect(int argc, char **argv)
 {
 	struct options options = { .collect.struct_size = sizeof(options.collect) };
-	struct npuq_group *group;
-	bool dumps_stay;
-	int status;
+	/* Creating it here would take the choice of its size and mode from the pipeline. */
+	struct npuq_group_opts existing = { sizeof(existing),
+					    NPUQ_OPEN_EXISTING | NPUQ_OPEN_OBSERVER };
+	struct npuq_group *group = NULL;
+	int ret, status;
 	const struct command_option known[] = {
 		TEXT_OPTION(
 			&options.collect.folder, "out", 'o', "DIR",
@@ -132,11 +140,16 @@ int run_collect(int argc, char **argv)
 	parse_command_line(
 		argc, argv, known, NULL,
 		"Write a group's exception records as dumps, and the data dumps that killed processes left. A record stays pending until its dump is on disk.");
-	dumps_stay = options.once && npuq_leftovers_collect(options.collect.folder ?: ".");
-	if (!options.once && npuq_leftovers_follow(options.collect.folder ?: "."))
+	ret = npuq_group_open(options.group_name, &existing, &group);
+	if (ret == -ENOENT && !options.wait)
+		return collect_without_group(&options);
+	if (ret && ret != -ENOENT)
 		return fail_library();
-	if (options.wait ? wait_for_group(options.group_name, &group) :
-			   open_existing_group(options.group_name, &group))
+	if (ret)
+		fail("%s; waiting for it", npuq_last_error());
+	if (!options.once && npuq_leftovers_follow(elsewhere_of(&options)))
+		return close_group(group, NULL, fail_library());
+	if (ret && await_group(options.group_name, NULL, &group))
 		return EXIT_FAILURE;
 	do {
 		cancel_on_signal(group);
@@ -144,5 +157,7 @@ int run_collect(int argc, char **argv)
 		if (!options.once && !was_signalled())
 			status = follow_group(options.group_name, NULL, &group);
 	} while (!status && !options.once && !was_signalled());
-	return close_group(group, NULL, dumps_stay ? EXIT_FAILURE : status);
+	if (options.once && !was_signalled() && npuq_leftovers_collect(elsewhere_of(&options)) < 0)
+		status = EXIT_FAILURE;
+	return close_group(group, NULL, status);
 }

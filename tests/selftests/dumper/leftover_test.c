@@ -247,6 +247,7 @@ TEST_F(leftover, what_cannot_be_written_stays_for_later)
 	run_program((const char *const[]){ "sh", "-c", "rm -rf out; touch out", NULL });
 	EXPECT_HAS(run_npuq("collect", "--once").err, "stay pending");
 	ASSERT_EQ(0, unlink("out"));
+	make_folders("out");
 	EXPECT_COLLECTED();
 	EXPECT_EQ(3, count_right_dumps());
 }
@@ -296,6 +297,35 @@ TEST_F(leftover, dumps_whose_folder_only_a_container_had_go_to_the_collectors)
 	EXPECT_EQ(3, count_right_dumps());
 }
 
+/* Two containers that never ran at once may have the same namespace number. */
+TEST_F(leftover, a_missing_dump_path_is_not_made_again)
+{
+	kill_child(start_stalled("'dump_path': 'gone', 'dump_list': [{}]", 3, KIB));
+	run_program((const char *const[]){ "rm", "-r", "gone", NULL });
+	EXPECT_EQ(0, run_npuq("collect", "--once", "--out", "out").status);
+	EXPECT_EQ(3, count_right_dumps());
+}
+
+TEST_F(leftover, a_sandboxed_collector_writes_them_in_its_own_folder)
+{
+	if (!mount_small_disk("theirs", "size=1m"))
+		SKIP(return, "cannot mount a file system");
+	kill_child(start_stalled("'dump_path': 'theirs', 'dump_list': [{}]", 3, KIB));
+	ASSERT_EQ(0, mount(NULL, "theirs", NULL, MS_REMOUNT | MS_BIND | MS_RDONLY, NULL));
+	EXPECT_EQ(0, run_npuq("collect", "--once", "--out", "out").status);
+	EXPECT_EQ(3, count_right_dumps());
+}
+
+TEST_F(leftover, the_collector_needs_no_group_for_them)
+{
+	const char *missing = unique_group_name();
+
+	kill_child(start_stalled(ONLY_B, 3, KIB));
+	EXPECT_EQ(0, run_npuq("collect", "--once", "-g", missing).status);
+	EXPECT_EQ(3, count_right_dumps());
+	EXPECT_EQ(1, run_npuq("collect", "--once", "-g", missing).status);
+}
+
 TEST_F(leftover, root_writes_another_users_dumps_with_that_users_rights)
 {
 	const char *files = textf("%s/.backlog@0", getenv("NPUQ_DIR"));
@@ -309,7 +339,7 @@ TEST_F(leftover, root_writes_another_users_dumps_with_that_users_rights)
 	make_folders("out");
 	EXPECT_HAS(run_npuq("collect", "--once").err, "Permission denied");
 	EXPECT_EQ(0, count_files("Op.*"));
-	run_program((const char *const[]){ "rm", "-r", "out", NULL });
+	run_program((const char *const[]){ "chown", "-R", textf("%d", OTHER_USER), "out", NULL });
 	EXPECT_COLLECTED();
 	ASSERT_EQ(0, stat(only_file("out/*/0/net/0/0/*") ?: "", &status));
 	EXPECT_EQ(OTHER_USER, status.st_uid);
