@@ -218,6 +218,7 @@ static bool drains(uint64_t seed)
 	unsigned int kills = next_random(&seed) % 2 ? 0 : next_random(&seed) % 8, before = 0;
 	int64_t deadline = 0;
 
+	require(pipeline->stage_count > 1);
 	for (unsigned int started = 0; started < pipeline->stage_count; started++) {
 		unsigned int stage = next_random(&seed) % pipeline->stage_count;
 
