@@ -46,7 +46,8 @@ struct npuq_trigger_opts {
 /*
  * Queues a record. The tensors are copied before this returns, so they may change afterwards. One
  * that cannot be read is recorded as missing; if there is no room to copy it, an mbuf is pinned and
- * marked instead. -ENOSPC if NPUQ_MAX_RECORDS are pending, which is counted.
+ * marked instead. Tensors that would give the records over a quarter of the group, or the only record
+ * over half, are missing too. -ENOSPC if NPUQ_MAX_RECORDS are pending, which is counted.
  */
 NPUQ_API int npuq_trigger(struct npuq_group *group, const struct npuq_trigger_opts *opts);
 
