@@ -177,7 +177,7 @@ struct npuq_shm_queue {
 	__u32 block;
 	__u32 depth;
 	__u32 policy;
-	__u32 has_share; /* it is also full when it has its share of the group; see share.h */
+	__u32 has_given_depth; /* and not just the default */
 	struct npuq_shm_wait waits[NPUQ_SIDES];
 
 	/* Tail, limit, head and scanned are hints: they may lag, and never lead. */

@@ -56,7 +56,7 @@ int npuq_ring_load(struct npuq_shm *shm, __u32 id, struct npuq_ring *ring)
 	if (!ring->depth || offset % NPUQ_LINE)
 		return -EBADF;
 	ring->trifle_size = ~0ULL;
-	if (READ_ONCE(queue->has_share))
+	if (npuq_ring_has_share(ring))
 		ring->trifle_size =
 			npuq_max(shm->geometry.size / TRIFLE_DIVISOR / ring->depth, NPUQ_LINE);
 	ring->order = ring_order(ring);
@@ -114,7 +114,6 @@ static int create(struct npuq_shm *shm, const struct npuq_ioc_queue_open *reques
 	queue->depth = depth;
 	queue->policy = request->policy;
 	queue->max_age_ns = request->max_age_ns;
-	queue->has_share = true;
 	memcpy(queue->name, request->name, strlen(request->name));
 	WRITE_ONCE(shm->header->queue_top, npuq_max(shm->header->queue_top, id + 1));
 	npuq_publish(&queue->live, true);
@@ -148,8 +147,8 @@ int npuq_shm_queue_open(struct npuq_shm *shm, struct npuq_ioc_queue_open *reques
 		struct npuq_shm_queue *queue = npuq_shm_queue(shm, id);
 
 		/* Whoever was first, a depth that is asked for is kept. */
-		if (request->depth && !npuq_policy_drops(queue->policy, queue->max_age_ns))
-			WRITE_ONCE(queue->has_share, false);
+		if (request->depth)
+			WRITE_ONCE(queue->has_given_depth, true);
 		npuq_members_add(&queue->users, shm->slot);
 		request->queue = id;
 	}

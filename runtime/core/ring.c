@@ -84,7 +84,7 @@ bool npuq_ring_has_room(struct npuq_ring *ring, __u64 position)
 
 	if (is_at_depth(ring, position, limit))
 		return false;
-	if (READ_ONCE(ring->queue->has_share))
+	if (npuq_ring_has_share(ring))
 		room = npuq_share_room(ring, position);
 	if (room && position < limit)
 		npuq_publish(&ring->queue->limit, npuq_min(limit, position + room));
@@ -114,13 +114,13 @@ static bool is_aged(struct npuq_ring *ring, struct npuq_shm_mbuf *oldest, __u64 
 	       now - time >= ring->max_age_ns;
 }
 
-/* Whether a full queue drops @oldest for a new message. By age alone, only the depth makes it wait. */
+/* Whether a full queue drops @oldest for a new message. By age, only a given depth makes it wait. */
 static bool gives_way(struct npuq_ring *ring, struct npuq_shm_mbuf *oldest, __u64 tail)
 {
 	if (ring->policy & NPUQ_QUEUE_OVERWRITE)
 		return true;
 	return ring->max_age_ns &&
-	       (!is_at_depth(ring, tail, 0) ||
+	       (!READ_ONCE(ring->queue->has_given_depth) || !is_at_depth(ring, tail, 0) ||
 		READ_ONCE(oldest->enqueue_time) + ring->max_age_ns <= npuq_now());
 }
 

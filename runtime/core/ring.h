@@ -98,6 +98,13 @@ static inline bool npuq_policy_drops(__u32 policy, __u64 max_age_ns)
 	return policy & NPUQ_QUEUE_OVERWRITE || max_age_ns;
 }
 
+/* Whether it is also full when it has its share of the group; see share.h. */
+static inline bool npuq_ring_has_share(const struct npuq_ring *ring)
+{
+	return npuq_policy_drops(ring->policy, ring->max_age_ns) ||
+	       !READ_ONCE(ring->queue->has_given_depth);
+}
+
 /* Whether an enqueue would have to wait, with what the queue's policies would drop. */
 static inline bool npuq_ring_is_blocked(struct npuq_ring *ring)
 {

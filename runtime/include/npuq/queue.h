@@ -38,7 +38,10 @@ struct npuq_queue_opts {
 	uint32_t policy;
 	/* Of enum npuq_queue_use. A queue that drops cannot have an exclusive reader (-EINVAL). */
 	uint32_t use;
-	/* Drops messages that have waited this long, except the newest, and the oldest at its share. */
+	/*
+	 * Drops messages that have waited this long, except the newest. When full it drops the oldest
+	 * for a new one, but at a depth that was given, enqueue waits until that one has aged.
+	 */
 	uint64_t max_age_ns;
 };
 

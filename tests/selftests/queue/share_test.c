@@ -129,6 +129,15 @@ TEST_F(memory, a_queue_that_drops_keeps_the_newest_within_its_share)
 	}
 }
 
+TEST_F(memory, an_unread_queue_with_only_an_age_holds_no_producer_up)
+{
+	struct npuq_queue *queue = open_queue(self->group, "q", .max_age_ns = 1000 * PATIENCE);
+
+	for (uint64_t number = 0; number < 300; number++)
+		ASSERT_EQ(0, npuq_enqueue(queue, numbered_mbuf(self->group, number), 0));
+	EXPECT_EQ(300 - 256, receive_number(queue));
+}
+
 TEST_F(memory, a_producer_waits_on_an_unread_queue_only_until_its_oldest_has_aged)
 {
 	struct npuq_queue *queue = open_queue(self->group, "q", .depth = 2, .max_age_ns = 5 * MS);
