@@ -194,6 +194,7 @@ struct npuq_shm_queue {
 	__u64 head __npuq_apart;
 	__u64 scanned; /* positions below it have been filled */
 	__u64 cursor; /* how far the exclusive reader has read ahead */
+	__u64 awaited; /* one more than the position at which it last found nothing */
 	__u64 found_empty;
 	__u64 aged_out;
 	struct npuq_shm_relay relay;

@@ -58,7 +58,7 @@ static bool is_within(struct amount held, struct amount free)
 	return held.bytes <= free.bytes / SHARE_DIVISOR && held.mbufs <= free.mbufs;
 }
 
-__u64 npuq_share_room(struct npuq_ring *ring, __u64 position)
+static __u64 room_in_share(struct npuq_ring *ring, __u64 position)
 {
 	const struct npuq_shm_geometry *geometry = &ring->shm->geometry;
 	struct npuq_shm_header *header = ring->shm->header;
@@ -84,4 +84,20 @@ __u64 npuq_share_room(struct npuq_ring *ring, __u64 position)
 	WRITE_ONCE(ring->queue->used_at_grant, used);
 	WRITE_ONCE(ring->queue->units_limit, units_in + (grant - held.bytes) / NPUQ_SHARE_UNIT);
 	return 1 + (free.mbufs - held.mbufs) / 2;
+}
+
+__u64 npuq_share_room(struct npuq_ring *ring, __u64 position)
+{
+	__u64 room = room_in_share(ring, position);
+
+	if (!room && READ_ONCE(ring->queue->awaited) == position + 1)
+		return 1;
+	return room;
+}
+
+void npuq_share_await_next(struct npuq_ring *ring)
+{
+	WRITE_ONCE(ring->queue->awaited, npuq_ring_cursor(ring) + 1);
+	/* Pairs with npuq_shm_arm(). */
+	smp_mb();
 }

@@ -15,4 +15,10 @@
 /* How many messages may follow from @position, the tail, before the next look. 0 if it is full. */
 __u64 npuq_share_room(struct npuq_ring *ring, __u64 position);
 
+/*
+ * For an exclusive reader that has read all there is. It may need more before it can consume any, so
+ * the queue takes one more message, as an empty one would. The caller wakes the producers next.
+ */
+void npuq_share_await_next(struct npuq_ring *ring);
+
 #endif

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 #include "common/error.h"
+#include "core/share.h"
 #include "queue/cache.h"
 #include "queue/mbuf.h"
 #include "queue/queue.h"
@@ -76,6 +77,8 @@ static int attempt(struct npuq_queue *queue, struct transfer *transfer)
 		break;
 	case READ_AHEAD:
 		transfer->mbuf = npuq_ring_read_ahead(ring, position);
+		if (!transfer->mbuf)
+			npuq_share_await_next(ring);
 		break;
 	}
 	return transfer->mbuf ? 0 : -EAGAIN;

@@ -79,6 +79,37 @@ TEST_F(memory, an_empty_queue_takes_any_message)
 	}
 }
 
+static struct child send_frames(size_t size, unsigned int count)
+{
+	struct child child = fork_child();
+
+	if (!child.pid) {
+		struct npuq_group *group = join_group();
+		struct npuq_queue *queue = open_queue(group, "q");
+
+		while (count--)
+			must(npuq_enqueue(queue, new_mbuf(group, size), NPUQ_FOREVER));
+		_exit(0);
+	}
+	return child;
+}
+
+TEST_F(memory, a_reader_may_read_a_batch_ahead_that_is_larger_than_the_share)
+{
+	struct npuq_queue *queue = open_queue(self->group, "q", .use = NPUQ_EXCLUSIVE_READER);
+	struct child producer = send_frames(ULTRA_HD, 18);
+	struct npuq_mbuf *mbuf;
+	uint64_t position;
+
+	for (int batch = 0; batch < 3; batch++) {
+		for (int i = 0; i < 6; i++)
+			ASSERT_EQ(0, npuq_queue_read_ahead(queue, PATIENCE, &mbuf, &position));
+		EXPECT_EQ(6, stats_of(queue).length);
+		ASSERT_EQ(0, npuq_queue_consume(queue, position));
+	}
+	EXPECT_EQ(0, wait_child(producer));
+}
+
 TEST_F(memory, what_was_freed_into_a_cache_counts_as_free)
 {
 	struct npuq_mbuf *mbufs[250];
