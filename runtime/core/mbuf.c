@@ -3,6 +3,7 @@
 #include "chain.h"
 #include "heap.h"
 #include "run.h"
+#include "share.h"
 
 /* Small mbufs are made several at a time, so that there is always a next one to prefetch. */
 #define SMALL_CLASS_SIZE 1024
@@ -106,6 +107,7 @@ void npuq_cache_spill(struct npuq_shm *shm, struct npuq_cache *cache, __u32 size
 		npuq_shm_unlock(shm);
 	}
 	adapt_batch(shm, cache, size_class);
+	npuq_share_notify_freed(shm, npuq_class_size(size_class ?: 1));
 }
 
 /* What an allocation asks of the heap. */
@@ -280,10 +282,13 @@ int npuq_shm_resolve(struct npuq_shm *shm, __u64 handle, enum npuq_access access
 
 static void dissolve_released(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
 {
+	__u64 size = READ_ONCE(mbuf->size);
+
 	/* If the lock's holder is stopped, the next allocation that runs short does this. */
 	if (!npuq_shm_try_lock(shm)) {
 		npuq_shm_dissolve(shm, mbuf, NPUQ_RELEASED);
 		npuq_shm_unlock(shm);
+		npuq_share_notify_freed(shm, size);
 	}
 	npuq_shm_notify_group(shm, NPUQ_EVENT_MEMORY);
 }

@@ -3,6 +3,7 @@
 #include "event.h"
 #include "heap.h"
 #include "queue.h"
+#include "share.h"
 
 static __u64 status_of(__u64 id, __u32 claimant)
 {
@@ -134,6 +135,7 @@ static int forget(struct npuq_shm *shm, struct npuq_shm_record *slot, __u64 clai
 	/* Pairs with npuq_shm_arm(). */
 	smp_mb();
 	npuq_shm_notify_group(shm, NPUQ_EVENT_MEMORY);
+	npuq_share_notify_freed(shm, shm->geometry.size);
 	return ours ? 0 : -ENOENT;
 }
 

@@ -140,6 +140,15 @@ bool npuq_ring_is_blocked_slow(struct npuq_ring *ring)
 	return oldest && !gives_way(ring, oldest, tail);
 }
 
+void npuq_pay_owed_wake_up(struct npuq_ring *ring, enum npuq_side side)
+{
+	struct npuq_shm_wait *sleepers = &ring->queue->waits[side];
+
+	if (READ_ONCE(sleepers->armed) != READ_ONCE(sleepers->woken) &&
+	    npuq_shm_is_ready(ring->shm, npuq_side_event(ring->id, side)))
+		npuq_ring_notify(ring, side);
+}
+
 void npuq_ring_scan(struct npuq_ring *ring, __u64 position)
 {
 	__u64 end;

@@ -57,6 +57,9 @@ bool npuq_ring_is_full(struct npuq_ring *ring, __u64 tail);
 /* npuq_ring_is_blocked(), by the true tail. */
 bool npuq_ring_is_blocked_slow(struct npuq_ring *ring);
 
+/* Wakes @side if it can go on: a member may have moved a message, and stopped or put this off. */
+void npuq_pay_owed_wake_up(struct npuq_ring *ring, enum npuq_side side);
+
 /* Finds out how far the ring is filled beyond @position, the head, and starts fetching that. */
 void npuq_ring_scan(struct npuq_ring *ring, __u64 position);
 /* The mbuf that waits at @position, or null. */

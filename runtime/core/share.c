@@ -9,6 +9,8 @@
 /* Of what is free only in caches, a look grants no more than this fraction of the group. */
 #define CACHED_GRANT_DIVISOR 256
 #define MBUFS_PER_STEP 16
+/* Freeing an mbuf of less than this fraction of the group is not worth a look at every queue. */
+#define NOTABLE_DIVISOR 1024
 
 struct amount {
 	__u64 bytes;
@@ -100,4 +102,18 @@ void npuq_share_await_next(struct npuq_ring *ring)
 	WRITE_ONCE(ring->queue->awaited, npuq_ring_cursor(ring) + 1);
 	/* Pairs with npuq_shm_arm(). */
 	smp_mb();
+}
+
+void npuq_share_notify_freed(struct npuq_shm *shm, __u64 size)
+{
+	struct npuq_ring ring;
+
+	if (size < shm->geometry.size / NOTABLE_DIVISOR)
+		return;
+	/* Pairs with npuq_shm_arm(). */
+	smp_mb();
+	for (__u32 id = npuq_shm_queue_top(shm);
+	     id-- && npuq_shm_spend_budget(shm, NPUQ_RING_STEPS, 1);)
+		if (!npuq_ring_load(shm, id, &ring) && npuq_ring_has_share(&ring))
+			npuq_pay_owed_wake_up(&ring, NPUQ_PRODUCERS);
 }

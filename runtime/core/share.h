@@ -21,4 +21,7 @@ __u64 npuq_share_room(struct npuq_ring *ring, __u64 position);
  */
 void npuq_share_await_next(struct npuq_ring *ring);
 
+/* Call once mbufs of @size are free again. Wakes the producers whose shares now have room. */
+void npuq_share_notify_freed(struct npuq_shm *shm, __u64 size);
+
 #endif

@@ -39,9 +39,6 @@ int npuq_queue_attach(struct npuq_queue *queue, enum npuq_side side);
 /* The same for a call that has a timeout. */
 int npuq_queue_attach_within(struct npuq_queue *queue, enum npuq_side side, int64_t timeout_ns);
 
-/* Wakes @side if it can go on: a member may have moved a message, and stopped or put this off. */
-void npuq_pay_owed_wake_up(struct npuq_ring *ring, enum npuq_side side);
-
 void npuq_ring_stats(struct npuq_ring *ring, struct npuq_queue_stats *stats);
 
 static inline bool npuq_queue_is_exclusive(const struct npuq_queue *queue, enum npuq_side side)

@@ -124,15 +124,6 @@ static int failed(struct npuq_queue *queue, enum npuq_side side, int error)
 	}
 }
 
-void npuq_pay_owed_wake_up(struct npuq_ring *ring, enum npuq_side side)
-{
-	struct npuq_shm_wait *sleepers = &ring->queue->waits[side];
-
-	if (READ_ONCE(sleepers->armed) != READ_ONCE(sleepers->woken) &&
-	    npuq_shm_is_ready(ring->shm, npuq_side_event(ring->id, side)))
-		npuq_ring_notify(ring, side);
-}
-
 static void trace_move(struct npuq_queue *queue, const struct transfer *transfer,
 		       struct npuq_timing timing, uint64_t bytes, int outcome)
 {

@@ -110,6 +110,18 @@ TEST_F(memory, a_reader_may_read_a_batch_ahead_that_is_larger_than_the_share)
 	EXPECT_EQ(0, wait_child(producer));
 }
 
+TEST_F(memory, a_producer_wakes_when_memory_freed_elsewhere_enlarges_its_share)
+{
+	struct npuq_queue *queue = open_queue(self->group, "q");
+	struct npuq_mbuf *scratch = new_mbuf(self->group, 200 * MIB);
+	struct child producer = send_frames(FULL_HD, 8);
+
+	wait_until(stats_of(queue).full);
+	wait_until_asleep(producer.pid);
+	npuq_mbuf_free(scratch);
+	wait_until(stats_of(queue).length == 8);
+}
+
 TEST_F(memory, what_was_freed_into_a_cache_counts_as_free)
 {
 	struct npuq_mbuf *mbufs[250];
