@@ -10,6 +10,8 @@
 
 static const u32 budgets[NPUQ_BUDGETS] = {
 	[NPUQ_RING_STEPS] = NPUQ_RING_TRIES,
+	/* Apart, so that looks at shares never cut short a search of a ring. */
+	[NPUQ_SHARE_STEPS] = NPUQ_RING_TRIES,
 	/* Enough to put 32 full runs in order, which is 512 times what the records can hold. */
 	[NPUQ_RUN_STEPS] = 32 * NPUQ_MAX_OPEN_OPS * NPUQ_MAX_OPEN_OPS,
 	/* Each needs a death of its own. */

@@ -48,14 +48,28 @@ static bool keep(struct npuq_shm *shm, struct npuq_shm_record *slot, __u32 pin, 
 
 /*
  * With no collector, records must still leave a restarted stage its memory. They get a quarter of
- * the group. The first gets up to half, as the model's names do, since its stage had that much too.
+ * the group. The first gets up to half, but only of what is spare: the stage will need all that it
+ * has now, and a queue fills to its share meanwhile.
  */
+static __u64 most_for_tensors(struct npuq_shm *shm, const struct npuq_record *record)
+{
+	__u64 size = shm->geometry.size, spare = size - shm->header->data_used;
+
+	if (shm->header->data_recorded)
+		return size / 4;
+	/* Snapshots are in use already, and are no part of what the stage needs. */
+	for (__u32 i = 0; record->cause == NPUQ_CAUSE_REQUEST && i < NPUQ_MAX_TENSORS; i++)
+		if (record->tensors[i].evidence == NPUQ_EVIDENCE_EXACT)
+			spare += record->tensors[i].bytes.size;
+	return npuq_max(size / 4, npuq_min(size / 2, spare - spare / (NPUQ_SHARE_DIVISOR + 1)));
+}
+
 void npuq_records_commit(struct npuq_shm *shm, struct npuq_shm_record *slot)
 {
-	__u64 half = shm->geometry.size / 2, most = shm->header->data_recorded ? half / 2 : half;
+	__u64 most = most_for_tensors(shm, &slot->record);
 	__u32 tensors = 0;
 
-	if (slot->pins[NPUQ_MODEL_PIN] && !keep(shm, slot, NPUQ_MODEL_PIN, half))
+	if (slot->pins[NPUQ_MODEL_PIN] && !keep(shm, slot, NPUQ_MODEL_PIN, shm->geometry.size / 2))
 		slot->record.model = (struct npuq_extent){};
 	for (__u32 i = 0; i < NPUQ_MAX_TENSORS; i++) {
 		if (!slot->pins[i])

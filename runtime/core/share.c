@@ -1,11 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include "share.h"
+#include "queue.h"
 
-/*
- * A queue is full at a quarter of what is free, so alone it gets a fifth of the group. What it has
- * cannot be taken back, and stages that start later need the rest for the messages in their hands.
- */
-#define SHARE_DIVISOR 4
 /* Of what is free only in caches, a look grants no more than this fraction of the group. */
 #define CACHED_GRANT_DIVISOR 256
 #define MBUFS_PER_STEP 16
@@ -27,7 +23,7 @@ static void add_cached(struct npuq_shm *shm, struct amount *free)
 {
 	__u32 top = npuq_shm_mbuf_top(shm);
 
-	if (!npuq_shm_spend_budget(shm, NPUQ_RING_STEPS, top / MBUFS_PER_STEP))
+	if (!npuq_shm_spend_budget(shm, NPUQ_SHARE_STEPS, top / MBUFS_PER_STEP))
 		return;
 	for (__u32 index = 1; index < top; index++) {
 		__u64 state = READ_ONCE(shm->mbufs[index].state);
@@ -57,7 +53,7 @@ static struct amount held_by(struct npuq_ring *ring, __u64 tail, __u64 units_in)
 /* Mbufs are plentiful beside a queue's depth, so of those it may have as many as are free. */
 static bool is_within(struct amount held, struct amount free)
 {
-	return held.bytes <= free.bytes / SHARE_DIVISOR && held.mbufs <= free.mbufs;
+	return held.bytes <= free.bytes / NPUQ_SHARE_DIVISOR && held.mbufs <= free.mbufs;
 }
 
 static __u64 room_in_share(struct npuq_ring *ring, __u64 position)
@@ -67,7 +63,7 @@ static __u64 room_in_share(struct npuq_ring *ring, __u64 position)
 	__u64 units_in = READ_ONCE(ring->queue->units_in), used = READ_ONCE(header->data_used);
 	struct amount free = { less(geometry->size, used),
 			       less(geometry->max_mbufs, READ_ONCE(header->mbufs_taken)) };
-	__u64 grant = free.bytes / SHARE_DIVISOR;
+	__u64 grant = free.bytes / NPUQ_SHARE_DIVISOR;
 	struct amount held;
 
 	if (likely(npuq_ring_has_grant(ring, units_in) && free.mbufs >= 2ULL * ring->depth))
@@ -75,12 +71,12 @@ static __u64 room_in_share(struct npuq_ring *ring, __u64 position)
 	held = held_by(ring, position, units_in);
 	if (!is_within(held, free)) {
 		/* The search is long, so it is only for a queue that has under half of any share. */
-		if (held.bytes > npuq_max(grant, geometry->size / (2 * SHARE_DIVISOR + 2)))
+		if (held.bytes > npuq_max(grant, geometry->size / (2 * NPUQ_SHARE_DIVISOR + 2)))
 			return 0;
 		add_cached(ring->shm, &free);
 		if (!is_within(held, free))
 			return 0;
-		grant = npuq_min(free.bytes / SHARE_DIVISOR,
+		grant = npuq_min(free.bytes / NPUQ_SHARE_DIVISOR,
 				 held.bytes + geometry->size / CACHED_GRANT_DIVISOR);
 	}
 	WRITE_ONCE(ring->queue->used_at_grant, used);
@@ -113,7 +109,7 @@ void npuq_share_notify_freed(struct npuq_shm *shm, __u64 size)
 	/* Pairs with npuq_shm_arm(). */
 	smp_mb();
 	for (__u32 id = npuq_shm_queue_top(shm);
-	     id-- && npuq_shm_spend_budget(shm, NPUQ_RING_STEPS, 1);)
+	     id-- && npuq_shm_spend_budget(shm, NPUQ_SHARE_STEPS, 1);)
 		if (!npuq_ring_load(shm, id, &ring) && npuq_ring_has_share(&ring))
 			npuq_pay_owed_wake_up(&ring, NPUQ_PRODUCERS);
 }

@@ -12,6 +12,12 @@
 
 #include "ring.h"
 
+/*
+ * A queue is full at a quarter of what is free, so alone it gets a fifth of the group. What it has
+ * cannot be taken back, and stages that start later need the rest for the messages in their hands.
+ */
+#define NPUQ_SHARE_DIVISOR 4
+
 /* How many messages may follow from @position, the tail, before the next look. 0 if it is full. */
 __u64 npuq_share_room(struct npuq_ring *ring, __u64 position);
 

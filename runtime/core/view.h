@@ -48,6 +48,7 @@ bool npuq_shm_pause(struct npuq_shm *shm, __u32 tries);
 
 enum npuq_budget {
 	NPUQ_RING_STEPS,
+	NPUQ_SHARE_STEPS,
 	NPUQ_RUN_STEPS,
 	NPUQ_TAKEOVERS,
 	NPUQ_BUDGETS,
