@@ -78,22 +78,32 @@ static bool is_at_depth(struct npuq_ring *ring, __u64 position, __u64 limit)
 	return position >= limit && npuq_ring_waiting_at(ring, position - ring->depth);
 }
 
-bool npuq_ring_has_room(struct npuq_ring *ring, __u64 position)
+/* Positions from @position, the tail, up to the result have room: by the depth, and by the share. */
+static __u64 find_limit(struct npuq_ring *ring, __u64 position)
 {
-	__u64 limit = npuq_observe(&ring->queue->head) + ring->depth, room = ring->depth;
+	__u64 limit = npuq_observe(&ring->queue->head) + ring->depth;
 
 	if (is_at_depth(ring, position, limit))
-		return false;
-	if (npuq_ring_has_share(ring))
-		room = npuq_share_room(ring, position);
-	if (room && position < limit)
-		npuq_publish(&ring->queue->limit, npuq_min(limit, position + room));
-	return room;
+		return position;
+	limit = npuq_max(limit, position + 1);
+	if (!npuq_ring_has_share(ring))
+		return limit;
+	return npuq_min(limit, position + npuq_share_room(ring, position));
+}
+
+/* Only for those who have the queue open: another's limit might land on a new queue with its id. */
+static bool renew_limit(struct npuq_ring *ring, __u64 position)
+{
+	__u64 limit = find_limit(ring, position);
+
+	if (limit > position)
+		npuq_publish(&ring->queue->limit, limit);
+	return limit > position;
 }
 
 bool npuq_ring_is_full(struct npuq_ring *ring, __u64 tail)
 {
-	return tail >= npuq_observe(&ring->queue->limit) && !npuq_ring_has_room(ring, tail);
+	return tail >= npuq_observe(&ring->queue->limit) && find_limit(ring, tail) == tail;
 }
 
 static bool is_end_of_stream(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
@@ -189,7 +199,7 @@ bool npuq_ring_enqueue_plain(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf,
 	for (__u32 try = 0; may_try_enqueue(ring, try); try++) {
 		__u64 position = npuq_ring_tail(ring), limit = npuq_observe(&ring->queue->limit);
 
-		if (position >= limit && !npuq_ring_has_room(ring, position))
+		if (position >= limit && !renew_limit(ring, position))
 			break;
 		npuq_ring_prefetch_slots(ring, position, limit);
 		if (npuq_ring_try_enqueue_at(ring, mbuf, position)) {

@@ -51,8 +51,7 @@ __u64 npuq_ring_head(struct npuq_ring *ring);
 /* The position of the next message for the exclusive reader. */
 __u64 npuq_ring_cursor(struct npuq_ring *ring);
 
-/* Whether a message may be accepted at @position, the tail: by the depth, and by the share. */
-bool npuq_ring_has_room(struct npuq_ring *ring, __u64 position);
+/* By its depth, or by its share. */
 bool npuq_ring_is_full(struct npuq_ring *ring, __u64 tail);
 /* npuq_ring_is_blocked(), by the true tail. */
 bool npuq_ring_is_blocked_slow(struct npuq_ring *ring);
