@@ -157,6 +157,7 @@ static int alloc_from_heap(struct npuq_shm *shm, struct npuq_cache *cache,
 			   struct npuq_shm_mbuf **out)
 {
 	struct npuq_shm_mbuf *mbuf;
+	bool reclaimed = false;
 
 	if (npuq_shm_lock(shm))
 		return -ENOLCK;
@@ -170,7 +171,16 @@ static int alloc_from_heap(struct npuq_shm *shm, struct npuq_cache *cache,
 		npuq_shm_take_back(shm);
 		mbuf = make_mbuf(shm, order);
 	}
+	while (!mbuf && effort == NPUQ_THOROUGH && npuq_share_reclaim(shm)) {
+		reclaimed = true;
+		mbuf = make_mbuf(shm, order);
+	}
 	npuq_shm_unlock(shm);
+	if (reclaimed) {
+		/* Pairs with npuq_shm_arm(). What is left over may do for another. */
+		smp_mb();
+		npuq_shm_notify_group(shm, NPUQ_EVENT_MEMORY);
+	}
 	*out = mbuf;
 	return mbuf ? 0 : -ENOBUFS;
 }

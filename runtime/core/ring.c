@@ -114,14 +114,20 @@ static bool is_end_of_stream(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
 	       (READ_ONCE(head->data_flags) & NPUQ_DATA_NULL || !READ_ONCE(mbuf->length));
 }
 
-/* Whether @oldest, at @position, is to go for its age. The last message of a stream never is. */
-static bool is_aged(struct npuq_ring *ring, struct npuq_shm_mbuf *oldest, __u64 position, __u64 now)
+/* The last message of a stream is dropped only for a newer one. */
+static bool has_successor(struct npuq_ring *ring, __u64 position)
 {
 	struct npuq_shm_mbuf *next = npuq_ring_waiting_at(ring, position + 1);
+
+	return next && !is_end_of_stream(ring->shm, next);
+}
+
+/* Whether @oldest, at @position, is to go for its age. */
+static bool is_aged(struct npuq_ring *ring, struct npuq_shm_mbuf *oldest, __u64 position, __u64 now)
+{
 	__u64 time = READ_ONCE(oldest->enqueue_time);
 
-	return next && !is_end_of_stream(ring->shm, next) && time <= now &&
-	       now - time >= ring->max_age_ns;
+	return has_successor(ring, position) && time <= now && now - time >= ring->max_age_ns;
 }
 
 /* Whether a full queue drops @oldest for a new message. By age, only a given depth makes it wait. */
@@ -270,6 +276,13 @@ static void count_id(struct npuq_ring *ring, __u64 *id)
 	}
 }
 
+/* Of the messages that a full queue drops. */
+static __u64 *displaced_count(struct npuq_ring *ring)
+{
+	return ring->policy & NPUQ_QUEUE_OVERWRITE ? &ring->queue->overwritten :
+						     &ring->queue->aged_out;
+}
+
 static void drop(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf,
 		 __u64 position, __u64 *counter)
 {
@@ -282,8 +295,7 @@ static void drop(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_s
 static bool enqueue_dropping(struct npuq_ring *ring, struct npuq_cache *cache,
 			     struct npuq_shm_mbuf *mbuf, __u64 *at)
 {
-	bool overwrite = ring->policy & NPUQ_QUEUE_OVERWRITE,
-	     is_end = is_end_of_stream(ring->shm, mbuf);
+	bool is_end = is_end_of_stream(ring->shm, mbuf);
 
 	for (__u32 try = 0; may_try_enqueue(ring, try); try++) {
 		/* Found first, so that nothing is dropped once a consumer has made room. */
@@ -304,8 +316,7 @@ static bool enqueue_dropping(struct npuq_ring *ring, struct npuq_cache *cache,
 			continue;
 		if (!gives_way(ring, oldest, tail) || npuq_shm_is_removed(ring->shm))
 			break;
-		drop(ring, cache, oldest, head,
-		     overwrite ? &ring->queue->overwritten : &ring->queue->aged_out);
+		drop(ring, cache, oldest, head, displaced_count(ring));
 	}
 	return false;
 }
@@ -356,6 +367,23 @@ void npuq_ring_drop_aged(struct npuq_ring *ring, struct npuq_cache *cache)
 			break;
 		drop(ring, cache, oldest, position, &ring->queue->aged_out);
 	}
+}
+
+bool npuq_ring_shed(struct npuq_ring *ring)
+{
+	struct npuq_shm_mbuf *oldest;
+	__u64 head;
+
+	if (!npuq_policy_drops(ring->policy, ring->max_age_ns))
+		return false;
+	head = npuq_ring_head(ring);
+	oldest = npuq_ring_waiting_at(ring, head);
+	if (!oldest || !has_successor(ring, head) || npuq_share_room(ring, npuq_ring_tail(ring)) ||
+	    !npuq_ring_dequeue_mbuf(ring, oldest, head))
+		return false;
+	npuq_fetch_add(displaced_count(ring), 1);
+	npuq_chain_dissolve(ring->shm, oldest);
+	return true;
 }
 
 struct npuq_shm_mbuf *npuq_ring_dequeue(struct npuq_ring *ring, struct npuq_cache *cache, __u64 *at)

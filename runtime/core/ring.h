@@ -76,6 +76,11 @@ int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct n
 		      struct npuq_receipt *receipt);
 /* For a queue that drops by age. */
 void npuq_ring_drop_aged(struct npuq_ring *ring, struct npuq_cache *cache);
+/*
+ * Under the lock. Drops the oldest message of a queue that drops and has its share, unless that is
+ * its last. Returns whether it did.
+ */
+bool npuq_ring_shed(struct npuq_ring *ring);
 /* With every policy. Null if the queue is empty. */
 struct npuq_shm_mbuf *npuq_ring_dequeue(struct npuq_ring *ring, struct npuq_cache *cache,
 					__u64 *at);

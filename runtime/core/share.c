@@ -100,6 +100,20 @@ void npuq_share_await_next(struct npuq_ring *ring)
 	smp_mb();
 }
 
+bool npuq_share_reclaim(struct npuq_shm *shm)
+{
+	struct npuq_ring ring;
+	bool dropped = false;
+
+	/* The caller searches the heap after each round. */
+	if (!npuq_shm_spend_budget(shm, NPUQ_SHARE_STEPS, shm->block_count / MBUFS_PER_STEP))
+		return false;
+	for (__u32 id = npuq_shm_queue_top(shm);
+	     id-- && npuq_shm_spend_budget(shm, NPUQ_SHARE_STEPS, 1);)
+		dropped |= !npuq_ring_load(shm, id, &ring) && npuq_ring_shed(&ring);
+	return dropped;
+}
+
 void npuq_share_notify_freed(struct npuq_shm *shm, __u64 size)
 {
 	struct npuq_ring ring;

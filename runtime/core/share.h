@@ -27,6 +27,12 @@ __u64 npuq_share_room(struct npuq_ring *ring, __u64 position);
  */
 void npuq_share_await_next(struct npuq_ring *ring);
 
+/*
+ * Under the lock, for an allocation that has failed. A queue that drops may have filled while more
+ * was free, so this takes a message from each that is beyond its share. False if there was none.
+ */
+bool npuq_share_reclaim(struct npuq_shm *shm);
+
 /* Call once mbufs of @size are free again. Wakes the producers whose shares now have room. */
 void npuq_share_notify_freed(struct npuq_shm *shm, __u64 size);
 

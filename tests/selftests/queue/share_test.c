@@ -172,6 +172,26 @@ TEST_F(memory, a_queue_that_drops_keeps_the_newest_within_its_share)
 	}
 }
 
+TEST_F(memory, unread_queues_that_drop_give_way_to_a_stage_that_starts_later)
+{
+	struct npuq_queue *monitors[4];
+	struct npuq_mbuf *batch[24];
+
+	for (size_t i = 0; i < ARRAY_SIZE(monitors); i++) {
+		monitors[i] =
+			open_queue(self->group, textf("%zu", i), .policy = NPUQ_QUEUE_OVERWRITE);
+		for (int frame = 0; frame < 12; frame++)
+			must(npuq_enqueue(monitors[i], new_mbuf(self->group, FULL_HD), 0));
+	}
+	EXPECT_EQ(24, npuq_mbuf_alloc_batch(self->group, FULL_HD, 0, batch, 24));
+	while (!npuq_mbuf_alloc(self->group, FULL_HD, 0, batch))
+		;
+	for (size_t i = 0; i < ARRAY_SIZE(monitors); i++) {
+		EXPECT_EQ(1, stats_of(monitors[i]).length);
+		EXPECT_EQ(11, stats_of(monitors[i]).overwritten);
+	}
+}
+
 TEST_F(memory, an_unread_queue_with_only_an_age_holds_no_producer_up)
 {
 	struct npuq_queue *queue = open_queue(self->group, "q", .max_age_ns = 1000 * PATIENCE);
