@@ -279,6 +279,49 @@ TEST_F(driver, a_storm_keeps_the_first_reports_and_counts_the_rest)
 	EXPECT_EQ(500 - NPUQ_MAX_RECORDS, status.records_dropped);
 }
 
+TEST_F(driver, reports_keep_no_more_than_the_records_part_of_the_group)
+{
+	const uint64_t reports = 20;
+
+	for (uint64_t i = 0; i < reports; i++) {
+		struct npuq_operand input = { NPUQ_INPUT };
+		struct npuq_op op;
+
+		ASSERT_EQ(0, npuq_mbuf_alloc(self->group, 100 * KIB, PATIENCE, &input.mbuf));
+		must(npuq_op_begin(self->run, &(struct npuq_task){ STREAM, CONV_TASK }, &input, 1,
+				   &op));
+		ASSERT_EQ(0, fault(self->fd, STREAM, CONV_TASK, 1));
+		must(npuq_op_end(&op));
+		npuq_mbuf_free(input.mbuf);
+	}
+	for (uint64_t i = 0; i < reports; i++) {
+		struct npuq_record *record;
+
+		wait_until(status_of(self->group).records_pending == reports - i);
+		must(npuq_record_next(self->group, PATIENCE, &record));
+		EXPECT_EQ(i >= 2, record->tensors_not_kept);
+		EXPECT_EQ(100 * KIB, record->tensors[0].bytes.size);
+		must(npuq_record_acknowledge(self->group, record));
+	}
+	npuq_mbuf_free(self->input.mbuf);
+	EXPECT_TRUE(is_empty(self->group));
+}
+
+TEST_F(driver, a_drivers_enqueue_keeps_to_the_queues_share)
+{
+	struct npuq_queue *to = open_queue(self->group, "to_device"),
+			  *from = open_queue(self->group, "from_device");
+	int sent = 0;
+
+	ASSERT_EQ(0, ioctl(self->fd, TEST_DRIVER_ATTACH, npuq_group_device_fd(self->group)));
+	do
+		must(npuq_enqueue(to, new_mbuf(self->group, 80 * KIB), 0));
+	while (!ioctl(self->fd, TEST_DRIVER_INVERT) && ++sent);
+	EXPECT_EQ(ENOSPC, errno);
+	EXPECT_EQ(3, sent);
+	EXPECT_EQ(3, stats_of(from).length);
+}
+
 TEST_F(driver, a_driver_waits_dequeues_and_enqueues)
 {
 	struct npuq_queue *to = open_queue(self->group, "to_device"),

@@ -346,6 +346,30 @@ TEST_F(abi, the_librarys_own_descriptor_takes_commands)
 	EXPECT_EQ(9, number_in(npuq_mbuf_from_handle(self->group, mbuf.handle)));
 }
 
+TEST_F(abi, a_default_queue_is_full_at_its_share_until_memory_is_freed)
+{
+	uint32_t id = must(raw_queue_open(&self->raw, "default", 0));
+	int watch = must(raw_watch(&self->raw, NPUQ_EVENT_WRITABLE(id), 0));
+	struct npuq_ioc_mbuf scratch = { .size = 700 * KIB }, frames[4];
+	struct pollfd sleeper = { watch, POLLIN };
+	struct child child;
+
+	for (size_t i = 0; i < ARRAY_SIZE(frames); i++)
+		frames[i] = (struct npuq_ioc_mbuf){ .size = 40 * KIB };
+	ASSERT_EQ(1, ALLOC(&scratch, 1));
+	ASSERT_EQ(4, ALLOC(frames, 4));
+	ASSERT_EQ(2, raw_batch(&self->raw, NPUQ_IOCTL_ENQUEUE, id, frames, 4));
+	EXPECT_EQ(-ENOSPC, raw_batch(&self->raw, NPUQ_IOCTL_ENQUEUE, id, frames + 2, 2));
+	child = fork_child();
+	if (!child.pid)
+		_exit(poll(&sleeper, 1, -1));
+	wait_until_asleep(child.pid);
+	ASSERT_EQ(1, FREE(&scratch, 1));
+	EXPECT_EQ(1, wait_child(child));
+	EXPECT_EQ(2, raw_batch(&self->raw, NPUQ_IOCTL_ENQUEUE, id, frames + 2, 2));
+	close(watch);
+}
+
 TEST_F(abi, a_removed_group_gives_what_it_has_and_takes_nothing)
 {
 	int watch = must(raw_watch(&self->raw, NPUQ_EVENT_RECORDS, 0));
