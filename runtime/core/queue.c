@@ -2,6 +2,7 @@
 #include "queue.h"
 #include "chain.h"
 #include "heap.h"
+#include "share.h"
 
 #define KNOWN_POLICIES (NPUQ_QUEUE_OVERWRITE | NPUQ_QUEUE_CUSTOM_IDS)
 /* Even a short queue gets 64 slots, so that their lap count takes years to wrap. */
@@ -189,6 +190,7 @@ int npuq_shm_queue_remove(struct npuq_shm *shm, const char *name)
 		npuq_block_put(shm, ring.queue->block);
 	}
 	npuq_shm_unlock(shm);
+	npuq_share_notify_freed(shm, shm->geometry.size);
 	npuq_shm_notify_group(shm, NPUQ_EVENT_MEMORY);
 	return ret;
 }

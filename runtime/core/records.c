@@ -53,15 +53,19 @@ static bool keep(struct npuq_shm *shm, struct npuq_shm_record *slot, __u32 pin, 
  */
 static __u64 most_for_tensors(struct npuq_shm *shm, const struct npuq_record *record)
 {
-	__u64 size = shm->geometry.size, spare = size - shm->header->data_used;
+	__u64 size = shm->geometry.size, least = size / 4, spare = size - shm->header->data_used;
 
 	if (shm->header->data_recorded)
-		return size / 4;
-	/* Snapshots are in use already, and are no part of what the stage needs. */
-	for (__u32 i = 0; record->cause == NPUQ_CAUSE_REQUEST && i < NPUQ_MAX_TENSORS; i++)
-		if (record->tensors[i].evidence == NPUQ_EVIDENCE_EXACT)
-			spare += record->tensors[i].bytes.size;
-	return npuq_max(size / 4, npuq_min(size / 2, spare - spare / (NPUQ_SHARE_DIVISOR + 1)));
+		return least;
+	if (record->cause == NPUQ_CAUSE_REQUEST) {
+		/* A program that asks gets its first tensor, however full the group is just then. */
+		least = npuq_max(least, npuq_align(record->tensors[0].bytes.size, NPUQ_LINE));
+		/* Snapshots are in use already, and are no part of what the stage needs. */
+		for (__u32 i = 0; i < NPUQ_MAX_TENSORS; i++)
+			if (record->tensors[i].evidence == NPUQ_EVIDENCE_EXACT)
+				spare += record->tensors[i].bytes.size;
+	}
+	return npuq_min(size / 2, npuq_max(least, spare - spare / (NPUQ_SHARE_DIVISOR + 1)));
 }
 
 void npuq_records_commit(struct npuq_shm *shm, struct npuq_shm_record *slot)

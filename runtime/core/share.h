@@ -33,7 +33,7 @@ void npuq_share_await_next(struct npuq_ring *ring);
  */
 bool npuq_share_reclaim(struct npuq_shm *shm);
 
-/* Call once mbufs of @size are free again. Wakes the producers whose shares now have room. */
+/* Call once mbufs of up to @size are free again. Wakes the producers whose shares now have room. */
 void npuq_share_notify_freed(struct npuq_shm *shm, __u64 size);
 
 #endif

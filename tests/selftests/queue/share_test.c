@@ -331,23 +331,24 @@ TEST_F(memory, the_first_record_takes_only_what_the_pipeline_can_spare)
 	fill(self->group, open_queue(self->group, "q"), FULL_HD, 1);
 	for (int death = 0; death < 2; death++)
 		die_in_operator(batch);
+	wait_until(status_of(self->group).records_pending == 2);
 	EXPECT_EQ(1, tensors_kept(self->group, batch));
 	EXPECT_EQ(0, tensors_kept(self->group, batch));
 }
 
-TEST_F(memory, a_first_records_snapshot_may_be_larger_than_what_it_leaves_free)
+TEST_F(memory, a_first_records_snapshots_may_be_larger_than_what_they_leave_free)
 {
-	struct npuq_mbuf *mbuf = new_mbuf(self->group, 4 * ULTRA_HD);
+	struct npuq_operand operands[] = { { NPUQ_INPUT, new_mbuf(self->group, 2 * ULTRA_HD) },
+					   { NPUQ_OUTPUT, new_mbuf(self->group, 2 * ULTRA_HD) } };
 	struct npuq_record *record;
 	struct npuq_run *run;
 	struct npuq_op op;
 
 	must(npuq_run_open(self->group, NULL, NULL, &run));
-	must(npuq_op_begin(run, &(struct npuq_task){}, &(struct npuq_operand){ NPUQ_INPUT, mbuf },
-			   1, &op));
+	must(npuq_op_begin(run, &(struct npuq_task){}, operands, 2, &op));
 	must(npuq_trigger(self->group, OPTS(npuq_trigger_opts, .op = &op)));
 	must(npuq_record_next(self->group, PATIENCE, &record));
-	EXPECT_EQ(NPUQ_EVIDENCE_EXACT, record->tensors[0].evidence);
+	EXPECT_EQ(0, record->tensors_not_kept);
 	must(npuq_record_acknowledge(self->group, record));
 	npuq_run_close(run);
 }
