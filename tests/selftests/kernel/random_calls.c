@@ -60,7 +60,8 @@ static int call(struct caller *caller, unsigned int command, void *argument)
 		command -= below(caller, _IOC_SIZE(command) + 1) << _IOC_SIZESHIFT;
 	result = below(caller, 2) ? raw_call(raw, command, argument) :
 				    raw_ioctl(raw, command, argument);
-	if (result < 0 && !is_known_error(-result))
+	/* A scribble may mark the group as removed. */
+	if (result < 0 && !is_known_error(-result) && !(caller->scribbled && result == -EIDRM))
 		give_up(__FILE__, __LINE__, textf("operation %u", _IOC_NR(command)), result);
 	__atomic_add_fetch(&caller->counts->calls, 1, __ATOMIC_RELAXED);
 	__atomic_add_fetch(&caller->counts->successes[_IOC_NR(command)], result >= 0,

@@ -3,6 +3,7 @@
 /* How queues, records and sizes share the memory of a group of the default size. */
 #include <kselftest_harness.h>
 
+#include "queue/group.h"
 #include "queue/group_helpers.h"
 
 #define GROUP_SIZE (256 * MIB)
@@ -46,6 +47,15 @@ TEST_F(memory, a_default_queue_is_full_at_about_a_fifth_of_the_group)
 	ASSERT_EQ(0, npuq_dequeue(queue, 0, &mbuf));
 	EXPECT_TRUE(polls_readable(writable, PATIENCE_MS));
 	EXPECT_EQ(0, npuq_enqueue(queue, mbuf, 0));
+}
+
+/* Else one that was stopped meanwhile could give it to a new queue with the same id. */
+TEST_F(memory, an_onlooker_leaves_a_queues_limit_alone)
+{
+	uint32_t id = stats_of(open_queue(self->group, "q")).id;
+
+	status_of(join_group());
+	EXPECT_EQ(0, npuq_shm_of(self->group)->queues[id].limit);
 }
 
 TEST_F(memory, a_chain_counts_whole)
