@@ -7,12 +7,12 @@
 
 #define SLOW_SECONDS 120
 
-#define EXPECT_ORACLE(...)                                                                       \
-	do {                                                                                     \
-		struct run_result run = run_program((const char *const[]){                       \
+#define EXPECT_ORACLE(...)                                                                    \
+	do {                                                                                  \
+		struct run_result run = run_program((const char *const[]){                    \
 			"/usr/bin/python3", "tests/selftests/inspect/oracle.py", __VA_ARGS__, \
-			NULL });                                                                 \
-		EXPECT_EQ(0, run.status) TH_LOG("%s", run.err);                                  \
+			NULL });                                                              \
+		EXPECT_EQ(0, run.status) TH_LOG("%s", run.err);                               \
 	} while (0)
 
 FIXTURE(numpy){};
