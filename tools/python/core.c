@@ -3,6 +3,7 @@
 #include "core.h"
 
 static PyObject *group_removed;
+static struct module_part *parts;
 
 static PyObject *raise_os_error(PyObject *class, int code, PyObject *sentence)
 {
@@ -138,6 +139,26 @@ static void print_warning(enum npuq_log_level level, const char *message)
 		fprintf(stderr, "npuq: %s\n", message);
 }
 
+void register_part(struct module_part *part)
+{
+	part->next = parts;
+	parts = part;
+}
+
+static int add_parts(PyObject *module)
+{
+	for (const struct module_part *part = parts; part; part = part->next) {
+		if (part->functions && PyModule_AddFunctions(module, part->functions))
+			return -1;
+		for (size_t i = 0; i < Py_ARRAY_LENGTH(part->types); i++)
+			if (part->types[i] && PyModule_AddType(module, part->types[i]))
+				return -1;
+		if (part->prepare && part->prepare(module))
+			return -1;
+	}
+	return 0;
+}
+
 PyMODINIT_FUNC PyInit__core(void);
 
 PyMODINIT_FUNC PyInit__core(void)
@@ -152,13 +173,8 @@ PyMODINIT_FUNC PyInit__core(void)
 		"The group was removed, or its files were deleted. Open it again.", PyExc_OSError,
 		NULL);
 	if (!group_removed || PyModule_AddType(module, (PyTypeObject *)group_removed) ||
-	    import_numpy() || follow_forks() || prepare_wakers() || PyType_Ready(&block_type) ||
-	    PyModule_AddType(module, &handle_type) || PyModule_AddType(module, &message_type) ||
-	    PyModule_AddFunctions(module, flow_functions) ||
-	    PyModule_AddFunctions(module, queue_functions) ||
-	    PyModule_AddFunctions(module, run_functions) ||
-	    PyModule_AddFunctions(module, dump_functions) ||
-	    PyModule_AddFunctions(module, waker_functions) ||
+	    import_numpy() || follow_forks() || prepare_wakers() ||
+	    PyModule_AddType(module, &handle_type) || add_parts(module) ||
 	    PyModule_AddStringConstant(module, "version", npuq_version())) {
 		Py_DECREF(module);
 		return NULL;

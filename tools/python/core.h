@@ -131,7 +131,24 @@ PyObject *shape_tuple(struct npuq_shape shape);
 /* A view of @buffer, or with None a new array. */
 PyObject *new_array(enum npuq_dtype dtype, struct npuq_shape shape, PyObject *buffer);
 
-extern PyMethodDef flow_functions[], queue_functions[], run_functions[], dump_functions[],
-	waker_functions[];
+/* What one source file adds to the module. Any field may be left out. */
+struct module_part {
+	PyMethodDef *functions;
+	PyTypeObject *types[4];
+	/* Whatever else the import has to do. 0, or -1 with an exception. */
+	int (*prepare)(PyObject *module);
+	struct module_part *next;
+};
+
+void register_part(struct module_part *part);
+
+/* Once in a file, with the fields of its struct module_part. Parts are added in no set order. */
+#define MODULE_PART(...)                                                  \
+	static struct module_part this_part;                              \
+	__attribute__((constructor)) static void register_this_part(void) \
+	{                                                                 \
+		register_part(&this_part);                                \
+	}                                                                 \
+	static struct module_part this_part = { __VA_ARGS__ }
 
 #endif

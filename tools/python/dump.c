@@ -92,8 +92,10 @@ static PyObject *finish_dumps(PyObject *module, PyObject *unused)
 	Py_RETURN_NONE;
 }
 
-PyMethodDef dump_functions[] = {
+static PyMethodDef functions[] = {
 	{ "load_dump", load_dump, METH_VARARGS },
 	{ "finish_dumps", finish_dumps, METH_NOARGS },
 	{},
 };
+
+MODULE_PART(.functions = functions);

@@ -304,6 +304,8 @@ static PyObject *set_flow(PyObject *module, PyObject *args)
 	return ret ? raise_error(ret) : Py_NewRef(Py_None);
 }
 
-PyMethodDef flow_functions[] = { { "get_flow", get_flow, METH_O },
-				 { "set_flow", set_flow, METH_VARARGS },
-				 {} };
+static PyMethodDef functions[] = { { "get_flow", get_flow, METH_O },
+				   { "set_flow", set_flow, METH_VARARGS },
+				   {} };
+
+MODULE_PART(.functions = functions, .types = { &block_type, &message_type });

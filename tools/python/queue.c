@@ -345,7 +345,7 @@ static PyObject *writable_fd(PyObject *module, PyObject *object)
 	return queue ? fd_or_error(npuq_queue_writable_fd(queue->queue)) : NULL;
 }
 
-PyMethodDef queue_functions[] = {
+static PyMethodDef functions[] = {
 	{ "open_group", open_group, METH_VARARGS },
 	{ "remove_group", remove_group, METH_VARARGS },
 	{ "open_queue", open_queue, METH_VARARGS },
@@ -359,3 +359,5 @@ PyMethodDef queue_functions[] = {
 	{ "writable_fd", writable_fd, METH_O },
 	{},
 };
+
+MODULE_PART(.functions = functions);

@@ -148,9 +148,11 @@ static PyObject *trigger(PyObject *module, PyObject *args)
 	return ret ? raise_error(ret) : Py_NewRef(Py_None);
 }
 
-PyMethodDef run_functions[] = {
+static PyMethodDef functions[] = {
 	{ "open_run", open_run, METH_VARARGS },
 	{ "begin_op", begin_op, METH_VARARGS },
 	{ "trigger", trigger, METH_VARARGS },
 	{},
 };
+
+MODULE_PART(.functions = functions);

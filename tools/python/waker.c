@@ -149,5 +149,7 @@ int prepare_wakers(void)
 	return set_wakeup_fd ? 0 : -1;
 }
 
-PyMethodDef waker_functions[] = { { "forget_parents_pipes", forget_parents_pipes, METH_NOARGS },
-				  {} };
+static PyMethodDef functions[] = { { "forget_parents_pipes", forget_parents_pipes, METH_NOARGS },
+				   {} };
+
+MODULE_PART(.functions = functions);
