@@ -7,6 +7,8 @@
 #include "dumper/snapshot.h"
 
 #define MESSAGE_SIZE 80
+/* For want of a device's. CANN's tool takes a status of 0 to mean that nothing overflowed. */
+#define DEFAULT_STATUS 1
 
 struct npuq_saved_inputs {
 	/* An earlier operator may still have been writing them. */
@@ -146,7 +148,7 @@ static void dump_opdebug(struct npuq_snapshot *snapshot, const struct npuq_shm_o
 		.stream_id = op->stream,
 		.task_id = op->task,
 		.task_type = known ? known->task_type : NPUQ_TASK_AICORE,
-		.status = status,
+		.status = status ?: DEFAULT_STATUS,
 	};
 	const struct npuq_dump_tensor payload = {
 		.role = NPUQ_OUTPUT,

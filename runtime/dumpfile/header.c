@@ -19,6 +19,8 @@ struct tensor_messages {
 	NpuqPb__Dims shape, original_shape, missing_shape;
 	NpuqPb__Origin origin;
 	NpuqPb__Mark mark;
+	/* The type goes into the mark, and not into the tensor's own field. */
+	bool hides_dtype;
 };
 
 /* protobuf-c's messages are not const, but packing only reads them. */
@@ -51,7 +53,8 @@ static NpuqPb__Mark *encode_mark(struct tensor_messages *messages,
 	bool groups_unknown = from->tensor.groups == NPUQ_GROUPS_UNKNOWN;
 	NpuqPb__Mark *mark = &messages->mark;
 
-	if (from->mark == NPUQ_DUMP_INTACT && !from->of_model && !groups_unknown && !from->part)
+	if (from->mark == NPUQ_DUMP_INTACT && !from->of_model && !groups_unknown && !from->part &&
+	    !messages->hides_dtype)
 		return NULL;
 	npuq_pb__mark__init(mark);
 	mark->kind = from->mark;
@@ -59,6 +62,8 @@ static NpuqPb__Mark *encode_mark(struct tensor_messages *messages,
 	mark->part = from->part;
 	mark->part_of = from->part_of;
 	mark->groups_unknown = groups_unknown;
+	if (messages->hides_dtype)
+		mark->dtype = npuq_dtype_to_dump(from->tensor.dtype);
 	if (from->mark == NPUQ_DUMP_MISSING) {
 		mark->size = from->tensor.size;
 		mark->shape = encode_dims(&messages->missing_shape, from->tensor.shape);
@@ -92,7 +97,8 @@ static NpuqPb__Origin *encode_origin(NpuqPb__Origin *origin, const struct npuq_d
 #define ENCODE_TENSOR(message, messages, from)                                                   \
 	do {                                                                                     \
 		ENCODE_BLOCK(message, messages, from);                                           \
-		(message)->dtype = npuq_dtype_to_dump((from)->tensor.dtype);                     \
+		if (!(messages)->hides_dtype)                                                    \
+			(message)->dtype = npuq_dtype_to_dump((from)->tensor.dtype);             \
 		(message)->format = NPUQ_FORMAT_PRIMARY((from)->tensor.format);                  \
 		if ((from)->tensor.groups != NPUQ_GROUPS_UNKNOWN)                                \
 			(message)->groups = npuq_tensor_groups(&(from)->tensor);                 \
@@ -104,9 +110,19 @@ static NpuqPb__Origin *encode_origin(NpuqPb__Origin *origin, const struct npuq_d
 		(message)->offset = (from)->offset;                                              \
 	} while (0)
 
-static void add_tensor(NpuqPb__Header *header, struct tensor_messages *messages,
-		       const struct npuq_dump_tensor *from)
+/* An empty tensor keeps its type in a data dump, as it does in CANN's. */
+static bool hides_dtype(const struct npuq_dump_tensor *from, enum npuq_dump_naming naming)
 {
+	if (from->role > NPUQ_OUTPUT || from->tensor.dtype == NPUQ_DT_UNDEFINED)
+		return false;
+	return from->mark == NPUQ_DUMP_MISSING ||
+	       (!from->tensor.size && naming != NPUQ_DUMP_NAME_DATA);
+}
+
+static void add_tensor(NpuqPb__Header *header, struct tensor_messages *messages,
+		       const struct npuq_dump_tensor *from, enum npuq_dump_naming naming)
+{
+	messages->hides_dtype = hides_dtype(from, naming);
 	switch (from->role) {
 	case NPUQ_INPUT:
 		npuq_pb__input__init(&messages->input);
@@ -186,7 +202,7 @@ int npuq_dump_encode_header(const struct npuq_dump *dump, enum npuq_dump_naming 
 	header.workspaces = (NpuqPb__Block **)(lists + 3 * count);
 	header.attrs = (NpuqPb__Attr **)(lists + 4 * count);
 	for (size_t i = 0; i < count; i++)
-		add_tensor(&header, &messages[i], &dump->tensors[i]);
+		add_tensor(&header, &messages[i], &dump->tensors[i], naming);
 	for (size_t i = 0; i < dump->attr_count; i++) {
 		npuq_pb__attr__init(&attrs[i]);
 		attrs[i].name = text_field(dump->attrs[i].name);

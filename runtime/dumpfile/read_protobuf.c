@@ -55,11 +55,18 @@ static void decode_mark(struct npuq_dump_tensor *to, const NpuqPb__Mark *mark)
 		decode_mark(to, (message)->mark);                                     \
 	} while (0)
 
+static uint32_t stored_dtype(uint32_t dtype, const NpuqPb__Mark *mark)
+{
+	return dtype || !mark ? dtype : mark->dtype;
+}
+
 /* A brief dump records neither type nor format, and 0 would read as NCHW. */
 #define DECODE_TENSOR(to, message, legacy)                                                        \
 	do {                                                                                      \
-		(to)->tensor.dtype = npuq_dtype_from_dump((message)->dtype);                      \
-		if ((message)->dtype || (message)->format)                                        \
+		uint32_t dtype = stored_dtype((message)->dtype, (message)->mark);                 \
+                                                                                                  \
+		(to)->tensor.dtype = npuq_dtype_from_dump(dtype);                                 \
+		if (dtype || (message)->format)                                                   \
 			(to)->tensor.format = NPUQ_FORMAT_PRIMARY((message)->format);             \
 		(to)->tensor.groups = (message)->groups ?: NPUQ_FORMAT_GROUPS((message)->format); \
 		(to)->tensor.shape = decode_dims((message)->shape);                               \

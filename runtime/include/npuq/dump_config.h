@@ -175,7 +175,8 @@ NPUQ_API int npuq_dump_get_applied(struct npuq_group *group, const struct npuq_d
 
 /*
  * Says that the device saw an overflow in @op, which is open. If overflow dumps are on, it is dumped
- * at its end with @status in its Opdebug file, whatever its outputs hold.
+ * at its end with @status in its Opdebug file, whatever its outputs hold. A @status of 0 is
+ * written as 1, since CANN's tool takes 0 for no overflow.
  */
 NPUQ_API int npuq_op_flag_overflow(const struct npuq_op *op, uint32_t status);
 

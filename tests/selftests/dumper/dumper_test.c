@@ -404,6 +404,8 @@ TEST_F(dumper, a_planted_fp16_overflow_is_found_at_its_operator)
 	dump = dump_at("out/*/0/net/0/3/Opdebug.Node_OpDebug.1.0.*");
 	ASSERT_EQ(0, npuq_overflow_decode(dump->tensors->tensor.data, NPUQ_OVERFLOW_SIZE, &report));
 	EXPECT_HAS(report, "\"task_id\": 1,");
+	/* CANN's tool refuses a status of 0. */
+	EXPECT_HAS(report, "\"status\": 1\n");
 	free(report);
 	EXPECT_HAS(run_npuq("dump", "stats", "out").out, "Op.b.1.0.");
 }

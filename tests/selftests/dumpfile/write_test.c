@@ -144,4 +144,39 @@ TEST(absent_data_must_be_marked_missing)
 	EXPECT_EQ(0, npuq_dump_write(scratch_folder(), NPUQ_DUMP_NAME_DATA, &dump, 0, NULL));
 }
 
+/* msaicerr refuses a whole dump in which a tensor of numbers is empty. */
+TEST(a_tensor_without_bytes_has_no_type_to_other_readers)
+{
+	static const int64_t zero;
+	/* An output in NCHW, which is 0, whose first field is then its shape [0]. */
+	static const char untyped[] = "\x1a\x03\x0a\x01\0";
+	struct npuq_dump_tensor cases[] = { output, output };
+
+	cases[0].mark = NPUQ_DUMP_MISSING;
+	cases[1].tensor.shape.dims = &zero;
+	cases[1].tensor.size = 0;
+	for (int i = 0; i < 2; i++) {
+		struct npuq_dump dump = relu, *again;
+		const uint8_t *shape;
+		struct npuq_bytes file;
+		const char *path;
+
+		cases[i].tensor.format = NPUQ_FORMAT_NCHW;
+		dump.tensors = &cases[i];
+		path = scratch_path(write_dump(NPUQ_DUMP_NAME_EXCEPTION, &dump));
+		ASSERT_EQ(0, npuq_file_map(path, &file));
+		shape = memmem(file.data, file.size, untyped, sizeof(untyped) - 1);
+		ASSERT_NE(NULL, shape);
+		EXPECT_EQ(0x1a, shape[-2]);
+		npuq_file_unmap(&file);
+
+		ASSERT_EQ(0, npuq_dump_open(path, &again));
+		EXPECT_EQ(cases[i].mark, again->tensors->mark);
+		EXPECT_EQ(NPUQ_DT_FLOAT16, again->tensors->tensor.dtype);
+		EXPECT_EQ(NPUQ_FORMAT_NCHW, again->tensors->tensor.format);
+		EXPECT_EQ(cases[i].tensor.shape.dims[0], again->tensors->tensor.shape.dims[0]);
+		npuq_dump_close(again);
+	}
+}
+
 TEST_HARNESS_MAIN
