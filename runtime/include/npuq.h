@@ -14,6 +14,7 @@
 #include <npuq/graph.h>
 #include <npuq/group.h>
 #include <npuq/mbuf.h>
+#include <npuq/message.h>
 #include <npuq/model.h>
 #include <npuq/names.h>
 #include <npuq/queue.h>

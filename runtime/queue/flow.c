@@ -5,6 +5,7 @@
 #include "core/evidence.h"
 #include "queue/flow.h"
 #include "queue/mbuf.h"
+#include "tensor/contents.h"
 
 _Static_assert(sizeof(struct npuq_head) == 256 &&
 		       offsetof(struct npuq_head, end_of_sequence) == 128 &&
@@ -161,19 +162,48 @@ bool npuq_flow_has_custom_id(struct npuq_mbuf *mbuf)
 	       npuq_shm_has_custom_id(found.shm, found.mbuf);
 }
 
-int npuq_flow_get_tensor(struct npuq_mbuf *mbuf, struct npuq_tensor_desc *desc)
+bool npuq_head_describes(const struct npuq_found *found, struct npuq_tensor_desc *desc)
 {
 	struct npuq_record_desc recorded;
-	const struct npuq_head *head;
-	int ret = read_head(mbuf, &head);
+
+	if (!found->mbuf->has_head)
+		return false;
+	npuq_head_get_desc(npuq_shm_head(found->shm, found->mbuf), &recorded);
+	if (!recorded.known)
+		return false;
+	*desc = (struct npuq_tensor_desc){ recorded.dtype, recorded.format, { recorded.rank } };
+	memcpy(desc->shape.dims, recorded.dims, sizeof(recorded.dims));
+	return true;
+}
+
+static int describe_only_tensor(const struct npuq_found *found, struct npuq_tensor_desc *desc)
+{
+	const struct npuq_message_tensor *only;
+	struct npuq_contents *contents;
+	int ret = npuq_contents_read(npuq_bytes_of(found), &contents);
 
 	if (ret)
 		return ret;
-	npuq_head_get_desc(head, &recorded);
-	if (!recorded.known)
+	only = npuq_message_find(&contents->message, NULL);
+	if (only)
+		*desc = only->desc;
+	npuq_message_close(&contents->message);
+	return only ? 0 : -ENODATA;
+}
+
+int npuq_flow_get_tensor(struct npuq_mbuf *mbuf, struct npuq_tensor_desc *desc)
+{
+	struct npuq_tensor_desc described;
+	struct npuq_found found;
+	int ret = npuq_mbuf_find(NULL, mbuf, NPUQ_BORROW, &found);
+
+	if (ret)
+		return ret;
+	if (!npuq_head_describes(&found, &described))
 		return npuq_fail_fast(-ENODATA, "the mbuf has no tensor description");
-	*desc = (struct npuq_tensor_desc){ recorded.dtype, recorded.format, { recorded.rank } };
-	memcpy(desc->shape.dims, recorded.dims, sizeof(recorded.dims));
+	if (described.format == NPUQ_FORMAT_CONTENTS)
+		return describe_only_tensor(&found, desc);
+	*desc = described;
 	return 0;
 }
 

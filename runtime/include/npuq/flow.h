@@ -38,7 +38,10 @@ NPUQ_API uint64_t npuq_flow_transaction_id(struct npuq_mbuf *mbuf);
 NPUQ_API int npuq_flow_set_transaction_id(struct npuq_mbuf *mbuf, uint64_t id);
 NPUQ_API bool npuq_flow_has_custom_id(struct npuq_mbuf *mbuf);
 
-/* -ENODATA if it has no description. */
+/*
+ * Describes the tensor at the start of the data. -ENODATA if there is no description, or if the
+ * mbuf holds several tensors, which <npuq/message.h> reads.
+ */
 NPUQ_API int npuq_flow_get_tensor(struct npuq_mbuf *mbuf, struct npuq_tensor_desc *desc);
 
 /* Null removes it. -EINVAL for an unknown type or shape; -EMSGSIZE if the mbuf is too small. */
