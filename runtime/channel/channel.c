@@ -90,6 +90,10 @@ void npuq_channel_close(struct npuq_channel *channel)
 	if (!channel)
 		return;
 	npuq_channel_stop(channel);
+	if (channel->endpoint->group->open)
+		npuq_publish(&npuq_notes_of(&channel->queue->ring.queue->sides[channel->ops->side])
+				      ->owner,
+			     0);
 	channel->endpoint->tcp_channels -= !channel->address.ucx;
 	LIST_REMOVE(channel, entry);
 	destroy(channel);

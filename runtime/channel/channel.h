@@ -5,6 +5,7 @@
 
 #include "channel/endpoint.h"
 #include "channel/link.h"
+#include "channel/notes.h"
 #include "queue/queue.h"
 
 #define NPUQ_SENTENCE_SIZE 768
@@ -97,7 +98,7 @@ static inline uint64_t npuq_channel_queued(struct npuq_channel *channel)
 /* The words in the group where this end keeps what it must know after a kill. */
 static inline __u64 *npuq_channel_notes(struct npuq_channel *channel)
 {
-	return channel->queue->ring.queue->sides[channel->ops->side].notes;
+	return npuq_notes_of(&channel->queue->ring.queue->sides[channel->ops->side])->words;
 }
 
 #endif

@@ -23,19 +23,21 @@ void npuq_channel_log(struct npuq_channel *channel, enum npuq_log_level level, c
 
 static void set_state(struct npuq_channel *channel, enum npuq_link_state state)
 {
-	struct npuq_shm_link *shown;
+	uint32_t member = channel->queue->ring.shm->member;
+	struct npuq_channel_notes *shown;
 
 	channel->stats.state = state;
 	if (!channel->endpoint->group->open)
 		return;
-	shown = &channel->queue->ring.queue->sides[channel->ops->side].link;
-	if (shown->since && shown->state == state)
-		return;
-	if (!shown->since)
-		snprintf(shown->peer, sizeof(shown->peer), "%.*s", NPUQ_PEER_SIZE - 1,
+	shown = npuq_notes_of(&channel->queue->ring.queue->sides[channel->ops->side]);
+	if (shown->owner != member)
+		snprintf(shown->url, sizeof(shown->url), "%.*s", NPUQ_NOTED_URL_SIZE - 1,
 			 channel->address.url);
+	else if (shown->state == state)
+		return;
 	WRITE_ONCE(shown->state, state);
-	npuq_publish(&shown->since, npuq_now());
+	WRITE_ONCE(shown->since, npuq_now());
+	npuq_publish(&shown->owner, member);
 }
 
 void npuq_channel_await_link(struct npuq_channel *channel)

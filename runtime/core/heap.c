@@ -300,9 +300,12 @@ static void count_mbufs(struct npuq_shm *shm)
 
 static void count_rings_and_pins(struct npuq_shm *shm)
 {
-	for (__u32 id = npuq_shm_queue_top(shm); id--;)
-		if (shm->queues[id].live)
-			npuq_shm_block(shm, shm->queues[id].block)->users++;
+	for (__u32 id = npuq_shm_queue_top(shm); id--;) {
+		if (!shm->queues[id].live)
+			continue;
+		npuq_shm_block(shm, shm->queues[id].block)->users++;
+		npuq_shm_block(shm, shm->queues[id].annex)->users++;
+	}
 	for (__u32 i = 0; i < NPUQ_MAX_RECORDS; i++) {
 		struct npuq_shm_record *slot = &shm->records->slots[i];
 

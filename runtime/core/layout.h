@@ -12,7 +12,7 @@
 #include "port.h"
 
 #define NPUQ_LAYOUT_MAGIC 0x7175706eU
-#define NPUQ_LAYOUT_VERSION 9
+#define NPUQ_LAYOUT_VERSION 10
 
 #define NPUQ_LINE 64
 #define __npuq_own_line __aligned(NPUQ_LINE)
@@ -122,13 +122,9 @@ enum npuq_side {
 	NPUQ_SIDES,
 };
 
-#define NPUQ_PEER_SIZE 52
-
-/* What an exclusive member that talks to another host tells onlookers. */
-struct npuq_shm_link {
-	__u64 since; /* 0 if there is no such member */
-	__u32 state;
-	char peer[NPUQ_PEER_SIZE];
+/* Zeros at first. They mean nothing to the core, so what they hold can change without a reload. */
+struct npuq_shm_notes {
+	__u64 words[32];
 };
 
 /* A count that moves with a side's position, but only for the exclusive member that starts it. */
@@ -139,14 +135,13 @@ struct npuq_shm_checkpoint {
 };
 
 struct npuq_shm_side {
-	struct npuq_shm_link link;
 	__u64 last_to_leave; /* its pid, above a bit that says whether it died */
 	struct npuq_shm_members members;
 	__u64 exclusive; /* the slot of the only member allowed, or 0 */
 	__u64 departures;
 	__u64 deaths;
-	__u64 notes[4]; /* zeros at first; what the exclusive member leaves to the next one */
 	struct npuq_shm_checkpoint checkpoint;
+	struct npuq_shm_notes channel; /* see runtime/channel/notes.h */
 };
 
 /* The exclusive writer's position, valid once the queue has accepted this many messages. */
@@ -155,19 +150,11 @@ struct npuq_shm_mark {
 	__u64 position;
 };
 
-#define NPUQ_MERGED_DEALERS 16
-
 /* How far the exclusive reader has got in passing copies of a message on to other queues. */
 struct npuq_shm_relay {
 	__u64 progress;
 	__u64 copy; /* the handle of the mbuf that it is enqueuing, or 0 */
 	__u64 next_progress; /* holds from the moment a queue accepts that mbuf */
-	/* The rest is for the reader's own use; see route/deal.h. */
-	__u64 notes[4];
-	__u64 lack; /* ENOLCK or ENOBUFS while that holds the reader up */
-	__u64 dealer;
-	__u64 dealt;
-	__u64 merged_deals[NPUQ_MERGED_DEALERS];
 };
 
 struct npuq_shm_queue {
@@ -175,6 +162,7 @@ struct npuq_shm_queue {
 	__u64 ring; /* the offset of its slots, each a lap (40 bits) and an mbuf */
 	__u64 max_age_ns;
 	__u32 block;
+	__u32 annex; /* a block for notes that only some queues need, or 0 */
 	__u32 depth;
 	__u32 policy;
 	__u32 has_given_depth; /* and not just the default */
@@ -198,6 +186,7 @@ struct npuq_shm_queue {
 	__u64 found_empty;
 	__u64 aged_out;
 	struct npuq_shm_relay relay;
+	struct npuq_shm_notes route; /* see runtime/route/notes.h */
 
 	struct npuq_shm_members users __npuq_apart;
 	struct npuq_shm_side sides[NPUQ_SIDES];

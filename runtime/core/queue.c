@@ -188,11 +188,44 @@ int npuq_shm_queue_remove(struct npuq_shm *shm, const char *name)
 		drain(&ring);
 		npuq_publish(&ring.queue->live, false);
 		npuq_block_put(shm, ring.queue->block);
+		if (ring.queue->annex)
+			npuq_block_put(shm, ring.queue->annex);
 	}
 	npuq_shm_unlock(shm);
 	npuq_share_notify_freed(shm, shm->geometry.size);
 	npuq_shm_notify_group(shm, NPUQ_EVENT_MEMORY);
 	return ret;
+}
+
+void *npuq_ring_annex(const struct npuq_ring *ring, __u64 size)
+{
+	__u32 index = smp_load_acquire(&ring->queue->annex);
+	struct npuq_shm_block *block = npuq_shm_block(ring->shm, index);
+
+	if (!index || READ_ONCE(block->size) < size)
+		return NULL;
+	return npuq_shm_at(ring->shm, READ_ONCE(block->offset), size);
+}
+
+int npuq_ring_make_annex(struct npuq_ring *ring, __u64 size)
+{
+	struct npuq_shm *shm = ring->shm;
+	__u32 block;
+	void *annex;
+
+	if (READ_ONCE(ring->queue->annex))
+		return 0;
+	if (npuq_shm_lock(shm))
+		return -ENOLCK;
+	block = npuq_system_block_alloc(shm, size);
+	annex = block ? npuq_shm_at(shm, READ_ONCE(npuq_shm_block(shm, block)->offset), size) :
+			NULL;
+	if (annex) {
+		memset(annex, 0, size);
+		smp_store_release(&ring->queue->annex, block);
+	}
+	npuq_shm_unlock(shm);
+	return annex ? 0 : -ENOBUFS;
 }
 
 int npuq_ring_attach(struct npuq_ring *ring, enum npuq_side side_id, bool exclusive)
@@ -208,8 +241,6 @@ int npuq_ring_attach(struct npuq_ring *ring, enum npuq_side side_id, bool exclus
 			npuq_publish(&side->exclusive, 0);
 			return -EBUSY;
 		}
-		if (side_id == NPUQ_CONSUMERS)
-			WRITE_ONCE(ring->queue->cursor, 0);
 		npuq_members_add(&side->members, slot);
 		return 0;
 	}
@@ -255,10 +286,10 @@ void npuq_ring_detach(struct npuq_ring *ring, enum npuq_side side_id, __u32 slot
 
 	if (exclusive && side_id == NPUQ_PRODUCERS)
 		npuq_ring_settle_marks(ring);
-	if (exclusive) {
+	if (exclusive)
 		stop_checkpoint(ring, side_id);
-		WRITE_ONCE(side->link.since, 0);
-	}
+	if (exclusive && side_id == NPUQ_CONSUMERS)
+		WRITE_ONCE(ring->queue->cursor, 0);
 	if (npuq_members_has(&side->members, slot)) {
 		WRITE_ONCE(side->last_to_leave,
 			   (__u64)npuq_shm_member(ring->shm, slot)->pid << 1 | died);

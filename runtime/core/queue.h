@@ -23,6 +23,11 @@ int npuq_shm_queue_remove(struct npuq_shm *shm, const char *name);
 /* -EBADF unless @id is a queue. */
 int npuq_ring_load(struct npuq_shm *shm, __u32 id, struct npuq_ring *ring);
 
+/* For the exclusive writer. Gives the queue @size zeros for life, once. -ENOBUFS or -ENOLCK. */
+int npuq_ring_make_annex(struct npuq_ring *ring, __u64 size);
+/* Null unless the queue has an annex of at least @size. */
+void *npuq_ring_annex(const struct npuq_ring *ring, __u64 size);
+
 /* Joins a side. -EBUSY if an exclusive member has it, or if @exclusive and anyone is on it. */
 int npuq_ring_attach(struct npuq_ring *ring, enum npuq_side side, bool exclusive);
 void npuq_ring_detach(struct npuq_ring *ring, enum npuq_side side, __u32 slot, bool died);

@@ -283,12 +283,19 @@ static __u64 *displaced_count(struct npuq_ring *ring)
 						     &ring->queue->aged_out;
 }
 
+/* A message that a channel is sending leaves the queue as if it had been dequeued. */
+static void count_dropped(struct npuq_ring *ring, __u64 position, __u64 *counter)
+{
+	if (position >= READ_ONCE(ring->queue->cursor))
+		npuq_fetch_add(counter, 1);
+}
+
 static void drop(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf,
 		 __u64 position, __u64 *counter)
 {
 	if (!npuq_ring_dequeue_mbuf(ring, mbuf, position))
 		return;
-	npuq_fetch_add(counter, 1);
+	count_dropped(ring, position, counter);
 	npuq_shm_free(ring->shm, cache, mbuf);
 }
 
@@ -381,7 +388,7 @@ bool npuq_ring_shed(struct npuq_ring *ring)
 	if (!oldest || !has_successor(ring, head) || npuq_share_room(ring, npuq_ring_tail(ring)) ||
 	    !npuq_ring_dequeue_mbuf(ring, oldest, head))
 		return false;
-	npuq_fetch_add(displaced_count(ring), 1);
+	count_dropped(ring, head, displaced_count(ring));
 	npuq_chain_dissolve(ring->shm, oldest);
 	return true;
 }

@@ -5,6 +5,8 @@
 #define DEFAULT_MAX_MBUFS (1U << 20)
 /* The live dump settings, and those about to replace them. */
 #define SETTINGS_BLOCKS 2
+/* Its ring and its annex. */
+#define BLOCKS_PER_QUEUE 2
 #define MIN_QUEUES 64
 #define MIN_SIDE_HEAP (1U << 20)
 #define MIN_CHUNKS 128
@@ -78,8 +80,8 @@ static struct tables lay_out(struct npuq_shm *shm, const struct npuq_shm_geometr
 	shm->mbuf_count = 1 + geometry->max_mbufs + NPUQ_RESERVED_MBUFS;
 	shm->queue_count = npuq_min(npuq_max(geometry->size >> 16, MIN_QUEUES), NPUQ_MAX_QUEUES);
 	/* One for each possible user, so that blocks never run out first. */
-	shm->block_count = NPUQ_HEAPS + SETTINGS_BLOCKS + shm->mbuf_count + shm->queue_count +
-			   NPUQ_MAX_RECORDS * NPUQ_PINS;
+	shm->block_count = NPUQ_HEAPS + SETTINGS_BLOCKS + shm->mbuf_count +
+			   shm->queue_count * BLOCKS_PER_QUEUE + NPUQ_MAX_RECORDS * NPUQ_PINS;
 	/* About a 64th of the size. They are no blocks, so a late writer spoils nothing. */
 	shm->chunk_count = npuq_min(npuq_max(geometry->size >> 18, MIN_CHUNKS), MAX_CHUNKS);
 	/* Rounding to a size class must not cost a small group much of its room. */

@@ -98,9 +98,12 @@ static void claim_blocks_without_mbufs(struct census *census)
 {
 	struct npuq_shm *shm = census->shm;
 
-	for (uint32_t id = npuq_shm_queue_top(shm); id--;)
-		if (npuq_observe(&shm->queues[id].live))
-			claim(census, READ_ONCE(shm->queues[id].block), (struct holder){ LIBRARY });
+	for (uint32_t id = npuq_shm_queue_top(shm); id--;) {
+		if (!npuq_observe(&shm->queues[id].live))
+			continue;
+		claim(census, READ_ONCE(shm->queues[id].block), (struct holder){ LIBRARY });
+		claim(census, READ_ONCE(shm->queues[id].annex), (struct holder){ LIBRARY });
+	}
 	claim(census, READ_ONCE(shm->header->settings) & NPUQ_INDEX_MASK,
 	      (struct holder){ LIBRARY });
 	for (uint32_t block = 0; block < census->block_top; block++)

@@ -5,14 +5,6 @@
 
 #include "route/store.h"
 
-/* A merge keeps these in the relay of its first source. */
-enum npuq_merge_note {
-	NPUQ_MERGE_LAST_ID,
-	NPUQ_MERGE_HIGHEST_ID,
-	NPUQ_MERGE_GAPS,
-	NPUQ_MERGE_LATE,
-};
-
 /* Binds the own routes of the router that has @mailbox, and takes them away again. */
 int npuq_route_bind_own(struct npuq_queue *mailbox, const struct npuq_route *route);
 int npuq_route_unbind_own(struct npuq_queue *mailbox);
@@ -24,7 +16,7 @@ struct npuq_route_survey {
 	bool has_custom_ids;
 	/* A destination's name, or null. */
 	const char *full;
-	/* As in the first source's relay. */
+	/* As in the first source's notes. */
 	uint64_t lack;
 };
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include "route/deal.h"
+#include "route/notes.h"
 #include "route/table.h"
 
 #define WAYS_MASK ((1ULL << NPUQ_DEAL_DEALER_SHIFT) - (1ULL << NPUQ_DEAL_WAYS_SHIFT))
@@ -13,12 +14,12 @@ static uint32_t ways_of(uint64_t deal)
 }
 
 /*
- * The relay's word holds one more than the position of the last message that was given a number,
+ * The notes' word holds one more than the position of the last message that was given a number,
  * above the count of those before it. That message counts once some queue has it.
  */
 static uint32_t count_dealt(struct npuq_queue *source, const struct npuq_front *front)
 {
-	__u64 *word = &source->ring.queue->relay.dealt;
+	__u64 *word = &npuq_route_notes(&source->ring)->dealt;
 	uint32_t count = *word, last = *word >> 32;
 
 	if (front && *word && last == (uint32_t)(front->position + 1))
@@ -33,7 +34,7 @@ static uint32_t count_dealt(struct npuq_queue *source, const struct npuq_front *
 uint64_t npuq_deal_add_source(uint64_t deal, struct npuq_queue *source,
 			      const struct npuq_front *front)
 {
-	__u64 *dealer = &source->ring.queue->relay.dealer;
+	__u64 *dealer = &npuq_route_notes(&source->ring)->dealer;
 
 	/* It must differ between hosts, and from that of an earlier queue of the same name. */
 	if (!*dealer)

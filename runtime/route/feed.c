@@ -4,6 +4,7 @@
 #include "common/error.h"
 #include "route/deal.h"
 #include "route/feed.h"
+#include "route/notes.h"
 
 #define MESSAGES_PER_TURN 1024
 /* Every free would end a wait for memory, so the feed looks again after a while instead. */
@@ -130,9 +131,9 @@ static bool look(struct npuq_feed_input *input)
 	return !input->is_empty;
 }
 
-static __u64 *merge_notes(struct npuq_feed *feed)
+static struct npuq_route_notes *first_notes(struct npuq_feed *feed)
 {
-	return feed->inputs->port.queue->ring.queue->relay.notes;
+	return npuq_route_notes(&feed->inputs->port.queue->ring);
 }
 
 /*
@@ -162,27 +163,26 @@ static bool has_waited_enough(struct npuq_feed *feed, const struct npuq_feed_inp
 /* Ids may go on from the highest after a late message, or from the last if they have restarted. */
 static bool skips_ids(struct npuq_feed *feed, uint64_t id)
 {
-	uint64_t highest = merge_notes(feed)[NPUQ_MERGE_HIGHEST_ID];
-	uint64_t before = id >= highest ? highest : merge_notes(feed)[NPUQ_MERGE_LAST_ID];
+	uint64_t highest = first_notes(feed)->highest_id;
+	uint64_t before = id >= highest ? highest : first_notes(feed)->last_id;
 
 	return id > before && id - before > feed->entries->route.id_stride;
 }
 
 /*
- * The furthest that the merge has got with the dealer of @deal; 0 if it is new. The sources' relays
+ * The furthest that the merge has got with the dealer of @deal; 0 if it is new. The sources' notes
  * make one table. Once that is full, a newcomer shares a place.
  */
 static __u64 *merged_deal(struct npuq_feed *feed, uint64_t deal)
 {
 	for (uint32_t i = 0; i < feed->input_count; i++) {
-		__u64 *merged = feed->inputs[i].port.queue->ring.queue->relay.merged_deals;
+		__u64 *merged = npuq_route_notes(&feed->inputs[i].port.queue->ring)->merged_deals;
 
 		for (uint32_t j = 0; j < NPUQ_MERGED_DEALERS; j++)
 			if (!merged[j] || npuq_deal_same_dealer(merged[j], deal))
 				return &merged[j];
 	}
-	return &feed->inputs->port.queue->ring.queue->relay
-			.merged_deals[npuq_deal_dealer(deal) % NPUQ_MERGED_DEALERS];
+	return &first_notes(feed)->merged_deals[npuq_deal_dealer(deal) % NPUQ_MERGED_DEALERS];
 }
 
 /* 1 if @deal is the next of its dealer's, more if some are missing, and below 0 if it is late. */
@@ -207,7 +207,7 @@ static bool skips(struct npuq_feed *feed, const struct npuq_feed_input *input)
 	ahead = deals_ahead(feed, input->deal);
 	/* A stride is one of ids, so it excuses only the messages that had the ids between. */
 	return ahead > 1 && ((uint64_t)ahead > feed->entries->route.id_stride ||
-			     id - merge_notes(feed)[NPUQ_MERGE_LAST_ID] != (uint64_t)ahead);
+			     id - first_notes(feed)->last_id != (uint64_t)ahead);
 }
 
 /* Of two inputs, either of which may be null, the one whose message comes first. */
@@ -272,15 +272,14 @@ static void note_turn(struct npuq_feed *feed, const struct npuq_feed_input *inpu
 {
 	uint64_t id = input->front.transaction_id;
 	int32_t ahead = input->deal ? deals_ahead(feed, input->deal) : 0;
-	__u64 *notes = merge_notes(feed);
+	struct npuq_route_notes *notes = first_notes(feed);
 
-	notes[NPUQ_MERGE_GAPS] += skips(feed, input);
-	notes[NPUQ_MERGE_LATE] += input->deal ? ahead < 0 && id != notes[NPUQ_MERGE_LAST_ID] :
-						id < notes[NPUQ_MERGE_LAST_ID];
+	notes->gaps += skips(feed, input);
+	notes->late += input->deal ? ahead < 0 && id != notes->last_id : id < notes->last_id;
 	if (ahead > 0)
 		npuq_publish(merged_deal(feed, input->deal), input->deal);
-	notes[NPUQ_MERGE_LAST_ID] = id;
-	notes[NPUQ_MERGE_HIGHEST_ID] = npuq_max(notes[NPUQ_MERGE_HIGHEST_ID], id);
+	notes->last_id = id;
+	notes->highest_id = npuq_max(notes->highest_id, id);
 	feed->gap_deadline = 0;
 }
 
@@ -299,7 +298,7 @@ static void deal_out(struct npuq_feed *feed, const struct npuq_feed_input *input
 /* For queries. A moment's contention is not worth their notice. */
 static void show_lack(struct npuq_feed *feed, int error)
 {
-	__u64 *lack = &feed->inputs->port.queue->ring.queue->relay.lack;
+	__u64 *lack = &first_notes(feed)->lack;
 	bool lasts = feed->lacking_since && npuq_now() - feed->lacking_since > SHOWN_LACK_NS;
 
 	if (*lack || lasts)

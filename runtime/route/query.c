@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 #include "route/bind.h"
+#include "route/notes.h"
 
 /* The first of a list owns the table that all of them point into. */
 struct listed_route {
@@ -14,14 +15,14 @@ struct listed_route {
 
 /* False if the queue is missing. */
 static bool look_at(struct npuq_group *group, const char *name, struct npuq_queue_stats *stats,
-		    const struct npuq_shm_relay **relay)
+		    const struct npuq_route_notes **notes)
 {
 	struct npuq_ring ring;
 
 	if (npuq_ring_find(npuq_shm_of(group), name, &ring))
 		return false;
 	npuq_ring_stats(&ring, stats);
-	*relay = &ring.queue->relay;
+	*notes = npuq_route_notes(&ring);
 	return true;
 }
 
@@ -31,19 +32,19 @@ int npuq_route_survey(struct npuq_group *group, const struct npuq_route *route,
 	const char *consumed = NULL, *written = NULL, *custom = NULL, *plain = NULL;
 	struct npuq_route_status *status = &survey->status;
 	struct npuq_queue_stats stats;
-	const struct npuq_shm_relay *relay;
+	const struct npuq_route_notes *notes;
 
 	*survey = (struct npuq_route_survey){};
 	for (uint32_t i = 0; i < route->source_count; i++) {
-		if (!look_at(group, route->sources[i], &stats, &relay))
+		if (!look_at(group, route->sources[i], &stats, &notes))
 			continue;
 		status->waiting += stats.length;
 		status->taken += stats.dequeued;
 		if (!i)
-			survey->lack = READ_ONCE(relay->lack);
+			survey->lack = READ_ONCE(notes->lack);
 		if (!i && route->flags & NPUQ_ROUTE_MERGE) {
-			status->gaps = READ_ONCE(relay->notes[NPUQ_MERGE_GAPS]);
-			status->late = READ_ONCE(relay->notes[NPUQ_MERGE_LATE]);
+			status->gaps = READ_ONCE(notes->gaps);
+			status->late = READ_ONCE(notes->late);
 		}
 		if (npuq_is_router(group, stats.consumers.exclusive))
 			status->router = stats.consumers.exclusive;
@@ -53,7 +54,7 @@ int npuq_route_survey(struct npuq_group *group, const struct npuq_route *route,
 			custom = route->sources[i];
 	}
 	for (uint32_t i = 0; i < route->destination_count; i++) {
-		if (!look_at(group, route->destinations[i], &stats, &relay))
+		if (!look_at(group, route->destinations[i], &stats, &notes))
 			continue;
 		if (stats.producers.exclusive)
 			written = route->destinations[i];

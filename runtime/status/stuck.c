@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "channel/notes.h"
 #include "common/error.h"
 #include "core/heap.h"
 #include "core/queue.h"
@@ -17,7 +18,7 @@
 #define MEMBERS_NAMED 4
 #define SHOWN_NAME_SIZE 256
 
-_Static_assert(NPUQ_PEER_SIZE <= NPUQ_LINK_URL_SIZE, "a link's URL is copied whole");
+_Static_assert(NPUQ_NOTED_URL_SIZE <= NPUQ_LINK_URL_SIZE, "a link's URL is copied whole");
 
 struct sleep {
 	uint32_t event;
@@ -208,16 +209,16 @@ static int describe_member(struct survey *survey, struct npuq_member_status *mem
 	return fclose(to) || !member->activity ? -ENOMEM : 0;
 }
 
-static void read_link(const struct survey *survey, const struct npuq_shm_link *shown,
+static void read_link(const struct survey *survey, struct npuq_shm_side *side,
 		      struct npuq_link_status *link)
 {
-	uint64_t since = npuq_observe(&shown->since);
+	const struct npuq_channel_notes *shown = npuq_notes_of(side);
 
-	if (!since)
+	if (!npuq_side_has_channel(survey->shm, side))
 		return;
-	memcpy(link->url, shown->peer, NPUQ_PEER_SIZE - 1);
+	memcpy(link->url, shown->url, NPUQ_NOTED_URL_SIZE - 1);
 	link->state = npuq_bound(READ_ONCE(shown->state), NPUQ_LINK_REFUSED + 1);
-	link->age_ns = age_of(survey, since);
+	link->age_ns = age_of(survey, READ_ONCE(shown->since));
 }
 
 /* Returns whether that holds the channel up. */
@@ -347,13 +348,13 @@ static bool print_why(FILE *to, const struct survey *survey, struct npuq_queue_s
 
 static int explain_queue(const struct survey *survey, struct npuq_queue_status *queue)
 {
-	const struct npuq_shm_side *sides = npuq_shm_queue(survey->shm, queue->stats.id)->sides;
+	struct npuq_shm_side *sides = npuq_shm_queue(survey->shm, queue->stats.id)->sides;
 	bool worth_keeping;
 	size_t size;
 	FILE *to;
 
-	read_link(survey, &sides[NPUQ_CONSUMERS].link, &queue->sender);
-	read_link(survey, &sides[NPUQ_PRODUCERS].link, &queue->receiver);
+	read_link(survey, &sides[NPUQ_CONSUMERS], &queue->sender);
+	read_link(survey, &sides[NPUQ_PRODUCERS], &queue->receiver);
 	/* These keep the routes, and are not meant to move. */
 	if (npuq_is_reserved_name(queue->name))
 		return 0;

@@ -18,6 +18,7 @@ uint64_t route_fingerprint(struct npuq_queue *const *queues)
 		struct npuq_ring *ring = &(*queues)->ring;
 
 		sum = mix(sum + ring->queue->head, &ring->queue->relay, sizeof(ring->queue->relay));
+		sum = mix(sum, &ring->queue->route, sizeof(ring->queue->route));
 		sum = mix(sum + ring->queue->tail, ring->slots, (ring->mask + 1) * sizeof(__u64));
 	}
 	for (uint32_t i = 1; i < npuq_shm_mbuf_top(shm); i++)
