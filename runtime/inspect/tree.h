@@ -19,6 +19,8 @@ struct npuq_dump_tree {
 	struct npuq_dump_tree_opts opts;
 	array_of(struct npuq_tree_file *) files;
 	bool single_file;
+	/* The latest npuq_run_stamp() of its folders, even of one without dumps. */
+	uint64_t newest_stamp;
 	struct npuq_arena arena;
 	/* Guards the callbacks, and each file's @failed. */
 	pthread_mutex_t lock;
@@ -26,6 +28,9 @@ struct npuq_dump_tree {
 	/* By hint: whether a tensor that it speaks of has been read. */
 	_Atomic(bool) *hints_matched;
 };
+
+/* The first folder in @path that is named YYYYMMDDhhmmss, as a number; or 0. */
+uint64_t npuq_run_stamp(const char *path);
 
 /* Tells of the current error, which concerns @file if that is not null. */
 void npuq_tree_report(struct npuq_dump_tree *tree, struct npuq_tree_file *file);

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "common/array.h"
@@ -60,9 +61,24 @@ static int64_t take_last_number(struct folders *folders)
 	return number;
 }
 
+static bool is_run_stamp(const char *start, const char *end)
+{
+	return end - start == RUN_STAMP_DIGITS && number_in(start, end) >= 0;
+}
+
+uint64_t npuq_run_stamp(const char *path)
+{
+	for (const char *end; *path; path = end + (*end == '/')) {
+		end = strchrnul(path, '/');
+		if (is_run_stamp(path, end))
+			return number_in(path, end);
+	}
+	return 0;
+}
+
 static bool holds_devices(const char *start, const char *end)
 {
-	return (end - start == RUN_STAMP_DIGITS && number_in(start, end) >= 0) ||
+	return is_run_stamp(start, end) ||
 	       text_is(((struct npuq_text){ start, end - start }), "data-dump");
 }
 
@@ -254,6 +270,9 @@ static int list_folder(struct walk *walk, size_t length)
 
 	if (!mapping.folder || read_place(walk, length, &place))
 		return npuq_fail_nomem();
+	if (length > walk->root_length)
+		walk->tree->newest_stamp = MAX(walk->tree->newest_stamp,
+					       npuq_run_stamp(walk->path + walk->root_length));
 	folder = opendir(length ? walk->path : "/");
 	if (!folder)
 		return npuq_fail_errno("%s: %m", walk->path);

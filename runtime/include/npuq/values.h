@@ -80,7 +80,7 @@ NPUQ_API int npuq_tensor_histogram(const struct npuq_tensor *tensor, enum npuq_o
 NPUQ_API int npuq_tensor_save_npy(const struct npuq_tensor *tensor, enum npuq_order order,
 				  const char *path, uint32_t flags);
 
-/* How far a tensor is from a reference. Documentation/dumps.md defines each figure. */
+/* How far a tensor is from a reference. Documentation/compare.md defines each figure. */
 struct npuq_metrics {
 	double cosine;
 	double max_absolute_error;
