@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "common/text.h"
+#include "common/thread_memory.h"
 #include "common/util.h"
 #include "core/chain.h"
 #include "queue/span.h"
@@ -19,15 +20,24 @@ struct lease {
 	uint64_t word;
 };
 
-static _Thread_local struct lease leases[GROUPS_PER_THREAD]
-	__attribute__((tls_model("initial-exec")));
+struct thread_spans {
+	struct lease leases[GROUPS_PER_THREAD];
+	uint64_t tid_group_serial;
+	uint32_t tid;
+};
+
+/* Null until the thread first records a span. */
+static _Thread_local struct thread_spans *this_thread __attribute__((tls_model("initial-exec")));
+
+static void forget_thread(void *spans)
+{
+	this_thread = NULL;
+}
 
 /* Leaves the new chunk busy. */
 static __attribute__((noinline)) bool lease_chunk(struct npuq_group *group, uint64_t session,
 						  struct lease *lease)
 {
-	static _Thread_local uint64_t tid_group_serial;
-	static _Thread_local uint32_t tid;
 	static atomic_uint last_serial;
 	struct npuq_shm *shm = npuq_shm_of(group);
 	const struct npuq_shm_member *member = npuq_shm_member(shm, shm->slot);
@@ -44,12 +54,12 @@ static __attribute__((noinline)) bool lease_chunk(struct npuq_group *group, uint
 			continue;
 		WRITE_ONCE(shm->header->tracing.next_chunk, index % shm->chunk_count);
 		/* A forked child has another id, and opens its groups anew. */
-		if (tid_group_serial != group->serial)
-			tid = gettid();
-		tid_group_serial = group->serial;
+		if (this_thread->tid_group_serial != group->serial)
+			this_thread->tid = gettid();
+		this_thread->tid_group_serial = group->serial;
 		chunk->session = session;
 		chunk->pid = member->pid;
-		chunk->tid = tid;
+		chunk->tid = this_thread->tid;
 		memcpy(chunk->member_name, member->name, sizeof(chunk->member_name));
 		*lease = (struct lease){ group->serial, session, chunk, word };
 		return true;
@@ -63,13 +73,18 @@ static __attribute__((noinline)) bool lease_chunk(struct npuq_group *group, uint
 static __always_inline struct lease *reserve(struct npuq_group *group, uint64_t session,
 					     uint32_t count)
 {
-	struct lease *lease = &leases[group->serial % GROUPS_PER_THREAD];
+	if (unlikely(!this_thread))
+		this_thread = npuq_thread_memory(sizeof(*this_thread), forget_thread);
+	if (likely(this_thread)) {
+		struct lease *lease = &this_thread->leases[group->serial % GROUPS_PER_THREAD];
 
-	if (likely(lease->group_serial == group->serial && lease->session == session &&
-		   (lease->word & NPUQ_LEASE_COUNT_MASK) + count <= NPUQ_CHUNK_SPANS &&
-		   npuq_cas(&lease->chunk->lease, lease->word, lease->word | NPUQ_LEASE_BUSY)) ||
-	    lease_chunk(group, session, lease))
-		return lease;
+		if (likely(lease->group_serial == group->serial && lease->session == session &&
+			   (lease->word & NPUQ_LEASE_COUNT_MASK) + count <= NPUQ_CHUNK_SPANS &&
+			   npuq_cas(&lease->chunk->lease, lease->word,
+				    lease->word | NPUQ_LEASE_BUSY)) ||
+		    lease_chunk(group, session, lease))
+			return lease;
+	}
 	npuq_span_count_lost(group);
 	return NULL;
 }
