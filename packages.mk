@@ -16,7 +16,7 @@ guest_packages := $(build_packages) $(kbuild_packages) qemu-system-x86
 
 check-native_packages := $(test_packages)
 check-native_packages += python3-numpy
-check-native_packages += g++ help2man man-db
+check-native_packages += cmake g++ help2man man-db
 check-native_packages += tmux
 check-native_packages += iproute2 libucx-dev nftables
 check-native_packages += $(python_packages) python3-pip python3-pytest python3-setuptools python3-wheel

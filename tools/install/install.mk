@@ -6,7 +6,9 @@ LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 DATADIR ?= $(PREFIX)/share
 # Where the installed command looks for the UCX transport first. Empty leaves that to the system.
-RUNPATH ?= $$ORIGIN/$(shell realpath -ms --relative-to='$(BINDIR)' '$(LIBDIR)')
+RUNPATH ?= $$ORIGIN/$(call way_between,$(BINDIR),$(LIBDIR))
+
+way_between = $(shell realpath -ms --relative-to='$(1)' '$(2)')
 
 # These are for recipes, and are quoted for the shell.
 to_bin = '$(DESTDIR)$(BINDIR)'
@@ -22,6 +24,7 @@ install_data := install -D -m 644
 
 # Installs template $(1) as $(2).
 install_filled = sed -e '1{/SPDX/d}' -e 's|@VERSION@|$(VERSION)|; s|@PREFIX@|$(PREFIX)|' \
+	-e 's|@SONAME@|$(SONAME)|; s|@LIB_TO_INCLUDE@|$(call way_between,$(LIBDIR),$(INCLUDEDIR))|' \
 	-e 's|@BINDIR@|$(BINDIR)|; s|@LIBDIR@|$(LIBDIR:$(PREFIX)/%=$${prefix}/%)|' \
 	-e 's|@INCLUDEDIR@|$(INCLUDEDIR:$(PREFIX)/%=$${prefix}/%)|' $(1) | $(install_data) /dev/stdin $(2)
 refresh_loader = $(if $(DESTDIR),,[ "$$(id -u)" != 0 ] || /sbin/ldconfig)
@@ -46,6 +49,9 @@ install-library: all
 	$(install_data) -t $(to_include)/npuq runtime/include/npuq/*.h
 	$(install_data) -t $(to_include)/npuq/uapi uapi/*.h
 	$(call install_filled,tools/install/npuq.pc.in,$(to_lib)/pkgconfig/npuq.pc)
+	for file in npuq-config.cmake npuq-config-version.cmake; do \
+		$(call install_filled,tools/install/$$file.in,$(to_lib)/cmake/npuq/$$file) || exit; \
+	done
 
 # Linked anew, because the one in $(O) looks for the UCX transport in the build.
 install-command: all
@@ -83,7 +89,7 @@ uninstall:
 		$(addprefix $(to_data)/man/,man1/npuq.1 man1/npuq-*.1 man3/libnpuq.3) \
 		$(addprefix $(to_system)/,udev/rules.d/60-npuq.rules sysusers.d/npuq.conf) \
 		$(addprefix $(to_system)/systemd/system/,$(units))
-	rm -rf $(to_include)/npuq $(to_data)/doc/npuq
+	rm -rf $(to_include)/npuq $(to_lib)/cmake/npuq $(to_data)/doc/npuq
 	$(refresh_loader)
 
 uninstall-dkms:

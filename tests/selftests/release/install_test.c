@@ -43,6 +43,35 @@ TEST(the_example_builds_with_pkg_config_alone_and_runs)
 				  "export LD_LIBRARY_PATH=$prefix/lib64; ./c 'from C'; ./c++");
 }
 
+#define CMAKE                                                                    \
+	"export MAKEFLAGS= CXXFLAGS='" SANITIZER "'\n"                           \
+	"configure() { cmake -S $tree/tests/packages/cmake -B . -DWANTED=\"$1\"" \
+	" -Dnpuq_DIR=$prefix/lib64/cmake/npuq -DPROGRAM=$prefix/share/doc/npuq/examples/hello.c; }\n"
+
+TEST(a_cxx_program_builds_with_cmake_and_runs)
+{
+	EXPECT_PRINTS("from CMake\n", CMAKE "configure >log; cmake --build . >log\n"
+					    "./hello 'from CMake'; ./hello");
+}
+
+TEST(cmake_takes_only_a_version_that_serves)
+{
+	EXPECT_PRINTS(
+		"yes yes no no yes yes no no ", CMAKE
+		"v=" NPUQ_VERSION "\n"
+		"for wanted in ${v%%.*} \"$v;EXACT\" $v.1 99 0.1...99 0.1...$v \"0.1...<$v\" 0.1...0.1.9; do\n"
+		"configure $wanted &>log && echo -n 'yes ' || echo -n 'no '; done");
+}
+
+/* A library that is loaded late gets this from a small reserve, which all such libraries share. */
+TEST(the_library_has_only_a_few_words_of_thread_local_storage)
+{
+	EXPECT_PRINTS(
+		"",
+		"size=$(readelf -lW $prefix/lib64/libnpuq.so | awk '$1 == \"TLS\" { print $6 }')\n"
+		"((size > 0 && size <= 64)) || echo $((size))");
+}
+
 TEST(each_header_compiles_alone_as_c_and_as_cxx)
 {
 	EXPECT_PRINTS("", "headers=$(find $prefix/include -name '*.h')\n"
