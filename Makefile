@@ -35,7 +35,8 @@ use_libnpuq = -L$(O)/lib -lnpuq $(call search_lib,$(1))
 protos := $(wildcard runtime/*/*.proto)
 proto_sources := $(protos:runtime/%.proto=$(O)/gen/%.pb-c.c)
 lib_objects := $(patsubst %.c,$(O)/obj/%.o,$(wildcard runtime/*/*.c)) $(proto_sources:.c=.o)
-command_objects := $(patsubst %.c,$(O)/obj/%.o,$(wildcard tools/npuq/*.c))
+json_objects := $(patsubst %.c,$(O)/obj/%.o,$(wildcard tools/json/*.c))
+command_objects := $(patsubst %.c,$(O)/obj/%.o,$(wildcard tools/npuq/*.c)) $(json_objects)
 library := $(O)/lib/libnpuq.so
 
 .PHONY: all module clean distclean
@@ -62,10 +63,16 @@ $(O)/obj/tools/%.o: tools/%.c
 	@mkdir -p $(@D)
 	$(compile) $(public_flags) -c -o $@ $<
 
+# The Python module has these too.
+$(O)/obj/tools/json/%.o: private public_flags += -fPIC -fvisibility=hidden
+
+# With the older kind of search path the program's own counts too. So a program that brings a newer
+# OpenSSL than the system's, as conda's Python does, does not find the system's loaded in its place.
 $(O)/lib/$(SONAME): runtime/libnpuq.map $(lib_objects)
 	@mkdir -p $(@D)
 	$(link) -shared -Wl,-soname,$(SONAME),-z,nodelete,-Bsymbolic-functions,--version-script=$< \
-		-Wl,--no-undefined-version,-rpath,'$$ORIGIN' -o $@ $(lib_objects) $(libs)
+		-Wl,--no-undefined-version,--disable-new-dtags,-rpath,'$$ORIGIN' \
+		-o $@ $(lib_objects) $(libs)
 
 $(library): $(O)/lib/$(SONAME)
 	ln -sf $(SONAME) $@

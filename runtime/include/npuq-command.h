@@ -10,13 +10,6 @@
 
 #include <npuq/compare.h>
 
-/*
- * Copies @length bytes of @text to @out as valid UTF-8 without control characters: anything else
- * becomes \xNN. The result is terminated, and cut to fit @size; 4 * @length + 1 always suffices.
- * Returns @out.
- */
-char *npuq_printable(char *out, size_t size, const char *text, size_t length);
-
 /* Creates @path and its missing parents, private to the caller. An existing folder is fine. */
 int npuq_make_folders(const char *path);
 

@@ -4,8 +4,6 @@
 
 #include "command.h"
 
-const char *link_state_name(enum npuq_link_state state);
-
 /* Prints one line of statistics. */
 void print_channel(struct npuq_endpoint *endpoint, struct npuq_channel *channel,
 		   enum npuq_channel_role role, const char *queue, bool json);

@@ -31,15 +31,7 @@ static void store_level(struct argp_state *state, const char *text,
 
 static void print_line_of_json(const struct npuq_collected *collected)
 {
-	const struct npuq_record *record = collected->record;
-	json_t *json = json_pack(
-		"{so ss sI sI so so sI sI sI sI so ss}", "path", json_c_string(collected->path),
-		"cause", npuq_cause_name(record->cause), "pid", (json_int_t)record->pid, "member",
-		(json_int_t)record->member, "op_name", json_c_string(collected->op_name), "op_type",
-		json_c_string(collected->op_type), "device", (json_int_t)record->device, "stream",
-		(json_int_t)record->op.stream, "task", (json_int_t)record->op.task, "error_code",
-		(json_int_t)record->error_code, "transaction_id",
-		json_count(record->op.transaction_id), "summary", collected->summary);
+	json_t *json = collected_json(collected);
 
 	json_dumpf(json, stdout, JSON_COMPACT);
 	json_decref(json);

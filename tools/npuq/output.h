@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include <jansson.h>
+#include "../json/forms.h"
 
 /* Whether @path, which may be null, is "-". */
 bool is_stdout(const char *path);
@@ -23,12 +23,5 @@ int print_json(json_t *json);
 
 /* Prints @json on one line and releases it. */
 void print_json_line(FILE *to, json_t *json);
-
-/* A JSON string for any bytes: those that are not UTF-8 go through npuq_printable(). */
-json_t *json_text(const char *text, size_t length);
-json_t *json_c_string(const char *text);
-
-/* A JSON number, or from 2^63 on, where Jansson's end, a string of its digits. */
-json_t *json_count(uint64_t number);
 
 #endif

@@ -222,57 +222,6 @@ static int run_unbind(int argc, char **argv)
 	return change(&options, npuq_route_unbind);
 }
 
-static const char *const state_names[] = {
-	[NPUQ_ROUTE_RUNNING] = "running",
-	[NPUQ_ROUTE_UNSERVED] = "unserved",
-	[NPUQ_ROUTE_BLOCKED] = "blocked",
-	[NPUQ_ROUTE_FAULTY] = "faulty",
-};
-
-static json_t *names_json(const char *const *names, uint32_t count)
-{
-	json_t *array = json_array();
-
-	for (uint32_t i = 0; i < count; i++)
-		json_array_append_new(array, json_c_string(names[i]));
-	return array;
-}
-
-static json_t *member_json(uint32_t member)
-{
-	return member ? json_integer(member) : json_null();
-}
-
-static json_t *route_json(const struct npuq_route_status *status)
-{
-	const struct npuq_route *route = status->route;
-	json_t *merge = NULL;
-
-	if (route->flags & NPUQ_ROUTE_MERGE)
-		merge = json_pack("{s:o?, s:o, s:o, s:o}", "gap_timeout_ns",
-				  route->gap_timeout_ns < 0 ? NULL :
-							      json_count(route->gap_timeout_ns),
-				  "stride", json_count(route->id_stride), "gaps",
-				  json_count(status->gaps), "late", json_count(status->late));
-	return json_pack("{s:o, s:o, s:b, s:o?, s:s, s:s?, s:o, s:o, s:o, s:o}", "sources",
-			 names_json(route->sources, route->source_count), "destinations",
-			 names_json(route->destinations, route->destination_count), "hash",
-			 route->flags & NPUQ_ROUTE_HASH, "merge", merge, "state",
-			 state_names[status->state], "reason", status->reason, "router",
-			 member_json(status->router), "owner", member_json(status->owner),
-			 "waiting", json_count(status->waiting), "taken",
-			 json_count(status->taken));
-}
-
-static int print_routes_json(const struct npuq_route_status *list)
-{
-	json_t *routes = json_array();
-
-	for (; list; list = list->next)
-		json_array_append_new(routes, route_json(list));
-	return print_json(json_pack("{s:o}", "routes", routes));
-}
-
 static void print_names(const char *set, const char *const *names, uint32_t count)
 {
 	char shown[4 * NPUQ_QUEUE_NAME_SIZE];
@@ -294,7 +243,7 @@ static int print_routes(const struct npuq_route_status *list)
 		print_names("merge", list->route->sources, list->route->source_count);
 		fputs(" -> ", stdout);
 		print_names("hash", list->route->destinations, list->route->destination_count);
-		printf(": %s", state_names[list->state]);
+		printf(": %s", route_state_name(list->state));
 		if (list->reason)
 			printf(" (%s)", list->reason);
 		printf(", %" PRIu64 " waiting, %" PRIu64 " taken", list->waiting, list->taken);
@@ -325,7 +274,8 @@ static int run_query(int argc, char **argv)
 		return EXIT_FAILURE;
 	if (npuq_route_query(group, source, destination, &list))
 		return close_group(group, NULL, fail_library());
-	status = json ? print_routes_json(list) : print_routes(list);
+	status = json ? print_json(json_pack("{s:o}", "routes", routes_json(list))) :
+			print_routes(list);
 	npuq_route_status_free(list);
 	return close_group(group, NULL, status);
 }

@@ -3,10 +3,8 @@
 #ifndef NPUQ_COMMAND_STATUS_H
 #define NPUQ_COMMAND_STATUS_H
 
-#include "channel.h"
 #include "group.h"
 
-json_t *status_json(const struct npuq_status *status, uint32_t self);
 void print_metrics(const struct npuq_status *status, uint32_t self);
 
 /* Each prints a blank line and a section, or nothing. */

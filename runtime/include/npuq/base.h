@@ -53,6 +53,13 @@ struct npuq_text {
 
 #define NPUQ_TEXT(literal) ((struct npuq_text){ "" literal, sizeof(literal) - 1 })
 
+/*
+ * Copies @length bytes of @text to @out as valid UTF-8 without control characters: anything else
+ * becomes \xNN. The result is terminated, and cut to fit @size; 4 * @length + 1 always suffices.
+ * Returns @out.
+ */
+NPUQ_API char *npuq_printable(char *out, size_t size, const char *text, size_t length);
+
 /* Maps the regular file @path for reading. It must not shrink until npuq_file_unmap(). */
 NPUQ_API int npuq_file_map(const char *path, struct npuq_bytes *out);
 NPUQ_API void npuq_file_unmap(struct npuq_bytes *bytes);

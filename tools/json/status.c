@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-#include "status.h"
+#include "forms.h"
 
 struct field {
 	const char *name;
@@ -33,9 +33,8 @@ static json_t *link_json(const struct npuq_link_status *link)
 			 link_state_name(link->state), "age_ns", json_count(link->age_ns));
 }
 
-static json_t *queue_json(const struct npuq_queue_status *queue)
+json_t *queue_stats_json(const struct npuq_queue_stats *stats)
 {
-	const struct npuq_queue_stats *stats = &queue->stats;
 	const struct field fields[] = {
 		{ "depth", stats->depth },
 		{ "length", stats->length },
@@ -46,19 +45,27 @@ static json_t *queue_json(const struct npuq_queue_status *queue)
 		{ "aged_out", stats->aged_out },
 		{ "reader_position", stats->reader_position },
 		{ "writer_position", stats->writer_position },
-		{ "mbufs", queue->holds.mbufs },
-		{ "bytes", queue->holds.bytes },
 		{},
 	};
 
-	return with_numbers(
-		json_pack("{so sb sb so so sb sb ss? so so}", "name", json_c_string(queue->name),
-			  "overwrite", stats->policy & NPUQ_QUEUE_OVERWRITE, "custom_ids",
-			  stats->policy & NPUQ_QUEUE_CUSTOM_IDS, "producers",
-			  side_json(&stats->producers), "consumers", side_json(&stats->consumers),
-			  "full", stats->full, "stuck", queue->stuck, "why", queue->why, "sender",
-			  link_json(&queue->sender), "receiver", link_json(&queue->receiver)),
-		fields);
+	return with_numbers(json_pack("{sb sb so so sb}", "overwrite",
+				      stats->policy & NPUQ_QUEUE_OVERWRITE, "custom_ids",
+				      stats->policy & NPUQ_QUEUE_CUSTOM_IDS, "producers",
+				      side_json(&stats->producers), "consumers",
+				      side_json(&stats->consumers), "full", stats->full),
+			    fields);
+}
+
+static json_t *queue_json(const struct npuq_queue_status *queue)
+{
+	json_t *json =
+		json_pack("{so sb ss? so so so so}", "name", json_c_string(queue->name), "stuck",
+			  queue->stuck, "why", queue->why, "sender", link_json(&queue->sender),
+			  "receiver", link_json(&queue->receiver), "mbufs",
+			  json_count(queue->holds.mbufs), "bytes", json_count(queue->holds.bytes));
+
+	json_object_update_new(json, queue_stats_json(&queue->stats));
+	return json;
 }
 
 static json_t *member_json(const struct npuq_member_status *member)
