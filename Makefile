@@ -16,7 +16,7 @@ MAKEFLAGS += --no-print-directory
 # Downloads, which every output folder shares.
 deps := build/deps
 
-lib_packages := liburing openssl libprotobuf-c jansson uuid
+lib_packages := liburing openssl libprotobuf-c jansson uuid libzip
 warnings := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	-Wno-unused-parameter -Wno-missing-field-initializers
 sanitize := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)

@@ -7,6 +7,7 @@ build_packages += libxxhash-dev
 build_packages += uuid-dev
 build_packages += libncurses-dev
 build_packages += libssl-dev
+build_packages += libzip-dev
 
 python_packages := $(build_packages) python3-dev python3-numpy
 linux_packages := xz-utils

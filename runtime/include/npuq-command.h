@@ -9,6 +9,7 @@
 #include <stdio.h>
 
 #include <npuq/compare.h>
+#include <npuq/message.h>
 
 /* Creates @path and its missing parents, private to the caller. An existing folder is fine. */
 int npuq_make_folders(const char *path);
@@ -46,6 +47,16 @@ int npuq_leftovers_follow(const char *elsewhere);
  * its length, or -ENOTSUP for a type that numpy lacks.
  */
 int npuq_npy_header(const struct npuq_tensor_desc *desc, char header[NPUQ_NPY_HEADER_SIZE]);
+
+/* Appends a .npz file with the message's tensors and metadata, which loads without pickle. */
+int npuq_npz_write(const struct npuq_message *message, struct npuq_file *file);
+
+/*
+ * Makes a message of a .npy or .npz @file, and waits as npuq_message_alloc() does. -EBADMSG or
+ * -ENOTSUP if no message can hold all that it has.
+ */
+int npuq_message_from_numpy(struct npuq_group *group, struct npuq_bytes file, int64_t timeout_ns,
+			    struct npuq_mbuf **out);
 
 /*
  * Prints the JSON form with the @count operators in @ops, or with all of them if @ops is null. All

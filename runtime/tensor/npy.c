@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <ctype.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +16,7 @@
 #define MAGIC_SIZE 6
 /* The magic, two bytes of version, and in version 1 two bytes of header length. */
 #define PREFIX_SIZE 10
+#define CODE_SIZE 32
 #define HEADER_ALIGNMENT 64
 #define WIDENED_AT_ONCE ((size_t)65536)
 
@@ -83,6 +85,28 @@ int npuq_npy_header(const struct npuq_tensor_desc *desc, char header[NPUQ_NPY_HE
 	if (ret)
 		return ret;
 	return (int)format_header(header, numpy_code(&plan), shape);
+}
+
+size_t npuq_npy_opaque_header(const struct npuq_tensor_desc *desc, uint64_t size,
+			      char header[NPUQ_NPY_HEADER_SIZE])
+{
+	unsigned int bits = npuq_dtype_bits(desc->dtype);
+	const int64_t flat = (int64_t)size;
+	char code[CODE_SIZE];
+
+	if (!bits || bits % CHAR_BIT)
+		return format_header(header, "|V1", (struct npuq_shape){ &flat, 1 });
+	snprintf(code, sizeof(code), "|V%u", bits / CHAR_BIT);
+	return format_header(header, code,
+			     (struct npuq_shape){ desc->shape.dims, desc->shape.rank });
+}
+
+size_t npuq_npy_string_header(size_t length, char header[NPUQ_NPY_HEADER_SIZE])
+{
+	char code[CODE_SIZE];
+
+	snprintf(code, sizeof(code), "|S%zu", length);
+	return format_header(header, code, (struct npuq_shape){});
 }
 
 static int write_slab(const struct npuq_plan *plan, const uint8_t *values, size_t count, void *file)
@@ -201,34 +225,69 @@ static int copy_into_c_order(struct npuq_npy *npy)
 	return npy->tensor.data ? 0 : npuq_fail_nomem();
 }
 
-int npuq_npy_parse(struct npuq_bytes file, struct npuq_npy *npy)
+/* Copies the header's text, and leaves what follows it in @file. */
+static int take_header(struct npuq_bytes *file, char header[NPUQ_NPY_HEADER_SIZE])
+{
+	size_t start = PREFIX_SIZE, length = 0;
+
+	if (file->size > MAGIC_SIZE && file->data[MAGIC_SIZE] > 1)
+		start += 2;
+	for (size_t i = start; start <= file->size && i-- > MAGIC_SIZE + 2;)
+		length = length << 8 | file->data[i];
+	if (start + length > file->size)
+		return npuq_fail(-EBADMSG, "cut short within its .npy header");
+	*(char *)mempcpy(header, file->data + start, npuq_min(length, NPUQ_NPY_HEADER_SIZE - 1)) =
+		0;
+	*file = (struct npuq_bytes){ file->data + start + length, file->size - start - length };
+	return 0;
+}
+
+int npuq_npy_parse_as(struct npuq_bytes file, const struct npuq_tensor_desc *desc,
+		      struct npuq_npy *npy)
 {
 	struct npuq_tensor *tensor = &npy->tensor;
-	size_t start = PREFIX_SIZE, length = 0;
-	char header[NPUQ_NPY_HEADER_SIZE] = "";
-	int ret;
+	char header[NPUQ_NPY_HEADER_SIZE];
+	int ret = take_header(&file, header);
 
-	if (file.size > MAGIC_SIZE && file.data[MAGIC_SIZE] > 1)
-		start += 2;
-	for (size_t i = start; start <= file.size && i-- > MAGIC_SIZE + 2;)
-		length = length << 8 | file.data[i];
-	if (start + length > file.size)
-		return npuq_fail(-EBADMSG, "cut short within its .npy header");
-	memcpy(header, file.data + start, npuq_min(length, sizeof(header) - 1));
-	start += length;
-
-	*npy = (struct npuq_npy){ .tensor = { .format = NPUQ_FORMAT_ND,
-					      .original_format = NPUQ_FORMAT_RESERVED,
-					      .data = file.data + start } };
-	ret = parse_type(value_of(header, "descr"), &tensor->dtype);
-	if (!ret)
-		ret = parse_shape(value_of(header, "shape"), npy);
 	if (ret)
 		return ret;
+	*npy = (struct npuq_npy){ .tensor = { .format = NPUQ_FORMAT_ND,
+					      .original_format = NPUQ_FORMAT_RESERVED,
+					      .data = file.data } };
+	if (desc) {
+		tensor->dtype = desc->dtype;
+		tensor->format = desc->format;
+		tensor->shape = (struct npuq_shape){ npy->dims, desc->shape.rank };
+		memcpy(npy->dims, desc->shape.dims, desc->shape.rank * sizeof(*npy->dims));
+	} else {
+		ret = parse_type(value_of(header, "descr"), &tensor->dtype);
+		if (!ret)
+			ret = parse_shape(value_of(header, "shape"), npy);
+		if (ret)
+			return ret;
+	}
 	if (npuq_tensor_size(tensor->dtype, npy->dims, tensor->shape.rank, &tensor->size) ||
-	    tensor->size > file.size - start)
+	    tensor->size > file.size)
 		return npuq_fail(-EBADMSG,
 				 "cut short: its shape needs more than the %zu bytes left",
-				 file.size - start);
-	return *value_of(header, "fortran_order") == 'T' ? copy_into_c_order(npy) : 0;
+				 file.size);
+	npy->unread = file.size - tensor->size;
+	return !desc && *value_of(header, "fortran_order") == 'T' ? copy_into_c_order(npy) : 0;
+}
+
+int npuq_npy_parse_string(struct npuq_bytes file, struct npuq_bytes *string, bool *wide)
+{
+	char header[NPUQ_NPY_HEADER_SIZE];
+	const char *code;
+	int ret = take_header(&file, header);
+
+	if (ret)
+		return ret;
+	code = value_of(header, "descr");
+	*wide = !strncmp(code, "<U", 2);
+	if ((!*wide && strncmp(code, "|S", 2) != 0) ||
+	    strtoull(code + 2, NULL, 10) * (*wide ? sizeof(uint32_t) : 1) != file.size)
+		return npuq_fail(-ENOTSUP, "it is not one string; save json.dumps() of the object");
+	*string = file;
+	return 0;
 }

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
-/* Reading numpy's files. */
+/* numpy's files of one array. */
 #ifndef NPUQ_TENSOR_NPY_H
 #define NPUQ_TENSOR_NPY_H
 
-#include <npuq/values.h>
+#include <npuq-command.h>
 
 /* numpy's own limit. */
 #define NPUQ_NPY_MAX_RANK 32
@@ -14,11 +14,33 @@ struct npuq_npy {
 	int64_t dims[NPUQ_NPY_MAX_RANK];
 	/* An array in Fortran order is copied into C order. The caller frees this. */
 	void *copy;
+	/* The file's bytes after the array. */
+	size_t unread;
 };
 
 bool npuq_is_npy(struct npuq_bytes file);
 
-/* Fails with -EBADMSG for a damaged file, and with -ENOTSUP for a type without an equal here. */
-int npuq_npy_parse(struct npuq_bytes file, struct npuq_npy *npy);
+/*
+ * Unless @desc is null, it takes the place of what the header says. Fails with -EBADMSG for a
+ * damaged file, and with -ENOTSUP for a type without an equal here.
+ */
+int npuq_npy_parse_as(struct npuq_bytes file, const struct npuq_tensor_desc *desc,
+		      struct npuq_npy *npy);
+
+static inline int npuq_npy_parse(struct npuq_bytes file, struct npuq_npy *npy)
+{
+	return npuq_npy_parse_as(file, NULL, npy);
+}
+
+/* Of a file that holds one string: bytes, or if @wide UTF-32. Zeros may follow it. */
+int npuq_npy_parse_string(struct npuq_bytes file, struct npuq_bytes *string, bool *wide);
+
+/*
+ * Headers for a tensor of a type that numpy lacks, whose elements it will take for no number, and
+ * for one string of bytes. Both return the header's length.
+ */
+size_t npuq_npy_opaque_header(const struct npuq_tensor_desc *desc, uint64_t size,
+			      char header[NPUQ_NPY_HEADER_SIZE]);
+size_t npuq_npy_string_header(size_t length, char header[NPUQ_NPY_HEADER_SIZE]);
 
 #endif

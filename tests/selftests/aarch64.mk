@@ -2,7 +2,8 @@
 
 # The native tests, built for aarch64 and run by qemu-user.
 arm64_packages := libjansson4 libjansson-dev libprotobuf-c1 libprotobuf-c-dev liburing2 liburing-dev \
-	libssl3 libssl-dev libuuid1 uuid-dev libxxhash-dev zlib1g-dev libncursesw6 libtinfo6 libncurses-dev
+	libssl3 libssl-dev libuuid1 uuid-dev libxxhash-dev zlib1g-dev libncursesw6 libtinfo6 libncurses-dev \
+	libzip4 libzip-dev zlib1g libbz2-1.0
 arm64_root := $(abspath $(deps))/arm64-libraries
 arm64_libraries := $(arm64_root)/usr/lib/aarch64-linux-gnu
 cross := $(O)/aarch64

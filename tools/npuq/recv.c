@@ -70,62 +70,114 @@ static int find_last_number(struct folder *folder)
 	return EXIT_SUCCESS;
 }
 
-/* The length of the message's .npy header, or 0 unless it is exactly one array that numpy knows. */
-static size_t npy_header(struct npuq_mbuf *message, char header[NPUQ_NPY_HEADER_SIZE])
-{
-	struct npuq_tensor_desc desc;
-	uint64_t size;
-	int length;
+enum file_kind {
+	BIN,
+	NPY,
+	NPZ,
+	KIND_COUNT
+};
 
-	if (npuq_mbuf_chain_count(message) != 1 || npuq_flow_get_tensor(message, &desc) ||
-	    npuq_tensor_size(desc.dtype, desc.shape.dims, desc.shape.rank, &size) ||
-	    size != npuq_mbuf_length(message))
+/* How a message is to be written. */
+struct form {
+	enum file_kind kind;
+	/* Null for one that is not looked into. */
+	struct npuq_message *contents;
+	char header[NPUQ_NPY_HEADER_SIZE];
+	size_t header_length;
+};
+
+/* A message that makes no sense must not block the queue, so its bytes are written as they are. */
+static int choose_form(struct npuq_mbuf *message, struct form *form)
+{
+	const struct npuq_message_tensor *first;
+	struct npuq_tensor_desc desc;
+	const char *meta;
+	int ret;
+
+	if (npuq_mbuf_chain_count(message) != 1)
 		return 0;
-	length = npuq_npy_header(&desc, header);
-	return length < 0 ? 0 : length;
+	ret = npuq_message_open(message, &form->contents);
+	if (!ret)
+		ret = npuq_message_meta(form->contents, &meta);
+	if (ret == -EBADMSG)
+		fail("warning: message %" PRIu64 " is written as plain bytes: %s",
+		     npuq_flow_transaction_id(message), npuq_last_error());
+	if (ret)
+		return ret == -EBADMSG ? 0 : ret;
+	first = form->contents->tensors;
+	if (form->contents->count != 1 || form->contents->has_meta || *first->name) {
+		form->kind = NPZ;
+	} else if (!npuq_flow_get_tensor(message, &desc) &&
+		   first->size == npuq_mbuf_length(message)) {
+		ret = npuq_npy_header(&first->desc, form->header);
+		form->kind = ret < 0 ? BIN : NPY;
+		form->header_length = ret < 0 ? 0 : ret;
+	}
+	return 0;
 }
 
-static const char *name_file(const struct folder *folder, bool npy, char path[PATH_SIZE])
+static const char *name_file(const struct folder *folder, enum file_kind kind, char path[PATH_SIZE])
 {
+	static const char *const suffixes[] = { [BIN] = "bin", [NPY] = "npy", [NPZ] = "npz" };
+
 	snprintf(path, PATH_SIZE, "%.*s/%0*" PRIu64 ".%s", PATH_MAX, folder->path, NUMBER_DIGITS,
-		 folder->last_number, npy ? "npy" : "bin");
+		 folder->last_number, suffixes[kind]);
 	return path;
 }
 
-/* Between turns another recv may have taken numbers, for files of either kind. */
-static void take_number(struct folder *folder)
+static bool is_number_taken(const struct folder *folder)
 {
 	char path[PATH_SIZE];
 
+	for (enum file_kind kind = 0; kind < KIND_COUNT; kind++)
+		if (!access(name_file(folder, kind, path), F_OK))
+			return true;
+	return false;
+}
+
+/* Between turns another recv may have taken numbers, for files of any kind. */
+static void take_number(struct folder *folder)
+{
 	do
 		folder->last_number++;
-	while (!folder->turn_length && (!access(name_file(folder, false, path), F_OK) ||
-					!access(name_file(folder, true, path), F_OK)));
+	while (!folder->turn_length && is_number_taken(folder));
 }
 
 /* A chain is written as one file. */
-static int save(struct npuq_mbuf *message, bool raw, struct folder *folder, char path[PATH_SIZE])
+static int write_file(struct npuq_mbuf *message, const struct form *form, const char *path)
 {
-	char header[NPUQ_NPY_HEADER_SIZE];
-	size_t header_length = raw ? 0 : npy_header(message, header);
-	unsigned int count = npuq_mbuf_chain_count(message);
+	unsigned int count = form->kind == NPZ ? 0 : npuq_mbuf_chain_count(message);
 	struct npuq_file *file;
 	struct npuq_mbuf *part;
-	int ret;
+	int ret = npuq_file_create(path, NPUQ_FILE_PRIVATE, &file);
 
-	do {
-		take_number(folder);
-		ret = npuq_file_create(name_file(folder, header_length, path), NPUQ_FILE_PRIVATE,
-				       &file);
-		if (ret)
-			break;
-		if (header_length)
-			npuq_file_write(file, header, header_length);
-		for (unsigned int i = 0; i < count && !npuq_mbuf_chain_get(message, i, &part); i++)
-			npuq_file_write(file, npuq_mbuf_data(part), npuq_mbuf_length(part));
-		ret = npuq_file_commit(file);
-		folder->turn_length = ret || folder->lock < 0 ? 0 : folder->turn_length + 1;
-	} while (ret == -EEXIST);
+	if (ret)
+		return ret;
+	if (form->kind == NPZ)
+		ret = npuq_npz_write(form->contents, file);
+	if (form->kind == NPY)
+		npuq_file_write(file, form->header, form->header_length);
+	for (unsigned int i = 0; i < count && !npuq_mbuf_chain_get(message, i, &part); i++)
+		npuq_file_write(file, npuq_mbuf_data(part), npuq_mbuf_length(part));
+	if (!ret)
+		return npuq_file_commit(file);
+	npuq_file_discard(file);
+	return ret;
+}
+
+static int save(struct npuq_mbuf *message, bool raw, struct folder *folder, char path[PATH_SIZE])
+{
+	struct form form = { BIN };
+	int ret = raw ? 0 : choose_form(message, &form);
+
+	if (!ret) {
+		do {
+			take_number(folder);
+			ret = write_file(message, &form, name_file(folder, form.kind, path));
+			folder->turn_length = ret || folder->lock < 0 ? 0 : folder->turn_length + 1;
+		} while (ret == -EEXIST);
+	}
+	npuq_message_close(form.contents);
 	return ret;
 }
 
@@ -214,7 +266,7 @@ int run_recv(int argc, char **argv)
 		NUMBER_OPTION(&options.count, 0, UINT64_MAX - 1, "count", 'n', "N",
 			      "Stop after N messages; default: at a signal"),
 		FLAG_OPTION(&options.raw, "raw", 'r',
-			    "Write a tensor as its bare bytes, not as a .npy file"),
+			    "Write a message as its bare bytes, not as a .npy or .npz file"),
 		TIME_OPTION(&options.timeout_ns, "timeout", 0,
 			    "Fail after waiting this long for a message"),
 		QUEUE_OPTIONS(&options.queue),
@@ -224,7 +276,7 @@ int run_recv(int argc, char **argv)
 
 	parse_command_line(
 		argc, argv, known, "QUEUE --out DIR",
-		"Write each message to a file; the names sort in the order of arrival. A message with a tensor description becomes a .npy file. The queue and its group are created if they are missing.");
+		"Write each message to a file; the names sort in the order of arrival. A message with a tensor description becomes a .npy file, and one with names or metadata a .npz file. The queue and its group are created if they are missing.");
 	if (!folder.path)
 		return fail_usage(argv[0], "give --out DIR for the files");
 	if (npuq_make_folders(folder.path))

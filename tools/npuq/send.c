@@ -58,79 +58,70 @@ static int check_size(struct largest_file largest, struct npuq_group *group)
 		    largest.path, largest.size, room);
 }
 
-static bool is_named_npy(const char *path)
+static bool has_suffix(const char *path, const char *suffix)
 {
-	return !strcasecmp(strrchr(path, '.') ?: "", ".npy");
-}
-
-/* Returns null, or why the file has no description. */
-static const char *describe_npy(const char *path, struct npuq_tensor_desc *desc, uint64_t *size)
-{
-	const struct npuq_tensor *tensor;
-	struct npuq_dump *array;
-	const char *obstacle = NULL;
-
-	if (npuq_dump_open(path, &array))
-		return npuq_last_error();
-	tensor = &array->tensors->tensor;
-	if (strcmp(array->container, "npy")) {
-		obstacle = "it is not a .npy file";
-	} else if (tensor->shape.rank > NPUQ_MAX_RANK) {
-		obstacle = "it has too many dimensions for a description";
-	} else {
-		*desc = (struct npuq_tensor_desc){ tensor->dtype,
-						   NPUQ_FORMAT_ND,
-						   { tensor->shape.rank } };
-		memcpy(desc->shape.dims, tensor->shape.dims, tensor->shape.rank * sizeof(int64_t));
-		*size = tensor->size;
-	}
-	npuq_dump_close(array);
-	return obstacle;
+	return !strcasecmp(strrchr(path, '.') ?: "", suffix);
 }
 
 /*
- * A .npy file loses its header only if recv will write the very same again. Returns how many bytes
- * it has skipped: the header's, or none.
+ * Leaves @mbuf null for a .npy file that is to go whole, as it would if it had another name. An
+ * archive of plain bytes would be of no use to a reader that expects names.
  */
-static size_t skip_npy_header(FILE *file, const char *path, uint64_t file_size,
-			      struct npuq_tensor_desc *desc)
+static int read_arrays(const char *path, const struct options *options, struct npuq_group *group,
+		       struct npuq_mbuf **mbuf)
 {
-	char ours[NPUQ_NPY_HEADER_SIZE], theirs[NPUQ_NPY_HEADER_SIZE];
-	uint64_t size = 0;
-	const char *obstacle = describe_npy(path, desc, &size);
-	int length = obstacle ? 0 : npuq_npy_header(desc, ours);
+	struct npuq_bytes file;
+	int ret;
 
-	if (length > 0 && length + size == file_size && fread(theirs, length, 1, file) &&
-	    !memcmp(ours, theirs, length))
-		return length;
-	fail("warning: %s goes whole, as plain bytes: %s", path,
-	     obstacle ?:
-			"it is not just one array in C order, as numpy.save(file, numpy.ascontiguousarray(array)) writes it");
-	rewind(file);
-	return 0;
+	if (npuq_file_map(path, &file))
+		return fail_library();
+	ret = npuq_message_from_numpy(group, file, options->timeout_ns, mbuf);
+	npuq_file_unmap(&file);
+	if (!ret)
+		return EXIT_SUCCESS;
+	if (ret != -EBADMSG && ret != -ENOTSUP)
+		return fail("%s: %s", path, npuq_last_error());
+	if (has_suffix(path, ".npz"))
+		return fail("%s: %s; --raw sends a file as plain bytes", path, npuq_last_error());
+	fail("warning: %s goes whole, as plain bytes: %s", path, npuq_last_error());
+	return EXIT_SUCCESS;
 }
 
-static int read_message(FILE *file, const char *path, const struct options *options,
-			struct npuq_group *group, struct npuq_mbuf **mbuf)
+static int read_bytes(FILE *file, const char *path, const struct options *options,
+		      struct npuq_group *group, struct npuq_mbuf **mbuf)
 {
-	struct npuq_tensor_desc desc;
-	size_t skipped = 0, length;
 	struct stat status;
+	size_t length;
 
 	if (fstat(fileno(file), &status))
 		return fail("%s: %m", path);
-	if (!options->raw && is_named_npy(path))
-		skipped = skip_npy_header(file, path, status.st_size, &desc);
-	length = status.st_size - skipped;
-	if (npuq_mbuf_alloc(group, length, options->timeout_ns, mbuf) ||
-	    (skipped && npuq_flow_set_tensor(*mbuf, &desc)))
+	length = status.st_size;
+	if (npuq_mbuf_alloc(group, length, options->timeout_ns, mbuf))
 		return fail("%s: %s", path, npuq_last_error());
 	if (fread(npuq_mbuf_data(*mbuf), 1, length, file) == length && fgetc(file) == EOF &&
 	    !ferror(file))
 		return EXIT_SUCCESS;
-	return ferror(file) ? fail("%s: %m", path) :
-			      fail("%s: its size is not the %jd bytes that it claimed", path,
-				   (intmax_t)status.st_size);
+	return ferror(file) ?
+		       fail("%s: %m", path) :
+		       fail("%s: its size is not the %zu bytes that it claimed", path, length);
+}
+
+static int read_message(const char *path, const struct options *options, struct npuq_group *group,
+			struct npuq_mbuf **mbuf)
+{
+	int status = EXIT_SUCCESS;
+	FILE *file;
+
+	if (!options->raw && (has_suffix(path, ".npy") || has_suffix(path, ".npz")))
+		status = read_arrays(path, options, group, mbuf);
+	if (status || *mbuf)
+		return status;
+	file = fopen(path, "rbe");
+	if (!file)
+		return fail("%s: %m", path);
+	status = read_bytes(file, path, options, group, mbuf);
+	fclose(file);
+	return status;
 }
 
 /* Waiting at once for each place in a full queue would have the consumer wake us for every file. */
@@ -149,14 +140,9 @@ static int enqueue(const struct options *options, struct npuq_queue *queue, stru
 static int send_file(const char *path, const struct options *options, struct npuq_group *group,
 		     struct npuq_queue *queue)
 {
-	FILE *file = fopen(path, "rbe");
 	struct npuq_mbuf *mbuf = NULL;
-	int status;
+	int status = read_message(path, options, group, &mbuf);
 
-	if (!file)
-		return fail("%s: %m", path);
-	status = read_message(file, path, options, group, &mbuf);
-	fclose(file);
 	if (!status && enqueue(options, queue, mbuf))
 		status = fail("%s: %s", path, npuq_last_error());
 	if (status)
@@ -173,7 +159,8 @@ int run_send(int argc, char **argv)
 	struct largest_file largest = {};
 	int status, sent = 0;
 	const struct command_option known[] = {
-		FLAG_OPTION(&options.raw, "raw", 'r', "Send a .npy file whole, like any other"),
+		FLAG_OPTION(&options.raw, "raw", 'r',
+			    "Send a .npy or .npz file whole, like any other"),
 		TIME_OPTION(&options.timeout_ns, "timeout", 0,
 			    "Fail after waiting this long for room"),
 		QUEUE_OPTIONS(&options.queue),
@@ -184,7 +171,7 @@ int run_send(int argc, char **argv)
 
 	parse_command_line(
 		argc, argv, known, "QUEUE FILE...",
-		"Send each FILE as one message, creating the queue and its group if they are missing. A .npy file goes as its array, with its type and shape as the tensor description.");
+		"Send each FILE as one message, creating the queue and its group if they are missing. A .npy file goes as its array, with its type and shape as the tensor description, and a .npz file as named tensors, with the JSON text in its array __meta__ as the metadata.");
 	if (check_files(&options, &largest) || open_queue(&options.queue, &group, &queue))
 		return EXIT_FAILURE;
 	cancel_on_signal(group);

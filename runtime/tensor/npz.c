@@ -1,0 +1,309 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/*
+ * A .npz file is a zip archive of .npy files. What a .npy header cannot say of a tensor is in the
+ * member's comment, as JSON, which numpy passes over.
+ */
+#include <iconv.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <zip.h>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "tensor/contents.h"
+#include "tensor/npz.h"
+
+#define SUFFIX ".npy"
+/* What numpy.savez() calls the first array that has no name. */
+#define UNNAMED "arr_0"
+/* Deflate's best ratio. */
+#define MOST_INFLATION 1032
+#define COPIED_AT_ONCE ((size_t)256 << 10)
+
+bool npuq_is_npz(struct npuq_bytes file)
+{
+	return bytes_start_with(file, "PK\3\4") || bytes_start_with(file, "PK\5\6");
+}
+
+static int fail_zip(int code, zip_error_t *error)
+{
+	if (zip_error_code_zip(error) == ZIP_ER_MEMORY)
+		return npuq_fail_nomem();
+	return npuq_fail(code, "%s", zip_error_strerror(error));
+}
+
+/* An archive in memory. Closing it frees @source. */
+static int open_archive(struct npuq_bytes bytes, int flags, zip_source_t **source, zip_t **archive)
+{
+	zip_error_t error;
+	int ret = 0;
+
+	zip_error_init(&error);
+	*source = zip_source_buffer_create(bytes.data, bytes.size, 0, &error);
+	*archive = *source ? zip_open_from_source(*source, flags, &error) : NULL;
+	if (!*archive) {
+		ret = fail_zip(-EBADMSG, &error);
+		zip_source_free(*source);
+	}
+	zip_error_fini(&error);
+	return ret;
+}
+
+struct reader {
+	zip_t *archive;
+	struct npuq_arena *arena;
+	/* Members that overlap could claim the same bytes again and again. */
+	uint64_t unclaimed;
+};
+
+static int unpack(struct reader *reader, const zip_stat_t *member, struct npuq_bytes *bytes)
+{
+	zip_file_t *file;
+	uint8_t *data;
+	int64_t got;
+	int ret = 0;
+
+	if (member->comp_method != ZIP_CM_STORE && member->comp_method != ZIP_CM_DEFLATE)
+		return npuq_fail(-ENOTSUP, "it is compressed in a way that numpy does not use");
+	if (member->comp_size > reader->unclaimed ||
+	    member->size / (member->comp_method == ZIP_CM_STORE ? 1 : MOST_INFLATION) >
+		    member->comp_size)
+		return npuq_fail(-EBADMSG, "it claims more bytes than the file can hold");
+	reader->unclaimed -= member->comp_size;
+	data = npuq_arena_alloc(reader->arena, member->size + 1, 1);
+	if (!data)
+		return npuq_fail_nomem();
+	file = zip_fopen_index(reader->archive, member->index, 0);
+	if (!file)
+		return fail_zip(-EBADMSG, zip_get_error(reader->archive));
+	got = zip_fread(file, data, member->size);
+	/* The checksum is compared by the read that finds the end. */
+	if (got != (int64_t)member->size || zip_fread(file, data + got, 1))
+		ret = zip_error_code_zip(zip_file_get_error(file)) ?
+			      fail_zip(-EBADMSG, zip_file_get_error(file)) :
+			      npuq_fail(-EBADMSG, "its size is not the one that is listed");
+	zip_fclose(file);
+	*bytes = (struct npuq_bytes){ data, member->size };
+	return ret;
+}
+
+static int read_meta(struct npuq_bytes bytes, struct npuq_arena *arena, const char **meta)
+{
+	struct npuq_bytes string;
+	size_t left, room;
+	char *from, *to;
+	iconv_t convert;
+	bool wide;
+	int ret = npuq_npy_parse_string(bytes, &string, &wide);
+
+	if (ret)
+		return ret;
+	from = npuq_arena_text(arena, (const char *)string.data, string.size);
+	*meta = to = from && wide ? arena_new(arena, char, string.size + 1) : from;
+	if (!to)
+		return npuq_fail_nomem();
+	if (!wide)
+		return 0;
+	convert = iconv_open("UTF-8", "WCHAR_T");
+	if (convert == (iconv_t)-1)
+		return npuq_fail_errno("%m");
+	left = room = string.size;
+	iconv(convert, &from, &left, &to, &room);
+	iconv_close(convert);
+	return left ? npuq_fail(-EBADMSG, "its text is not Unicode") : 0;
+}
+
+/* Returns false for a comment that is not ours. */
+static bool read_comment(const char *comment, struct npuq_tensor_desc *desc, bool *unnamed)
+{
+	json_t *root = json_loads(comment ?: "", 0, NULL), *shape = NULL;
+	const char *dtype;
+	json_int_t format;
+	int named;
+	bool ours = !json_unpack(root, "{s:{s:s,s:I,s:o,s:b}}", "npuq", "dtype", &dtype, "format",
+				 &format, "shape", &shape, "named", &named) &&
+		    !npuq_dtype_parse(dtype, &desc->dtype) &&
+		    json_array_size(shape) <= NPUQ_MAX_RANK;
+
+	if (ours) {
+		desc->format = (uint32_t)format;
+		desc->shape.rank = json_array_size(shape);
+		for (uint32_t i = 0; i < desc->shape.rank; i++)
+			desc->shape.dims[i] = json_integer_value(json_array_get(shape, i));
+		*unnamed = !named;
+	}
+	json_decref(root);
+	return ours;
+}
+
+static int read_member(struct reader *reader, const zip_stat_t *member, struct npuq_npz *npz)
+{
+	struct npuq_npz_array *array = &npz->arrays[npz->count];
+	struct npuq_tensor *tensor = &array->npy.tensor;
+	struct npuq_text name = text_of(member->name);
+	struct npuq_tensor_desc desc;
+	struct npuq_bytes bytes;
+	bool described, unnamed = false;
+	int ret = unpack(reader, member, &bytes);
+
+	if (ret)
+		return ret;
+	if (!npuq_is_npy(bytes))
+		return npuq_fail(-EBADMSG, "not a .npy file");
+	if (!strcmp(strrchr(name.data, '.') ?: "", SUFFIX))
+		name.length -= strlen(SUFFIX);
+	if (text_is(name, NPUQ_META_NAME))
+		return read_meta(bytes, reader->arena, &npz->meta);
+	described = read_comment(zip_file_get_comment(reader->archive, member->index, NULL, 0),
+				 &desc, &unnamed);
+	ret = npuq_npy_parse_as(bytes, described ? &desc : NULL, &array->npy);
+	if (ret)
+		return ret;
+	if (array->npy.copy) {
+		tensor->data = memcpy((void *)bytes.data, tensor->data, tensor->size);
+		free(array->npy.copy);
+		array->npy.copy = NULL;
+	}
+	array->name = npuq_arena_text(reader->arena, name.data, unnamed ? 0 : name.length);
+	npz->count++;
+	return array->name ? 0 : npuq_fail_nomem();
+}
+
+int npuq_npz_parse(struct npuq_bytes file, struct npuq_arena *arena, struct npuq_npz *npz)
+{
+	struct reader reader = { .arena = arena, .unclaimed = file.size };
+	zip_source_t *source;
+	int64_t count;
+	int ret = open_archive(file, ZIP_RDONLY, &source, &reader.archive);
+
+	if (ret)
+		return npuq_fail_in(ret, "not a whole .npz file");
+	count = zip_get_num_entries(reader.archive, 0);
+	*npz = (struct npuq_npz){ arena_new(arena, struct npuq_npz_array, count) };
+	ret = npz->arrays ? 0 : npuq_fail_nomem();
+	for (int64_t i = 0; !ret && i < count; i++) {
+		zip_stat_t member;
+
+		if (zip_stat_index(reader.archive, i, 0, &member))
+			ret = fail_zip(-EBADMSG, zip_get_error(reader.archive));
+		else if ((ret = read_member(&reader, &member, npz)))
+			ret = npuq_fail(ret, "member '%.200s': %s", member.name, npuq_last_error());
+	}
+	zip_discard(reader.archive);
+	return ret;
+}
+
+/* @header and @data must last until the archive is closed. */
+static int add_member(zip_t *archive, const char *name, struct npuq_bytes header,
+		      struct npuq_bytes data, const char *comment)
+{
+	const zip_buffer_fragment_t fragments[] = { { (uint8_t *)header.data, header.size },
+						    { (uint8_t *)data.data, data.size } };
+	zip_source_t *source = zip_source_buffer_fragment(archive, fragments, data.size ? 2 : 1, 0);
+	char path[NPUQ_MESSAGE_MAX_NAME + sizeof(SUFFIX)];
+	int64_t index;
+
+	snprintf(path, sizeof(path), "%s" SUFFIX, name);
+	index = source ? zip_file_add(archive, path, source, ZIP_FL_ENC_UTF_8) : -1;
+	if (index < 0)
+		zip_source_free(source);
+	if (index < 0 || zip_set_file_compression(archive, index, ZIP_CM_STORE, 0) ||
+	    (comment && zip_file_set_comment(archive, index, comment, strlen(comment), 0)))
+		return fail_zip(-EINVAL, zip_get_error(archive));
+	return 0;
+}
+
+static char *make_comment(const struct npuq_message_tensor *tensor)
+{
+	const struct npuq_tensor_desc *desc = &tensor->desc;
+	json_t *shape = json_array(), *root;
+	char *text;
+
+	for (uint32_t i = 0; i < desc->shape.rank; i++)
+		json_array_append_new(shape, json_integer(desc->shape.dims[i]));
+	root = json_pack("{s:{s:s,s:I,s:o,s:b}}", "npuq", "dtype", npuq_dtype_name(desc->dtype),
+			 "format", (json_int_t)desc->format, "shape", shape, "named",
+			 *tensor->name);
+	text = json_dumps(root, 0);
+	json_decref(root);
+	return text;
+}
+
+static int add_tensor(zip_t *archive, const struct npuq_message_tensor *tensor,
+		      char header[NPUQ_NPY_HEADER_SIZE])
+{
+	char *comment = make_comment(tensor);
+	int ret = npuq_npy_header(&tensor->desc, header);
+
+	if (ret == -ENOTSUP)
+		ret = (int)npuq_npy_opaque_header(&tensor->desc, tensor->size, header);
+	if (!comment)
+		ret = npuq_fail_nomem();
+	if (ret >= 0)
+		ret = add_member(archive, *tensor->name ? tensor->name : UNNAMED,
+				 (struct npuq_bytes){ (uint8_t *)header, ret },
+				 (struct npuq_bytes){ tensor->data, tensor->size }, comment);
+	free(comment);
+	return ret;
+}
+
+static int add_meta(zip_t *archive, const struct npuq_message *message,
+		    char header[NPUQ_NPY_HEADER_SIZE])
+{
+	const char *meta;
+	int ret = npuq_message_meta(message, &meta);
+
+	if (ret)
+		return ret;
+	return add_member(archive, NPUQ_META_NAME,
+			  (struct npuq_bytes){ (uint8_t *)header,
+					       npuq_npy_string_header(strlen(meta), header) },
+			  (struct npuq_bytes){ (const uint8_t *)meta, strlen(meta) }, NULL);
+}
+
+static int copy_out(zip_source_t *source, struct npuq_file *file)
+{
+	char *buffer = malloc(COPIED_AT_ONCE);
+	int64_t got = 0;
+	int ret = 0;
+
+	if (!buffer)
+		return npuq_fail_nomem();
+	if (zip_source_open(source))
+		got = -1;
+	while (!ret && got >= 0 && (got = zip_source_read(source, buffer, COPIED_AT_ONCE)) > 0)
+		ret = npuq_file_write(file, buffer, got);
+	free(buffer);
+	return got < 0 ? fail_zip(-EIO, zip_source_error(source)) : ret;
+}
+
+int npuq_npz_write(const struct npuq_message *message, struct npuq_file *file)
+{
+	char(*headers)[NPUQ_NPY_HEADER_SIZE] = calloc(message->count + 1, sizeof(*headers));
+	zip_source_t *source;
+	zip_t *archive;
+	int ret;
+
+	if (!headers)
+		return npuq_fail_nomem();
+	ret = open_archive((struct npuq_bytes){}, ZIP_TRUNCATE, &source, &archive);
+	if (ret)
+		goto free_headers;
+	zip_source_keep(source);
+	for (unsigned int i = 0; !ret && i < message->count; i++)
+		ret = add_tensor(archive, &message->tensors[i], headers[i]);
+	/* libzip writes no archive without a member. */
+	if (!ret && (message->has_meta || !message->count))
+		ret = add_meta(archive, message, headers[message->count]);
+	if (!ret && zip_close(archive))
+		ret = fail_zip(-EIO, zip_get_error(archive));
+	if (ret)
+		zip_discard(archive);
+	else
+		ret = copy_out(source, file);
+	zip_source_free(source);
+free_headers:
+	free(headers);
+	return ret;
+}
