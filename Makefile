@@ -17,6 +17,8 @@ MAKEFLAGS += --no-print-directory
 deps := build/deps
 
 lib_packages := liburing openssl libprotobuf-c jansson uuid libzip
+command_packages := ncursesw
+header_packages := libxxhash
 warnings := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	-Wno-unused-parameter -Wno-missing-field-initializers
 sanitize := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
@@ -25,7 +27,7 @@ private_flags := $(public_flags) -Iruntime -I$(O)/gen
 compile = $(CC) $(CPPFLAGS) $(warnings) $(sanitize) $(CFLAGS) -MMD -MP
 link = $(CC) $(sanitize) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed
 libs = $(shell $(PKG_CONFIG) --libs $(lib_packages)) -lm
-command_libs = $(libs) $(shell $(PKG_CONFIG) --libs ncursesw)
+command_libs = $(libs) $(shell $(PKG_CONFIG) --libs $(command_packages))
 # A sanitizer's dlopen() does not follow the new one.
 old_search_tag := $(if $(SANITIZE),-Xlinker --disable-new-dtags)
 # $(1) leads from the program's folder to $(O).

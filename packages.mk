@@ -20,7 +20,7 @@ check-native_packages += python3-numpy
 check-native_packages += cmake g++ help2man man-db
 check-native_packages += tmux
 check-native_packages += iproute2 libucx-dev nftables
-check-native_packages += $(python_packages) python3-pip python3-pytest python3-setuptools python3-wheel
+check-native_packages += $(python_packages) mypy patchelf python3-pip python3-pytest
 check-threads_packages := $(check-native_packages)
 check-kills_packages := $(test_packages)
 check-soak_packages := $(test_packages)
@@ -62,7 +62,8 @@ lint_packages += clang-format clang-tidy perl shellcheck sparse
 install_packages := $(build_packages) help2man
 build-deps_packages := $(install_packages)
 deb_packages := $(install_packages) build-essential debhelper dh-dkms libucx-dev
-check-packages_packages := $(deb_packages) $(guest_packages) cpio debootstrap git
+wheel_packages := $(build_packages) patchelf python3-dev
+check-packages_packages := $(deb_packages) $(wheel_packages) $(guest_packages) cpio debootstrap git
 check-deep_packages += $(check-packages_packages)
 
 # Installing as the makefiles are read puts it ahead of every recipe, even with -j.

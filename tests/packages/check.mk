@@ -8,7 +8,7 @@ stage: all
 
 $(O)/selftests/release/install_test: | stage
 
-check-packages: deb $(deps)/kernel-6.1/vmlinuz
+check-packages: deb wheel $(deps)/kernel-6.1/vmlinuz
 	$(if $(filter 0,$(shell id -u)),,sudo) tests/packages/run $(O) $(deps)/kernel-6.1
 
 check-deep: check-packages

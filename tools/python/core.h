@@ -13,6 +13,17 @@
 
 #include <npuq.h>
 
+#if PY_VERSION_HEX < 0x030a0000
+static inline PyObject *new_reference(PyObject *object)
+{
+	Py_XINCREF(object);
+	return object;
+}
+
+#define Py_XNewRef(object) new_reference((PyObject *)(object))
+#define Py_NewRef Py_XNewRef
+#endif
+
 #define METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
 /* What Group, Queue, Run and Op of the package hold. */

@@ -2,19 +2,24 @@
 
 # The package as tests, examples and benchmarks use it, in $(O)/python. Users install it with pip.
 PYTHON ?= /usr/bin/python3
-python_flags = -isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
-python_objects := $(patsubst %.c,$(O)/obj/%.o,$(wildcard tools/python/*.c))
+ask_python = $(shell '$(PYTHON)' -c 'import sysconfig; print(sysconfig.$(1))')
+python_include = $(call ask_python,get_path("include"))
+python_flags = -isystem '$(python_include)'
+python_package_files := $(wildcard $(addprefix tools/python/npuq/,*.py *.pyi py.typed))
+extension_sources := $(wildcard tools/python/*.c)
+extension_objects := $(extension_sources:%.c=$(O)/obj/%.o) $(json_objects)
+extension_libs = $(shell $(PKG_CONFIG) --libs jansson) -lm
 
 $(O)/obj/tools/python/%.o: tools/python/%.c
 	@mkdir -p $(@D)
 	$(compile) $(public_flags) $(python_flags) -fPIC -fvisibility=hidden -c -o $@ $<
 
-$(O)/python/npuq/_core.so: $(python_objects) $(library)
+$(O)/python/npuq/_core.so: $(extension_objects) $(library)
 	@mkdir -p $(@D)
-	$(link) -shared -o $@ $(python_objects) $(call use_libnpuq,../..) -lm
+	$(link) -shared -o $@ $(extension_objects) $(call use_libnpuq,../..) $(extension_libs)
 
-$(O)/python/npuq/%.py: tools/python/npuq/%.py
+$(O)/python/npuq/%: tools/python/npuq/%
 	install -D -m 644 $< $@
 
 .PHONY: python
-python: all $(O)/python/npuq/_core.so $(patsubst tools/%,$(O)/%,$(wildcard tools/python/npuq/*.py))
+python: all $(O)/python/npuq/_core.so $(python_package_files:tools/%=$(O)/%)

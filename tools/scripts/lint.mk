@@ -38,7 +38,7 @@ lint-shell:
 lint-python:
 	$(if $(python_files),flake8 $(python_files))
 	$(if $(filter tools/%,$(python_files)),MYPYPATH=tools/python mypy --strict --no-error-summary \
-		--cache-dir $(O)/mypy tools/python/npuq $(wildcard tools/examples/*.py tools/scripts/*.py))
+		--cache-dir $(O)/mypy tools/python/npuq $(wildcard tools/*/*.py))
 
 # Making the object is gcc's check, and brings in the headers as prerequisites.
 $(O)/checked/%.c: $(O)/obj/%.o .clang-tidy $(wildcard tests/*/.clang-tidy)

@@ -24,6 +24,11 @@ class Handle:
 
 
 @final
+class Block:
+    pass
+
+
+@final
 class Message:
     @property
     def array(self) -> _Array: ...
