@@ -199,6 +199,7 @@ int npuq_shm_queue_remove(struct npuq_shm *shm, const char *name)
 
 void *npuq_ring_annex(const struct npuq_ring *ring, __u64 size)
 {
+	/* Pairs with npuq_ring_make_annex(). */
 	__u32 index = smp_load_acquire(&ring->queue->annex);
 	struct npuq_shm_block *block = npuq_shm_block(ring->shm, index);
 
@@ -222,6 +223,7 @@ int npuq_ring_make_annex(struct npuq_ring *ring, __u64 size)
 			NULL;
 	if (annex) {
 		memset(annex, 0, size);
+		/* Whoever finds it finds the zeros. */
 		smp_store_release(&ring->queue->annex, block);
 	}
 	npuq_shm_unlock(shm);
