@@ -17,6 +17,7 @@ struct npuq_dbg {
 	struct npuq_table by_ids;
 	struct npuq_table by_name;
 	struct npuq_table by_original;
+	bool dynamic;
 	/* Where the file lives, unless the caller keeps it. */
 	struct npuq_bytes mapping;
 	npuq_byte_array buffer;
@@ -141,6 +142,16 @@ struct npuq_bytes npuq_dbg_bytes(const struct npuq_dbg *dbg)
 struct npuq_text npuq_dbg_model_name(const struct npuq_dbg *dbg)
 {
 	return dbg->model_name;
+}
+
+void npuq_dbg_mark_dynamic(struct npuq_dbg *dbg)
+{
+	dbg->dynamic = true;
+}
+
+bool npuq_dbg_is_dynamic(const struct npuq_dbg *dbg)
+{
+	return dbg->dynamic;
 }
 
 uint32_t npuq_dbg_op_count(const struct npuq_dbg *dbg)

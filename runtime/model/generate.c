@@ -10,8 +10,18 @@
 #define L1_BUFFER_SIZE 2134016
 #define LOG_WORKSPACE 0
 
+/* A task that gets an entry. */
+struct kernel {
+	const struct resolved_node *resolved;
+	enum npuq_task_type type;
+	uint32_t block_dim;
+	/* In a dynamic-shape model: its operator's place in the root, then its own in the file. */
+	uint32_t place, number;
+};
+
 struct generator {
-	struct resolved_model resolved;
+	bool dynamic;
+	array_of(struct kernel) kernels;
 	struct npuq_dbg_builder *builder;
 	/* Used afresh for each task. */
 	array_of(struct npuq_dbg_tensor) tensors;
@@ -47,12 +57,10 @@ static int64_t item_or_zero(struct npuq_ints list, size_t i)
 	return i < list.count ? list.items[i] : 0;
 }
 
-static bool is_unknown(struct npuq_shape shape)
+/* What is not known until the model runs is planned as -1 bytes. */
+static uint64_t known_size(const struct generator *generator, uint64_t size)
 {
-	for (size_t i = 0; i < shape.rank; i++)
-		if (shape.dims[i] < 0)
-			return true;
-	return false;
+	return generator->dynamic && size > INT64_MAX ? 0 : size;
 }
 
 static int largest_shape(struct generator *generator, const struct npuq_graph_port *port,
@@ -82,7 +90,11 @@ static int size_of_port(struct generator *generator, const struct npuq_graph_por
 	struct npuq_shape shape = port->shape;
 	int ret = 0;
 
-	if (port->no_tiling && is_unknown(shape))
+	if (generator->dynamic && npuq_shape_is_unknown(shape)) {
+		*out = 0;
+		return 0;
+	}
+	if (port->no_tiling && npuq_shape_is_unknown(shape))
 		ret = largest_shape(generator, port, &shape);
 	if (ret)
 		return ret;
@@ -157,15 +169,17 @@ static int list_side(struct generator *generator, const struct resolved_node *re
 	size_t position = 0;
 	int ret;
 
-	ret = check_lists(side, input);
+	/* Addresses that are given out at run time are listed in part, or not at all. */
+	ret = generator->dynamic ? 0 : check_lists(side, input);
 	for (size_t number = 0; !ret && number < side->count; number++) {
 		const struct npuq_graph_port *port = &side->ports[number];
 		int64_t memory_type = item_or_zero(side->memory_types, position);
+		uint64_t planned_size = known_size(generator, port->planned_size);
 
 		if (is_unused(port, input))
 			continue;
-		summary->planned_size += port->planned_size;
-		summary->constant_size += port->constant ? port->planned_size : 0;
+		summary->planned_size += planned_size;
+		summary->constant_size += port->constant ? planned_size : 0;
 		if (memory_type == NPUQ_MEMORY_L1 || memory_type == NPUQ_MEMORY_UB) {
 			summary->needs_buffer = true;
 		} else if ((input || !port->no_storage) && is_connected(resolved, input, number)) {
@@ -198,13 +212,15 @@ static int list_workspaces(struct generator *generator, const struct npuq_graph_
 	if (array_reserve(&generator->workspaces, sizes.count))
 		return -ENOMEM;
 	for (size_t i = 0; i < sizes.count; i++)
-		generator->workspaces.items[i] = (struct npuq_dbg_area){ .size = sizes.items[i] };
+		generator->workspaces.items[i] =
+			(struct npuq_dbg_area){ .size = known_size(generator, sizes.items[i]) };
 	op->workspaces = generator->workspaces.items;
 	op->workspace_count = sizes.count;
 	return 0;
 }
 
-static struct npuq_dbg_memory sum_memory(const struct npuq_graph_node *node,
+static struct npuq_dbg_memory sum_memory(const struct generator *generator,
+					 const struct npuq_graph_node *node,
 					 const struct side_summary *inputs,
 					 const struct side_summary *outputs)
 {
@@ -217,16 +233,16 @@ static struct npuq_dbg_memory sum_memory(const struct npuq_graph_node *node,
 
 	if (!offsets.items || offsets.count == sizes.count)
 		for (size_t i = 0; i < sizes.count; i++)
-			memory.workspace += sizes.items[i];
+			memory.workspace += known_size(generator, sizes.items[i]);
 	memory.total = dbg_memory_total(&memory);
 	return memory;
 }
 
-static int add_entry(struct generator *generator, const struct resolved_node *resolved,
-		     enum npuq_task_type task_type, uint32_t block_dim)
+static int add_entry(struct generator *generator, const struct kernel *kernel)
 {
 	static const struct npuq_dbg_area buffers[] = { { .size = L1_BUFFER_SIZE },
 							{ .size = L1_BUFFER_SIZE } };
+	const struct resolved_node *resolved = kernel->resolved;
 	const struct npuq_graph_node *node = resolved->node;
 	struct side_summary inputs = {}, outputs = {};
 	struct npuq_dbg_memory memory;
@@ -235,8 +251,8 @@ static int add_entry(struct generator *generator, const struct resolved_node *re
 		.type = node->type,
 		.task_id = npuq_dbg_builder_count(generator->builder),
 		.logical_stream_id = node->stream_id,
-		.task_type = task_type,
-		.block_dim = block_dim,
+		.task_type = kernel->type,
+		.block_dim = kernel->block_dim,
 		.multi_op = node->multi_op,
 		.l1_subgraph = node->l1_subgraph,
 		.original_names = node->original_names,
@@ -261,71 +277,132 @@ static int add_entry(struct generator *generator, const struct resolved_node *re
 	op.outputs = op.inputs + inputs.listed;
 	op.output_count = outputs.listed;
 	op.buffer_count = inputs.needs_buffer + outputs.needs_buffer;
-	memory = sum_memory(node, &inputs, &outputs);
+	memory = sum_memory(generator, node, &inputs, &outputs);
 	return npuq_dbg_builder_add(generator->builder, &op);
 }
 
-static int add_task(struct generator *generator, const struct npuq_graph_task *task, size_t number)
+static int add_task(struct generator *generator, const struct resolved_model *model,
+		    const struct npuq_graph_task *task, size_t number)
 {
-	const struct resolved_node *resolved;
-	enum npuq_task_type type;
+	struct kernel kernel = { .block_dim = task->block_dim, .number = generator->kernels.count };
 	int ret;
 
 	switch (task->kind) {
 	case NPUQ_KIND_KERNEL:
 	case NPUQ_KIND_ALL_KERNEL:
-		type = NPUQ_TASK_AICORE;
+		kernel.type = NPUQ_TASK_AICORE;
 		break;
 	case NPUQ_KIND_KERNEL_EX:
-		type = NPUQ_TASK_AICPU;
+		kernel.type = NPUQ_TASK_AICPU;
 		break;
 	case NPUQ_KIND_DSA:
-		type = NPUQ_TASK_DSA;
+		kernel.type = NPUQ_TASK_DSA;
 		break;
 	default:
 		return 0;
 	}
-	ret = npuq_model_find_node(&generator->resolved, task->node_id, &resolved);
+	ret = npuq_model_find_node(model, task->node_id, &kernel.resolved);
 	if (ret)
 		return npuq_fail(ret, "the model's task %zu: %s", number, npuq_last_error());
-	return add_entry(generator, resolved, type, task->block_dim);
+	return array_push(&generator->kernels, kernel);
+}
+
+static int by_place(const void *left, const void *right)
+{
+	const struct kernel *a = left, *b = right;
+
+	return a->place != b->place ? ORDER(a->place, b->place) : ORDER(a->number, b->number);
+}
+
+/* The parts lie in the file in the order of their names. */
+static int sort_kernels(struct generator *generator, const struct resolved_model *root)
+{
+	struct npuq_table places = {};
+	int ret = npuq_model_number_nodes(root, &places);
+
+	for (size_t i = 0; !ret && i < generator->kernels.count; i++) {
+		struct kernel *kernel = &generator->kernels.items[i];
+
+		if (!npuq_table_find(&places, kernel->resolved->node->name, &kernel->place, 1))
+			kernel->place = UINT32_MAX;
+	}
+	npuq_table_free(&places);
+	array_sort(&generator->kernels, by_place);
+	return ret;
 }
 
 /* FFTS, vector, super and fused kernels can fault, so a user should know that they are absent. */
-static void warn_of_unlisted_kernels(const struct npuq_graph_model *model)
+static void warn_of_unlisted_kernels(const struct npuq_graph_model *parts, size_t part_count)
 {
 	static const uint32_t kinds[] = { 28, 29, 39, 40, 44, 47 };
 	size_t count = 0;
 
-	for (size_t i = 0; i < model->task_count; i++)
-		for (size_t k = 0; k < ARRAY_SIZE(kinds); k++)
-			count += model->tasks[i].kind == kinds[k];
+	for (const struct npuq_graph_model *part = parts; part < parts + part_count; part++)
+		for (size_t i = 0; i < part->task_count; i++)
+			for (size_t k = 0; k < ARRAY_SIZE(kinds); k++)
+				count += part->tasks[i].kind == kinds[k];
 	if (count)
 		npuq_log(NPUQ_LOG_WARNING,
 			 "%zu of the model's tasks run kernels of a kind that a .dbg cannot list",
 			 count);
 }
 
-int npuq_dbg_generate(const struct npuq_graph_model *model, struct npuq_dbg **out)
+static int list_kernels(struct generator *generator, const struct npuq_graph_model *parts,
+			struct resolved_model *resolved, size_t count)
 {
-	struct generator generator = {};
+	int ret = 0;
+
+	for (size_t part = 0; !ret && part < count; part++) {
+		resolved[part].partial = generator->dynamic;
+		ret = npuq_model_resolve(&parts[part], &resolved[part]);
+		for (size_t i = 0; !ret && i < parts[part].task_count; i++)
+			ret = add_task(generator, &resolved[part], &parts[part].tasks[i], i);
+	}
+	return !ret && generator->dynamic ? sort_kernels(generator, resolved) : ret;
+}
+
+static int generate(const struct npuq_graph_model *parts, size_t count, bool dynamic,
+		    struct npuq_dbg **out)
+{
+	struct resolved_model *resolved = calloc(count, sizeof(*resolved));
+	struct generator generator = { dynamic };
 	int ret;
 
-	ret = npuq_model_resolve(model, &generator.resolved);
+	if (!resolved)
+		return npuq_fail_nomem();
+	ret = list_kernels(&generator, parts, resolved, count);
 	if (!ret)
 		ret = array_reserve(&generator.tensors, 0);
 	if (!ret)
-		ret = npuq_dbg_builder_start(model->name, &generator.builder);
-	for (size_t i = 0; !ret && i < model->task_count; i++)
-		ret = add_task(&generator, &model->tasks[i], i);
+		ret = npuq_dbg_builder_start(parts->name, &generator.builder);
+	for (size_t i = 0; !ret && i < generator.kernels.count; i++)
+		ret = add_entry(&generator, &generator.kernels.items[i]);
 	array_free(&generator.bounded_shape);
 	array_free(&generator.workspaces);
 	array_free(&generator.tensors);
-	npuq_resolved_model_free(&generator.resolved);
+	array_free(&generator.kernels);
+	for (size_t i = 0; i < count; i++)
+		npuq_resolved_model_free(&resolved[i]);
+	free(resolved);
 	if (ret) {
 		npuq_dbg_builder_discard(generator.builder);
 		return ret;
 	}
-	warn_of_unlisted_kernels(model);
+	warn_of_unlisted_kernels(parts, count);
 	return npuq_dbg_builder_finish(generator.builder, out);
+}
+
+int npuq_dbg_generate(const struct npuq_graph_model *model, struct npuq_dbg **out)
+{
+	return generate(model, 1, false, out);
+}
+
+int npuq_dbg_generate_dynamic(const struct npuq_graph_model *parts, size_t count,
+			      struct npuq_dbg **out)
+{
+	int ret = generate(parts, count, true, out);
+
+	if (!ret)
+		npuq_dbg_mark_dynamic(*out);
+	return ret;
 }

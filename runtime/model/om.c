@@ -3,6 +3,7 @@
 #include "common/protobuf.h"
 #include "common/text.h"
 #include "model/damage.h"
+#include "model/dbg.h"
 #include "model/om.h"
 #include "model/om_tensor.h"
 #include "model/resolve.h"
@@ -14,6 +15,8 @@
 /* The arena holds the messages and the graph, which points into them. */
 struct loader {
 	struct npuq_arena arena;
+	struct om_contents contents;
+	/* The root's, which serves the other parts too. */
 	struct om_dictionary dictionary;
 };
 
@@ -175,7 +178,7 @@ static int read_graph(struct loader *loader, const Npuq__Om__Graph *from, struct
 	return 0;
 }
 
-static int read_graphs(struct loader *loader, const uint8_t *data, size_t size,
+static int read_graphs(struct loader *loader, const uint8_t *data, size_t size, bool root,
 		       struct npuq_graph_model *model)
 {
 	const Npuq__Om__Model *from;
@@ -192,7 +195,8 @@ static int read_graphs(struct loader *loader, const uint8_t *data, size_t size,
 	graphs = arena_new(&loader->arena, struct npuq_graph, from->n_graphs);
 	if (!graphs)
 		return -ENOMEM;
-	ret = npuq_om_read_dictionary(from, &loader->dictionary);
+	if (root)
+		ret = npuq_om_read_dictionary(from, &loader->dictionary);
 	for (size_t i = 0; !ret && i < from->n_graphs; i++)
 		ret = read_graph(loader, from->graphs[i], &graphs[i]);
 	model->name = om_text(from->name);
@@ -214,7 +218,11 @@ static uint32_t node_id_of(const Npuq__Om__Task *task)
 		context = task->extended;
 	else if (task->kind == NPUQ_KIND_ALL_KERNEL && task->with_handle)
 		context = task->with_handle->context;
-	return context ? context->node_id : 0;
+	if (!context)
+		return 0;
+	if (!context->node_id && context->n_original_node_ids)
+		return context->original_node_ids[0];
+	return context->node_id;
 }
 
 static int read_tasks(struct loader *loader, const uint8_t *data, size_t size,
@@ -229,6 +237,8 @@ static int read_tasks(struct loader *loader, const uint8_t *data, size_t size,
 	if (ret)
 		return ret;
 	from = (Npuq__Om__Tasks *)message;
+	if (loader->contents.may_be_kirin && size && !from->n_tasks && !from->stream_count)
+		return npuq_fail(-EBADMSG, "the task list has neither tasks nor streams");
 	tasks = arena_new(&loader->arena, struct npuq_graph_task, from->n_tasks);
 	if (!tasks)
 		return -ENOMEM;
@@ -249,24 +259,47 @@ static int in_partition(int error, struct om_partition partition)
 	return error == -EBADMSG ? damaged(partition.offset, "%s", npuq_last_error()) : error;
 }
 
+static int read_part(struct loader *loader, struct npuq_bytes file, const struct om_part *part,
+		     struct npuq_graph_model *model)
+{
+	int ret = read_graphs(loader, file.data + part->graph.offset, part->graph.size,
+			      part == loader->contents.parts.items, model);
+
+	if (ret)
+		return in_partition(ret, part->graph);
+	ret = read_tasks(loader, file.data + part->tasks.offset, part->tasks.size, model);
+	/* Kirin's first kinds have the same numbers as CANN's, and the same graph. */
+	if (loader->contents.may_be_kirin && ret == -EBADMSG)
+		return npuq_fail(
+			-EOPNOTSUPP,
+			"offset %zu: the task list is not in CANN's encoding: unless the file is corrupt, it is " OM_KIRIN,
+			part->tasks.offset);
+	return in_partition(ret, part->tasks);
+}
+
+static int generate(struct loader *loader, struct npuq_bytes file, struct npuq_dbg **out)
+{
+	size_t count = loader->contents.parts.count;
+	struct npuq_graph_model *models = arena_new(&loader->arena, struct npuq_graph_model, count);
+	int ret = models ? 0 : -ENOMEM;
+
+	for (size_t i = 0; !ret && i < count; i++)
+		ret = read_part(loader, file, &loader->contents.parts.items[i], &models[i]);
+	if (ret)
+		return ret;
+	return loader->contents.dynamic ? npuq_dbg_generate_dynamic(models, count, out) :
+					  npuq_dbg_generate(models, out);
+}
+
 int npuq_om_generate(struct npuq_bytes file, struct npuq_dbg **out)
 {
 	struct loader loader = { .dictionary.arena = &loader.arena };
-	struct npuq_graph_model model = {};
-	struct om_contents at;
 	int ret;
 
-	ret = npuq_om_find_contents(file, &at);
-	if (ret)
-		return ret;
-	ret = read_graphs(&loader, file.data + at.graph.offset, at.graph.size, &model);
-	ret = in_partition(ret, at.graph);
-	if (!ret) {
-		ret = read_tasks(&loader, file.data + at.tasks.offset, at.tasks.size, &model);
-		ret = in_partition(ret, at.tasks);
-	}
+	ret = npuq_om_find_contents(file, &loader.contents);
 	if (!ret)
-		ret = npuq_dbg_generate(&model, out);
+		ret = generate(&loader, file, out);
+	array_free(&loader.contents.parts);
 	npuq_arena_free(&loader.arena);
 	return ret;
 }

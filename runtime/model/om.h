@@ -5,7 +5,10 @@
 
 #include <npuq/graph.h>
 
+#include "common/array.h"
+
 #define OM_MAGIC "IMOD"
+#define OM_KIRIN "a Kirin (HiAI) model, for the NPU of a phone and not for CANN"
 
 struct om_partition {
 	size_t offset;
@@ -13,15 +16,23 @@ struct om_partition {
 };
 
 /* A partition that is absent lies at offset 0. */
-struct om_contents {
+struct om_part {
 	struct om_partition graph;
 	struct om_partition tasks;
 };
 
-/* Reads only the header and the partition table. */
+struct om_contents {
+	/* The root comes first. Only a dynamic-shape model has more: its compiled sub-graphs. */
+	array_of(struct om_part) parts;
+	bool dynamic;
+	/* Kirin's models have the same header as CANN's first. */
+	bool may_be_kirin;
+};
+
+/* Reads only the header and the partition tables. The caller frees the parts either way. */
 int npuq_om_find_contents(struct npuq_bytes file, struct om_contents *out);
 
-/* Reads those and the two partitions, and so never the weights. */
+/* Reads those and each part's two partitions, and so never the weights. */
 int npuq_om_generate(struct npuq_bytes file, struct npuq_dbg **out);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/* The outside of a compiled model: a header, a table, and the partitions with no gaps. */
+/* The outside of a compiled model: a header, then for each part a table and its partitions. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -56,16 +56,13 @@ static int check_kind(const struct header *header)
 {
 	if (header->encrypted == 1)
 		return unsupported(encrypted, "the model is encrypted; decrypt it first");
+	/* Kirin numbers its kinds otherwise. CANN's from 3 on came with the wide length. */
+	if (header->version < VERSION_2 && header->kind >= KIND_FLOW && header->length)
+		return unsupported(kind, OM_KIRIN);
 	if (header->kind == KIND_FLOW)
 		return unsupported(kind, "a flow model has no single task list; use its parts");
 	if (header->kind == KIND_BUNDLE)
 		return unsupported(kind, "a bundle has no single task list; use its parts");
-	if (header->version < VERSION_2)
-		return 0;
-	if (header->model_count > 1)
-		return unsupported(model_count, "a dynamic-shape model has no fixed task list");
-	if (header->dynamic == 1)
-		return unsupported(dynamic, "a dynamic-shape model has no fixed task list");
 	return 0;
 }
 
@@ -102,17 +99,11 @@ static uint64_t load(struct npuq_bytes file, size_t offset, size_t width)
 	return value;
 }
 
-int npuq_om_find_contents(struct npuq_bytes file, struct om_contents *out)
+/* Moves @at from the part's table to its end. */
+static int find_part(struct npuq_bytes file, size_t cell, size_t *at, struct om_part *out)
 {
-	const size_t table = sizeof(struct header);
-	size_t cell, count, next;
-	int ret;
+	size_t table = *at, count, next;
 
-	ret = check_header(file);
-	if (ret)
-		return ret;
-	cell = ((const struct header *)file.data)->wide_length ? sizeof(uint64_t) :
-								 sizeof(uint32_t);
 	if (file.size < table + cell)
 		return damaged(file.size, "the file ends before its partition table");
 	count = load(file, table, sizeof(uint32_t));
@@ -122,7 +113,6 @@ int npuq_om_find_contents(struct npuq_bytes file, struct om_contents *out)
 	if (next > file.size)
 		return damaged(file.size, "the file ends inside its partition table");
 
-	*out = (struct om_contents){};
 	for (size_t i = 0; i < count; i++) {
 		size_t entry = table + cell * (1 + CELLS * i), size_at = entry + cell * CELL_SIZE;
 		uint32_t type = load(file, entry, sizeof(type));
@@ -139,9 +129,36 @@ int npuq_om_find_contents(struct npuq_bytes file, struct om_contents *out)
 			out->tasks = (struct om_partition){ next, size };
 		next += size;
 	}
-	if (next != file.size)
-		return damaged(next, "%zu bytes belong to no partition", file.size - next);
+	*at = next;
 	if (!out->graph.size)
 		return damaged(table, "the model has no graph (an .exeom comes with its own .dbg)");
 	return 0;
+}
+
+int npuq_om_find_contents(struct npuq_bytes file, struct om_contents *out)
+{
+	const struct header *header = (const struct header *)file.data;
+	size_t at = sizeof(*header), cell;
+	uint32_t count;
+	int ret;
+
+	*out = (struct om_contents){};
+	ret = check_header(file);
+	if (ret)
+		return ret;
+	cell = header->wide_length ? sizeof(uint64_t) : sizeof(uint32_t);
+	out->may_be_kirin = header->version < VERSION_2;
+	out->dynamic =
+		header->version >= VERSION_2 && (header->model_count > 1 || header->dynamic == 1);
+	count = out->dynamic ? header->model_count : 1;
+	do {
+		struct om_part part = {};
+
+		ret = find_part(file, cell, &at, &part);
+		if (!ret)
+			ret = array_push(&out->parts, part);
+	} while (!ret && out->parts.count < count);
+	if (!ret && at != file.size)
+		return damaged(at, "%zu bytes belong to no partition", file.size - at);
+	return ret;
 }

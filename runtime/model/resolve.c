@@ -139,6 +139,8 @@ static int reach_subgraphs(struct resolver *resolver, const struct resolved_node
 		if (!name.length)
 			continue;
 		count = npuq_table_find(&resolver->graphs_by_name, name, found, ARRAY_SIZE(found));
+		if (!count && resolver->resolved->partial)
+			continue;
 		if (count != 1)
 			return npuq_fail(-EINVAL, "its sub-graph '%.*s' is %s", TEXT_ARGS(name),
 					 count ? "defined more than once" :
@@ -170,7 +172,8 @@ static int resolve_graph(struct resolver *resolver, uint32_t number)
 	if (!ret)
 		ret = npuq_table_link(&scope.by_name);
 	for (size_t i = 0; !ret && i < graph->node_count; i++) {
-		nodes[i].origin = origin_of(&graph->nodes[i], resolver->parents[number]);
+		nodes[i].parent = resolver->parents[number];
+		nodes[i].origin = origin_of(&graph->nodes[i], nodes[i].parent);
 		ret = resolve_sources(&scope, &nodes[i]);
 		if (!ret)
 			ret = reach_subgraphs(resolver, &nodes[i]);
@@ -221,9 +224,34 @@ int npuq_model_find_node(const struct resolved_model *resolved, uint32_t id,
 	uint32_t found[2];
 	size_t count = npuq_table_find(&resolved->by_id, npuq_key(id), found, ARRAY_SIZE(found));
 
-	if (count != 1)
+	/* A sub-graph that was compiled apart has ids of its own, and the outer graph comes first. */
+	if (!count || (count > 1 && !resolved->partial))
 		return npuq_fail(-EINVAL, "%s operator has id %u", count ? "more than one" : "no",
 				 id);
 	*out = &resolved->nodes[found[0]];
 	return 0;
+}
+
+int npuq_model_number_nodes(const struct resolved_model *resolved, struct npuq_table *by_name)
+{
+	const struct resolved_node *nodes = resolved->nodes;
+	/* First how many nodes lie inside each; then the number for the next of those. */
+	uint32_t *inside = calloc(resolved->node_count + 1, sizeof(*inside)), outermost = 0;
+	int ret = 0;
+
+	if (!inside)
+		return npuq_fail_nomem();
+	for (size_t i = resolved->node_count; i--;)
+		if (nodes[i].parent)
+			inside[nodes[i].parent - nodes] += 1 + inside[i];
+	for (size_t i = 0; !ret && i < resolved->node_count; i++) {
+		uint32_t *next = nodes[i].parent ? &inside[nodes[i].parent - nodes] : &outermost;
+		uint32_t number = *next;
+
+		*next += 1 + inside[i];
+		inside[i] = number + 1;
+		ret = npuq_table_add(by_name, nodes[i].node->name, number);
+	}
+	free(inside);
+	return ret ? ret : npuq_table_link(by_name);
 }

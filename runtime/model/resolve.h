@@ -16,11 +16,16 @@ struct resolved_node {
 	const struct npuq_graph_node **consumers;
 	/* Where its outputs really come from: itself, or beyond sub-graph borders; null if lost. */
 	const struct npuq_graph_node *origin;
+	/* The node whose sub-graph it is in, or null. */
+	const struct resolved_node *parent;
 };
 
 /* All zeros is empty. */
 struct resolved_model {
+	/* Set beforehand for a part of a dynamic-shape model, whose sub-graphs may be other parts. */
+	bool partial;
 	struct npuq_arena arena;
+	/* Each comes after its parent. */
 	struct resolved_node *nodes;
 	size_t node_count;
 	struct npuq_table by_id;
@@ -35,5 +40,8 @@ void npuq_resolved_model_free(struct resolved_model *resolved);
 
 int npuq_model_find_node(const struct resolved_model *resolved, uint32_t id,
 			 const struct resolved_node **out);
+
+/* Fills @by_name with the nodes' places in the order of execution, sub-graphs included. */
+int npuq_model_number_nodes(const struct resolved_model *resolved, struct npuq_table *by_name);
 
 #endif

@@ -42,6 +42,12 @@ static int run_build(int argc, char **argv)
 		return EXIT_FAILURE;
 	if (npuq_dbg_load(model, &dbg))
 		return fail_library();
+	if (npuq_dbg_is_dynamic(dbg)) {
+		npuq_dbg_close(dbg);
+		return fail(
+			"%s: a dynamic-shape model has no fixed task list, and so no .dbg; give the .om itself wherever one is wanted",
+			model);
+	}
 	bytes = npuq_dbg_bytes(dbg);
 	ret = npuq_file_save(output, NPUQ_FILE_REPLACE, bytes.data, bytes.size);
 	npuq_dbg_close(dbg);

@@ -85,7 +85,10 @@ static void print_tensor(const struct npuq_dbg_tensor *tensor, bool output, size
 	printf("  %s %zu:", output ? "output" : "input", number);
 	print_layout(tensor->dtype, tensor->format);
 	print_shape(tensor->shape);
-	printf(", %" PRIu64 " bytes", tensor->size);
+	if (tensor->size || !npuq_shape_is_unknown(tensor->shape))
+		printf(", %" PRIu64 " bytes", tensor->size);
+	else
+		fputs(", sized at run time", stdout);
 	print_named(" in ", npuq_address_type_name(tensor->address_type), tensor->address_type, 0);
 	printf(" at %#" PRIx64, tensor->address);
 	if (tensor->offset)
@@ -143,7 +146,8 @@ static void print_title(const struct npuq_dbg *dbg)
 	uint32_t count = npuq_dbg_op_count(dbg);
 
 	print_text("Model ", npuq_dbg_model_name(dbg), 0);
-	printf(": %" PRIu32 " task%s\n", count, count == 1 ? "" : "s");
+	printf(": %" PRIu32 " task%s%s\n", count, count == 1 ? "" : "s",
+	       npuq_dbg_is_dynamic(dbg) ? "; dynamic shapes, so find operators by name" : "");
 }
 
 static int print_each(const struct npuq_dbg *dbg, struct op_list list, print_op_fn print)

@@ -123,7 +123,7 @@ NPUQ_API int npuq_dbg_generate(const struct npuq_graph_model *model, struct npuq
 /*
  * Gets debug info from a compiled model (.om), its JSON form or a .dbg file, told apart by content.
  * Fails as above, with -EBADMSG for a damaged or foreign file, and with -EOPNOTSUPP for a model
- * that is encrypted, dynamic, a flow or a bundle. The caller closes @out.
+ * that is encrypted, a flow, a bundle or Kirin's. The caller closes @out.
  */
 NPUQ_API int npuq_dbg_load(const char *path, struct npuq_dbg **out);
 

@@ -35,14 +35,24 @@ struct npuq_original {
 struct npuq_dbg_tensor {
 	enum npuq_dtype dtype;
 	enum npuq_format format;
-	/* May be longer than NPUQ_MAX_RANK. */
+	/* May be longer than NPUQ_MAX_RANK. An unknown dimension is -1, and an unknown rank [-2]. */
 	struct npuq_shape shape;
+	/* 0 if the shape is unknown and nothing bounds it. */
 	uint64_t size;
 	enum npuq_address_type address_type;
 	uint64_t address;
 	uint64_t offset;
 	struct npuq_original original;
 };
+
+/* Whether a dimension, or the rank, is not known until the model runs. */
+static inline bool npuq_shape_is_unknown(struct npuq_shape shape)
+{
+	for (size_t i = 0; i < shape.rank; i++)
+		if (shape.dims[i] < 0)
+			return true;
+	return false;
+}
 
 /* A workspace or a buffer. Type 0 is a log workspace or an L1 buffer; no other is defined. */
 struct npuq_dbg_area {
@@ -104,6 +114,12 @@ NPUQ_API void npuq_dbg_close(struct npuq_dbg *dbg);
 NPUQ_API struct npuq_bytes npuq_dbg_bytes(const struct npuq_dbg *dbg);
 NPUQ_API struct npuq_text npuq_dbg_model_name(const struct npuq_dbg *dbg);
 NPUQ_API uint32_t npuq_dbg_op_count(const struct npuq_dbg *dbg);
+
+/*
+ * Whether it was loaded from a dynamic-shape model. Its task ids and addresses then mean nothing, so
+ * find operators by name. CANN has no .dbg file for such a model.
+ */
+NPUQ_API bool npuq_dbg_is_dynamic(const struct npuq_dbg *dbg);
 
 /* Describes the operator at @index, or fails with -ENOENT. Its text and shapes point into @dbg. */
 NPUQ_API int npuq_dbg_op_read(const struct npuq_dbg *dbg, uint32_t index, struct npuq_dbg_op **out);

@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 // Back ends: none
 /* Compiled models: real ones, and made-up ones. */
+#include <unistd.h>
+
 #include <kselftest_harness.h>
 
+#include "config/config_helpers.h"
+#include "dumpfile/dump_helpers.h"
 #include "model/dbg_helpers.h"
 #include "model/om_helpers.h"
 
@@ -22,6 +26,15 @@ static const struct npuq_dbg_op *load_first(struct extras extras)
 		abort();
 	}
 	return op_at(dbg, 0);
+}
+
+static const char *names(void)
+{
+	const char *all = "";
+
+	for (uint32_t i = 0; i < npuq_dbg_op_count(dbg); i++)
+		all = textf("%s%s ", all, string_of(op_at(dbg, i)->name));
+	return all;
 }
 
 #define op_with(...) load_first((struct extras){ __VA_ARGS__ })
@@ -47,6 +60,15 @@ TEST(real_models_give_their_expected_files_or_refusals)
 
 		ASSERT_NE(NULL, model);
 		ret = npuq_dbg_load(model, &dbg);
+		if (strstr(name, "dynamic")) {
+			ASSERT_EQ(0, ret);
+			EXPECT_HAS(run_npuq("dbg", "build", model, "-o", scratch_path("m.dbg")).err,
+				   "a dynamic-shape model has no fixed task list");
+			EXPECT_EQ(-1, access(scratch_path("m.dbg"), F_OK));
+			EXPECT_STREQ("rank add mul ", names());
+			npuq_dbg_close(dbg);
+			continue;
+		}
 		if (!strcmp(count, "-")) {
 			EXPECT_EQ(strstr(name, "encrypted") ? -EBADMSG : -EOPNOTSUPP, ret);
 			EXPECT_HAS(npuq_last_error(), ".om: offset ");
@@ -61,6 +83,43 @@ TEST(real_models_give_their_expected_files_or_refusals)
 	}
 	fclose(table);
 	EXPECT_GE(models, 8);
+}
+
+TEST(real_models_of_2020_and_of_kirin)
+{
+	if (!sample_path("om/matmul_2020.om"))
+		SKIP(return, "no samples");
+	EXPECT_EQ(-EOPNOTSUPP, npuq_dbg_load(sample_path("om/kirin_softmax.om"), &dbg));
+	EXPECT_HAS(npuq_last_error(), "a Kirin (HiAI) model");
+	ASSERT_EQ(0, npuq_dbg_load(sample_path("om/matmul_2020.om"), &dbg));
+	EXPECT_STREQ("transdata_for_nd_0 transdata_for_nd_2 transdata_for_nd_1 transdata_for_nd_3 "
+		     "MatMul_Batch2 Node_Output ",
+		     names());
+}
+
+TEST(a_built_in_kernel_of_2020_names_its_operator_as_an_original)
+{
+	blob built_in = message(20, message(1, number(2, 51), number(8, 5)));
+	blob with_both = message(20, message(1, number(4, 2), number(8, 5)));
+
+	op_with(.tasks = join(message(10, built_in), message(10, with_both)));
+	EXPECT_STREQ("op out ", names());
+}
+
+TEST(kirin_models_of_every_kind_are_refused_as_such)
+{
+	const blob encodings[] = { NPUQ_TEXT("\7\0\0\0\7\0\0\0"), string(1, "cpu") };
+
+	for (uint8_t kind = 0; kind <= 12; kind++) {
+		for (size_t i = 0; i < ARRAY_SIZE(encodings); i++) {
+			struct om om = make_om((struct extras){ .tasks = encodings[i] }, 4);
+
+			put(om, 8, 0x10000000, 4);
+			om.data[82] = kind;
+			EXPECT_EQ(-EOPNOTSUPP, load(om));
+			EXPECT_HAS(npuq_last_error(), "a Kirin (HiAI) model");
+		}
+	}
 }
 
 TEST(both_table_widths_are_read)
@@ -86,8 +145,7 @@ TEST(each_wrong_header_field_is_named)
 		{ 80, 1, -EOPNOTSUPP, "offset 80: the model is encrypted" },
 		{ 82, 3, -EOPNOTSUPP, "offset 82: a flow model" },
 		{ 82, 5, -EOPNOTSUPP, "offset 82: a bundle" },
-		{ 156, 2, -EOPNOTSUPP, "offset 156: a dynamic-shape model" },
-		{ 193, 1, -EOPNOTSUPP, "offset 193: a dynamic-shape model" },
+		{ 156, 2, -EBADMSG, "the file ends before its partition table" },
 		{ 190, 1, -EBADMSG, "offset 184: the model claims" },
 		{ 256, 0, -EBADMSG, "offset 256: 0 partitions" },
 		{ 256, 9, -EBADMSG, "offset 256: 9 partitions" },
@@ -296,6 +354,148 @@ TEST(coded_attributes_are_decoded_and_stale_copies_ignored)
 	EXPECT_STREQ("first", string_of(op->original_names[1]));
 	EXPECT_STREQ("second", string_of(op->outputs[0].original.name));
 	EXPECT_EQ(64, op->memory->output);
+}
+
+#define task_of(id) message(10, message(20, message(1, number(4, id))))
+#define dims(...) packed_dims((const int64_t[]){ __VA_ARGS__ }, 1, NPUQ_SHAPE(__VA_ARGS__).rank)
+#define original_dims(...)                                                                   \
+	on_tensor("origin_shape", a_list(2, packed_dims((const int64_t[]){ __VA_ARGS__ }, 3, \
+							NPUQ_SHAPE(__VA_ARGS__).rank)))
+
+static blob packed_dims(const int64_t *dims, unsigned int field, size_t rank)
+{
+	return rank ? join(number(field, *dims), packed_dims(dims + 1, field, rank - 1)) : none;
+}
+
+/* A graph of arg -> @name -> end, of FLOAT images in NC1HWC0. Its ids start at @id. */
+static blob branch(const char *graph, const char *name, int id, int64_t batch, int parent_input,
+		   blob extra)
+{
+	blob image = join(number(2, 1), message(3, dims(batch, 1, 1, 2, 16)), string(4, "NC1HWC0"),
+			  number(10, batch * 128), original_dims(batch, 1, 2, 3),
+			  on_tensor("origin_format", a_text("NHWC")));
+	const char *source = textf("%s:0", name);
+
+	return message(7, sized(1, (blob){ graph, strlen(graph) }),
+		       message(6, string(1, "arg"), string(2, "Data"), number(21, id),
+			       message(34, image),
+			       on_node("_parent_node_index", a_number(parent_input))),
+		       message(6, sized(1, (blob){ name, strlen(name) }), string(2, "Relu"),
+			       string(5, "arg:0"), number(21, id + 1), number(28, 0),
+			       number(29, 512), message(33, image), message(34, image), extra),
+		       message(6, string(1, "end"), string(2, "NetOutput"), number(21, id + 2),
+			       sized(5, (blob){ source, strlen(source) }), message(33, image)));
+}
+
+/* Two sub-graphs with ids of their own, which lie in the file in the other order than they run. */
+static struct om dynamic_model(void)
+{
+	blob coded = on_node("\0\1", a_list(2, a_number(1)));
+	blob first = branch("z", "conv", 0, -1, 0, coded);
+	blob second = branch("a", "pool", 0, 1, 0, string(35, "elsewhere"));
+	blob x = message(6, string(1, "x"), string(2, "Data"), tensor(34, none));
+	blob call = join(string(2, "PartitionedCall"), string(5, "x:0"), tensor(33, none));
+	blob root =
+		message(7, x, message(6, string(1, "call_z"), call, string(35, "z"), number(21, 3)),
+			message(6, string(1, "shape"), string(2, "Shape"), number(21, 1)),
+			message(6, string(1, "call_a"), call, string(35, "a"), number(21, 4)));
+	const struct om parts[] = {
+		wrap(join(string(1, "m"), root, first, second, dictionary()), task_of(1), 8),
+		wrap(second, task_of(1), 8),
+		wrap(first, task_of(1), 8),
+	};
+	blob file = { (char *)parts[0].data, parts[0].size };
+	struct om om;
+
+	for (size_t i = 1; i < ARRAY_SIZE(parts); i++)
+		file = join(file, (blob){ (char *)parts[i].data + HEADER_SIZE,
+					  parts[i].size - HEADER_SIZE });
+	om = (struct om){ (uint8_t *)file.data, file.length };
+	put(om, 156, ARRAY_SIZE(parts), 4);
+	put(om, 184, om.size - HEADER_SIZE, 8);
+	return om;
+}
+
+TEST(a_dynamic_shape_model_is_described_by_name_in_the_order_of_execution)
+{
+	const struct npuq_dbg_op *conv;
+
+	ASSERT_EQ(0, load(dynamic_model())) TH_LOG("%s", npuq_last_error());
+	EXPECT_TRUE(npuq_dbg_is_dynamic(dbg));
+	EXPECT_STREQ("conv shape pool ", names());
+	EXPECT_EQ(128, op_at(dbg, 2)->inputs->size);
+	conv = op_at(dbg, 0);
+	EXPECT_STREQ("second", string_of(conv->original_names[0]));
+	EXPECT_STREQ("-1x1x1x2x16", shape_string(conv->inputs->shape));
+	EXPECT_EQ(0, conv->inputs->size);
+	EXPECT_EQ(0, conv->memory->total);
+	EXPECT_HAS(run_npuq("dbg", "show", scratch_path("model.om"), "--name", "second").out,
+		   "input 0: FLOAT NC1HWC0 [-1,1,1,2,16], sized at run time");
+}
+
+TEST(one_part_may_be_dynamic_too)
+{
+	struct om om = make_om((struct extras){ .output = message(3, number(1, -1)) }, 8);
+
+	EXPECT_EQ(-EINVAL, load(om));
+	om.data[193] = 1;
+	ASSERT_EQ(0, load(om));
+	EXPECT_STREQ("4x-1", shape_string(op_at(dbg, 0)->outputs->shape));
+}
+
+TEST(a_dump_fills_in_what_a_dynamic_shape_model_leaves_unknown)
+{
+	struct npuq_dump_tensor image = blocked_image(NPUQ_OUTPUT, false);
+	const char *model = scratch_path("model.om");
+	struct run_result run;
+
+	ASSERT_EQ(0, load(dynamic_model()));
+	run = run_npuq("dump", "show", SAVE_OP("d", "conv", image), "--dbg", model);
+	EXPECT_STREQ("", run.err);
+	EXPECT_HAS(run.out, "FLOAT NC1HWC0 1x1x1x2x16, originally NHWC 1x1x2x3");
+
+	image.tensor.shape = NPUQ_SHAPE(1, 1, 2, 1, 16);
+	run = run_npuq("dump", "show", SAVE_OP("d", "conv", image), "--dbg", model);
+	EXPECT_HAS(run.err, "output 0 is not as the .dbg file describes it");
+
+	image.tensor.dtype = NPUQ_DT_UNDEFINED;
+	image.tensor.shape = (struct npuq_shape){};
+	run = run_npuq("dump", "show", SAVE_OP("d", "conv", image), "--dbg", model);
+	EXPECT_HAS(run.out, "output 0: FLOAT ND 32, 128 bytes");
+}
+
+/* The compiler copies the network for each batch size, as a branch of one Case. */
+TEST(a_dynamic_batch_model_has_each_operator_once_for_each_batch_size)
+{
+	blob copy_of = on_node("_datadump_original_op_names", a_list(1, a_text("relu")));
+	blob root =
+		message(7, message(6, string(1, "x"), string(2, "Data"), tensor(34, none)),
+			message(6, string(1, "index"), string(2, "MapIndex"), number(21, 1),
+				number(29, 0), tensor(34, none)),
+			message(6, string(1, "case"), string(2, "Case"), number(21, 2),
+				string(5, "index:0"), string(5, "x:0"), tensor(33, none),
+				tensor(33, none), string(35, "Batch_0"), string(35, "Batch_1")));
+	blob graphs = join(string(1, "m"), root,
+			   branch("Batch_0", "relu_ascend_mbatch_batch_0", 3, 1, 1, copy_of),
+			   branch("Batch_1", "relu_ascend_mbatch_batch_1", 6, 8, 1, copy_of));
+	blob label = message(10, number(2, 22));
+	struct run_result run;
+
+	ASSERT_EQ(0, load(wrap(graphs, join(task_of(1), label, task_of(4), label, task_of(7)), 8)));
+	EXPECT_FALSE(npuq_dbg_is_dynamic(dbg));
+	EXPECT_STREQ("index relu_ascend_mbatch_batch_0 relu_ascend_mbatch_batch_1 ", names());
+	EXPECT_EQ(128, op_at(dbg, 1)->inputs->size);
+	EXPECT_EQ(8 * 128, op_at(dbg, 2)->inputs->size);
+	EXPECT_EQ(NPUQ_ADDRESS_MODEL_IO, op_at(dbg, 2)->inputs->address_type);
+
+	start_without_settings();
+	run = run_npuq("config", "check", "--dbg", "model.om",
+		       save_acl_json("'dump_path': 'out', 'dump_list': [{'layer': ['relu']}]"));
+	EXPECT_HAS(run.out, "m: 2 of 3 tasks selected");
+	run = run_npuq("dump", "show", "--dbg", "model.om",
+		       SAVE_OP("d", "relu_ascend_mbatch_batch_0",
+			       blocked_image(NPUQ_OUTPUT, false)));
+	EXPECT_HAS(run.out, "originally NHWC 1x1x2x3");
 }
 
 TEST(refuses_codes_outside_the_dictionary)
