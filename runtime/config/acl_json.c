@@ -4,6 +4,7 @@
 
 #include "common/text.h"
 #include "config/keys.h"
+#include "config/mindspore.h"
 
 #define MAX_DEPTH 10
 #define MAX_BLACKLIST_ITEMS 100
@@ -404,6 +405,8 @@ static int read_text(struct npuq_config *config, struct npuq_text text)
 				 error.column, explain(text, &error));
 	if (too_deep(json, 0, 0))
 		ret = refuse("objects or arrays are nested more than %d deep", MAX_DEPTH);
+	else if (npuq_config_is_mindspore(json))
+		ret = npuq_config_read_mindspore(config, json);
 	else
 		ret = npuq_config_read_keys(config, json);
 	json_decref(json);

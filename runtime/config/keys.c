@@ -110,11 +110,6 @@ static const struct key *nearest(const struct key *keys, const char *typed, unsi
 	return best;
 }
 
-static bool is_key(const char *typed, const char *name)
-{
-	return text_is_word(text_trimmed(text_of(typed)), name);
-}
-
 static const struct key *find(const struct key *keys, const char *typed)
 {
 	for (; keys->name; keys++)
@@ -228,7 +223,8 @@ int npuq_config_read_keys(struct npuq_config *config, json_t *file)
 		return refuse("the file must hold an object, such as {\"dump\": {...}}");
 	json_object_foreach(file, typed, value) {
 		if (!is_key(typed, "dump")) {
-			if (npuq_key_distance(typed, "dump") <= 1 || find(dump_keys, typed))
+			if (npuq_key_distance(typed, "dump") <= 1 || find(dump_keys, typed) ||
+			    strcasestr(typed, "dump"))
 				note(config, "%.200s: ignored; settings belong inside \"dump\"",
 				     typed);
 			continue;

@@ -40,7 +40,7 @@ $(seeding)/selftests/%: $(O)/obj/tests/selftests/%.o $(O)/obj/tests/selftests/he
 	@mkdir -p $(@D)
 	$(link) $(wrap_parsers) -o $@ $^ $(libs)
 
-seed_tests := config/config config/select dumpfile/read dumpfile/write inspect/command inspect/numpy \
+seed_tests := config/config config/mindspore config/select dumpfile/read dumpfile/write inspect/command inspect/numpy \
 	$(addprefix model/,command format generate om)
 
 # Without the samples. The tests' verdicts do not matter here. The channel's target adds

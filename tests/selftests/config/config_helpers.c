@@ -9,8 +9,9 @@
 const char *start_without_settings(void)
 {
 	static const char *const variables[] = {
-		"ASCEND_DUMP_SCENE", "ASCEND_DUMP_PATH",     "ASCEND_WORK_PATH",
-		"NPU_COLLECT_PATH",  "NPU_COLLECT_PATH_EXE", "NPUQ_DUMP_CONFIG",
+		"ASCEND_DUMP_SCENE",	   "ASCEND_DUMP_PATH",	   "ASCEND_WORK_PATH",
+		"NPU_COLLECT_PATH",	   "NPU_COLLECT_PATH_EXE", "NPUQ_DUMP_CONFIG",
+		"MS_DIAGNOSTIC_DATA_PATH",
 	};
 	char folder[PATH_MAX];
 
@@ -21,13 +22,18 @@ const char *start_without_settings(void)
 	return textf("%s", folder);
 }
 
-const char *acl_json(const char *settings)
+const char *double_quoted(const char *json)
 {
-	char *text = (char *)textf("{'dump': {%s}}", settings);
+	char *text = (char *)textf("%s", json);
 
 	for (char *quote = text; (quote = strchr(quote, '\''));)
 		*quote = '"';
 	return text;
+}
+
+const char *acl_json(const char *settings)
+{
+	return double_quoted(textf("{'dump': {%s}}", settings));
 }
 
 const char *save_acl_json(const char *settings)

@@ -10,7 +10,10 @@
 /* Moves to an empty folder and unsets the variables that bear on dumps. Returns the folder. */
 const char *start_without_settings(void);
 
-/* Wraps @settings in {"dump": {...}}, with " for each '. It lasts until the test ends. */
+/* With " for each '. It lasts until the test ends. */
+const char *double_quoted(const char *json);
+
+/* The same, wrapped in {"dump": {...}}. */
 const char *acl_json(const char *settings);
 
 /* Saves acl_json() as acl.json in the working folder, and returns that name. */
