@@ -212,6 +212,8 @@ struct npuq_ioc_tensor {
 
 /* op_serial is a whole model, and stream, task and op_name tell of an operator inside it. */
 #define NPUQ_TRIGGER_IN_MODEL (1U << 0)
+/* The cause is an exception. A last tensor that is a workspace of type STRING is the whole note. */
+#define NPUQ_TRIGGER_EXCEPTION (1U << 1)
 
 /*
  * With a member, records each operator that it has open, and only error_code counts besides.

@@ -21,12 +21,14 @@
 #define NPUQ_OP_BY_ID 0xffffffffU /* whichever operator is bound to the stream and task */
 #define NPUQ_OP_WHOLE_MODEL 0xfffffffeU
 #define NPUQ_OP_NONE 0xfffffffdU
+#define NPUQ_OP_UNDECLARED 0xfffffffcU /* it was given a name and a type as it began */
 
 enum npuq_cause {
 	NPUQ_CAUSE_REQUEST = 1,
 	NPUQ_CAUSE_DRIVER,
 	NPUQ_CAUSE_DEATH,
 	NPUQ_CAUSE_DEADLINE,
+	NPUQ_CAUSE_EXCEPTION,
 };
 
 enum npuq_role {
@@ -114,7 +116,7 @@ struct npuq_record {
 	__u32 exception_level; /* what its process had set: 0, or brief, norm and detail from 1 */
 	__u32 op_tensor_count; /* of a whole model: how many of the last given are op_name's */
 	__u32 tensors_not_kept; /* missing because earlier records had their share of the group */
-	char op_name[NPUQ_OP_NAME_SIZE]; /* empty unless the trigger brought them */
+	char op_name[NPUQ_OP_NAME_SIZE]; /* empty where op.op_index says it all */
 	char op_type[NPUQ_OP_TYPE_SIZE];
 	char note[NPUQ_NOTE_SIZE]; /* lines from the trigger, such as why a tensor is missing */
 	__u8 driver_data[NPUQ_DRIVER_DATA_SIZE];

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include "collect/incident.h"
 #include "common/error.h"
+#include "common/text.h"
 #include "dumpfile/reader.h"
 
 #define INPUT_TYPE_TENSOR 2
@@ -140,6 +141,27 @@ static uint32_t first_own_tensor(const struct npuq_record *record)
 	return given_count(record) - npuq_min(record->op_tensor_count, given_count(record));
 }
 
+/* The tensor that is no operand but the text of a long note, or null. */
+static const struct npuq_record_tensor *find_long_note(const struct npuq_record *record)
+{
+	const struct npuq_record_tensor *last;
+
+	if (record->cause != NPUQ_CAUSE_EXCEPTION || !given_count(record))
+		return NULL;
+	last = &record->tensors[given_count(record) - 1];
+	return last->role == NPUQ_WORKSPACE && last->device.dtype == NPUQ_DT_STRING ? last : NULL;
+}
+
+static struct npuq_text whole_note(struct npuq_group *group, const struct npuq_record *record)
+{
+	const struct npuq_record_tensor *tensor = find_long_note(record);
+	const char *text = tensor ? npuq_record_bytes(group, tensor->bytes) : NULL;
+
+	if (!text)
+		return text_of(record->note);
+	return (struct npuq_text){ text, strnlen(text, tensor->bytes.size) };
+}
+
 /* The dump's next tensor, as a missing one. */
 static struct npuq_dump_tensor *add_tensor(struct npuq_incident *incident, enum npuq_role role,
 					   bool of_model)
@@ -215,7 +237,8 @@ static int add_role(struct npuq_incident *incident, enum npuq_role role, bool of
 	for (size_t index = 0; !ret; index++) {
 		struct npuq_dump_tensor *to;
 
-		while (next < end && record->tensors[next].role != role)
+		while (next < end && (record->tensors[next].role != role ||
+				      &record->tensors[next] == find_long_note(record)))
 			next++;
 		if (next == end && index >= known_count)
 			break;
@@ -258,6 +281,7 @@ int npuq_incident_describe(struct npuq_incident *incident)
 	uint32_t arguments = 0;
 	int ret;
 
+	incident->note = whole_note(incident->group, record);
 	find_op(incident);
 	if (incident->op)
 		room += incident->op->input_count + incident->op->output_count;
@@ -276,6 +300,9 @@ int npuq_incident_describe(struct npuq_incident *incident)
 		if (!ret)
 			ret = add_role(incident, role, true, &arguments);
 	}
+	for (size_t i = 0; i < incident->dump.tensor_count; i++)
+		if (npuq_incident_is_unfinished(incident, &incident->tensors[i]))
+			incident->tensors[i].mark = NPUQ_DUMP_MAY_HAVE_CHANGED;
 	return ret;
 }
 

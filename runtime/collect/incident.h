@@ -19,6 +19,8 @@ struct npuq_incident {
 	struct npuq_model_info model;
 	/* The operator that the record is about, if the model knows it. */
 	struct npuq_dbg_op *op;
+	/* The whole of the note, which is the record's own unless it is too long for that. */
+	struct npuq_text note;
 	/* All but the summary. Payloads point into the group, and the rest into the arena. */
 	struct npuq_dump dump;
 	/* The dump's tensors, and the one among them, or null, for each of the record's. */
@@ -38,6 +40,14 @@ int npuq_incident_describe(struct npuq_incident *incident);
 /* The model's description of one of the record's operators, which the caller frees. Or null. */
 struct npuq_dbg_op *npuq_incident_read_op(const struct npuq_incident *incident,
 					  const struct npuq_record_op *op);
+
+/* Whether @tensor is an output that an exception cut short, which must not pass for a result. */
+static inline bool npuq_incident_is_unfinished(const struct npuq_incident *incident,
+					       const struct npuq_dump_tensor *tensor)
+{
+	return incident->record->cause == NPUQ_CAUSE_EXCEPTION && tensor->role == NPUQ_OUTPUT &&
+	       tensor->mark != NPUQ_DUMP_MISSING;
+}
 
 /* A line that names the host, the group, a member and npuq's version. The caller frees it. Or null. */
 char *npuq_origin_line(struct npuq_group *group, uint32_t member, const char *member_name);

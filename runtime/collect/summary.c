@@ -24,6 +24,7 @@ static const struct {
 	[NPUQ_CAUSE_DRIVER] = { "driver", "an NPU driver reported a fault" },
 	[NPUQ_CAUSE_DEATH] = { "death", "the process died inside the operator" },
 	[NPUQ_CAUSE_DEADLINE] = { "deadline", "the operator outlasted its deadline" },
+	[NPUQ_CAUSE_EXCEPTION] = { "exception", "the operator raised one, or was interrupted" },
 };
 
 const char *npuq_cause_name(enum npuq_cause cause)
@@ -55,6 +56,8 @@ static void print_op(FILE *to, const struct npuq_dbg_op *known, const struct npu
 		fputs(" (", to);
 		print_text(to, known->type);
 		fputs(")", to);
+	} else if (op->op_index == NPUQ_OP_UNDECLARED) {
+		fputs("undeclared", to);
 	} else {
 		fputs(op->op_index == NPUQ_OP_WHOLE_MODEL ? "the whole model" : "unknown", to);
 	}
@@ -69,6 +72,11 @@ static void print_subject(const struct npuq_incident *incident, FILE *to)
 	fputs("operator: ", to);
 	if (!op && *record->op_name) {
 		print_string(to, record->op_name);
+		if (record->op.op_index == NPUQ_OP_UNDECLARED) {
+			fputs(" (", to);
+			print_string(to, record->op_type);
+			fputs(")", to);
+		}
 		if (record->op.stream || record->op.task)
 			print_ids(to, &record->op);
 	} else if (record->op.op_index == NPUQ_OP_NONE) {
@@ -95,8 +103,10 @@ static void print_subject(const struct npuq_incident *incident, FILE *to)
 	fputc('\n', to);
 }
 
-static void print_marks(const struct npuq_dump *dump, FILE *to)
+static void print_marks(const struct npuq_incident *incident, FILE *to)
 {
+	const struct npuq_dump *dump = &incident->dump;
+
 	for (size_t i = 0; i < dump->tensor_count; i++) {
 		const struct npuq_dump_tensor *tensor = &dump->tensors[i];
 
@@ -107,7 +117,9 @@ static void print_marks(const struct npuq_dump *dump, FILE *to)
 			fprintf(to, "%s %u: part %u of the chain at %s %u\n",
 				npuq_role_name(tensor->role), tensor->index, tensor->part,
 				npuq_role_name(tensor->role), tensor->part_of);
-		if (tensor->mark != NPUQ_DUMP_INTACT)
+		if (npuq_incident_is_unfinished(incident, tensor))
+			fprintf(to, "output %u: unfinished\n", tensor->index);
+		else if (tensor->mark != NPUQ_DUMP_INTACT)
 			fprintf(to, "%s %u: %s\n", npuq_role_name(tensor->role), tensor->index,
 				tensor->mark == NPUQ_DUMP_MISSING ?
 					"missing" :
@@ -115,15 +127,16 @@ static void print_marks(const struct npuq_dump *dump, FILE *to)
 	}
 }
 
-static void print_note(const char *note, FILE *to)
+static void print_note(struct npuq_text note, FILE *to)
 {
-	while (*note) {
-		struct npuq_text line = { note, strcspn(note, "\n") };
+	for (size_t at = 0; at < note.length;) {
+		const char *start = note.data + at, *end = memchr(start, '\n', note.length - at);
+		struct npuq_text line = { start, end ? (size_t)(end - start) : note.length - at };
 
 		fputs("note: ", to);
 		print_text(to, line);
 		fputc('\n', to);
-		note += line.length + (note[line.length] == '\n');
+		at += line.length + 1;
 	}
 }
 
@@ -268,12 +281,12 @@ int npuq_incident_summarize(struct npuq_incident *incident, enum npuq_exception_
 			record->unseen_ns / NS_PER_MS);
 	fprintf(to, "error code: %u\ntransaction id: %llu\n%s", record->error_code,
 		record->op.transaction_id, inputs);
-	print_marks(&incident->dump, to);
+	print_marks(incident, to);
 	if (record->tensors_not_kept)
 		fprintf(to,
 			"note: %u of its tensors found no room: records may hold only part of the group; run npuq collect, or raise --size\n",
 			record->tensors_not_kept);
-	print_note(record->note, to);
+	print_note(incident->note, to);
 	if (record->driver_data_size || level == NPUQ_EXCEPTION_DETAIL)
 		print_driver_data(record, to);
 	print_dropped(incident, to);

@@ -50,6 +50,9 @@ static __printf(2, 3) int note_unmatched(struct selection *selection, const char
 static int report(struct selector *selector, const char *key, size_t index, const char *name,
 		  const char *problem)
 {
+	/* Such a model names its operators as they begin. */
+	if (!selector->count)
+		return 0;
 	return note_unmatched(selector->selection, "dump_list[%zu].%s[%zu]: " QUOTED " %s",
 			      selector->entry_index, key, index, name, problem);
 }

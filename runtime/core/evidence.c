@@ -38,6 +38,18 @@ void npuq_describe_from_mbuf(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, _
 		npuq_head_get_desc(&shm->heads[npuq_shm_index(shm, mbuf)], desc);
 }
 
+void npuq_describe_operand(const struct npuq_shm_op *op, __u32 index, struct npuq_record_desc *desc)
+{
+	const struct npuq_shm_desc *given = &op->descs[index];
+
+	if (!(READ_ONCE(op->described) >> index & 1))
+		return;
+	*desc = (struct npuq_record_desc){ true, READ_ONCE(given->dtype), READ_ONCE(given->format),
+					   npuq_min(READ_ONCE(given->rank), NPUQ_HEAD_MAX_RANK) };
+	for (__u32 i = 0; i < desc->rank; i++)
+		desc->dims[i] = READ_ONCE(given->dims[i]);
+}
+
 void npuq_identify_mbuf(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf,
 			struct npuq_record_mbuf *out)
 {
@@ -174,10 +186,12 @@ static bool pin_operand(struct npuq_shm *shm, const struct npuq_subject *subject
 	struct npuq_shm_operand operand = npuq_operand_load(&subject->op->operands[index]);
 	struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, npuq_handle_index(operand.handle));
 	struct npuq_record_mbuf identity = { .chain = operand.chain };
-	struct npuq_record_desc desc = {};
+	struct npuq_record_desc given = {}, desc;
 	struct npuq_extent bytes;
 	bool held;
 
+	npuq_describe_operand(subject->op, index, &given);
+	desc = given;
 	npuq_describe_from_mbuf(shm, mbuf, operand.offset, operand.size, &desc);
 	npuq_identify_mbuf(shm, mbuf, &identity);
 	npuq_shm_share(mbuf);
@@ -188,6 +202,7 @@ static bool pin_operand(struct npuq_shm *shm, const struct npuq_subject *subject
 		return false;
 	tensor->role = operand.role;
 	tensor->bytes.size = operand.size;
+	tensor->device = given;
 	slot->record.mbufs[index].chain = operand.chain;
 	if (operand.place != NPUQ_IN_MBUF || !held)
 		return true;
@@ -206,6 +221,27 @@ static bool pin_operand(struct npuq_shm *shm, const struct npuq_subject *subject
 	return true;
 }
 
+void npuq_name_subject(const struct npuq_subject *subject, struct npuq_record *record)
+{
+	const struct npuq_shm_op *op = NULL;
+	__u64 serial;
+
+	if (record->op.op_index == NPUQ_OP_UNDECLARED)
+		op = subject->op;
+	else if (record->op.op_index == NPUQ_OP_WHOLE_MODEL)
+		op = npuq_run_op_inside(subject->run, subject->op);
+	if (!op)
+		return;
+	serial = npuq_observe(&op->serial);
+	npuq_run_name_op(subject->run, op,
+			 (struct npuq_op_naming){ record->op_name, sizeof(record->op_name),
+						  record->op_type, sizeof(record->op_type) });
+	/* Pairs with the owner, which clears the serial before it writes the slot. */
+	smp_rmb();
+	if (!serial || READ_ONCE(op->serial) != serial)
+		record->op_name[0] = record->op_type[0] = '\0';
+}
+
 bool npuq_pin_op(struct npuq_shm *shm, const struct npuq_subject *subject,
 		 struct npuq_shm_record *slot)
 {
@@ -215,6 +251,7 @@ bool npuq_pin_op(struct npuq_shm *shm, const struct npuq_subject *subject,
 	if (!subject->serial || npuq_describe_op(subject->run, subject->op, &op) != subject->serial)
 		return false;
 	slot->record.op = op;
+	npuq_name_subject(subject, &slot->record);
 	while (index < count && pin_operand(shm, subject, index, slot))
 		index++;
 	slot->record.tensor_count = index;

@@ -29,6 +29,9 @@ void npuq_head_set_desc(struct npuq_head *head, const struct npuq_record_desc *d
 /* Fills in unknown @desc from the mbuf's description, if the bytes given are all its data. */
 void npuq_describe_from_mbuf(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u64 offset,
 			     __u64 size, struct npuq_record_desc *desc);
+/* The description that operand @index of @op began with. Leaves @desc alone if it had none. */
+void npuq_describe_operand(const struct npuq_shm_op *op, __u32 index,
+			   struct npuq_record_desc *desc);
 /* Fills in the transaction id and the user data. */
 void npuq_identify_mbuf(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf,
 			struct npuq_record_mbuf *out);
@@ -47,6 +50,8 @@ void npuq_draft_record(struct npuq_shm *shm, const struct npuq_subject *subject,
 		       struct npuq_shm_record *slot);
 /* Gives the record the registered model with @handle, if that is still there. */
 void npuq_pin_model(struct npuq_shm *shm, __u64 handle, struct npuq_shm_record *slot);
+/* Names an undeclared operator, or the one open inside a whole model, as no model can. */
+void npuq_name_subject(const struct npuq_subject *subject, struct npuq_record *record);
 /* Adds the subject's operator and its tensors. False if another operator has taken its slot. */
 bool npuq_pin_op(struct npuq_shm *shm, const struct npuq_subject *subject,
 		 struct npuq_shm_record *slot);

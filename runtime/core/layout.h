@@ -317,6 +317,16 @@ struct npuq_shm_operand {
 	};
 };
 
+/* An operand's description, in half the room of a record's. */
+struct npuq_shm_desc {
+	__u16 dtype;
+	__u16 rank;
+	__u32 format;
+	__u32 dims[NPUQ_HEAD_MAX_RANK];
+};
+
+#define NPUQ_UNDECLARED_NAME_SIZE 256
+
 /* An operator, open or recent. */
 struct npuq_shm_op {
 	__u64 serial; /* counts from 1 in its run; 0 while the slot is being written */
@@ -333,7 +343,25 @@ struct npuq_shm_op {
 	__u32 traced_label;
 	__u32 overflow_status;
 	__u64 overflowed; /* equals serial once the device has flagged it */
+	__u64 in_model; /* the serial of the whole model whose records stand for it, or 0 */
+	__u64 described; /* bit N is set if descs[N] is operand N's */
+	__u64 synchronous; /* unless 0, no other operator touches its tensors while it is open */
 	struct npuq_shm_operand operands[NPUQ_MAX_TENSORS] __npuq_own_line;
+	struct npuq_shm_desc descs[NPUQ_MAX_TENSORS];
+	/* Only for NPUQ_OP_UNDECLARED. */
+	char name[NPUQ_UNDECLARED_NAME_SIZE];
+	char type[NPUQ_OP_TYPE_SIZE];
+};
+
+/*
+ * A registered model's mbuf ends with these, the last operator's first and the model's own last,
+ * since the module reads no .dbg. Offsets count from the start of the mbuf.
+ */
+struct npuq_shm_op_names {
+	__u32 name;
+	__u32 name_length;
+	__u32 type;
+	__u32 type_length;
 };
 
 struct npuq_shm_run_area {

@@ -208,6 +208,8 @@ static int capture_own(struct npuq_shm *shm, const struct npuq_ioc_trigger *requ
 	struct npuq_record *record;
 	struct npuq_run_view run;
 
+	if (request->flags & NPUQ_TRIGGER_EXCEPTION)
+		subject.cause = NPUQ_CAUSE_EXCEPTION;
 	subject.op = find_op(shm, request, &run);
 	if (run.area)
 		subject.run = &run;
@@ -236,6 +238,9 @@ static int capture_own(struct npuq_shm *shm, const struct npuq_ioc_trigger *requ
 		npuq_describe_op(&run, subject.op, &record->op);
 	memcpy(record->op_name, request->op_name, strlen(request->op_name));
 	memcpy(record->op_type, request->op_type, strlen(request->op_type));
+	if (subject.op && !*request->op_name && !*request->op_type &&
+	    !(request->flags & NPUQ_TRIGGER_IN_MODEL))
+		npuq_name_subject(&subject, record);
 	memcpy(record->note, request->note, strlen(request->note));
 	record->tensor_count = parts->count;
 	for (__u32 i = 0; i < parts->count; i++) {
@@ -256,7 +261,7 @@ int npuq_capture_request(struct npuq_shm *shm, const struct npuq_ioc_trigger *re
 	struct npuq_parts parts = {};
 	int ret = 0;
 
-	if (request->flags & ~NPUQ_TRIGGER_IN_MODEL ||
+	if (request->flags & ~(NPUQ_TRIGGER_IN_MODEL | NPUQ_TRIGGER_EXCEPTION) ||
 	    request->op_tensor_count > request->tensor_count)
 		return -EINVAL;
 	if (request->member)

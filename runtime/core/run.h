@@ -22,8 +22,28 @@ bool npuq_run_load_for(struct npuq_shm *shm, __u32 index, __u32 slot, struct npu
 /* Whether an open operator of the member in @slot has @mbuf. */
 bool npuq_runs_use(struct npuq_shm *shm, __u32 slot, struct npuq_shm_mbuf *mbuf);
 
-/* The open operator with the lowest serial above @serial, or null. */
+/* The open operator with the lowest serial above @serial, or null. None inside a model counts. */
 struct npuq_shm_op *npuq_run_op_after(const struct npuq_run_view *view, __u64 serial);
+
+/* Room for an operator's name and type. Both are cut to fit, and terminated. */
+struct npuq_op_naming {
+	char *name;
+	__u32 name_size;
+	char *type;
+	__u32 type_size;
+};
+
+/* The operator that began last among those open inside the whole model @op, or null. */
+const struct npuq_shm_op *npuq_run_op_inside(const struct npuq_run_view *view,
+					     const struct npuq_shm_op *op);
+
+/* Leaves both empty for an operator that is known only by its ids. */
+void npuq_run_name_op(const struct npuq_run_view *view, const struct npuq_shm_op *op,
+		      struct npuq_op_naming to);
+
+/* Names the open operator that the member in @slot began last. False if none, or it has no name. */
+bool npuq_runs_name_open_op(struct npuq_shm *shm, __u32 slot, char *name, __u32 name_size,
+			    char *type, __u32 type_size);
 
 static inline void npuq_run_withdraw(struct npuq_shm_run *run)
 {

@@ -451,6 +451,7 @@ void npuq_backlog_submit(struct npuq_job *job)
 
 void npuq_backlog_cancel(struct npuq_job *job)
 {
+	npuq_counters_refund(job->config->counters, payload_size(&job->dump));
 	release_jobs(&job, 1);
 	lock();
 	return_to_pool(&job, 1);

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "dumper/data_dump.h"
+#include "dumper/pool.h"
 #include "dumper/snapshot.h"
 
 static uint64_t bit_of(const struct npuq_shm_op *op, const struct npuq_shm_operand *operand)
@@ -68,7 +69,7 @@ static void dump_data_nodes(struct npuq_snapshot *snapshot, const struct npuq_sh
 			    uint64_t operands, enum npuq_dump_mark mark)
 {
 	const struct npuq_dbg_op *known = snapshot->incident.op;
-	uint64_t dropped = npuq_dump_plan_choice(snapshot->plan, op->op_index)->dropped_inputs;
+	uint64_t dropped = snapshot->choice.dropped_inputs;
 
 	for (size_t i = 0; known && i < known->input_count; i++) {
 		const struct npuq_dump_tensor *input = &snapshot->tensors[i];
@@ -92,13 +93,17 @@ static void copy(struct npuq_data_dump *dump, struct npuq_dumped_run *run,
 	if (!dump->reserved) {
 		dump->reserved = reserve;
 		npuq_backlog_prefetch();
-		if (npuq_snapshot_open(&snapshot, run, plan, op))
+		if (npuq_snapshot_open(&snapshot, run, plan, op)) {
+			dump->lost = reserve;
 			return;
+		}
 		if (!plan->config->public.inputs && plan->has_steps)
 			dump_data_nodes(&snapshot, op, operands, mark);
 		npuq_snapshot_narrow(&snapshot);
-		if (reserve)
+		if (reserve) {
 			dump->job = npuq_snapshot_reserve(&snapshot, &snapshot.incident.dump);
+			dump->lost = !dump->job && !npuq_dump_is_empty(&snapshot.incident.dump);
+		}
 		npuq_snapshot_close(&snapshot);
 	}
 	for (size_t i = 0; dump->job && i < dump->job->dump.tensor_count; i++) {
@@ -153,4 +158,55 @@ void npuq_data_dump_end(struct npuq_data_dump *dump, struct npuq_dumped_run *run
 	if (dump->job)
 		npuq_dump_plan_submit(plan, dump->job);
 	dump->job = NULL;
+}
+
+/* The same operands in @completed, where the parts of chains have moved up. */
+static uint64_t moved(uint64_t operands, const struct npuq_shm_op *op,
+		      const struct npuq_shm_op *completed)
+{
+	uint64_t given = (1ULL << npuq_op_given_count(op)) - 1;
+
+	return (operands & given) | (operands & ~given)
+					    << (completed->operand_count - op->operand_count) % 64;
+}
+
+/* Inputs come first in a job, so each has the same place in both. */
+static void take_over_inputs(struct npuq_job *job, const struct npuq_job *earlier,
+			     const struct npuq_shm_op *op, uint64_t copied, uint64_t overwritten)
+{
+	for (size_t i = 0; i < job->dump.tensor_count && job->tensors[i].role == NPUQ_INPUT; i++) {
+		struct npuq_dump_tensor *tensor = &job->tensors[i];
+		uint64_t bit = bit_of(op, npuq_operand_of(op, tensor));
+
+		if (tensor->mark == NPUQ_DUMP_MISSING)
+			continue;
+		if (bit & copied && earlier) {
+			tensor->mark = earlier->tensors[i].mark;
+			npuq_pool_copy((void *)tensor->tensor.data, earlier->tensors[i].tensor.data,
+				       tensor->tensor.size);
+		} else if (bit & overwritten) {
+			tensor->mark = NPUQ_DUMP_MAY_HAVE_CHANGED;
+		}
+	}
+}
+
+/* The job that the inputs were copied to has no room for these outputs, so another replaces it. */
+void npuq_data_dump_complete(struct npuq_data_dump *dump, struct npuq_dumped_run *run,
+			     struct npuq_dump_plan *plan, const struct npuq_shm_op *op,
+			     const struct npuq_shm_op *completed)
+{
+	uint64_t copied = moved(dump->copied, op, completed);
+	struct npuq_job *earlier = dump->job;
+
+	if (dump->lost)
+		return;
+	*dump = (struct npuq_data_dump){};
+	copy(dump, run, plan, completed, ~copied, NPUQ_DUMP_INTACT, true);
+	if (dump->job) {
+		take_over_inputs(dump->job, earlier, completed, copied,
+				 npuq_op_overwritten_inputs(run, completed));
+		npuq_dump_plan_submit(plan, dump->job);
+	}
+	if (earlier)
+		npuq_backlog_cancel(earlier);
 }

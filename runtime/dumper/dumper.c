@@ -134,9 +134,9 @@ static __attribute__((noinline)) void begin_dump(struct npuq_dumper *dumper,
 	WRITE_ONCE(op->begin_time, npuq_now_coarse());
 }
 
-bool npuq_dumper_begin(struct npuq_dumper *dumper, struct npuq_shm_op *op)
+bool npuq_dumper_wants(struct npuq_dumper *dumper, struct npuq_dumped_op op, uint64_t step)
 {
-	const struct npuq_dump_choice *choice;
+	struct npuq_dump_choice choice;
 	struct npuq_dump_plan *plan;
 
 	if (unlikely(npuq_settings_stamp(dumper->run.group) != dumper->stamp) && refresh(dumper))
@@ -145,27 +145,44 @@ bool npuq_dumper_begin(struct npuq_dumper *dumper, struct npuq_shm_op *op)
 	plan = dumper->plan;
 	if (!plan)
 		return false;
-	choice = npuq_dump_plan_choice(plan, op->op_index);
-	if ((!choice->selected && !choice->watched) ||
-	    !npuq_dump_config_has_step(&plan->config->public, op->step))
+	choice = npuq_dump_plan_choice(plan, op);
+	return (choice.selected || choice.watched) &&
+	       npuq_dump_config_has_step(&plan->config->public, step);
+}
+
+bool npuq_dumper_begin(struct npuq_dumper *dumper, struct npuq_shm_op *op)
+{
+	if (!npuq_dumper_wants(dumper, npuq_dumped_op_of(op), op->step))
 		return false;
-	begin_dump(dumper, plan, op);
+	begin_dump(dumper, dumper->plan, op);
 	return true;
 }
 
-void npuq_dumper_end(struct npuq_dumper *dumper, struct npuq_shm_op *op)
+void npuq_dumper_cancel(struct npuq_dumper *dumper, struct npuq_shm_op *op)
+{
+	struct npuq_pending_dump *pending = &dumper->pending[op - dumper->run.area->ops];
+
+	if (pending->data.job)
+		npuq_backlog_cancel(pending->data.job);
+	forget(pending);
+}
+
+void npuq_dumper_end(struct npuq_dumper *dumper, struct npuq_shm_op *op,
+		     const struct npuq_shm_op *completed)
 {
 	struct npuq_pending_dump *pending = &dumper->pending[op - dumper->run.area->ops];
 	struct npuq_dump_plan *plan = pending->plan;
 
 	/* The device is done, so the deadline has been met however long the writer takes. */
 	WRITE_ONCE(op->overdue, op->serial);
-	if (plan->config->public.kind == NPUQ_DUMP_DATA)
+	if (plan->config->public.kind == NPUQ_DUMP_DATA && completed)
+		npuq_data_dump_complete(&pending->data, &dumper->run, plan, op, completed);
+	else if (plan->config->public.kind == NPUQ_DUMP_DATA)
 		npuq_data_dump_end(&pending->data, &dumper->run, plan, op);
 	else if (plan->config->public.kind == NPUQ_DUMP_OVERFLOW)
-		npuq_overflow_end(&dumper->run, plan, op, pending->saved);
+		npuq_overflow_end(&dumper->run, plan, completed ?: op, pending->saved);
 	else
-		npuq_watcher_look(&dumper->run, plan, op);
+		npuq_watcher_look(&dumper->run, plan, completed ?: op);
 	forget(pending);
 }
 

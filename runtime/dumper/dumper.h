@@ -4,7 +4,7 @@
 #define NPUQ_DUMPER_DUMPER_H
 
 #include "config/live.h"
-#include "dumper/operand.h"
+#include "dumper/plan.h"
 
 /* But for the pending operators, only the thread that begins operators uses it. */
 struct npuq_dumper {
@@ -30,9 +30,14 @@ int npuq_dumper_open(struct npuq_dumper *dumper, struct npuq_dumped_run run,
 		     const struct npuq_run_opts *opts);
 void npuq_dumper_close(struct npuq_dumper *dumper);
 
-/* @op is filled in and about to open. If this returns true, npuq_dumper_end() must follow. */
+/* Whether the settings in force now choose @op. If so, the dumper has a plan. */
+bool npuq_dumper_wants(struct npuq_dumper *dumper, struct npuq_dumped_op op, uint64_t step);
+
+/* @op is filled in and about to open. If this returns true, an end or a cancel must follow. */
 bool npuq_dumper_begin(struct npuq_dumper *dumper, struct npuq_shm_op *op);
-/* @op is still open. */
-void npuq_dumper_end(struct npuq_dumper *dumper, struct npuq_shm_op *op);
+/* @op is still open. @completed is null, or a copy of it with outputs after its given operands. */
+void npuq_dumper_end(struct npuq_dumper *dumper, struct npuq_shm_op *op,
+		     const struct npuq_shm_op *completed);
+void npuq_dumper_cancel(struct npuq_dumper *dumper, struct npuq_shm_op *op);
 
 #endif

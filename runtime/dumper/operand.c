@@ -125,9 +125,10 @@ static bool is_overtaken(struct npuq_dumped_run *run, const struct npuq_shm_op *
 	/* The operators inside a model are what make its outputs. */
 	bool only_by_models = is_whole_model(op) && operand->role != NPUQ_INPUT;
 	uint64_t last = npuq_observe(run->last_serial), unseen = last - op->serial;
-	uint32_t slot = op - run->area->ops;
+	/* Slots are used in turn, so the next operator's is most often this one. */
+	uint32_t slot = op->serial % run->op_count;
 
-	for (uint32_t tried = 1; unseen && tried < run->op_count; tried++) {
+	for (uint32_t tried = 0; unseen && tried < run->op_count; tried++) {
 		const struct npuq_shm_op *later = &run->area->ops[(slot + tried) % run->op_count];
 		uint64_t serial = npuq_observe(&later->serial);
 
@@ -146,7 +147,7 @@ void npuq_tensor_mark_if_overtaken(struct npuq_dumped_run *run, const struct npu
 				   const struct npuq_shm_operand *operand)
 {
 	/* It has no serial while it begins. */
-	if (tensor->mark != NPUQ_DUMP_INTACT || !op->serial)
+	if (tensor->mark != NPUQ_DUMP_INTACT || !op->serial || op->synchronous)
 		return;
 	/* The copy comes first, so that an operator which began meanwhile is seen. */
 	smp_rmb();
@@ -156,6 +157,8 @@ void npuq_tensor_mark_if_overtaken(struct npuq_dumped_run *run, const struct npu
 
 bool npuq_op_inputs_are_ready(const struct npuq_dumped_run *run, const struct npuq_shm_op *op)
 {
+	if (op->synchronous)
+		return true;
 	for (uint32_t first = 0; first < run->op_count; first += 64) {
 		for (uint64_t open = npuq_observe(&run->area->open[first / 64]); open;
 		     open &= open - 1) {

@@ -15,6 +15,8 @@ struct npuq_saved_inputs {
 	bool doubtful;
 	/* By operand; null for those that were not saved. */
 	const uint8_t *copies[NPUQ_MAX_TENSORS];
+	/* If it ends with more, the parts of its chains have moved. */
+	uint32_t operand_count;
 	uint8_t bytes[];
 };
 
@@ -29,6 +31,9 @@ struct npuq_saved_inputs *npuq_overflow_begin(struct npuq_dumped_run *run,
 	size_t size = sizeof(*saved);
 	uint8_t *next;
 
+	/* Outputs that come only at its end may turn out to be any of its inputs. */
+	for (uint32_t i = 0; op->synchronous && i < npuq_op_given_count(op); i++)
+		overwritten |= (uint64_t)(op->operands[i].role == NPUQ_INPUT) << i;
 	for (uint64_t left = overwritten; left; left &= left - 1)
 		if (__builtin_add_overflow(size, op->operands[__ffs64(left)].size, &size))
 			return NULL;
@@ -38,7 +43,8 @@ struct npuq_saved_inputs *npuq_overflow_begin(struct npuq_dumped_run *run,
 	saved = overwritten ? malloc(size) : NULL;
 	if (!saved)
 		return NULL;
-	*saved = (struct npuq_saved_inputs){ .doubtful = !ready };
+	*saved = (struct npuq_saved_inputs){ .doubtful = !ready,
+					     .operand_count = op->operand_count };
 	next = saved->bytes;
 	for (uint64_t left = overwritten; left; left &= left - 1) {
 		const struct npuq_shm_operand *operand = &op->operands[__ffs64(left)];
@@ -105,9 +111,10 @@ static bool find_nonfinite(struct npuq_snapshot *snapshot, const struct npuq_shm
 }
 
 static void fill_from_saved(struct npuq_dump_tensor *tensor, const struct npuq_saved_inputs *saved,
-			    size_t operand)
+			    const struct npuq_shm_op *op, size_t operand)
 {
-	if (!saved || !saved->copies[operand]) {
+	if (!saved || !saved->copies[operand] ||
+	    (tensor->part && saved->operand_count != op->operand_count)) {
 		tensor->mark = NPUQ_DUMP_MISSING;
 		return;
 	}
@@ -128,8 +135,9 @@ static void dump_operator(struct npuq_snapshot *snapshot, const struct npuq_shm_
 		const struct npuq_shm_operand *operand = npuq_operand_of(op, tensor);
 
 		if (tensor->mark != NPUQ_DUMP_MISSING &&
-		    overwritten >> (operand - op->operands) & 1) {
-			fill_from_saved(tensor, saved, operand - op->operands);
+		    (overwritten >> (operand - op->operands) & 1 ||
+		     (op->synchronous && tensor->role == NPUQ_INPUT && !tensor->part))) {
+			fill_from_saved(tensor, saved, op, operand - op->operands);
 		} else {
 			npuq_tensor_fill(snapshot->run, tensor, operand);
 			npuq_tensor_mark_if_overtaken(snapshot->run, op, tensor, operand);

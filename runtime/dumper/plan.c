@@ -6,6 +6,7 @@
 #include "dumper/backlog.h"
 #include "dumper/plan.h"
 #include "dumpfile/names.h"
+#include "model/dbg.h"
 
 #define MAX_WARNINGS 8
 
@@ -61,11 +62,10 @@ static int list_watched(struct npuq_dump_plan *plan)
 	return 0;
 }
 
-static int select_ops(struct npuq_dump_plan *plan, const struct npuq_dbg *dbg,
-		      const char *file_name)
+static int select_ops(struct npuq_dump_plan *plan)
 {
 	const struct npuq_dump_config *config = &plan->config->public;
-	int ret = npuq_dump_select(config, dbg, file_name, &plan->selection);
+	int ret = npuq_dump_select(config, plan->dbg, plan->model_file, &plan->selection);
 
 	if (ret)
 		return ret;
@@ -93,17 +93,39 @@ int npuq_dump_plan_create(struct npuq_config *config, const struct npuq_dumped_r
 		.references = 1,
 		.config = npuq_config_get(config),
 		.otherwise.selected = true,
+		.dbg = dbg,
+		.model_file = opts->model_file,
 		.has_steps = dbg,
 		.watched_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	ret = choose_folder(plan, dbg, opts);
 	if (!ret && dbg)
-		ret = select_ops(plan, dbg, opts->model_file);
+		ret = select_ops(plan);
 	if (ret)
 		npuq_dump_plan_put(plan);
 	else
 		*out = plan;
 	return ret;
+}
+
+/* It is chosen as the only operator of its model would be. */
+struct npuq_dump_choice npuq_dump_plan_choose_undeclared(const struct npuq_dump_plan *plan,
+							 const char *name, const char *type)
+{
+	const struct npuq_dump_selection *selection = NULL;
+	struct npuq_dump_choice choice = plan->otherwise;
+	struct npuq_dbg_builder *builder;
+	struct npuq_dbg *alone = NULL;
+
+	if (npuq_dbg_builder_start(npuq_dbg_model_name(plan->dbg), &builder))
+		return choice;
+	npuq_dbg_builder_add_kernel(builder, name, type, NULL, 0, NULL, 0);
+	if (!npuq_dbg_builder_finish(builder, &alone) &&
+	    !npuq_dump_select(&plan->config->public, alone, plan->model_file, &selection))
+		choice = selection->ops[0];
+	npuq_dump_selection_free(selection);
+	npuq_dbg_close(alone);
+	return choice;
 }
 
 /* Readers put dumps in order by their times. */

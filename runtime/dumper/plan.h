@@ -11,6 +11,9 @@ struct npuq_dump_plan {
 	struct npuq_config *config;
 	/* Null for a run without a model. */
 	const struct npuq_dump_selection *selection;
+	/* What the selection was made from. Both are the run's. */
+	const struct npuq_dbg *dbg;
+	const char *model_file;
 	/* For a whole model, or a task that the selection does not cover. */
 	struct npuq_dump_choice otherwise;
 	/* Unless the run is of single operators, the step follows. */
@@ -33,12 +36,29 @@ void npuq_dump_plan_put(struct npuq_dump_plan *plan);
 /* Hands @job to the writer, with a time that is later than that of the plan's other dumps. */
 void npuq_dump_plan_submit(struct npuq_dump_plan *plan, struct npuq_job *job);
 
-static inline const struct npuq_dump_choice *npuq_dump_plan_choice(
-	const struct npuq_dump_plan *plan, uint32_t op_index)
+/* Which operator it is. The name and the type count only for NPUQ_OP_UNDECLARED. */
+struct npuq_dumped_op {
+	uint32_t index;
+	const char *name;
+	const char *type;
+};
+
+static inline struct npuq_dumped_op npuq_dumped_op_of(const struct npuq_shm_op *op)
 {
-	if (plan->selection && op_index < plan->selection->op_count)
-		return &plan->selection->ops[op_index];
-	return &plan->otherwise;
+	return (struct npuq_dumped_op){ op->op_index, op->name, op->type };
+}
+
+struct npuq_dump_choice npuq_dump_plan_choose_undeclared(const struct npuq_dump_plan *plan,
+							 const char *name, const char *type);
+
+static inline struct npuq_dump_choice npuq_dump_plan_choice(const struct npuq_dump_plan *plan,
+							    struct npuq_dumped_op op)
+{
+	if (plan->selection && op.index < plan->selection->op_count)
+		return plan->selection->ops[op.index];
+	if (plan->selection && op.index == NPUQ_OP_UNDECLARED)
+		return npuq_dump_plan_choose_undeclared(plan, op.name, op.type);
+	return plan->otherwise;
 }
 
 #endif

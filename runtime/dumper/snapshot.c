@@ -13,6 +13,10 @@ static void fill_record(struct npuq_record *record, struct npuq_dumped_run *run,
 
 	memset(record, 0, offsetof(struct npuq_record, op_name));
 	record->op_name[0] = record->op_type[0] = record->note[0] = '\0';
+	if (op->op_index == NPUQ_OP_UNDECLARED) {
+		*(char *)mempcpy(record->op_name, op->name, sizeof(op->name) - 1) = '\0';
+		*(char *)mempcpy(record->op_type, op->type, sizeof(op->type) - 1) = '\0';
+	}
 	record->op = (struct npuq_record_op){
 		.step = op->step,
 		.stream = op->stream,
@@ -31,6 +35,7 @@ static void fill_record(struct npuq_record *record, struct npuq_dumped_run *run,
 		*identity = (struct npuq_record_mbuf){ .chain = operand->chain };
 		identity->chain.first = positions[operand->chain.first % NPUQ_MAX_TENSORS];
 		positions[i] = record->tensor_count++;
+		npuq_describe_operand(op, i, &tensor->device);
 		if (operand->place != NPUQ_IN_MBUF)
 			continue;
 		npuq_describe_from_mbuf(shm, mbuf, operand->offset, operand->size, &tensor->device);
@@ -96,6 +101,7 @@ int npuq_snapshot_open(struct npuq_snapshot *snapshot, struct npuq_dumped_run *r
 
 	snapshot->run = run;
 	snapshot->plan = plan;
+	snapshot->choice = npuq_dump_plan_choice(plan, npuq_dumped_op_of(op));
 	fill_record(&snapshot->record, run, op);
 	*incident = (struct npuq_incident){ run->group, &snapshot->record };
 	if (run->model)
@@ -125,8 +131,7 @@ void npuq_snapshot_close(struct npuq_snapshot *snapshot)
 void npuq_snapshot_narrow(struct npuq_snapshot *snapshot)
 {
 	const struct npuq_dump_config *config = &snapshot->plan->config->public;
-	const struct npuq_dump_choice *choice =
-		npuq_dump_plan_choice(snapshot->plan, snapshot->record.op.op_index);
+	const struct npuq_dump_choice *choice = &snapshot->choice;
 	struct npuq_dump *dump = &snapshot->incident.dump;
 	size_t kept = 0;
 
@@ -142,15 +147,22 @@ void npuq_snapshot_narrow(struct npuq_snapshot *snapshot)
 	dump->tensor_count = kept;
 }
 
+bool npuq_dump_is_empty(const struct npuq_dump *dump)
+{
+	for (size_t i = 0; i < dump->tensor_count; i++)
+		if (dump->tensors[i].tensor.size)
+			return false;
+	return true;
+}
+
 struct npuq_job *npuq_snapshot_reserve(const struct npuq_snapshot *snapshot,
 				       const struct npuq_dump *dump)
 {
 	const struct npuq_dump_plan *plan = snapshot->plan;
 	const struct npuq_job_place place = { plan->folder, snapshot->record.op.step,
 					      plan->has_steps };
-	bool empty = true;
 
-	for (size_t i = 0; i < dump->tensor_count; i++)
-		empty &= !dump->tensors[i].tensor.size;
-	return empty ? NULL : npuq_backlog_reserve(snapshot->run, plan->config, place, dump);
+	if (npuq_dump_is_empty(dump))
+		return NULL;
+	return npuq_backlog_reserve(snapshot->run, plan->config, place, dump);
 }

@@ -3,6 +3,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "common/text.h"
 #include "dumper/snapshot.h"
 #include "dumper/watcher.h"
 
@@ -61,6 +62,8 @@ static struct npuq_job *reserve_after(struct npuq_snapshot *snapshot,
 	known = after->op_index == NPUQ_OP_BY_ID ? NULL :
 						   npuq_incident_read_op(&snapshot->incident, &ids);
 	first = known ? known->name : NPUQ_TEXT("unknown");
+	if (after->op_index == NPUQ_OP_UNDECLARED)
+		first = text_of(after->name);
 	if (asprintf(&name, "%.*s_To_%s", (int)first.length, first.data, dump.op_name) < 0) {
 		npuq_backlog_fail(snapshot->plan->config, after->step, npuq_fail_nomem());
 	} else {

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "common/error.h"
+#include "common/text.h"
 #include "core/tracing.h"
 #include "exception/operator.h"
 
@@ -39,13 +40,30 @@ static uint32_t label_op(struct npuq_model *model, uint64_t session, uint32_t in
 	return number;
 }
 
+static uint32_t label_undeclared(struct npuq_run *run, uint64_t session,
+				 const struct npuq_shm_op *op)
+{
+	struct npuq_text parts[NPUQ_LABEL_PARTS] = {};
+	struct npuq_label once = {};
+
+	if (run->model)
+		parts[NPUQ_LABEL_SCOPE] = npuq_dbg_model_name(run->model->info.dbg);
+	parts[NPUQ_LABEL_NAME] = text_of(op->name);
+	parts[NPUQ_LABEL_TYPE] = text_of(op->type);
+	return npuq_label_announce(run->group, session, &once, parts);
+}
+
 void npuq_op_span_begin(struct npuq_run *run, struct npuq_shm_op *op)
 {
 	uint64_t session = npuq_session(npuq_shm_of(run->group));
 
 	if (unlikely(!session))
 		return;
-	WRITE_ONCE(op->traced_label, run->model ? label_op(run->model, session, op->op_index) : 0);
+	if (unlikely(op->op_index == NPUQ_OP_UNDECLARED))
+		WRITE_ONCE(op->traced_label, label_undeclared(run, session, op));
+	else
+		WRITE_ONCE(op->traced_label,
+			   run->model ? label_op(run->model, session, op->op_index) : 0);
 	if (unlikely(run->model && !op->traced_label))
 		return;
 	WRITE_ONCE(op->traced_begin, npuq_ticks(session));

@@ -31,4 +31,7 @@ int npuq_operand_place(struct npuq_group *group, const struct npuq_operand *oper
 /* The slot of @op while it is open. Else -EALREADY or -EBADF, with the sentence. */
 int npuq_op_find(const struct npuq_op *op, struct npuq_shm_op **out);
 
+/* Ends the open operator in @slot, whose dump has been given up. */
+void npuq_op_abandon(struct npuq_run *run, uint32_t slot);
+
 #endif

@@ -6,6 +6,7 @@
 
 #include "collect/background.h"
 #include "common/error.h"
+#include "core/evidence.h"
 #include "exception/run.h"
 #include "queue/flow.h"
 #include "queue/mbuf.h"
@@ -109,6 +110,21 @@ static void set_note(struct firing *firing, const char *note)
 		note ?: "");
 }
 
+static void add_long_note(struct firing *firing, const char *note)
+{
+	const struct npuq_shm_operand text = { .offset = (uintptr_t)note,
+					       .size = strlen(note) + 1,
+					       .role = NPUQ_WORKSPACE,
+					       .place = NPUQ_IN_PROCESS };
+
+	if (text.size <= NPUQ_NOTE_SIZE || firing->request.tensor_count == NPUQ_MAX_TENSORS)
+		return;
+	add_operand(firing, &text)->device =
+		(struct npuq_record_desc){ true, NPUQ_DT_STRING, NPUQ_FORMAT_ND };
+	if (firing->request.flags & NPUQ_TRIGGER_IN_MODEL)
+		firing->request.op_tensor_count++;
+}
+
 static int prepare(struct firing *firing, const struct npuq_trigger_opts *opts)
 {
 	struct npuq_run *run = opts->op ? opts->op->run : opts->run;
@@ -137,17 +153,20 @@ static int prepare(struct firing *firing, const struct npuq_trigger_opts *opts)
 	request->op_serial = slot ? opts->op->serial : 0;
 	request->model =
 		opts->model ? npuq_shm_handle(npuq_shm_of(firing->group), opts->model->mbuf) : 0;
-	request->flags = opts->in_model ? NPUQ_TRIGGER_IN_MODEL : 0;
+	request->flags = (opts->in_model ? NPUQ_TRIGGER_IN_MODEL : 0) |
+			 (opts->exception ? NPUQ_TRIGGER_EXCEPTION : 0);
 	request->op_tensor_count = opts->in_model ? opts->tensor_count : 0;
 
 	for (uint32_t i = 0; slot && i < npuq_op_given_count(slot); i++)
-		add_operand(firing, &slot->operands[i]);
+		npuq_describe_operand(slot, i, &add_operand(firing, &slot->operands[i])->device);
 	for (unsigned int i = 0; i < opts->tensor_count; i++) {
 		ret = add_tensor(firing, &opts->tensors[i]);
 		if (ret)
 			return npuq_fail(ret, "tensor %u: %s", i, npuq_last_error());
 	}
 	set_note(firing, opts->note);
+	if (opts->exception && opts->note)
+		add_long_note(firing, opts->note);
 	return 0;
 }
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "common/error.h"
+#include "common/text.h"
 #include "core/tracing.h"
 #include "model/registered.h"
 #include "status/open_ops.h"
@@ -53,23 +54,33 @@ static int list_op(struct npuq_shm *shm, uint64_t session, const struct npuq_run
 	struct npuq_shm_span span;
 	struct npuq_record_op seen;
 	uint64_t serial = npuq_describe_op(run, op, &seen);
-	char *text;
+	char name[NPUQ_UNDECLARED_NAME_SIZE], type[NPUQ_OP_TYPE_SIZE], *text;
+	uint64_t in_model = READ_ONCE(op->in_model);
 
 	if (!serial || !seen.open)
 		return 0;
 	npuq_tracing_describe(op, session, &span);
+	if (seen.op_index == NPUQ_OP_UNDECLARED)
+		npuq_run_name_op(run, op,
+				 (struct npuq_op_naming){ name, sizeof(name), type, sizeof(type) });
 	smp_rmb();
 	if (READ_ONCE(op->serial) != serial)
 		return 0;
 	copy_model(shm, &run->run, model);
 	if (model->info.dbg)
 		npuq_op_label(model->info.dbg, seen.op_index, parts);
+	if (seen.op_index == NPUQ_OP_UNDECLARED) {
+		parts[NPUQ_LABEL_NAME] = text_of(name);
+		parts[NPUQ_LABEL_TYPE] = text_of(type);
+	}
 	entry = malloc(sizeof(*entry) + parts[0].length + parts[1].length + parts[2].length);
 	if (!entry)
 		return npuq_fail_nomem();
-	*entry =
-		(struct npuq_open_op){ *list,  run->run.owner, seen.op_index == NPUQ_OP_WHOLE_MODEL,
-				       serial, seen.age_ns,    span };
+	*entry = (struct npuq_open_op){
+		*list,	  run->run.owner, seen.op_index == NPUQ_OP_WHOLE_MODEL,
+		in_model, serial,	  seen.age_ns,
+		span
+	};
 	text = entry->text;
 	for (unsigned int part = 0; part < NPUQ_LABEL_PARTS; part++) {
 		entry->parts[part] = (struct npuq_text){ text, parts[part].length };

@@ -9,6 +9,8 @@ struct npuq_open_op {
 	struct npuq_open_op *next;
 	uint32_t member;
 	bool whole_model;
+	/* The serial of the whole model that it was opened in, or 0. */
+	uint64_t in_model;
 	uint64_t serial;
 	uint64_t age_ns;
 	/* As npuq_tracing_describe() gives it. */

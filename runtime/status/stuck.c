@@ -376,6 +376,9 @@ static bool says_more(const struct npuq_open_op *op, const struct npuq_open_op *
 {
 	if (!than || op->whole_model != than->whole_model)
 		return !than || than->whole_model;
+	/* Layers nest, and it is the innermost that is at work. */
+	if (op->in_model && op->in_model == than->in_model)
+		return op->serial > than->serial;
 	return op->age_ns > than->age_ns ||
 	       (op->age_ns == than->age_ns && op->serial < than->serial);
 }

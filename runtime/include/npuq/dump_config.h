@@ -56,6 +56,13 @@ enum npuq_exception_level {
 	NPUQ_EXCEPTION_DETAIL,
 };
 
+/*
+ * What would be done with an operator that began now with @opts, whose operands do not matter, so
+ * that a caller can spare itself fetching them. Only for the thread that begins @run's operators.
+ */
+NPUQ_API enum npuq_dump_kind npuq_run_dump_kind(struct npuq_run *run,
+						const struct npuq_op_opts *opts);
+
 /* "brief", "norm" or "detail"; otherwise null. */
 NPUQ_API const char *npuq_exception_level_name(enum npuq_exception_level level);
 

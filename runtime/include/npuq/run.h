@@ -113,6 +113,46 @@ NPUQ_API int npuq_op_begin(struct npuq_run *run, const struct npuq_task *task,
 /* Says that the device is done with the operator. -EALREADY if it has ended before. */
 NPUQ_API int npuq_op_end(struct npuq_op *op);
 
+/* For a framework's operators, which no .dbg describes beforehand. */
+struct npuq_op_opts {
+	size_t struct_size;
+	struct npuq_task task;
+	/*
+	 * With a type, the task's name need not be one of the model's. Such a name has up to 255
+	 * bytes, and the type 127 (else -ENAMETOOLONG).
+	 */
+	const char *type;
+	/*
+	 * An open whole model of the same run (else -EINVAL), which outlasts the operator. The operator
+	 * then has no record or deadline of its own: the model's record names the innermost one.
+	 */
+	const struct npuq_op *in_model;
+	const struct npuq_operand *operands;
+	/* Null, or one for each operand. NPUQ_DT_UNDEFINED leaves it to the model or the mbuf. */
+	const struct npuq_tensor_desc *descs;
+	unsigned int count;
+	/*
+	 * Its inputs are complete as it begins, and its outputs intact as it ends, whichever other
+	 * operators are open.
+	 */
+	bool synchronous;
+	uint8_t reserved[3];
+};
+
+/* npuq_op_begin(), with more to say. */
+NPUQ_API int npuq_op_open(struct npuq_run *run, const struct npuq_op_opts *opts,
+			  struct npuq_op *op);
+
+/*
+ * Ends the operator with further outputs, which only a dump reads, and before this returns. @descs
+ * is as above. If they are refused, as a chain is, the operator ends without a dump.
+ */
+NPUQ_API int npuq_op_end_with(struct npuq_op *op, const struct npuq_operand *outputs,
+			      const struct npuq_tensor_desc *descs, unsigned int count);
+
+/* Ends an operator that did not finish. Its outputs are no result, so it is not dumped. */
+NPUQ_API int npuq_op_cancel(struct npuq_op *op);
+
 /*
  * Has an NPU driver's reports for this stream make records of this member's, until it leaves or
  * unregisters. Call it as the user whom the driver gave the stream. -EBUSY if that user has given

@@ -40,7 +40,12 @@ struct npuq_trigger_opts {
 	 * The dump is that operator's, and the model's tensors follow its own, marked as the model's.
 	 */
 	bool in_model;
-	uint8_t reserved[7];
+	/*
+	 * The cause is an exception, and outputs are marked as unfinished. @note may then be a whole
+	 * traceback: it is cut only if the record has no room for it as one more tensor.
+	 */
+	bool exception;
+	uint8_t reserved[6];
 };
 
 /*
