@@ -164,7 +164,7 @@ void npuq_data_dump_end(struct npuq_data_dump *dump, struct npuq_dumped_run *run
 static uint64_t moved(uint64_t operands, const struct npuq_shm_op *op,
 		      const struct npuq_shm_op *completed)
 {
-	uint64_t given = (1ULL << npuq_op_given_count(op)) - 1;
+	uint64_t given = (1ULL << npuq_op_given_count(op) % NPUQ_MAX_TENSORS) - 1;
 
 	return (operands & given) | (operands & ~given)
 					    << (completed->operand_count - op->operand_count) % 64;
