@@ -5,8 +5,9 @@ obj-$(NPUQ_TEST_DRIVER) += npuq_test_driver.o
 
 npuq-y := $(addprefix kmod/,client.o device.o group.o member.o queue.o report.o trigger.o \
 	view.o watch.o)
-npuq-y += $(addprefix runtime/core/,capture.o chain.o event.o evidence.o heap.o mbuf.o member.o \
-	parts.o queue.o records.o report.o request.o ring.o run.o share.o tracing.o view.o)
+npuq-y += $(addprefix runtime/core/,call.o capture.o chain.o event.o evidence.o failure.o heap.o \
+	lease.o lease_record.o mbuf.o member.o parts.o queue.o records.o report.o request.o ring.o \
+	run.o share.o stream.o tracing.o view.o)
 npuq_test_driver-y := tests/vm/test_driver.o
 
 ccflags-y += -std=gnu11 -I$(src) -I$(src)/runtime

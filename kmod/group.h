@@ -56,7 +56,8 @@ struct npuq_group {
 	unsigned int reports_made, reports_taken;
 
 	wait_queue_head_t bells[NPUQ_BELLS];
-	atomic64_t memory_wakes;
+	/* How often each has rung. */
+	atomic64_t wakes[NPUQ_BELLS];
 };
 
 /* Finds or creates it, with the caller's credentials. Returns a reference or an ERR_PTR(). */

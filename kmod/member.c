@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <linux/slab.h>
 
+#include "core/failure.h"
 #include "core/member.h"
 #include "member.h"
 #include "report.h"
@@ -111,9 +112,15 @@ static void end_membership(struct npuq_member *member, bool died)
 static void address_space_gone(struct mmu_notifier *notifier, struct mm_struct *mm)
 {
 	struct npuq_member *member = container_of(notifier, struct npuq_member, notifier);
+	struct npuq_shm *shm = &member->view.shm;
 
-	if (member->view.group)
-		end_membership(member, true);
+	if (!member->view.group)
+		return;
+	/* Unless a reader of /proc had the last hold on the memory, this is the member's last thread. */
+	if (current->flags & PF_EXITING && !atomic_read(&member->ended) &&
+	    task_tgid_vnr(current) == READ_ONCE(npuq_shm_member(shm, shm->slot)->pid))
+		npuq_exit_note(shm, shm->member, current->exit_code);
+	end_membership(member, true);
 }
 
 static const struct mmu_notifier_ops notifier_operations = {

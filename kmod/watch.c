@@ -10,16 +10,20 @@ struct npuq_watch {
 	struct npuq_group *group;
 	u32 slot;
 	struct npuq_ioc_watch request;
-	/* The group's count of freed memory when this was last read. */
-	s64 memory_wakes;
+	/* Its bell's count when this was last read. */
+	s64 wakes;
 };
+
+static atomic64_t *wake_count(struct npuq_group *group, u32 event)
+{
+	return &group->wakes[npuq_bell(group, event) - group->bells];
+}
 
 int npuq_shm_wake(struct npuq_shm *shm, u32 event)
 {
 	struct npuq_group *group = npuq_view_of(shm)->group;
 
-	if (event == NPUQ_EVENT_MEMORY)
-		atomic64_inc(&group->memory_wakes);
+	atomic64_inc(wake_count(group, event));
 	/* Without a key, so that every kind of poller asks again, which also arms it again. */
 	wake_up_interruptible_all(npuq_bell(group, event));
 	/* A recovery may ring every bell many times, each with any number of pollers. */
@@ -32,7 +36,8 @@ int npuq_ioctl_wake(struct npuq_member *member, void *data)
 	struct npuq_group *group = member->view.group;
 	struct npuq_ioc_wake *request = data;
 
-	if (request->pad || !npuq_is_event(group, request->event))
+	if (request->pad ||
+	    !(npuq_is_event(group, request->event) || npuq_is_reply_event(request->event)))
 		return -EINVAL;
 	/* This is also how a run says that it has a deadline. */
 	if (request->event == NPUQ_EVENT_RECORDS)
@@ -55,12 +60,13 @@ static __poll_t check(struct npuq_watch *watch)
 {
 	struct npuq_group *group = watch->group;
 	u32 event = watch->request.event;
-	__poll_t mask = npuq_arm_and_check(group, watch->slot, event) ? EPOLLIN | EPOLLRDNORM : 0;
+	bool by_wakes = watch->request.flags & NPUQ_WATCH_WAKES;
+	bool ready = !by_wakes && npuq_arm_and_check(group, watch->slot, event);
+	__poll_t mask = 0;
 
-	if (event == NPUQ_EVENT_MEMORY &&
-	    atomic64_read(&group->memory_wakes) != READ_ONCE(watch->memory_wakes))
-		mask |= EPOLLIN | EPOLLRDNORM;
-	if (npuq_shm_is_removed(&group->view.shm))
+	if (by_wakes || event == NPUQ_EVENT_MEMORY)
+		ready = atomic64_read(wake_count(group, event)) != READ_ONCE(watch->wakes);
+	if (ready || npuq_shm_is_removed(&group->view.shm))
 		mask |= EPOLLIN | EPOLLRDNORM;
 	if (watch->request.flags & NPUQ_WATCH_HANGUP &&
 	    npuq_shm_is_hung_up(&group->view.shm, event))
@@ -76,9 +82,9 @@ static __poll_t watch_poll(struct file *file, poll_table *table)
 	return check(watch);
 }
 
-static void forget_freed_memory(struct npuq_watch *watch)
+static void forget_wakes(struct npuq_watch *watch)
 {
-	WRITE_ONCE(watch->memory_wakes, atomic64_read(&watch->group->memory_wakes));
+	WRITE_ONCE(watch->wakes, atomic64_read(wake_count(watch->group, watch->request.event)));
 	npuq_shm_arm(&watch->group->view.shm, watch->request.event);
 }
 
@@ -90,7 +96,7 @@ static ssize_t watch_read(struct file *file, char __user *buffer, size_t size, l
 	if (size < sizeof(mask))
 		return -EINVAL;
 	mask = (__force u32)check(watch);
-	forget_freed_memory(watch);
+	forget_wakes(watch);
 	return copy_to_user(buffer, &mask, sizeof(mask)) ? -EFAULT : sizeof(mask);
 }
 
@@ -116,11 +122,17 @@ static const struct file_operations watch_operations = {
 int npuq_ioctl_watch(struct npuq_member *member, void *data)
 {
 	struct npuq_ioc_watch *request = data;
-	u32 known_flags = request->event > NPUQ_EVENT_RECORDS ? NPUQ_WATCH_HANGUP : 0;
+	u32 known_flags = NPUQ_WATCH_WAKES;
 	struct npuq_watch *watch;
 	int fd;
 
-	if (request->flags & ~known_flags || !npuq_is_event(member->view.group, request->event))
+	if (!npuq_is_reply_event(request->event)) {
+		if (!npuq_is_event(member->view.group, request->event))
+			return -EINVAL;
+		if (request->event > NPUQ_EVENT_RECORDS)
+			known_flags |= NPUQ_WATCH_HANGUP;
+	}
+	if (request->flags & ~known_flags)
 		return -EINVAL;
 	watch = kmalloc(sizeof(*watch), GFP_KERNEL_ACCOUNT);
 	if (!watch)
@@ -128,7 +140,7 @@ int npuq_ioctl_watch(struct npuq_member *member, void *data)
 	watch->group = npuq_group_get(member->view.group);
 	watch->slot = member->view.shm.slot;
 	watch->request = *request;
-	forget_freed_memory(watch);
+	forget_wakes(watch);
 	fd = anon_inode_getfd("[npuq-watch]", &watch_operations, watch, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		destroy(watch);

@@ -17,8 +17,8 @@
 #define NPUQ_DATA_CUSTOM_ID (1U << 1)
 
 /*
- * CANN's layout. The tensor description and the deals are npuq's own and lie in the bytes that CANN
- * leaves unused, which is why the dimensions come in two halves.
+ * CANN's layout. The tensor description, deals, call and failure are npuq's own and lie in the
+ * bytes that CANN leaves unused, which is why the dimensions come in two halves.
  */
 struct npuq_head {
 	__u8 user_data[NPUQ_USER_DATA_SIZE];
@@ -31,7 +31,7 @@ struct npuq_head {
 	__u32 format;
 	__s64 high_dims[NPUQ_HEAD_MAX_RANK / 2];
 	__u64 deals[2]; /* what hash routes tell merges, the latest first */
-	__u8 reserved0[8];
+	__u64 call; /* where a request's outcome goes, in this group; or 0 */
 
 	__u64 transaction_id;
 	__u16 version;
@@ -44,7 +44,8 @@ struct npuq_head {
 	__u8 reserved1[3];
 	__s32 worker_id;
 	__s32 step_id;
-	__u8 reserved2[8];
+	__u32 call_number;
+	__u32 failure; /* why it was set aside, in this group; or 0 */
 	__u32 data_label;
 	__u32 route_label;
 };

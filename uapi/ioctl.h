@@ -109,6 +109,21 @@ struct npuq_ioc_group_status {
 #define NPUQ_DEFAULT_DEPTH 256
 #define NPUQ_MAX_DEPTH 65536
 
+/* Added to a queue's name, it is that of the queue for its failed messages. */
+#define NPUQ_FAILED_SUFFIX ".failed"
+
+/* Why a leased message failed. */
+enum npuq_failure_cause {
+	NPUQ_FAILURE_ERROR = 1, /* its worker said so */
+	/* On its last delivery, the worker: */
+	NPUQ_FAILURE_DEATH, /* died */
+	NPUQ_FAILURE_DEADLINE, /* passed its deadline, and then died or left */
+	NPUQ_FAILURE_LEFT, /* closed the queue or the group */
+};
+
+#define NPUQ_FAILURE_OP_NAME_SIZE 168
+#define NPUQ_FAILURE_OP_TYPE_SIZE 64
+
 /* Queues whose names start so are libnpuq's own. */
 #define NPUQ_RESERVED_PREFIX "npuq.route"
 
@@ -173,10 +188,12 @@ struct npuq_ioc_batch {
 #define NPUQ_EVENT_WRITABLE(queue) (3U + 2U * (queue))
 
 #define NPUQ_WATCH_HANGUP (1U << 0) /* also POLLHUP once the other side has come and gone */
+/* For code that runs the queues on the mapping: POLLIN means a wake-up since the last read. */
+#define NPUQ_WATCH_WAKES (1U << 1)
 
 /*
  * The result is a new close-on-exec file that polls POLLIN while the event holds. Reading its
- * 8 bytes never waits, and matters only to NPUQ_EVENT_MEMORY.
+ * 8 bytes never waits, and matters only to NPUQ_EVENT_MEMORY and NPUQ_WATCH_WAKES.
  */
 struct npuq_ioc_watch {
 	__u32 event;

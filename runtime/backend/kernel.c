@@ -8,6 +8,7 @@
 
 #include "backend/backend.h"
 #include "common/error.h"
+#include "core/event.h"
 
 static int result(int value)
 {
@@ -146,8 +147,16 @@ static int wake(struct npuq_membership *self, uint32_t event)
 	return result(ioctl(self->fd, NPUQ_IOCTL_WAKE, &(struct npuq_ioc_wake){ .event = event }));
 }
 
+/* What a consumer or a caller waits for depends on its handle, which the module does not know. */
+static bool goes_by_wakes(uint32_t event)
+{
+	return npuq_event_side(event) == NPUQ_CONSUMERS;
+}
+
 static int open_watch(struct npuq_membership *self, struct npuq_ioc_watch request, bool exported)
 {
+	if (goes_by_wakes(request.event))
+		request.flags |= NPUQ_WATCH_WAKES;
 	return result(ioctl(self->fd, NPUQ_IOCTL_WATCH, &request));
 }
 
@@ -156,7 +165,7 @@ static void rewatch(struct npuq_membership *self, int watch, uint32_t event)
 	uint64_t ready;
 
 	/* The other watches show what holds now, and remember nothing. */
-	if (event == NPUQ_EVENT_MEMORY && read(watch, &ready, sizeof(ready)) < 0)
+	if (goes_by_wakes(event) && read(watch, &ready, sizeof(ready)) < 0)
 		npuq_log(NPUQ_LOG_WARNING, "cannot read a watch: %m");
 }
 

@@ -2,6 +2,7 @@
 #include "capture.h"
 #include "evidence.h"
 #include "heap.h"
+#include "lease_record.h"
 #include "records.h"
 #include "report.h"
 
@@ -139,7 +140,7 @@ static __u64 capture_overdue_in(struct npuq_shm *shm, __u32 index, const struct 
 
 __u64 npuq_capture_overdue(struct npuq_shm *shm, __u32 member)
 {
-	__u64 now = npuq_now(), next = 0;
+	__u64 now = npuq_now(), next = npuq_record_overdue_leases(shm, member);
 	struct npuq_run_view run;
 
 	for (__u32 index = npuq_shm_run_top(shm); index--;) {

@@ -22,8 +22,8 @@ int npuq_capture_member(struct npuq_shm *shm, __u32 member, __u32 error_code);
 int npuq_capture_death(struct npuq_shm *shm, __u32 slot);
 
 /*
- * Records each operator of @member's, or with 0 of anyone's, that is past its deadline, once. Returns
- * when to call again, or 0 for never.
+ * Records each operator and lease of @member's, or with 0 of anyone's, that is past its deadline,
+ * once. Returns when to call again, or 0 for never.
  */
 __u64 npuq_capture_overdue(struct npuq_shm *shm, __u32 member);
 

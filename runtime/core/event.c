@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include "event.h"
+#include "lease.h"
 #include "queue.h"
 #include "records.h"
 
@@ -7,6 +8,8 @@ struct npuq_shm_wait *npuq_shm_wait_of(struct npuq_shm *shm, __u32 event)
 {
 	if (event <= NPUQ_EVENT_RECORDS)
 		return &shm->header->waits[event % 2];
+	if (npuq_is_reply_event(event))
+		return &shm->header->reply_lanes[event / 2 % NPUQ_REPLY_LANES].wait;
 	return &npuq_shm_queue(shm, npuq_event_queue(event))->waits[npuq_event_side(event)];
 }
 
@@ -25,12 +28,20 @@ void npuq_shm_ring_bell(struct npuq_shm *shm, __u32 event)
 		npuq_publish(&wait->woken, armed);
 }
 
+void npuq_shm_notify_callers(struct npuq_shm *shm)
+{
+	/* Pairs with npuq_shm_arm(). */
+	smp_mb();
+	for (__u32 lane = 0; lane < NPUQ_REPLY_LANES; lane++)
+		npuq_shm_notify(shm, npuq_shm_wait_of(shm, NPUQ_EVENT_REPLY(lane)),
+				NPUQ_EVENT_REPLY(lane));
+}
+
 void npuq_shm_notify_all(struct npuq_shm *shm)
 {
 	__u32 end = NPUQ_EVENT_READABLE(npuq_shm_queue_top(shm));
 
-	/* Pairs with npuq_shm_arm(). */
-	smp_mb();
+	npuq_shm_notify_callers(shm);
 	for (__u32 event = 0; event < end; event++)
 		npuq_shm_notify(shm, npuq_shm_wait_of(shm, event), event);
 }
@@ -48,7 +59,7 @@ bool npuq_shm_is_ready(struct npuq_shm *shm, __u32 event)
 		return !npuq_ring_is_blocked_slow(&ring);
 	if (READ_ONCE(ring.queue->sides[NPUQ_CONSUMERS].exclusive))
 		return npuq_ring_tail(&ring) > npuq_ring_cursor(&ring);
-	return npuq_ring_tail(&ring) > npuq_ring_head(&ring);
+	return npuq_ring_tail(&ring) > npuq_ring_head(&ring) || npuq_ring_has_returns(&ring);
 }
 
 bool npuq_shm_is_hung_up(struct npuq_shm *shm, __u32 event)

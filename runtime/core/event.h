@@ -8,6 +8,14 @@
 
 #include "view.h"
 
+/* Beyond the queues' events, and on bells that only a group with many queues has other use for. */
+#define NPUQ_EVENT_REPLY(lane) (2 * NPUQ_MAX_QUEUES + NPUQ_BELLS + NPUQ_BELLS / 2 + 2 * (lane))
+
+static inline bool npuq_is_reply_event(__u32 event)
+{
+	return event >= NPUQ_EVENT_REPLY(0) && event < NPUQ_EVENT_REPLY(NPUQ_REPLY_LANES);
+}
+
 static inline __u32 npuq_event_queue(__u32 event)
 {
 	return event / 2 - 1;
@@ -29,6 +37,7 @@ void npuq_shm_arm(struct npuq_shm *shm, __u32 event);
 void npuq_shm_ring_bell(struct npuq_shm *shm, __u32 event);
 /* For after a death, which may have come between a change and its wake-up. */
 void npuq_shm_notify_all(struct npuq_shm *shm);
+void npuq_shm_notify_callers(struct npuq_shm *shm);
 /* Whether a queue or record event holds now. */
 bool npuq_shm_is_ready(struct npuq_shm *shm, __u32 event);
 /* Whether the side opposite a queue event has had members and has none left. */

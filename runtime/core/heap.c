@@ -4,6 +4,7 @@
  * each block, so freeing merges by itself. Blocks are also listed in bins by the size of that gap.
  */
 #include "heap.h"
+#include "failure.h"
 #include "queue.h"
 
 #define LOCK_SPINS 256
@@ -290,6 +291,7 @@ static void count_mbufs(struct npuq_shm *shm)
 	for (__u32 index = top; index-- > 1;) {
 		struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, index);
 
+		npuq_set_aside_undo(shm, mbuf);
 		if (READ_ONCE(mbuf->state) == NPUQ_UNUSED)
 			npuq_unused_put(shm, mbuf);
 		else

@@ -12,7 +12,7 @@
 #include "port.h"
 
 #define NPUQ_LAYOUT_MAGIC 0x7175706eU
-#define NPUQ_LAYOUT_VERSION 10
+#define NPUQ_LAYOUT_VERSION 11
 
 #define NPUQ_LINE 64
 #define __npuq_own_line __aligned(NPUQ_LINE)
@@ -40,8 +40,13 @@ enum npuq_kind {
 	NPUQ_RELEASED, /* garbage that waits for the lock, or for those who keep its data */
 	NPUQ_QUEUED, /* who: the queue. Detail: the position */
 	NPUQ_CHAINED, /* detail: the previous mbuf and the serial */
-	/* For the rest, who is a member's slot and the detail is the serial. */
+	NPUQ_RETURNED, /* its worker has gone. Detail: as when it was leased */
+	NPUQ_REPLY, /* detail: the ticket that has it, and the serial */
+	/* For the rest, who is a member's slot and the detail ends in the serial. */
 	NPUQ_HELD,
+	NPUQ_LEASED, /* see lease.h */
+	NPUQ_TICKET, /* a call's; see call.h. Above the serial: its reply, or 0 */
+	NPUQ_FAILED_TICKET, /* above the serial: the failure */
 	NPUQ_PARKED, /* freed, but an open operator still has it */
 	NPUQ_BUFFER, /* a bare buffer */
 	NPUQ_PRIVATE, /* a run's operators, or a model */
@@ -63,6 +68,37 @@ struct npuq_shm_mbuf {
 	__u8 shared; /* its block may have other users */
 	__u32 units_before; /* while queued: the queue's units_in just before */
 } __npuq_own_line;
+
+struct npuq_timing {
+	__u64 session; /* 0 if tracing was off */
+	__u64 begin;
+};
+
+/* What goes with an mbuf while it is leased or returned. */
+struct npuq_shm_lease {
+	__u64 position; /* that it had in its queue */
+	union {
+		__u64 result; /* while it is finishing: the result's handle */
+		__u64 failed_state; /* while it is being set aside: what to go back to */
+	};
+	__u64 timed; /* one more than the serial, once the next three are this lease's */
+	__u64 due;
+	__u16 overdue;
+	__u16 recorded;
+	__u32 failure;
+	struct npuq_timing traced;
+} __npuq_own_line;
+
+/* The data of a ticket. */
+struct npuq_shm_call {
+	__u64 number; /* grows with each of the queue's calls */
+	__u64 size; /* that it has asked room for */
+	__u64 blocked_thread; /* tells who waits for nothing else; or 0 */
+	struct npuq_timing traced;
+	__u32 queue;
+	__u32 lane; /* of the event that the caller waits for */
+	__u32 admitted;
+};
 
 enum npuq_op_use {
 	NPUQ_OP_UNUSED,
@@ -166,6 +202,8 @@ struct npuq_shm_queue {
 	__u32 depth;
 	__u32 policy;
 	__u32 has_given_depth; /* and not just the default */
+	__u32 max_deliveries; /* 0 for the default */
+	__u64 has_leases; /* has ever had one */
 	struct npuq_shm_wait waits[NPUQ_SIDES];
 
 	/* Tail, limit, head and scanned are hints: they may lag, and never lead. */
@@ -178,13 +216,21 @@ struct npuq_shm_queue {
 	__u64 found_full;
 	__u64 overwritten;
 	struct npuq_shm_mark marks[2];
+	__u64 calls; /* the last one's number */
+	__u64 calls_done; /* a hint; see runtime/queue/call.c */
 
 	__u64 head __npuq_apart;
 	__u64 scanned; /* positions below it have been filled */
+	__u64 ends; /* of streams: their count, above one more than the last one's position */
+	__u64 returns; /* grows whenever a message may have been returned */
+	__u64 returns_searched; /* what that was when a search found none */
+	__u64 end_awaited; /* a worker waits for the others to finish a stream */
 	__u64 cursor; /* how far the exclusive reader has read ahead */
 	__u64 awaited; /* one more than the position at which it last found nothing */
 	__u64 found_empty;
 	__u64 aged_out;
+	__u64 redelivered;
+	__u64 failed;
 	struct npuq_shm_relay relay;
 	struct npuq_shm_notes route; /* see runtime/route/notes.h */
 
@@ -219,6 +265,8 @@ struct npuq_shm_member {
 	/* The lock_count of the last holder that kept it from the lock, and when that first did. */
 	__u64 refused_by;
 	__u64 refused_at;
+	__u64 lease_deadline_ns; /* the shortest that it has set, or 0 */
+	__u32 supervisor; /* a member's id, or 0 */
 	struct npuq_shm_shown_wait waits[NPUQ_SHOWN_WAITS];
 };
 
@@ -231,6 +279,9 @@ enum npuq_span_kind {
 	NPUQ_SPAN_CHANNEL_ALLOCATE,
 	NPUQ_SPAN_CHANNEL_TRANSFER,
 	NPUQ_SPAN_CHANNEL_ENQUEUE,
+	NPUQ_SPAN_CALL,
+	NPUQ_SPAN_WAITING,
+	NPUQ_SPAN_WORK,
 	/* Only the tracer makes these two. */
 	NPUQ_SPAN_TRIGGER,
 	NPUQ_SPAN_LOSS,
@@ -382,6 +433,36 @@ struct npuq_shm_run {
 	__u32 exception_level;
 };
 
+#define NPUQ_FAILURE_NOTES 512
+/* A prime, since members' ids differ by multiples of the number of slots. */
+#define NPUQ_EXITS 1021
+
+struct npuq_shm_failure {
+	__u64 failure; /* see failure.h; 0 while the rest is being written */
+	__u32 deliveries;
+	__u32 member;
+	__u32 pid;
+	__u32 supervisor;
+	char op_name[NPUQ_FAILURE_OP_NAME_SIZE];
+	char op_type[NPUQ_FAILURE_OP_TYPE_SIZE];
+	char text[256];
+};
+
+struct npuq_shm_failures {
+	__u64 waiting; /* grows whenever a failed message may be waiting to be set aside */
+	__u64 placed; /* what that was when none was left */
+	__u64 count __npuq_apart;
+	__u64 exits[NPUQ_EXITS]; /* a member's id, above how its process ended */
+	struct npuq_shm_failure notes[NPUQ_FAILURE_NOTES];
+};
+
+/* Callers share this many events. */
+#define NPUQ_REPLY_LANES 32
+
+struct npuq_shm_reply_lane {
+	struct npuq_shm_wait wait __npuq_apart;
+};
+
 /* All that the layout depends on. */
 struct npuq_shm_geometry {
 	__u32 magic;
@@ -423,6 +504,9 @@ struct npuq_shm_header {
 	struct npuq_shm_member members[NPUQ_MAX_MEMBERS];
 	struct npuq_shm_run runs[NPUQ_MAX_RUNS] __npuq_apart;
 	struct npuq_shm_depot depots[NPUQ_SIZE_CLASSES];
+	__u64 clients; /* so far */
+	struct npuq_shm_reply_lane reply_lanes[NPUQ_REPLY_LANES];
+	struct npuq_shm_failures failures __npuq_apart;
 };
 
 #define NPUQ_MODEL_PIN NPUQ_MAX_TENSORS

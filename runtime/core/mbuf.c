@@ -267,6 +267,7 @@ int npuq_shm_resolve(struct npuq_shm *shm, __u64 handle, enum npuq_access access
 	top_state = npuq_chain_top_state(shm, mbuf);
 	switch (npuq_state_kind(top_state)) {
 	case NPUQ_HELD:
+	case NPUQ_LEASED:
 		if (npuq_state_who(top_state) != shm->slot)
 			return -EXDEV;
 		break;
@@ -278,6 +279,10 @@ int npuq_shm_resolve(struct npuq_shm *shm, __u64 handle, enum npuq_access access
 			return -ESTALE;
 		break;
 	}
+	case NPUQ_RETURNED:
+	case NPUQ_REPLY:
+	case NPUQ_TICKET:
+	case NPUQ_FAILED_TICKET:
 	case NPUQ_BUFFER:
 	case NPUQ_PRIVATE:
 		return -ESTALE;
@@ -285,6 +290,8 @@ int npuq_shm_resolve(struct npuq_shm *shm, __u64 handle, enum npuq_access access
 		return -EALREADY;
 	}
 	if (access == NPUQ_OWN && npuq_state_kind(state) != NPUQ_HELD)
+		return -EPERM;
+	if (access == NPUQ_WRITE && npuq_state_kind(top_state) == NPUQ_LEASED)
 		return -EPERM;
 	*out = mbuf;
 	return 0;

@@ -39,7 +39,8 @@ enum npuq_effort {
 /* How a handle may be used. */
 enum npuq_access {
 	NPUQ_OWN,
-	NPUQ_BORROW, /* also if it is inside our chain, or we have read ahead to it */
+	NPUQ_WRITE, /* also if it is inside our chain, or we have read ahead to it */
+	NPUQ_BORROW, /* also if we have leased it */
 };
 
 void npuq_cache_init(struct npuq_shm *shm, struct npuq_cache *cache, __u32 seed);

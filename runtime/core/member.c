@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include "member.h"
+#include "call.h"
 #include "capture.h"
+#include "failure.h"
 #include "heap.h"
+#include "lease.h"
 #include "queue.h"
 #include "records.h"
 #include "run.h"
@@ -35,6 +38,8 @@ void npuq_shm_introduce(struct npuq_shm *shm, __u32 pid, const char comm[NPUQ_CO
 	member->pid = pid;
 	WRITE_ONCE(member->death_time, 0);
 	member->refused_at = 0;
+	WRITE_ONCE(member->lease_deadline_ns, 0);
+	member->supervisor = 0;
 	memset(member->waits, 0, sizeof(member->waits));
 	memcpy(member->comm, comm, NPUQ_COMM_SIZE);
 	memset(member->name, 0, sizeof(member->name));
@@ -52,6 +57,8 @@ void npuq_shm_declare_dead(struct npuq_shm *shm, __u32 slot)
 void npuq_shm_vacate(struct npuq_shm *shm, __u32 slot)
 {
 	set_life(shm, slot, NPUQ_VACANT);
+	/* They hear of a worker's death only once its record and failed messages are there. */
+	npuq_shm_notify_callers(shm);
 }
 
 static int free_the_lock(struct npuq_shm *shm)
@@ -94,12 +101,19 @@ static void undo_enqueue(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u32
 	npuq_cas(&mbuf->state, state, npuq_state(NPUQ_HELD, slot, mbuf->serial & NPUQ_INDEX_MASK));
 }
 
-/* A relay's copy was accepted unless its sender still has it, which the sweep would then hide. */
+bool npuq_shm_has_sent(struct npuq_shm *shm, __u64 handle, __u32 slot)
+{
+	struct npuq_shm_mbuf *mbuf = npuq_shm_mbuf(shm, npuq_handle_index(handle));
+
+	undo_enqueue(shm, mbuf, slot);
+	npuq_call_undo_reply(shm, mbuf, slot);
+	return npuq_shm_state(mbuf) != npuq_state(NPUQ_HELD, slot, npuq_handle_serial(handle));
+}
+
 static void settle_relays(struct npuq_shm *shm, __u32 slot)
 {
 	for (__u32 id = npuq_shm_queue_top(shm); id--;) {
 		struct npuq_shm_queue *queue = &shm->queues[id];
-		struct npuq_shm_mbuf *mbuf;
 		__u64 copy;
 
 		if (READ_ONCE(queue->sides[NPUQ_CONSUMERS].exclusive) != slot)
@@ -107,12 +121,18 @@ static void settle_relays(struct npuq_shm *shm, __u32 slot)
 		copy = npuq_observe(&queue->relay.copy);
 		if (!copy)
 			continue;
-		mbuf = npuq_shm_mbuf(shm, npuq_handle_index(copy));
-		undo_enqueue(shm, mbuf, slot);
-		if (npuq_shm_state(mbuf) != npuq_state(NPUQ_HELD, slot, npuq_handle_serial(copy)))
+		if (npuq_shm_has_sent(shm, copy, slot))
 			npuq_publish(&queue->relay.progress, READ_ONCE(queue->relay.next_progress));
 		npuq_publish(&queue->relay.copy, 0);
 	}
+}
+
+static void cancel_call(struct npuq_shm *shm, struct npuq_shm_mbuf *ticket)
+{
+	struct npuq_shm_mbuf *reply = npuq_ticket_close(shm, NULL, ticket);
+
+	if (reply)
+		npuq_shm_free(shm, NULL, reply);
 }
 
 static void reclaim_mbufs(struct npuq_shm *shm, __u32 slot, bool died)
@@ -125,12 +145,16 @@ static void reclaim_mbufs(struct npuq_shm *shm, __u32 slot, bool died)
 		if (READ_ONCE(mbuf->shared) && npuq_members_has(npuq_shm_keepers(shm, mbuf), slot))
 			npuq_shm_release_data(shm, mbuf, slot);
 		undo_enqueue(shm, mbuf, slot);
+		npuq_call_undo_reply(shm, mbuf, slot);
 		state = npuq_observe(&mbuf->state);
 		if (npuq_state_kind(state) < NPUQ_HELD || npuq_state_who(state) != slot)
 			continue;
 		if (died && npuq_state_kind(state) == NPUQ_HELD && mbuf->in_op != NPUQ_OP_CAPTURED)
 			npuq_fetch_add(&shm->header->mbufs_lost, 1);
-		npuq_shm_discard(shm, NULL, mbuf, state);
+		if (npuq_state_kind(state) == NPUQ_TICKET)
+			cancel_call(shm, mbuf);
+		else
+			npuq_shm_discard(shm, NULL, mbuf, state);
 		cond_resched();
 	}
 }
@@ -149,15 +173,19 @@ static void leave_queues(struct npuq_shm *shm, __u32 slot, bool died)
 
 int npuq_shm_recover(struct npuq_shm *shm, __u32 slot, bool died)
 {
+	int ret;
+
 	npuq_tracing_release(shm, slot);
 	if (died && (free_the_lock(shm) || npuq_capture_death(shm, slot)))
 		return -ENOLCK;
+	npuq_leases_end(shm, NULL, slot, died);
 	close_runs(shm, slot);
 	settle_relays(shm, slot);
 	reclaim_mbufs(shm, slot, died);
 	leave_queues(shm, slot, died);
 	npuq_records_release_claims(shm, slot);
-	npuq_fetch_add(&shm->header->members_died, died);
+	ret = npuq_set_aside(shm);
+	npuq_fetch_add(&shm->header->members_died, died && !ret);
 	npuq_shm_notify_all(shm);
-	return 0;
+	return died ? ret : 0;
 }

@@ -26,6 +26,12 @@ void npuq_shm_introduce(struct npuq_shm *shm, __u32 pid, const char comm[NPUQ_CO
 void npuq_shm_declare_dead(struct npuq_shm *shm, __u32 slot);
 
 /*
+ * Whether the mbuf with @handle, which the member in @slot was sending when it stopped for good, has
+ * been accepted. Ask before that member's mbufs are freed.
+ */
+bool npuq_shm_has_sent(struct npuq_shm *shm, __u64 handle, __u32 slot);
+
+/*
  * Gives back all that the member in @slot had, after recording its open operators if it @died. One
  * caller does this at a time. If that one dies too, the next starts over, which misses nothing but
  * may record an operator, or count a lost mbuf or the death, again. After -ENOLCK, try again.

@@ -2,6 +2,7 @@
 #include "queue.h"
 #include "chain.h"
 #include "heap.h"
+#include "lease.h"
 #include "share.h"
 
 #define KNOWN_POLICIES (NPUQ_QUEUE_OVERWRITE | NPUQ_QUEUE_CUSTOM_IDS)
@@ -54,6 +55,7 @@ int npuq_ring_load(struct npuq_shm *shm, __u32 id, struct npuq_ring *ring)
 		.policy = READ_ONCE(queue->policy),
 		.max_age_ns = READ_ONCE(queue->max_age_ns),
 	};
+	ring->ends_had = npuq_ring_end_count(ring);
 	if (!ring->depth || offset % NPUQ_LINE)
 		return -EBADF;
 	ring->trifle_size = ~0ULL;
@@ -88,7 +90,7 @@ int npuq_ring_find(struct npuq_shm *shm, const char *name, struct npuq_ring *rin
 	return id < 0 || npuq_ring_load(shm, id, ring) ? -ENOENT : 0;
 }
 
-static int create(struct npuq_shm *shm, const struct npuq_ioc_queue_open *request)
+int npuq_shm_queue_create(struct npuq_shm *shm, const struct npuq_ioc_queue_open *request)
 {
 	__u32 depth = request->depth ?: NPUQ_DEFAULT_DEPTH, block;
 	struct npuq_ring ring = { .depth = depth,
@@ -143,7 +145,7 @@ int npuq_shm_queue_open(struct npuq_shm *shm, struct npuq_ioc_queue_open *reques
 	if (id >= 0 && !suits(npuq_shm_queue(shm, id), request))
 		id = -EEXIST;
 	else if (id < 0 && !(request->flags & NPUQ_OPEN_EXISTING))
-		id = create(shm, request);
+		id = npuq_shm_queue_create(shm, request);
 	if (id >= 0) {
 		struct npuq_shm_queue *queue = npuq_shm_queue(shm, id);
 
@@ -167,6 +169,13 @@ static void drain(struct npuq_ring *ring)
 
 		if (mbuf)
 			npuq_chain_dissolve(ring->shm, mbuf);
+	}
+	for (__u32 index = npuq_shm_mbuf_top(ring->shm); ring->queue->has_leases && index-- > 1;) {
+		__u64 state = npuq_observe(&ring->shm->mbufs[index].state);
+
+		npuq_shm_cond_resched(index);
+		if (npuq_state_kind(state) == NPUQ_RETURNED && npuq_lease_queue(state) == ring->id)
+			npuq_chain_dissolve(ring->shm, &ring->shm->mbufs[index]);
 	}
 }
 

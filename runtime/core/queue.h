@@ -13,6 +13,8 @@ static inline bool npuq_is_reserved_name(const char *name)
 /* Without the lock, for an onlooker: the queue may go at any time. 0 or -ENOENT. */
 int npuq_ring_find(struct npuq_shm *shm, const char *name, struct npuq_ring *ring);
 
+/* Under the lock, for a valid request whose name is not taken. The id, -ENFILE or -ENOBUFS. */
+int npuq_shm_queue_create(struct npuq_shm *shm, const struct npuq_ioc_queue_open *request);
 /* Finds or creates a queue, as NPUQ_IOCTL_QUEUE_OPEN describes, and counts us among its users. */
 int npuq_shm_queue_open(struct npuq_shm *shm, struct npuq_ioc_queue_open *request);
 /* Takes the member in @slot off both sides and off the users. */

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include "ring.h"
 #include "chain.h"
+#include "lease.h"
 #include "run.h"
 #include "share.h"
+#include "stream.h"
 
 #define MAX_SCAN 256
 
-static bool may_try(struct npuq_ring *ring, __u32 try)
+bool npuq_ring_may_try(struct npuq_ring *ring, __u32 try)
 {
 	return !try ||
 	       (try < NPUQ_RING_TRIES && npuq_shm_spend_budget(ring->shm, NPUQ_RING_STEPS, 1));
@@ -19,14 +21,15 @@ static __u64 fills_at(struct npuq_ring *ring, __u64 position)
 
 static bool may_try_enqueue(struct npuq_ring *ring, __u32 try)
 {
-	return may_try(ring, try) && !npuq_should_give_up() && !npuq_shm_is_removed(ring->shm);
+	return npuq_ring_may_try(ring, try) && !npuq_should_give_up() &&
+	       !npuq_shm_is_removed(ring->shm);
 }
 
 __u64 npuq_ring_tail(struct npuq_ring *ring)
 {
 	__u64 position = npuq_observe(&ring->queue->tail);
 
-	for (__u32 try = 0; may_try(ring, try); try++) {
+	for (__u32 try = 0; npuq_ring_may_try(ring, try); try++) {
 		__u64 fills = fills_at(ring, position);
 
 		if (!fills)
@@ -57,7 +60,7 @@ __u64 npuq_ring_head(struct npuq_ring *ring)
 {
 	__u64 position = npuq_observe(&ring->queue->head);
 
-	for (__u32 try = 0; may_try(ring, try); try++) {
+	for (__u32 try = 0; npuq_ring_may_try(ring, try); try++) {
 		__u64 fills = fills_at(ring, position);
 
 		if (!fills || npuq_ring_waiting_at(ring, position))
@@ -106,20 +109,12 @@ bool npuq_ring_is_full(struct npuq_ring *ring, __u64 tail)
 	return tail >= npuq_observe(&ring->queue->limit) && find_limit(ring, tail) == tail;
 }
 
-static bool is_end_of_stream(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
-{
-	const struct npuq_head *head = &shm->heads[npuq_shm_index(shm, mbuf)];
-
-	return READ_ONCE(mbuf->has_head) && READ_ONCE(head->flow_flags) & NPUQ_FLOW_EOS &&
-	       (READ_ONCE(head->data_flags) & NPUQ_DATA_NULL || !READ_ONCE(mbuf->length));
-}
-
 /* The last message of a stream is dropped only for a newer one. */
 static bool has_successor(struct npuq_ring *ring, __u64 position)
 {
 	struct npuq_shm_mbuf *next = npuq_ring_waiting_at(ring, position + 1);
 
-	return next && !is_end_of_stream(ring->shm, next);
+	return next && !npuq_is_bare_end(ring->shm, next);
 }
 
 /* Whether @oldest, at @position, is to go for its age. */
@@ -223,11 +218,13 @@ struct npuq_shm_mbuf *npuq_ring_dequeue_plain(struct npuq_ring *ring, __u64 *at)
 {
 	__u64 position = npuq_observe(&ring->queue->head);
 
-	for (__u32 try = 0; may_try(ring, try); try++) {
+	for (__u32 try = 0; npuq_ring_may_try(ring, try); try++) {
 		__u64 fills = fills_at(ring, position), scanned = READ_ONCE(ring->queue->scanned),
 		      handle;
 
-		if (!fills)
+		/* An end that was taken before this position had been announced by then. */
+		if (!fills || (npuq_ring_owes_end(ring) &&
+			       npuq_stream_ends_before(ring, npuq_ring_head(ring))))
 			break;
 		if (position < scanned)
 			npuq_ring_prefetch_ahead(ring, position, scanned);
@@ -252,7 +249,7 @@ bool npuq_ring_dequeue_mbuf(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, 
 	return true;
 }
 
-static int check_operators(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
+int npuq_shm_leave_operators(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
 {
 	for (__u32 count = 0; mbuf && count < NPUQ_MAX_CHAIN; count++) {
 		if (mbuf->in_op && npuq_runs_use(shm, shm->slot, mbuf))
@@ -268,7 +265,7 @@ static void count_id(struct npuq_ring *ring, __u64 *id)
 {
 	if (!*id)
 		*id = npuq_fetch_add(&ring->queue->last_id, 1) + 1;
-	for (__u32 try = 0; may_try(ring, try); try++) {
+	for (__u32 try = 0; npuq_ring_may_try(ring, try); try++) {
 		__u64 last = READ_ONCE(ring->queue->last_id);
 
 		if (last >= *id || npuq_cas(&ring->queue->last_id, last, *id))
@@ -302,7 +299,7 @@ static void drop(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_s
 static bool enqueue_dropping(struct npuq_ring *ring, struct npuq_cache *cache,
 			     struct npuq_shm_mbuf *mbuf, __u64 *at)
 {
-	bool is_end = is_end_of_stream(ring->shm, mbuf);
+	bool is_end = npuq_is_bare_end(ring->shm, mbuf);
 
 	for (__u32 try = 0; may_try_enqueue(ring, try); try++) {
 		/* Found first, so that nothing is dropped once a consumer has made room. */
@@ -328,12 +325,22 @@ static bool enqueue_dropping(struct npuq_ring *ring, struct npuq_cache *cache,
 	return false;
 }
 
+bool npuq_ring_enqueue_unchecked(struct npuq_ring *ring, struct npuq_cache *cache,
+				 struct npuq_shm_mbuf *mbuf, __u64 *at)
+{
+	if (ring->max_age_ns)
+		WRITE_ONCE(mbuf->enqueue_time, npuq_now());
+	if (npuq_policy_drops(ring->policy, ring->max_age_ns))
+		return enqueue_dropping(ring, cache, mbuf, at);
+	return npuq_ring_enqueue_plain(ring, mbuf, at);
+}
+
 int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf,
 		      struct npuq_receipt *receipt)
 {
-	bool drops = npuq_policy_drops(ring->policy, ring->max_age_ns);
 	__u64 *id = npuq_shm_transaction_id(ring->shm, mbuf), callers_id = *id;
-	int ret = npuq_shm_is_removed(ring->shm) ? -EIDRM : check_operators(ring->shm, mbuf);
+	int ret =
+		npuq_shm_is_removed(ring->shm) ? -EIDRM : npuq_shm_leave_operators(ring->shm, mbuf);
 
 	if (ret)
 		return ret;
@@ -345,11 +352,8 @@ int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct n
 	} else if (npuq_shm_has_custom_id(ring->shm, mbuf)) {
 		return -EPROTO;
 	}
-	if (ring->max_age_ns)
-		WRITE_ONCE(mbuf->enqueue_time, npuq_now());
 	receipt->transaction_id = *id;
-	if (drops ? enqueue_dropping(ring, cache, mbuf, &receipt->position) :
-		    npuq_ring_enqueue_plain(ring, mbuf, &receipt->position)) {
+	if (npuq_ring_enqueue_unchecked(ring, cache, mbuf, &receipt->position)) {
 		/* As npuq_ring_give_id() will have it. */
 		receipt->transaction_id = receipt->transaction_id ?: receipt->position + 1;
 		return 0;
@@ -362,7 +366,7 @@ void npuq_ring_drop_aged(struct npuq_ring *ring, struct npuq_cache *cache)
 {
 	__u64 now = npuq_now();
 
-	for (__u32 try = 0; may_try(ring, try) && !npuq_should_give_up(); try++) {
+	for (__u32 try = 0; npuq_ring_may_try(ring, try) && !npuq_should_give_up(); try++) {
 		__u64 position = npuq_ring_head(ring);
 		struct npuq_shm_mbuf *oldest = npuq_ring_waiting_at(ring, position);
 
@@ -395,9 +399,14 @@ bool npuq_ring_shed(struct npuq_ring *ring)
 
 struct npuq_shm_mbuf *npuq_ring_dequeue(struct npuq_ring *ring, struct npuq_cache *cache, __u64 *at)
 {
+	struct npuq_shm_mbuf *mbuf;
+
 	if (ring->max_age_ns)
 		npuq_ring_drop_aged(ring, cache);
-	return npuq_ring_dequeue_plain(ring, at);
+	mbuf = npuq_ring_dequeue_plain(ring, at);
+	if (!mbuf && unlikely(npuq_ring_has_returns(ring)))
+		mbuf = npuq_ring_dequeue_returned(ring, at);
+	return mbuf;
 }
 
 int npuq_ring_peek(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf **out,
@@ -405,7 +414,7 @@ int npuq_ring_peek(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq
 {
 	if (ring->max_age_ns)
 		npuq_ring_drop_aged(ring, cache);
-	for (__u32 try = 0; may_try(ring, try) && !npuq_should_give_up(); try++) {
+	for (__u32 try = 0; npuq_ring_may_try(ring, try) && !npuq_should_give_up(); try++) {
 		__u64 position = npuq_ring_head(ring);
 		struct npuq_shm_mbuf *oldest;
 		int ret = -ESTALE;

@@ -24,7 +24,9 @@
 /* Places beyond the depth of a queue that drops, so that an end of stream drops nothing. */
 #define NPUQ_EOS_PLACES 32
 
-/* A private, checked copy of what does not change in a queue. */
+#define NPUQ_END_COUNT_SHIFT 40
+
+/* A private, checked copy of what does not change in a queue, and one count of its user's. */
 struct npuq_ring {
 	struct npuq_shm *shm;
 	struct npuq_shm_queue *queue;
@@ -37,6 +39,8 @@ struct npuq_ring {
 	__u64 max_age_ns;
 	/* A full queue of messages up to this size takes too little memory to count. */
 	__u64 trifle_size;
+	/* Ends of streams: those from before it was loaded, and those that it has had since. */
+	__u64 ends_had;
 };
 
 /* What a queue made of a message that it accepted. */
@@ -44,6 +48,9 @@ struct npuq_receipt {
 	__u64 position;
 	__u64 transaction_id;
 };
+
+/* Whether a loop over the ring may go round again. */
+bool npuq_ring_may_try(struct npuq_ring *ring, __u32 try);
 
 /* How many messages the queue has accepted, and how many of them have been taken. */
 __u64 npuq_ring_tail(struct npuq_ring *ring);
@@ -66,11 +73,16 @@ struct npuq_shm_mbuf *npuq_ring_waiting_at(struct npuq_ring *ring, __u64 positio
 
 /* Without any policy. False, and the caller keeps the mbuf, if the queue is full. */
 bool npuq_ring_enqueue_plain(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 *at);
-/* Without any policy. Null if the queue is empty. */
+/* Without any policy. Null if the queue is empty, or an end of stream is owed first. */
 struct npuq_shm_mbuf *npuq_ring_dequeue_plain(struct npuq_ring *ring, __u64 *at);
 /* Takes @mbuf if it still waits at @position, the head. */
 bool npuq_ring_dequeue_mbuf(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 position);
 
+/* -EBUSY if an open operator of this member's has a part of the chain at @mbuf. */
+int npuq_shm_leave_operators(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf);
+/* With the policies that drop, but no check. Otherwise as npuq_ring_enqueue_plain(). */
+bool npuq_ring_enqueue_unchecked(struct npuq_ring *ring, struct npuq_cache *cache,
+				 struct npuq_shm_mbuf *mbuf, __u64 *at);
 /* With every policy and check. After -ENOSPC, -EPROTO, -EBUSY or -EIDRM the mbuf is the caller's. */
 int npuq_ring_enqueue(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf,
 		      struct npuq_receipt *receipt);
@@ -81,7 +93,7 @@ void npuq_ring_drop_aged(struct npuq_ring *ring, struct npuq_cache *cache);
  * its last. Returns whether it did.
  */
 bool npuq_ring_shed(struct npuq_ring *ring);
-/* With every policy. Null if the queue is empty. */
+/* With every policy, and returned messages once the ring is empty. Null as above. */
 struct npuq_shm_mbuf *npuq_ring_dequeue(struct npuq_ring *ring, struct npuq_cache *cache,
 					__u64 *at);
 /* A reference copy of the message that dequeue would take. -ENODATA, -ENOBUFS or -ENOLCK. */
@@ -99,6 +111,25 @@ bool npuq_ring_try_enqueue_marked(struct npuq_ring *ring, struct npuq_shm_mbuf *
 				  __u64 position);
 /* Forgets a mark whose enqueue did not happen. */
 void npuq_ring_settle_marks(struct npuq_ring *ring);
+
+/* npuq_ring_try_dequeue_at() for an mbuf that ends a stream; see stream.h. */
+__u64 npuq_ring_try_dequeue_end(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 position);
+
+static inline __u64 npuq_ring_end_count(const struct npuq_ring *ring)
+{
+	return npuq_observe(&ring->queue->ends) >> NPUQ_END_COUNT_SHIFT;
+}
+
+static inline bool npuq_ring_owes_end(const struct npuq_ring *ring)
+{
+	return npuq_ring_end_count(ring) != READ_ONCE(ring->ends_had);
+}
+
+static inline bool npuq_ends_stream(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
+{
+	return READ_ONCE(mbuf->has_head) &&
+	       READ_ONCE(shm->heads[npuq_shm_index(shm, mbuf)].flow_flags) & NPUQ_FLOW_EOS;
+}
 
 static inline bool npuq_policy_drops(__u32 policy, __u64 max_age_ns)
 {
@@ -282,8 +313,11 @@ static __always_inline __u64 npuq_ring_try_dequeue_at(struct npuq_ring *ring, __
 	if (unlikely(npuq_ring_fills(ring, slot, position) != 1))
 		return 0;
 	serial = npuq_shm_next_serial(mbuf);
-	if (unlikely(READ_ONCE(mbuf->has_head)))
+	if (unlikely(READ_ONCE(mbuf->has_head))) {
 		npuq_ring_prefetch_id(ring, position + NPUQ_DEQUEUE_LOOKAHEAD);
+		if (unlikely(npuq_ends_stream(ring->shm, mbuf)))
+			return npuq_ring_try_dequeue_end(ring, mbuf, position);
+	}
 	return npuq_ring_try_dequeue_mbuf(ring, mbuf, position, serial) ?
 		       npuq_handle(index, serial) :
 		       0;

@@ -4,7 +4,6 @@
 
 /* Of what is free only in caches, a look grants no more than this fraction of the group. */
 #define CACHED_GRANT_DIVISOR 256
-#define MBUFS_PER_STEP 16
 /* Freeing an mbuf of less than this fraction of the group is not worth a look at every queue. */
 #define NOTABLE_DIVISOR 1024
 
@@ -23,7 +22,7 @@ static void add_cached(struct npuq_shm *shm, struct amount *free)
 {
 	__u32 top = npuq_shm_mbuf_top(shm);
 
-	if (!npuq_shm_spend_budget(shm, NPUQ_SHARE_STEPS, top / MBUFS_PER_STEP))
+	if (!npuq_shm_may_sweep(shm))
 		return;
 	for (__u32 index = 1; index < top; index++) {
 		__u64 state = READ_ONCE(shm->mbufs[index].state);
@@ -106,7 +105,7 @@ bool npuq_share_reclaim(struct npuq_shm *shm)
 	bool dropped = false;
 
 	/* The caller searches the heap after each round. */
-	if (!npuq_shm_spend_budget(shm, NPUQ_SHARE_STEPS, shm->block_count / MBUFS_PER_STEP))
+	if (!npuq_shm_spend_budget(shm, NPUQ_SHARE_STEPS, shm->block_count / NPUQ_MBUFS_PER_STEP))
 		return false;
 	for (__u32 id = npuq_shm_queue_top(shm);
 	     id-- && npuq_shm_spend_budget(shm, NPUQ_SHARE_STEPS, 1);)

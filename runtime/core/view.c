@@ -55,7 +55,7 @@ bool npuq_shm_is_geometry(const struct npuq_shm_geometry *geometry, __u32 page_s
 }
 
 struct tables {
-	__u64 queues, mbufs, places, heads, keepers, blocks, chunks;
+	__u64 queues, mbufs, places, heads, keepers, leases, blocks, chunks;
 };
 
 static __u64 reserve(struct npuq_shm *shm, __u64 size)
@@ -93,6 +93,7 @@ static struct tables lay_out(struct npuq_shm *shm, const struct npuq_shm_geometr
 	tables.places = reserve(shm, shm->mbuf_count * sizeof(*shm->places));
 	tables.heads = reserve(shm, shm->mbuf_count * sizeof(*shm->heads));
 	tables.keepers = reserve(shm, shm->mbuf_count * sizeof(*shm->keepers));
+	tables.leases = reserve(shm, shm->mbuf_count * sizeof(*shm->leases));
 	tables.blocks = reserve(shm, shm->block_count * sizeof(*shm->blocks));
 	tables.chunks = reserve(shm, shm->chunk_count * sizeof(*shm->chunks));
 	reserve_heap(shm, NPUQ_HEAP_SYSTEM,
@@ -121,6 +122,7 @@ void npuq_shm_map(struct npuq_shm *shm, struct npuq_shm_header *header,
 	shm->places = npuq_shm_at(shm, tables.places, 0);
 	shm->heads = npuq_shm_at(shm, tables.heads, 0);
 	shm->keepers = npuq_shm_at(shm, tables.keepers, 0);
+	shm->leases = npuq_shm_at(shm, tables.leases, 0);
 	shm->blocks = npuq_shm_at(shm, tables.blocks, 0);
 	shm->chunks = npuq_shm_at(shm, tables.chunks, 0);
 }

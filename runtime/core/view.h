@@ -31,6 +31,7 @@ struct npuq_shm {
 	struct npuq_shm_block *blocks;
 	struct npuq_shm_chunk *chunks;
 	struct npuq_shm_members *keepers; /* for each mbuf; see npuq_shm_keep_data() */
+	struct npuq_shm_lease *leases; /* for each mbuf */
 	struct npuq_shm_records *records; /* null where they are out of reach */
 	__u32 member;
 	__u32 queue_count;
@@ -45,6 +46,8 @@ struct npuq_shm {
 int npuq_shm_wake(struct npuq_shm *shm, __u32 event);
 /* Gives the lock's holder time, after @tries that failed. False once it has had enough. */
 bool npuq_shm_pause(struct npuq_shm *shm, __u32 tries);
+
+#define NPUQ_MBUFS_PER_STEP 16
 
 enum npuq_budget {
 	NPUQ_RING_STEPS,
@@ -235,6 +238,13 @@ static inline __u32 npuq_shm_queue_top(struct npuq_shm *shm)
 static inline __u32 npuq_shm_run_top(struct npuq_shm *shm)
 {
 	return npuq_min(READ_ONCE(shm->header->run_top), NPUQ_MAX_RUNS);
+}
+
+/* For a sweep of the mbufs that an operation may repeat. */
+static inline bool npuq_shm_may_sweep(struct npuq_shm *shm)
+{
+	return npuq_shm_spend_budget(shm, NPUQ_SHARE_STEPS,
+				     npuq_shm_mbuf_top(shm) / NPUQ_MBUFS_PER_STEP);
 }
 
 /* Long loops call this with their counter, so that the kernel stays responsive. */

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "common/error.h"
-#include "exception/deadline.h"
 #include "exception/run.h"
+#include "queue/deadline.h"
 #include "queue/mbuf.h"
 
 #define DEFAULT_MAX_OPEN 64
@@ -47,13 +47,7 @@ static int publish_run(struct npuq_run *run, const struct npuq_run_opts *opts)
 	WRITE_ONCE(entry->exception_level, 0);
 	npuq_publish(&entry->area, npuq_shm_place(shm, run->area_mbuf));
 
-	if (!opts->deadline_ns)
-		return 0;
-	/* Whoever keeps the deadlines may be asleep with none to keep. */
-	ret = npuq_shm_wake(shm, NPUQ_EVENT_RECORDS);
-	if (ret)
-		return npuq_group_fail(run->group, ret, "set a deadline");
-	return npuq_deadlines_keep(run->group);
+	return opts->deadline_ns ? npuq_deadlines_keep(run->group) : 0;
 }
 
 static void list_run(struct npuq_run *run)

@@ -4,6 +4,7 @@
 
 #include <npuq/acl.h>
 #include <npuq/base.h>
+#include <npuq/call.h>
 #include <npuq/channel.h>
 #include <npuq/collect.h>
 #include <npuq/compare.h>
@@ -13,6 +14,7 @@
 #include <npuq/flow.h>
 #include <npuq/graph.h>
 #include <npuq/group.h>
+#include <npuq/lease.h>
 #include <npuq/mbuf.h>
 #include <npuq/message.h>
 #include <npuq/model.h>

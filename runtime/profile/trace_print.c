@@ -12,6 +12,9 @@
 /* Above any pid or tid that Linux gives out. */
 #define FIRST_SPARE_ID (1U << 22)
 #define MAX_NESTING 8
+#define ENCLOSING_KINDS                                                                      \
+	(1U << NPUQ_SPAN_OPERATOR | 1U << NPUQ_SPAN_CHANNEL_ENQUEUE | 1U << NPUQ_SPAN_CALL | \
+	 1U << NPUQ_SPAN_WORK)
 /* Up to here a double, which is what JavaScript reads, is exact. */
 #define LARGEST_NUMBER (1ULL << 53)
 
@@ -139,9 +142,8 @@ static bool fits_in_row(struct row *row, const struct npuq_shm_span *span)
 	while (row->depth && row->open[row->depth - 1]->end <= span->begin)
 		row->depth--;
 	outer = row->depth ? row->open[row->depth - 1] : NULL;
-	if (outer &&
-	    (row->depth == MAX_NESTING || outer->end < span->end ||
-	     (outer->kind != NPUQ_SPAN_OPERATOR && outer->kind != NPUQ_SPAN_CHANNEL_ENQUEUE)))
+	if (outer && (row->depth == MAX_NESTING || outer->end < span->end ||
+		      !(1U << outer->kind & ENCLOSING_KINDS)))
 		return false;
 	row->open[row->depth++] = span;
 	return true;

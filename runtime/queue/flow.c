@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "common/error.h"
+#include "core/call.h"
 #include "core/evidence.h"
 #include "queue/flow.h"
 #include "queue/mbuf.h"
@@ -16,7 +17,7 @@ _Static_assert(NPUQ_MAX_RANK == NPUQ_HEAD_MAX_RANK, "a head holds any shape");
 static int find_head(struct npuq_mbuf *mbuf, struct npuq_head **head)
 {
 	struct npuq_found found;
-	int ret = npuq_mbuf_find(NULL, mbuf, NPUQ_BORROW, &found);
+	int ret = npuq_mbuf_find(NULL, mbuf, NPUQ_WRITE, &found);
 
 	if (!ret)
 		*head = npuq_shm_head(found.shm, found.mbuf);
@@ -37,9 +38,11 @@ static int read_head(struct npuq_mbuf *mbuf, const struct npuq_head **head)
 
 struct npuq_head *npuq_mbuf_head(struct npuq_mbuf *mbuf)
 {
-	struct npuq_head *head;
+	struct npuq_found found;
 
-	return find_head(mbuf, &head) ? NULL : head;
+	if (npuq_mbuf_find(NULL, mbuf, NPUQ_BORROW, &found))
+		return NULL;
+	return npuq_shm_head(found.shm, found.mbuf);
 }
 
 static void set_data_flag(struct npuq_head *head, uint8_t flag, bool on)
@@ -83,7 +86,7 @@ int npuq_flow_copy(struct npuq_mbuf *to, struct npuq_mbuf *from)
 
 	ret = npuq_mbuf_find(NULL, from, NPUQ_BORROW, &source);
 	if (!ret)
-		ret = npuq_mbuf_find(NULL, to, NPUQ_BORROW, &target);
+		ret = npuq_mbuf_find(NULL, to, NPUQ_WRITE, &target);
 	if (ret)
 		return ret;
 	if (!source.mbuf->has_head && !target.mbuf->has_head) {
@@ -94,6 +97,7 @@ int npuq_flow_copy(struct npuq_mbuf *to, struct npuq_mbuf *from)
 	npuq_head_get_desc(head, &own);
 	*head = *npuq_shm_head(source.shm, source.mbuf);
 	npuq_head_set_desc(head, &own);
+	npuq_head_forget_call(head);
 	return 0;
 }
 
@@ -232,7 +236,7 @@ int npuq_flow_set_tensor(struct npuq_mbuf *mbuf, const struct npuq_tensor_desc *
 	uint64_t size;
 	int ret;
 
-	ret = npuq_mbuf_find(NULL, mbuf, NPUQ_BORROW, &found);
+	ret = npuq_mbuf_find(NULL, mbuf, NPUQ_WRITE, &found);
 	if (!ret)
 		ret = npuq_desc_for_record(desc, &recorded, &size);
 	if (ret)

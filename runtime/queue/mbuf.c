@@ -33,7 +33,8 @@ int npuq_mbuf_look_up(struct npuq_group *group, struct npuq_mbuf *handle, enum n
 	case -EXDEV:
 		return npuq_fail(ret, "the mbuf belongs to another group or member");
 	case -EPERM:
-		return npuq_fail(ret, "the mbuf is only borrowed, from a chain or a queue");
+		return npuq_fail(ret,
+				 "the mbuf is only borrowed, from a chain or a queue, or on lease");
 	default:
 		return npuq_fail(-EBADF, "not an mbuf of any group that this process has open");
 	}
@@ -201,7 +202,7 @@ size_t npuq_mbuf_length(struct npuq_mbuf *mbuf)
 int npuq_mbuf_set_length(struct npuq_mbuf *mbuf, size_t length)
 {
 	struct npuq_found found;
-	int ret = npuq_mbuf_find(NULL, mbuf, NPUQ_BORROW, &found);
+	int ret = npuq_mbuf_find(NULL, mbuf, NPUQ_WRITE, &found);
 
 	if (ret)
 		return ret;

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "common/error.h"
+#include "core/failure.h"
+#include "core/lease.h"
 #include "queue/queue.h"
 
 #define KNOWN_USES                                                                       \
@@ -70,6 +72,9 @@ static int attach(struct npuq_queue *queue, enum npuq_side side)
 					 side == NPUQ_PRODUCERS ? "writer" : "reader");
 	}
 	queue->group->queue_handles[ring->id].sides[side]++;
+	/* A producer has not been waiting for its own ends. */
+	if (side == NPUQ_CONSUMERS && queue->attached[NPUQ_PRODUCERS])
+		WRITE_ONCE(ring->ends_had, npuq_ring_end_count(ring));
 	queue->attached[side] = true;
 	if (side == NPUQ_PRODUCERS)
 		queue->plain[side] = !exclusive && !(queue->use & NPUQ_HANGUP) && !ring->policy &&
@@ -218,18 +223,29 @@ int npuq_queue_open(struct npuq_group *group, const char *name, const struct npu
 	return npuq_queue_open_any(group, name, opts, out);
 }
 
+void npuq_set_aside_soon(struct npuq_group *group)
+{
+	struct npuq_shm *shm = npuq_shm_of(group);
+
+	for (uint32_t tries = 1; npuq_set_aside(shm) && tries < NPUQ_SHORT_PAUSES; tries++)
+		npuq_shm_pause(shm, tries);
+}
+
 static void leave(struct npuq_queue *queue)
 {
 	struct npuq_queue_handles *handles = &queue->group->queue_handles[queue->ring.id];
 	uint32_t slot = queue->ring.shm->slot;
 
 	pthread_mutex_lock(&queue->group->lock);
+	if (queue->attached[NPUQ_CONSUMERS] && handles->sides[NPUQ_CONSUMERS] == 1)
+		npuq_leases_end(queue->ring.shm, &queue->ring, slot, false);
 	for (enum npuq_side side = NPUQ_CONSUMERS; side < NPUQ_SIDES; side++)
 		if (queue->attached[side] && !--handles->sides[side])
 			npuq_ring_detach(&queue->ring, side, slot, false);
 	if (!--handles->open)
 		npuq_shm_queue_leave(&queue->ring, slot, false);
 	pthread_mutex_unlock(&queue->group->lock);
+	npuq_set_aside_soon(queue->group);
 }
 
 void npuq_queue_close(struct npuq_queue *queue)
@@ -261,7 +277,12 @@ int npuq_queue_remove(struct npuq_group *group, const char *name)
 
 int npuq_queue_readable_fd(struct npuq_queue *queue)
 {
-	return npuq_watch_export(queue->group, &queue->watches[NPUQ_CONSUMERS]);
+	bool is_new = queue->watches[NPUQ_CONSUMERS].fd < 0;
+	int fd = npuq_watch_export(queue->group, &queue->watches[NPUQ_CONSUMERS]);
+
+	if (is_new && fd >= 0 && npuq_ring_owes_end(&queue->ring))
+		npuq_shm_wake(queue->ring.shm, NPUQ_EVENT_READABLE(queue->ring.id));
+	return fd;
 }
 
 int npuq_queue_writable_fd(struct npuq_queue *queue)
@@ -289,6 +310,7 @@ void npuq_ring_stats(struct npuq_ring *ring, struct npuq_queue_stats *stats)
 	uint64_t overwritten = npuq_observe(&ring->queue->overwritten);
 	uint64_t aged_out = npuq_observe(&ring->queue->aged_out);
 	uint64_t head = npuq_ring_head(ring), tail = npuq_ring_tail(ring);
+	struct npuq_lease_counts leases = npuq_ring_count_leases(ring);
 
 	head = npuq_max(head, tail - npuq_min(tail, npuq_ring_capacity(ring)));
 	*stats = (struct npuq_queue_stats){
@@ -307,6 +329,10 @@ void npuq_ring_stats(struct npuq_ring *ring, struct npuq_queue_stats *stats)
 		.producers = side_stats(ring, NPUQ_PRODUCERS),
 		.consumers = side_stats(ring, NPUQ_CONSUMERS),
 		.full = npuq_ring_is_full(ring, tail),
+		.leased = leases.leased,
+		.returned = leases.returned,
+		.redelivered = READ_ONCE(ring->queue->redelivered),
+		.failed = READ_ONCE(ring->queue->failed),
 	};
 }
 

@@ -17,6 +17,15 @@ struct npuq_pace {
 	bool streaming;
 };
 
+/* What a handle keeps for its leases. Threads may garble all but the first at no harm. */
+struct npuq_worker {
+	uint64_t deadline_ns;
+	uint64_t set_aside_time;
+	/* Whose call began the last batch, and for how many batches it has been the only one. */
+	uint64_t caller;
+	unsigned int lone_calls;
+};
+
 struct npuq_queue {
 	struct npuq_ring ring;
 	struct npuq_group *group;
@@ -28,6 +37,7 @@ struct npuq_queue {
 	char name[NPUQ_QUEUE_NAME_SIZE];
 	struct npuq_pace paces[NPUQ_SIDES];
 	struct npuq_label label;
+	struct npuq_worker worker;
 };
 
 /* npuq_queue_open() for reserved names too. */
@@ -38,6 +48,9 @@ int npuq_queue_open_any(struct npuq_group *group, const char *name,
 int npuq_queue_attach(struct npuq_queue *queue, enum npuq_side side);
 /* The same for a call that has a timeout. */
 int npuq_queue_attach_within(struct npuq_queue *queue, enum npuq_side side, int64_t timeout_ns);
+
+/* npuq_set_aside(), with a short wait for the lock. Workers do later what that leaves. */
+void npuq_set_aside_soon(struct npuq_group *group);
 
 void npuq_ring_stats(struct npuq_ring *ring, struct npuq_queue_stats *stats);
 

@@ -36,12 +36,6 @@ struct npuq_label {
 	__u64 session_and_number;
 };
 
-struct npuq_timing {
-	/* 0 if tracing was off. */
-	uint64_t session;
-	uint64_t begin;
-};
-
 static inline uint64_t npuq_session(const struct npuq_shm *shm)
 {
 	return READ_ONCE(shm->header->tracing.session);

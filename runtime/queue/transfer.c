@@ -6,10 +6,12 @@
 #include <inttypes.h>
 
 #include "common/error.h"
+#include "core/lease.h"
 #include "core/share.h"
+#include "core/stream.h"
 #include "queue/cache.h"
 #include "queue/mbuf.h"
-#include "queue/queue.h"
+#include "queue/transfer.h"
 
 #define MAX_PACE_NS 1500
 #define PACE_NS_PER_SLOT 6
@@ -19,12 +21,16 @@ enum move {
 	DEQUEUE = NPUQ_SPAN_DEQUEUE,
 	PEEK = NPUQ_SPAN_PEEK,
 	READ_AHEAD = NPUQ_SPAN_READ_AHEAD,
+	/* A trace shows both as a dequeue. */
+	LEASE = NPUQ_SPAN_KINDS,
+	LEASE_MORE,
 };
 
 struct transfer {
 	enum move move;
 	struct npuq_shm_mbuf *mbuf;
 	struct npuq_receipt receipt;
+	bool redelivered;
 };
 
 static uint32_t pace_ns(const struct npuq_queue *queue, enum npuq_side side)
@@ -53,6 +59,21 @@ static void keep_pace(struct npuq_queue *queue, enum npuq_side side, uint64_t po
 			   npuq_spin_until(READ_ONCE(pace->time) + pace_ns(queue, side)));
 }
 
+static int attempt_lease(struct npuq_ring *ring, struct npuq_cache *cache,
+			 struct transfer *transfer)
+{
+	enum npuq_lease_result result =
+		npuq_ring_lease(ring, cache, transfer->move == LEASE, &transfer->mbuf);
+
+	if (result == NPUQ_LEASE_NONE)
+		return -EAGAIN;
+	if (result == NPUQ_LEASE_END_OF_STREAM)
+		return -ESHUTDOWN;
+	transfer->redelivered = result == NPUQ_LEASE_REDELIVERED;
+	transfer->receipt.position = npuq_shm_lease(ring->shm, transfer->mbuf)->position;
+	return 0;
+}
+
 /* -EAGAIN if the queue is full or empty. */
 static int attempt(struct npuq_queue *queue, struct transfer *transfer)
 {
@@ -74,7 +95,15 @@ static int attempt(struct npuq_queue *queue, struct transfer *transfer)
 		return ret == -ENODATA ? -EAGAIN : ret;
 	case DEQUEUE:
 		transfer->mbuf = npuq_ring_dequeue(ring, cache, position);
-		break;
+		if (transfer->mbuf)
+			return 0;
+		/* A copy of an end has no position. */
+		*position = UINT64_MAX;
+		ret = npuq_stream_make_end(ring, cache, &transfer->mbuf);
+		return ret == -ENODATA ? -EAGAIN : ret;
+	case LEASE:
+	case LEASE_MORE:
+		return attempt_lease(ring, cache, transfer);
 	case READ_AHEAD:
 		transfer->mbuf = npuq_ring_read_ahead(ring, position);
 		if (!transfer->mbuf)
@@ -107,6 +136,8 @@ static int failed(struct npuq_queue *queue, enum npuq_side side, int error)
 	case -EPIPE:
 		return npuq_fail(error, "the %s of queue '%s' have all gone",
 				 producing ? "consumers" : "producers", queue->name);
+	case -ESHUTDOWN:
+		return npuq_fail(error, "the stream in queue '%s' has ended", queue->name);
 	case -EPROTO:
 		return npuq_fail(
 			error,
@@ -117,7 +148,7 @@ static int failed(struct npuq_queue *queue, enum npuq_side side, int error)
 				 "an open operator has the mbuf: end it, or send a reference copy");
 	case -ENOBUFS:
 	case -ENOLCK:
-		return npuq_group_fail(queue->group, error, "peek");
+		return npuq_group_fail(queue->group, error, "peek, or copy an end of stream");
 	default:
 		return npuq_wait_fail(error, "queue", queue->name,
 				      producing ? fullness(&queue->ring) : "is empty");
@@ -131,8 +162,11 @@ static void trace_move(struct npuq_queue *queue, const struct transfer *transfer
 	struct npuq_shm_span span = { .kind = transfer->move, .outcome = outcome, .bytes = bytes };
 
 	/* A loop that polls would drown all else. */
-	if (outcome == -EAGAIN)
+	if (outcome == -EAGAIN || outcome == -ESHUTDOWN ||
+	    (outcome && transfer->move == LEASE_MORE))
 		return;
+	if (transfer->move >= LEASE)
+		span.kind = NPUQ_SPAN_DEQUEUE;
 	if (!outcome)
 		span.position = transfer->receipt.position + 1;
 	if (transfer->move == ENQUEUE && !outcome)
@@ -214,6 +248,16 @@ static __attribute__((noinline)) int read_slow(struct npuq_queue *queue, int64_t
 	return 0;
 }
 
+int npuq_queue_lease_next(struct npuq_queue *queue, bool first, int64_t timeout_ns,
+			  struct npuq_shm_mbuf **out)
+{
+	struct transfer transfer = { first ? LEASE : LEASE_MORE };
+	int ret = move_or_wait(queue, &transfer, timeout_ns);
+
+	*out = transfer.mbuf;
+	return ret ? ret : transfer.redelivered;
+}
+
 static __always_inline bool is_plain(struct npuq_queue *queue, enum npuq_side side)
 {
 	return atomic_load_explicit(&queue->plain[side], memory_order_acquire);
@@ -281,7 +325,7 @@ static __attribute__((noinline)) int dequeue_slow_past_scan(struct npuq_queue *q
 		return dequeue_fast_at(queue, timeout_ns, out, head);
 	}
 	if (timeout_ns || queue->use & NPUQ_HANGUP || queue->watches[NPUQ_CONSUMERS].fd >= 0 ||
-	    npuq_group_poll_removal(queue->group))
+	    npuq_ring_has_returns(&queue->ring) || npuq_group_poll_removal(queue->group))
 		return read_slow(queue, timeout_ns, out, DEQUEUE, NULL);
 	/* The shorter a polling loop's turn, the sooner it sees its message. */
 	npuq_ring_count_blocked(&queue->ring, NPUQ_CONSUMERS);
@@ -298,6 +342,8 @@ static __always_inline int dequeue_fast(struct npuq_queue *queue, int64_t timeou
 		return read_slow(queue, timeout_ns, out, DEQUEUE, NULL);
 	head = npuq_observe(&queue->ring.queue->head);
 	scanned = READ_ONCE(queue->ring.queue->scanned);
+	if (unlikely(npuq_ring_owes_end(&queue->ring)))
+		return read_slow(queue, timeout_ns, out, DEQUEUE, NULL);
 	if (unlikely(head >= scanned))
 		return dequeue_slow_past_scan(queue, timeout_ns, out, head, paced);
 	npuq_ring_prefetch_ahead(&queue->ring, head, scanned);

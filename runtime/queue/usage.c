@@ -5,6 +5,7 @@
 #include "common/array.h"
 #include "common/error.h"
 #include "core/chain.h"
+#include "core/lease.h"
 #include "core/queue.h"
 #include "queue/usage.h"
 
@@ -66,6 +67,13 @@ static struct holder holder_of(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
 		return first_keeper(shm, mbuf);
 	case NPUQ_PRIVATE:
 		return (struct holder){ LIBRARY };
+	case NPUQ_RETURNED:
+		return (struct holder){ QUEUE,
+					npuq_bound(npuq_lease_queue(state), shm->queue_count) };
+	case NPUQ_REPLY:
+		state = npuq_shm_state(
+			npuq_shm_mbuf(shm, npuq_state_detail(state) >> NPUQ_INDEX_BITS));
+		return (struct holder){ MEMBER, npuq_member_slot(npuq_state_who(state)) };
 	case NPUQ_QUEUED:
 		if (npuq_is_reserved_name(npuq_shm_queue(shm, who)->name))
 			return (struct holder){ LIBRARY };

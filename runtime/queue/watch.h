@@ -81,6 +81,12 @@ int npuq_wait_for_lock(struct npuq_wait *wait);
 int npuq_sleep_on(struct npuq_group *group, int fd, int64_t timeout_ns);
 /* Spins for @back_off_ns, or returns false if the wait that began at @start should now sleep. */
 bool npuq_spin(struct npuq_group *group, uint64_t start, uint64_t waited, uint32_t back_off_ns);
+/* 0 once @time has come. */
+static inline uint64_t npuq_time_until(uint64_t time)
+{
+	return time - npuq_min(time, npuq_now());
+}
+
 /* Returns the time that it is then. */
 uint64_t npuq_spin_until(uint64_t time);
 /* Call once, with the call's result, which it returns. */

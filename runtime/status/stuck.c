@@ -127,6 +127,8 @@ static void print_sleep(FILE *to, const struct survey *survey, struct sleep slee
 		fputs("has waited for memory in the group", to);
 	} else if (sleep.event == NPUQ_WAIT_FOR_DUMPS) {
 		fputs("has waited for the dump disk", to);
+	} else if (npuq_is_reply_event(sleep.event)) {
+		fputs("has waited for a reply", to);
 	} else {
 		fputs(is_blocking(sleep) ? "has waited for room in '" :
 					   "has waited for a message in '",

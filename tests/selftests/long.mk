@@ -6,9 +6,10 @@ NPUQ_SOAK_SECONDS ?= 3600
 unexport NPUQ_SOAK_SECONDS
 
 .PHONY: check-kills check-soak
-check-kills: all $(O)/selftests/core/step_test $(O)/selftests/core/stress_test
+check-kills: all $(O)/selftests/core/step_test $(O)/selftests/core/lease_step_test \
+		$(O)/selftests/core/stress_test
 	@export NPUQ_DEEP=1 NPUQ_TEST_SECONDS=7200; \
-		$(call report,$(call run_build,kills,$(O),core/step core/stress))
+		$(call report,$(call run_build,kills,$(O),core/step core/lease_step core/stress))
 
 check-soak: all $(O)/selftests/core/soak_test
 	@export NPUQ_SOAK_SECONDS=$(NPUQ_SOAK_SECONDS) NPUQ_TEST_SECONDS=$$((2 * $(NPUQ_SOAK_SECONDS) + 300)); \

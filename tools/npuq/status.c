@@ -61,6 +61,26 @@ void print_links(FILE *to, const struct npuq_status *status)
 	}
 }
 
+void print_leases(FILE *to, const struct npuq_status *status)
+{
+	bool titled = false;
+
+	for (const struct npuq_queue_status *queue = status->queues; queue; queue = queue->next) {
+		const struct npuq_queue_stats *stats = &queue->stats;
+
+		if (!stats->leased && !stats->returned && !stats->redelivered && !stats->failed)
+			continue;
+		if (!titled)
+			fprintf(to, "\n%6s %8s %11s %9s  QUEUE\n", "LEASED", "RETURNED",
+				"REDELIVERED", "FAILED");
+		titled = true;
+		fprintf(to, "%6u %8u %11" PRIu64 " %9" PRIu64 "  ", stats->leased, stats->returned,
+			stats->redelivered, stats->failed);
+		print_safely(to, queue->name);
+		fputc('\n', to);
+	}
+}
+
 static void print_queues(const struct npuq_queue_status *queue)
 {
 	if (queue)
@@ -113,6 +133,7 @@ static void print_status(const struct npuq_status *status, uint32_t self)
 	printf("deaths:  %" PRIu64 ", which lost %" PRIu64 " mbufs\n", status->members_died,
 	       status->mbufs_lost);
 	print_queues(status->queues);
+	print_leases(stdout, status);
 	print_links(stdout, status);
 	print_members(status->members, self);
 	print_reasons(stdout, status, false);

@@ -9,6 +9,7 @@ void print_metrics(const struct npuq_status *status, uint32_t self);
 
 /* Each prints a blank line and a section, or nothing. */
 void print_reasons(FILE *to, const struct npuq_status *status, bool stuck);
+void print_leases(FILE *to, const struct npuq_status *status);
 void print_links(FILE *to, const struct npuq_status *status);
 
 /* Prints one frame of top. Rates are over the @seconds since @before, unless that is null. */

@@ -128,6 +128,7 @@ void print_frame(FILE *to, const struct npuq_status *status, const struct npuq_s
 		status->records_pending, status->records_dropped, status->members_died);
 	print_reasons(to, status, true);
 	print_queues(to, status->queues, before ? before->queues : NULL, seconds);
+	print_leases(to, status);
 	print_links(to, status);
 	print_members(to, status->members, self);
 	print_reasons(to, status, false);

@@ -19,7 +19,7 @@ struct npuq_flow {
 NPUQ_API int npuq_flow_get(struct npuq_mbuf *mbuf, struct npuq_flow *flow);
 NPUQ_API int npuq_flow_set(struct npuq_mbuf *mbuf, const struct npuq_flow *flow);
 
-/* Gives a derived message the whole head of @from, except the tensor description. */
+/* Gives a derived message the whole head of @from, except the tensor description and any call. */
 NPUQ_API int npuq_flow_copy(struct npuq_mbuf *to, struct npuq_mbuf *from);
 
 /* Within NPUQ_USER_DATA_SIZE bytes (else -ERANGE). A null pointer or a size of 0 is -EINVAL. */

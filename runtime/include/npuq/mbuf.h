@@ -9,7 +9,7 @@
  * -EALREADY	already freed
  * -ESTALE	enqueued, or freed and since reused
  * -EXDEV	of another group or member
- * -EPERM	only borrowed, from a chain or by reading ahead, and the call needs ownership
+ * -EPERM	only borrowed, from a chain, by reading ahead or on lease, and the call needs more
  *
  * Calls that return something other than an errno give null or 0 for these.
  */

@@ -65,7 +65,10 @@ NPUQ_API int npuq_queue_remove(struct npuq_group *group, const char *name);
  */
 NPUQ_API int npuq_enqueue(struct npuq_queue *queue, struct npuq_mbuf *mbuf, int64_t timeout_ns);
 
-/* Takes the oldest message, waiting while there is none. The caller owns it. */
+/*
+ * Takes the oldest message, waiting while there is none. The caller owns it. When one handle takes
+ * an end of stream, each other that is open then gets one too: in its turn, and with no data or id.
+ */
 NPUQ_API int npuq_dequeue(struct npuq_queue *queue, int64_t timeout_ns, struct npuq_mbuf **out);
 
 /* These wait for the first message only. They return how many moved, or the first one's error. */
@@ -138,6 +141,12 @@ struct npuq_queue_stats {
 	/* By its depth, or by its share of the group's memory. */
 	bool full;
 	uint8_t reserved[7];
+	/* Messages that workers have now, and that wait for another delivery. All count as dequeued. */
+	uint32_t leased;
+	uint32_t returned;
+	/* Deliveries after a worker had gone, and leases that ended in failure. */
+	uint64_t redelivered;
+	uint64_t failed;
 };
 
 /* The caller sets stats->struct_size. */

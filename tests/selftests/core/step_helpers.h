@@ -24,4 +24,26 @@ int stop_signal(struct child child);
  */
 bool step(struct child child);
 
+void *next_instruction(struct child child);
+
+/* Just before the victim runs an instruction, having run it @earlier_visits times. */
+struct point {
+	void *instruction;
+	unsigned int earlier_visits;
+};
+
+/* False if the child got to end_steps() instead. */
+bool run_to(struct child child, struct point point);
+
+/* A test puts this at the start of a struct of its own. */
+struct kill_scene {
+	/* Ends the last round, and returns a victim that has stopped in begin_steps(). */
+	struct child (*start)(struct kill_scene *scene);
+	/* Whether all is well after its death. */
+	bool (*holds)(struct kill_scene *scene);
+};
+
+/* Kills at as many of the victim's points as there is time for, spread over all of them. */
+bool holds_after_any_kill(struct kill_scene *scene);
+
 #endif

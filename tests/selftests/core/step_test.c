@@ -11,14 +11,6 @@
 #include "core/step_helpers.h"
 #include "exception/trigger_helpers.h"
 
-#define LONGEST time_allowed(500 * MS)
-#define MIN_POINTS 100
-#define MAX_POINTS 50000
-/* Long loops would otherwise take nearly all the time. */
-#define MAX_VISITS 8
-#define MAX_CODE_SIZE (64 * MIB)
-/* A larger prime, so that its multiples visit each point once. */
-#define STRIDE 1000003
 #define BOTH (NPUQ_PRODUCER | NPUQ_CONSUMER)
 #define STEPPED(name) TEST_F_TIMEOUT(stepped, name, 3600)
 
@@ -137,73 +129,6 @@ static struct remains clean_up(struct npuq_group *group)
 	return remains;
 }
 
-static void *next_instruction(struct child child)
-{
-	struct __ptrace_syscall_info info;
-
-	require(ptrace(PTRACE_GET_SYSCALL_INFO, child.pid, sizeof(info), &info) > 0);
-	return (void *)info.instruction_pointer;
-}
-
-/* Just before the victim runs an instruction, having run it @earlier_visits times. */
-struct point {
-	void *instruction;
-	unsigned int earlier_visits;
-};
-
-/* False if the victim got to its end instead. */
-static bool run_to_instruction(struct child child, void *instruction)
-{
-	long word = ptrace(PTRACE_PEEKTEXT, child.pid, instruction, NULL);
-#ifdef __x86_64__
-	long trap = (word & ~0xffL) | 0xcc;
-#else
-	/* Undefined, wherever instructions have four bytes. */
-	long trap = word | 0xffffffffL;
-#endif
-
-	require(!ptrace(PTRACE_POKETEXT, child.pid, instruction, trap));
-	require(!ptrace(PTRACE_CONT, child.pid, NULL, NULL));
-	if (stop_signal(child) == SIGSTOP)
-		return false;
-	require(!ptrace(PTRACE_POKETEXT, child.pid, instruction, word));
-#ifdef __x86_64__
-	require(!ptrace(PTRACE_POKEUSER, child.pid, offsetof(struct user, regs.rip), instruction));
-#endif
-	return true;
-}
-
-static bool run_to(struct child child, struct point point)
-{
-	for (unsigned int visit = 0; visit < point.earlier_visits; visit++)
-		if (!run_to_instruction(child, point.instruction) || !step(child))
-			return false;
-	return run_to_instruction(child, point.instruction);
-}
-
-/* Lists the points in the library that the victim passes, as far as there is time. */
-static size_t list_points(struct child child, struct point *list)
-{
-	uint8_t *visits = calloc(MAX_CODE_SIZE, 1);
-	int64_t started = now_ns();
-	Dl_info library, its;
-	size_t count = 0;
-
-	require(visits && dladdr(npuq_version(), &library));
-	while ((count < MIN_POINTS || now_ns() - started < LONGEST) && step(child)) {
-		char *instruction = next_instruction(child);
-		size_t offset = instruction - (char *)library.dli_fbase;
-
-		if (offset >= MAX_CODE_SIZE || visits[offset] == MAX_VISITS ||
-		    !dladdr(instruction, &its) || its.dli_fbase != library.dli_fbase)
-			continue;
-		list[count] = (struct point){ instruction, visits[offset]++ };
-		require(++count < MAX_POINTS);
-	}
-	free(visits);
-	return count;
-}
-
 /* In a new group each time, so that the victim takes the same path. */
 static struct child set_up(const struct scenario *scenario, struct npuq_group **group)
 {
@@ -217,34 +142,37 @@ static struct child set_up(const struct scenario *scenario, struct npuq_group **
 	return child;
 }
 
-/* Kills at as many of the scenario's points as there is time for, spread over all of them. */
+struct trial {
+	struct kill_scene scene;
+	struct scenario scenario;
+	bool (*is_right)(struct remains remains);
+	struct npuq_group *group;
+};
+
+static struct child start_trial(struct kill_scene *scene)
+{
+	struct trial *trial = (struct trial *)scene;
+
+	return set_up(&trial->scenario, &trial->group);
+}
+
+static bool judge_trial(struct kill_scene *scene)
+{
+	struct trial *trial = (struct trial *)scene;
+	struct remains remains = clean_up(trial->group);
+
+	if (trial->is_right(remains))
+		return true;
+	fprintf(stderr, "# %lu lost, %lu queued, %lu records\n", remains.lost, remains.queued,
+		remains.triggered + remains.died_in_operator);
+	return false;
+}
+
 static bool survives_kills(struct scenario scenario, bool (*is_right)(struct remains remains))
 {
-	static struct point points[MAX_POINTS];
-	struct npuq_group *group;
-	struct child child = set_up(&scenario, &group);
-	size_t count = list_points(child, points), reached = 0, round;
-	int64_t started = now_ns();
+	struct trial trial = { { start_trial, judge_trial }, scenario, is_right };
 
-	for (round = 0; round < count && now_ns() - started < LONGEST; round++) {
-		size_t chosen = round * STRIDE % count;
-		struct remains remains;
-
-		child = set_up(&scenario, &group);
-		reached += run_to(child, points[chosen]);
-		kill_child(child);
-		remains = clean_up(group);
-		if (!is_right(remains)) {
-			fprintf(stderr,
-				"# at point %zu of %zu: %lu lost, %lu queued, %lu records\n",
-				chosen, count, remains.lost, remains.queued,
-				remains.triggered + remains.died_in_operator);
-			return false;
-		}
-	}
-	fprintf(stderr, "# killed at %zu of %zu points, in %zu tries\n", reached, count, round);
-	/* A path may depend on the clock. */
-	return reached && reached >= round / 2;
+	return holds_after_any_kill(&trial.scene);
 }
 
 static void send_and_receive(struct victim *victim)

@@ -6,7 +6,7 @@
 #include "common/error.h"
 #include "common/parallel.h"
 #include "core/capture.h"
-#include "exception/deadline.h"
+#include "queue/deadline.h"
 
 struct timekeeper {
 	struct npuq_group_state state;
@@ -14,7 +14,7 @@ struct timekeeper {
 	/* Under the group's runs_lock. */
 	bool has_thread;
 	pthread_t thread;
-	/* Says that a run has opened, or that the group is closing. */
+	/* Says that a deadline has been set, or that the group is closing. */
 	int nudge_fd;
 	atomic_bool closing;
 };
@@ -69,8 +69,11 @@ static int start(struct timekeeper *keeper, struct npuq_shm *shm)
 int npuq_deadlines_keep(struct npuq_group *group)
 {
 	struct timekeeper *keeper;
-	int ret = 0;
+	/* Whoever keeps the deadlines may be asleep with none to keep. */
+	int ret = npuq_shm_wake(npuq_shm_of(group), NPUQ_EVENT_RECORDS);
 
+	if (ret)
+		return npuq_group_fail(group, ret, "set a deadline");
 	if (group->membership.backend != &npuq_embedded_backend)
 		return 0;
 	keeper = (struct timekeeper *)npuq_group_state(group, sizeof(*keeper), stop);

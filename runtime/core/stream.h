@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/*
+ * Ends of streams. One consumer takes the message, and first announces it in a word of the queue's.
+ * Each handle counts the ends that it has had, so the others find that they are owed one.
+ */
+#ifndef NPUQ_CORE_STREAM_H
+#define NPUQ_CORE_STREAM_H
+
+#include "ring.h"
+
+/* Whether @mbuf ends a stream and has no data. */
+bool npuq_is_bare_end(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf);
+
+/* Before taking @mbuf, which ends a stream, from @position. May be repeated. */
+void npuq_stream_announce_end(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 position);
+
+/* Whether this handle must be given an end before the message at @position, the head. */
+bool npuq_stream_ends_before(struct npuq_ring *ring, __u64 position);
+/* Counts one as given. False if another thread has had it. */
+bool npuq_stream_take_end(struct npuq_ring *ring);
+
+/* Whether the message from @position is no later than the last end. */
+bool npuq_stream_has_ended(struct npuq_ring *ring, __u64 position);
+
+/* A new end of stream, if this handle is owed one. -ENODATA if not; -ENOBUFS or -ENOLCK. */
+int npuq_stream_make_end(struct npuq_ring *ring, struct npuq_cache *cache,
+			 struct npuq_shm_mbuf **out);
+
+#endif

@@ -1,0 +1,327 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/* A worker's side of leases. */
+#include <npuq/lease.h>
+
+#include "core/call.h"
+#include "core/failure.h"
+#include "core/lease.h"
+#include "queue/cache.h"
+#include "queue/deadline.h"
+#include "queue/mbuf.h"
+#include "queue/transfer.h"
+
+#define LONGEST_NAME (NPUQ_QUEUE_NAME_SIZE - sizeof(NPUQ_FAILED_SUFFIX))
+#define SET_ASIDE_INTERVAL_NS 100000000
+/* How often one caller must have been alone before a batch stops waiting for others. */
+#define LONE_CALLS 2
+
+int npuq_lease_configure(struct npuq_queue *queue, const struct npuq_lease_opts *opts)
+{
+	struct npuq_shm *shm = queue->ring.shm;
+	struct npuq_shm_member *member;
+	struct npuq_lease_opts ours;
+	int ret = npuq_group_check(queue->group);
+
+	if (!ret)
+		ret = npuq_copy_opts(&ours, sizeof(ours), opts);
+	if (ret)
+		return ret;
+	if (ours.max_deliveries > NPUQ_MAX_DELIVERIES)
+		return npuq_fail(-EINVAL, "a message can be delivered up to %d times, not %u",
+				 NPUQ_MAX_DELIVERIES, ours.max_deliveries);
+	member = npuq_shm_member(shm, shm->slot);
+	if (ours.deadline_ns) {
+		WRITE_ONCE(member->lease_deadline_ns,
+			   npuq_min(member->lease_deadline_ns ?: UINT64_MAX, ours.deadline_ns));
+		ret = npuq_deadlines_keep(queue->group);
+		if (ret)
+			return ret;
+	}
+	queue->worker.deadline_ns = npuq_min(ours.deadline_ns, INT64_MAX);
+	if (ours.max_deliveries)
+		WRITE_ONCE(queue->ring.queue->max_deliveries, ours.max_deliveries);
+	if (ours.supervisor)
+		WRITE_ONCE(member->supervisor, ours.supervisor);
+	return 0;
+}
+
+static int check_worker(struct npuq_queue *queue, int64_t timeout_ns)
+{
+	if (unlikely(npuq_queue_is_exclusive(queue, NPUQ_CONSUMERS)))
+		return npuq_fail(-EPERM, "the exclusive reader of queue '%s' cannot take leases",
+				 queue->name);
+	if (unlikely(queue->name[LONGEST_NAME]))
+		return npuq_fail(-ENAMETOOLONG,
+				 "the name of queue '%s' leaves no room for '" NPUQ_FAILED_SUFFIX
+				 "'",
+				 queue->name);
+	return npuq_queue_attach_within(queue, NPUQ_CONSUMERS, timeout_ns);
+}
+
+/* For those that found their failed queue full, or the lock taken. Nothing tells when that ends. */
+static void retry_setting_aside(struct npuq_queue *queue)
+{
+	uint64_t now = npuq_now_coarse();
+
+	if (now < READ_ONCE(queue->worker.set_aside_time))
+		return;
+	WRITE_ONCE(queue->worker.set_aside_time, now + SET_ASIDE_INTERVAL_NS);
+	npuq_set_aside(queue->ring.shm);
+}
+
+/* Who waits for this request and can send nothing else meanwhile, or 0. */
+static uint64_t blocked_caller(struct npuq_shm *shm, struct npuq_shm_mbuf *request)
+{
+	const struct npuq_shm_call *call = npuq_call_of(shm, request);
+
+	return call ? READ_ONCE(call->blocked_thread) : 0;
+}
+
+/* Adds to a batch that has its @first message. Returns its length. */
+static unsigned int fill_batch(struct npuq_queue *queue, struct npuq_shm_mbuf *first,
+			       uint64_t max_wait_ns, struct npuq_mbuf **out, unsigned int count)
+{
+	struct npuq_worker *worker = &queue->worker;
+	uint64_t caller = max_wait_ns ? blocked_caller(queue->ring.shm, first) : 0, end = 0;
+	unsigned int lone = caller == READ_ONCE(worker->caller) ? READ_ONCE(worker->lone_calls) : 0;
+	struct npuq_shm_mbuf *mbuf;
+	unsigned int done = 1;
+
+	if (max_wait_ns && lone < LONE_CALLS)
+		end = npuq_now() + npuq_min(max_wait_ns, INT64_MAX);
+	while (done < count &&
+	       !npuq_queue_lease_next(queue, false, end ? (int64_t)npuq_time_until(end) : 0, &mbuf))
+		out[done++] = npuq_mbuf_for(queue->group, mbuf);
+	WRITE_ONCE(worker->caller, caller);
+	WRITE_ONCE(worker->lone_calls, caller && done == 1 ? npuq_min(lone + 1, LONE_CALLS) : 0);
+	return done;
+}
+
+static void start_work(struct npuq_queue *queue, struct npuq_mbuf **leased, unsigned int count)
+{
+	uint64_t due = queue->worker.deadline_ns ? npuq_now() + queue->worker.deadline_ns : 0;
+	struct npuq_shm *shm = queue->ring.shm;
+	struct npuq_timing timing = npuq_span_begin(shm);
+
+	for (unsigned int i = 0; i < count; i++) {
+		struct npuq_shm_mbuf *mbuf =
+			npuq_shm_mbuf(shm, npuq_handle_index(npuq_handle_of(leased[i])));
+
+		npuq_shm_lease(shm, mbuf)->traced = timing;
+		if (due)
+			npuq_lease_set_due(shm, mbuf, due);
+	}
+}
+
+int npuq_lease_batch(struct npuq_queue *queue, int64_t timeout_ns, uint64_t max_wait_ns,
+		     struct npuq_mbuf **out, unsigned int count)
+{
+	struct npuq_shm_mbuf *first;
+	int ret = check_worker(queue, timeout_ns);
+
+	if (ret || !count)
+		return ret;
+	if (unlikely(npuq_has_failures_waiting(queue->ring.shm)))
+		retry_setting_aside(queue);
+	ret = npuq_queue_lease_next(queue, true, timeout_ns, &first);
+	if (ret < 0)
+		return ret;
+	out[0] = npuq_mbuf_for(queue->group, first);
+	count = ret || count == 1 ? 1 : fill_batch(queue, first, max_wait_ns, out, count);
+	start_work(queue, out, count);
+	return (int)count;
+}
+
+int npuq_lease(struct npuq_queue *queue, int64_t timeout_ns, struct npuq_mbuf **out)
+{
+	int ret = npuq_lease_batch(queue, timeout_ns, 0, out, 1);
+
+	return ret < 0 ? ret : 0;
+}
+
+unsigned int npuq_lease_deliveries(struct npuq_mbuf *leased)
+{
+	struct npuq_found found;
+
+	if (npuq_mbuf_look_up(NULL, leased, NPUQ_BORROW, &found) ||
+	    npuq_state_kind(npuq_shm_state(found.mbuf)) != NPUQ_LEASED)
+		return 0;
+	return npuq_lease_count(npuq_shm_state(found.mbuf));
+}
+
+static int find_lease(struct npuq_queue *queue, struct npuq_mbuf *leased,
+		      struct npuq_shm_mbuf **out)
+{
+	struct npuq_found found;
+	int ret = npuq_mbuf_look_up(queue->group, leased, NPUQ_BORROW, &found);
+	uint64_t state;
+
+	if (ret)
+		return ret;
+	state = npuq_shm_state(found.mbuf);
+	if (npuq_state_kind(state) != NPUQ_LEASED || npuq_lease_queue(state) != queue->ring.id)
+		return npuq_fail(-EPERM, "the mbuf is not leased from queue '%s'", queue->name);
+	*out = found.mbuf;
+	return 0;
+}
+
+/* Before the outcome, after which the caller's time of sending is gone. */
+static void trace_work(struct npuq_queue *queue, struct npuq_shm_mbuf *mbuf, int outcome)
+{
+	struct npuq_shm *shm = queue->ring.shm;
+	const struct npuq_shm_lease *lease = npuq_shm_lease(shm, mbuf);
+	const struct npuq_shm_call *call = npuq_call_of(shm, mbuf);
+	struct npuq_shm_span span = { .kind = NPUQ_SPAN_WORK,
+				      .position = lease->position + 1,
+				      .outcome = (int16_t)outcome };
+
+	npuq_span_describe(&span, shm, mbuf);
+	npuq_span_end(queue->group, lease->traced, &queue->label, queue->name, NULL, &span);
+	if (!span.label || !call || call->traced.session != npuq_session(shm))
+		return;
+	span.kind = NPUQ_SPAN_WAITING;
+	span.outcome = 0;
+	span.end = span.begin;
+	span.begin = npuq_min(call->traced.begin, span.end);
+	npuq_span_write(queue->group, call->traced.session, &span);
+}
+
+/* What lets a reader, or a merge, tell which request @result belongs to. */
+static void inherit_identity(struct npuq_shm *shm, struct npuq_shm_mbuf *result,
+			     struct npuq_shm_mbuf *request)
+{
+	const struct npuq_head *from = &shm->heads[npuq_shm_index(shm, request)];
+	struct npuq_head *to = &shm->heads[npuq_shm_index(shm, result)];
+
+	/* It may be a reference copy of the request. */
+	if (result->has_head)
+		npuq_head_forget_call(to);
+	if (*npuq_shm_transaction_id(shm, result))
+		return;
+	*npuq_shm_transaction_id(shm, result) = *npuq_shm_transaction_id(shm, request);
+	if (!request->has_head || !(from->deals[0] | from->route_label))
+		return;
+	npuq_shm_head(shm, result);
+	memcpy(to->deals, from->deals, sizeof(to->deals));
+	to->route_label = from->route_label;
+}
+
+/* Ends the lease of a call, whether or not its caller still waits. */
+static void reply(struct npuq_queue *queue, struct npuq_shm_mbuf *request,
+		  struct npuq_shm_mbuf *result)
+{
+	struct npuq_cache *cache = npuq_cache_of(queue->group);
+	struct npuq_shm *shm = queue->ring.shm;
+	bool taken;
+
+	npuq_lease_prepare(shm, request, result);
+	taken = npuq_call_reply(shm, request, result);
+	npuq_lease_release(&queue->ring, cache, request);
+	if (!taken)
+		npuq_shm_free(shm, cache, result);
+}
+
+static int publish(struct npuq_queue *queue, struct npuq_shm_mbuf *request,
+		   struct npuq_shm_mbuf *result, struct npuq_queue *output, int64_t timeout_ns)
+{
+	int ret;
+
+	npuq_lease_prepare(queue->ring.shm, request, result);
+	ret = npuq_enqueue(output, npuq_mbuf_for(queue->group, result), timeout_ns);
+	if (ret) {
+		npuq_lease_resume(request);
+		return ret;
+	}
+	if (npuq_is_traced(queue->ring.shm))
+		trace_work(queue, request, 0);
+	npuq_lease_release(&queue->ring, npuq_cache_of(queue->group), request);
+	return 0;
+}
+
+static int check_not_in_op(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
+{
+	if (likely(!(mbuf->in_op | mbuf->next)) || !npuq_shm_leave_operators(shm, mbuf))
+		return 0;
+	return npuq_fail(-EBUSY, "an open operator has the mbuf: end it first");
+}
+
+int npuq_lease_finish(struct npuq_queue *queue, struct npuq_mbuf *leased, struct npuq_mbuf *result,
+		      struct npuq_queue *output, int64_t timeout_ns)
+{
+	struct npuq_shm *shm = queue->ring.shm;
+	struct npuq_shm_mbuf *request;
+	struct npuq_found made = {};
+	int ret = find_lease(queue, leased, &request);
+	bool is_call = !ret && npuq_is_call(shm, request);
+
+	if (is_call && !result)
+		ret = npuq_mbuf_alloc(queue->group, 0, timeout_ns, &result);
+	if (!ret && result)
+		ret = npuq_mbuf_find(queue->group, result, NPUQ_OWN, &made);
+	if (!ret && is_call)
+		ret = check_not_in_op(shm, made.mbuf);
+	if (ret)
+		return ret;
+	if (result)
+		inherit_identity(shm, made.mbuf, request);
+	if (result && output && !is_call)
+		return publish(queue, request, made.mbuf, output, timeout_ns);
+	if (npuq_is_traced(shm))
+		trace_work(queue, request, 0);
+	if (is_call) {
+		reply(queue, request, made.mbuf);
+		return 0;
+	}
+	npuq_lease_release(&queue->ring, npuq_cache_of(queue->group), request);
+	npuq_mbuf_free(result);
+	return 0;
+}
+
+/* A caller gets all of the text if there is room for it, and else the part that a note holds. */
+static bool reply_with_error(struct npuq_queue *queue, struct npuq_shm_mbuf *request,
+			     const char *text)
+{
+	size_t length = strnlen(text, NPUQ_FAILURE_TEXT_SIZE - 1);
+	struct npuq_shm *shm = queue->ring.shm;
+	struct npuq_shm_mbuf *error;
+
+	if (!npuq_call_of(shm, request) ||
+	    npuq_shm_alloc(shm, npuq_cache_of(queue->group), length, 0, NPUQ_THOROUGH, &error))
+		return false;
+	memcpy(npuq_data_of(shm, error), text, length);
+	npuq_shm_head(shm, error)->failure =
+		npuq_failure_note(shm, npuq_shm_state(request), NPUQ_FAILURE_ERROR, "");
+	npuq_fetch_add(&queue->ring.queue->failed, 1);
+	reply(queue, request, error);
+	return true;
+}
+
+int npuq_lease_fail(struct npuq_queue *queue, struct npuq_mbuf *leased, const char *text)
+{
+	struct npuq_shm_mbuf *request;
+	int ret = find_lease(queue, leased, &request);
+
+	if (!ret)
+		ret = check_not_in_op(queue->ring.shm, request);
+	if (ret)
+		return ret;
+	if (npuq_is_traced(queue->ring.shm))
+		trace_work(queue, request, -EREMOTEIO);
+	if (reply_with_error(queue, request, text ?: ""))
+		return 0;
+	npuq_lease_reject(&queue->ring, npuq_cache_of(queue->group), request, text ?: "");
+	npuq_set_aside_soon(queue->group);
+	return 0;
+}
+
+int npuq_lease_give_back(struct npuq_queue *queue, struct npuq_mbuf *leased)
+{
+	struct npuq_shm_mbuf *request;
+	int ret = find_lease(queue, leased, &request);
+
+	if (!ret)
+		ret = check_not_in_op(queue->ring.shm, request);
+	if (!ret)
+		npuq_lease_give_back_to(&queue->ring, request);
+	return ret;
+}
