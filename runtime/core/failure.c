@@ -32,6 +32,9 @@ __u32 npuq_failure_note(struct npuq_shm *shm, __u64 state, enum npuq_failure_cau
 	note->member = READ_ONCE(member->status);
 	note->pid = member->pid;
 	note->supervisor = member->supervisor;
+	if (cause != NPUQ_FAILURE_ERROR)
+		npuq_runs_name_open_op(shm, npuq_state_who(state), note->op_name,
+				       sizeof(note->op_name), note->op_type, sizeof(note->op_type));
 	memcpy(note->text, text, strnlen(text, sizeof(note->text) - 1));
 	npuq_publish(&note->failure, failure);
 	return failure;

@@ -104,6 +104,8 @@ static void record_overdue(struct npuq_shm *shm, __u32 member, __u64 now)
 	}
 	if (!slot || !slot->record.tensor_count)
 		return;
+	npuq_runs_name_open_op(shm, npuq_member_slot(member), slot->record.op_name,
+			       NPUQ_OP_NAME_SIZE, slot->record.op_type, NPUQ_OP_TYPE_SIZE);
 	npuq_records_commit(shm, slot);
 }
 
