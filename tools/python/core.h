@@ -74,38 +74,167 @@ void untrack_range(struct array_range *range);
 /* 0, or -1 with an exception. */
 int follow_forks(void);
 
-/* An mbuf, and the buffer behind its arrays. */
+/* An mbuf, for as long as a message, an operator or a view of a tensor needs it. */
 struct block {
 	PyObject ob_base;
-	/* Null once a queue has it. */
+	/* Null once it has been given away. */
 	struct npuq_mbuf *mbuf;
 	struct handle *group;
-	/* The block that owns the chain, if this is a later part. */
-	struct block *first;
 	unsigned int open_ops;
+	/* It is someone else's to free. */
+	bool lent;
+	bool read_only;
+	/* These two are null until they are asked for. */
+	struct npuq_message *contents;
+	PyObject *meta;
 	/* The chain's mbufs whose data stays for as long as this block. */
 	struct npuq_mbuf **kept;
 	unsigned int kept_count;
-	struct array_range range;
 };
 
 struct message {
 	PyObject ob_base;
 	/* Null once it is sent or closed. */
 	struct block *block;
-	PyObject *array;
+	/* Null, or for each tensor two places for an array: with its type, and as flat bytes. */
+	PyObject **arrays;
 };
 
-extern PyTypeObject block_type, message_type;
+/* What the arrays and DLPack tensors of one of a block's tensors refer to. */
+struct exported {
+	PyObject ob_base;
+	struct block *block;
+	const struct npuq_message_tensor *tensor;
+	struct array_range range;
+};
+
+extern PyTypeObject block_type, message_type, exported_type;
+
+/* Below, a failure gives -1 or null, with an exception. */
 
 /* Takes over @mbuf, even if it fails. */
 PyObject *new_message(struct handle *group, struct npuq_mbuf *mbuf);
 
-/* The block of @object, a message that is still the program's; or null with an exception. */
+/*
+ * A read-only message that never frees @mbuf, and is copied if it is sent. The lender keeps a
+ * reference, and calls recall_message() before the mbuf goes. That closes the message, and keeps
+ * the data for the views that are left.
+ */
+PyObject *new_lent_message(struct handle *group, struct npuq_mbuf *mbuf);
+int recall_message(PyObject *object);
+
+/* Unless it is @lent, it takes over @mbuf, even if it fails. */
+struct block *new_block(struct handle *group, struct npuq_mbuf *mbuf, bool lent);
+int check_writable(const struct block *block);
+
+/* The block of @object, a message that is still the program's. */
 struct block *block_of(PyObject *object);
 
-/* Keeps the chain's data for its arrays, whoever gets the message. 0, or -1 with an exception. */
-int keep_data(struct block *block);
+/* Both last as long as the block. A @name of None asks for the only tensor. */
+const struct npuq_message *contents_of(struct block *block);
+const struct npuq_message_tensor *find_tensor(struct block *block, PyObject *name);
+
+/* A new dict. */
+PyObject *decode_meta(struct block *block);
+
+/* The text of a tensor's name, which lasts as long as @name. */
+const char *name_of(PyObject *name);
+
+PyObject *export_tensor(struct block *block, const struct npuq_message_tensor *tensor);
+
+/* What a message had. While it is here, other threads find the message closed. */
+struct taken {
+	struct block *block;
+	PyObject **arrays;
+};
+
+/* Either of the other two follows the first. The last makes the arrays that are left read-only. */
+void take_from_message(struct message *message, struct taken *taken);
+void give_to_message(struct message *message, struct taken *taken);
+int lock_and_drop(struct taken *taken);
+
+/* Of a block that was taken: keeps the chain's data for its views, whoever gets the mbuf. */
+int keep_data_if_viewed(struct block *block);
+
+/*
+ * A new mbuf with a copy of @value: a Message, whatever view_tensor() takes, or a mapping from
+ * names to those. @meta is a mapping or None. Waiting for room takes time off @left_ns.
+ */
+struct npuq_mbuf *copy_value(struct handle *group, PyObject *value, PyObject *meta,
+			     int64_t *left_ns);
+
+/* An mbuf on its way out. The other fields are outgoing.c's. */
+struct outgoing {
+	struct npuq_mbuf *mbuf;
+	struct message *message;
+	struct taken taken;
+};
+
+/*
+ * As copy_value(), but a Message that keeps its metadata gives its own mbuf. After a success the
+ * caller tries to give the mbuf away, and tells end_outgoing() whether it has. If so a Message is
+ * closed, unless it is lent. If not, which needs an exception and returns -1, a copy is freed and a
+ * Message is as it was.
+ */
+int begin_outgoing(struct outgoing *outgoing, struct handle *group, PyObject *value, PyObject *meta,
+		   int64_t *left_ns);
+int end_outgoing(struct outgoing *outgoing, bool sent);
+
+/* A tensor in this process's memory. It may be moved. */
+struct tensor_view {
+	struct npuq_tensor_desc desc;
+	/* The bytes that it fills in C order. */
+	uint64_t size;
+	/* Of its first element. */
+	const char *data;
+	/* Whether it is in C order. Only if not are there strides, in bytes. */
+	bool contiguous;
+	int64_t strides[NPUQ_MAX_RANK];
+	/* Keeps the data until release_view(). */
+	PyObject *owner;
+};
+
+/*
+ * Views an array, bytes, a Message of one tensor, or anything with DLPack, in place. A tensor on a
+ * device, or what numpy has to make an array of, is copied first.
+ */
+int view_tensor(PyObject *object, struct tensor_view *view);
+void release_view(struct tensor_view *view);
+
+/* Writes its size in bytes, in C order. Needs no GIL. */
+void copy_view(const struct tensor_view *view, void *to);
+
+/* The kinds of view_tensor(). */
+int view_array(PyObject *array, struct tensor_view *view);
+int view_capsule(PyObject *capsule, struct tensor_view *view);
+void view_in_block(struct block *block, const struct npuq_message_tensor *tensor,
+		   struct tensor_view *view);
+
+/* For those: @strides, in steps of @unit bytes or null for C order, of a view that is described. */
+void set_strides(struct tensor_view *view, const int64_t *strides, int64_t unit);
+
+/* A DLPack capsule that keeps @owner. Only a @versioned one has @flags. */
+PyObject *new_capsule(const struct npuq_message_tensor *tensor, PyObject *owner, bool versioned,
+		      uint64_t flags);
+
+/* Calls npuq._convert's function @name, which @function remembers. */
+PyObject *call_helper(PyObject **function, const char *name, PyObject *argument);
+
+/* One call of the library's that may wait. */
+struct wait {
+	int (*call)(struct wait *wait, int64_t timeout_ns);
+	struct handle *handle;
+	/* What is left of the caller's timeout. */
+	int64_t left_ns;
+	struct npuq_mbuf *mbuf;
+};
+
+/* Every call that waits takes a handle first and a timeout last, among @wanted arguments. */
+int start_wait(struct wait *wait, const struct handle_kind *kind, PyObject *const *args,
+	       Py_ssize_t count, Py_ssize_t wanted);
+
+/* The GIL is kept if there is no need to wait. */
+int run_wait(struct wait *wait);
 
 /* What lets a signal, or the closing of @handle, end one wait. Null with an exception. */
 struct waker *take_waker(struct handle *handle);
@@ -134,13 +263,19 @@ int to_ns(PyObject *object, int64_t *out);
 
 /* numpy's side of a tensor. Those that return int give 0, or -1 with an exception. */
 int import_numpy(void);
-int describe_array(PyObject *dtype, const Py_ssize_t *shape, Py_ssize_t rank,
-		   struct npuq_tensor_desc *desc, uint64_t *size);
+bool is_array(PyObject *object);
+/* From anything that numpy.dtype() takes, a PyTorch dtype, or a name such as "bfloat16". */
+int parse_dtype(PyObject *given, enum npuq_dtype *out);
+/* @rank is checked before @dims is read. */
+int describe_tensor(enum npuq_dtype dtype, const int64_t *dims, Py_ssize_t rank,
+		    struct npuq_tensor_desc *desc, uint64_t *size);
 /* Borrowed, or null if numpy has no such type. */
 PyObject *numpy_dtype(enum npuq_dtype dtype);
 PyObject *shape_tuple(struct npuq_shape shape);
 /* A view of @buffer, or with None a new array. */
 PyObject *new_array(enum npuq_dtype dtype, struct npuq_shape shape, PyObject *buffer);
+/* The same for any type. One that numpy does not know has elements of plain bytes, which are no numbers. */
+PyObject *array_of(const struct npuq_message_tensor *tensor, PyObject *buffer);
 
 /* What one source file adds to the module. Any field may be left out. */
 struct module_part {

@@ -1,90 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/* Messages, their flow info, and the blocks that keep their memory for as long as an array needs it. */
+/* npuq.Message. */
 #include "core.h"
 
-static struct block *new_block(struct handle *group, struct npuq_mbuf *mbuf, struct block *first)
-{
-	struct block *block = PyObject_New(struct block, &block_type);
-
-	if (block) {
-		block->mbuf = mbuf;
-		block->group = (struct handle *)Py_NewRef(group);
-		block->first = (struct block *)Py_XNewRef(first);
-		block->open_ops = 0;
-		block->kept = NULL;
-		block->kept_count = 0;
-		block->range = (struct array_range){};
-	}
-	return block;
-}
-
-static void free_block(struct block *block)
-{
-	untrack_range(&block->range);
-	/* In a forked child the mbuf is the parent's, and freeing it would draw a warning. */
-	if (block->mbuf && !block->first && npuq_mbuf_data(block->mbuf))
-		npuq_mbuf_free(block->mbuf);
-	while (block->kept_count)
-		npuq_mbuf_release_data(block->kept[--block->kept_count]);
-	PyMem_Free(block->kept);
-	Py_XDECREF(block->first);
-	Py_DECREF(block->group);
-	PyObject_Free(block);
-}
-
-int keep_data(struct block *block)
-{
-	unsigned int count = npuq_mbuf_chain_count(block->mbuf);
-
-	block->kept = block->kept ?: PyMem_Calloc(count, sizeof(struct npuq_mbuf *));
-	if (!block->kept) {
-		PyErr_NoMemory();
-		return -1;
-	}
-	for (; block->kept_count < count; block->kept_count++) {
-		struct npuq_mbuf **part = &block->kept[block->kept_count];
-
-		if (raise_if_failed(npuq_mbuf_chain_get(block->mbuf, block->kept_count, part)) ||
-		    raise_if_failed(npuq_mbuf_keep_data(*part)))
-			return -1;
-	}
-	return 0;
-}
-
-static int get_buffer(struct block *block, Py_buffer *view, int flags)
-{
-	void *data = npuq_mbuf_data(block->mbuf);
-
-	if (!data) {
-		view->obj = raise_error(-EBADF);
-		return -1;
-	}
-	track_range(&block->range, data, npuq_mbuf_length(block->mbuf));
-	return PyBuffer_FillInfo(view, (PyObject *)block, data, npuq_mbuf_length(block->mbuf),
-				 false, flags);
-}
-
-PyTypeObject block_type = {
-	PyVarObject_HEAD_INIT(NULL, 0) "npuq._core.Block",
-	.tp_basicsize = sizeof(struct block),
-	.tp_dealloc = (destructor)free_block,
-	.tp_as_buffer = &(PyBufferProcs){ (getbufferproc)get_buffer },
+/* The two places of a tensor among a message's arrays. */
+enum array_kind {
+	TYPED,
+	FLAT,
+	ARRAY_KINDS
 };
 
-PyObject *new_message(struct handle *group, struct npuq_mbuf *mbuf)
+static PyObject *wrap_block(struct block *block)
 {
-	struct block *block = new_block(group, mbuf, NULL);
 	struct message *message = block ? PyObject_New(struct message, &message_type) : NULL;
 
 	if (message) {
 		message->block = block;
-		message->array = NULL;
-	} else if (block) {
-		Py_DECREF(block);
+		message->arrays = NULL;
 	} else {
-		npuq_mbuf_free(mbuf);
+		Py_XDECREF(block);
 	}
 	return (PyObject *)message;
+}
+
+PyObject *new_message(struct handle *group, struct npuq_mbuf *mbuf)
+{
+	return wrap_block(new_block(group, mbuf, false));
+}
+
+PyObject *new_lent_message(struct handle *group, struct npuq_mbuf *mbuf)
+{
+	return wrap_block(new_block(group, mbuf, true));
 }
 
 struct block *block_of(PyObject *object)
@@ -98,17 +43,86 @@ struct block *block_of(PyObject *object)
 	return ((struct message *)object)->block;
 }
 
+static size_t count_places(const struct taken *taken)
+{
+	return taken->arrays ? (size_t)taken->block->contents->count * ARRAY_KINDS : 0;
+}
+
+void take_from_message(struct message *message, struct taken *taken)
+{
+	*taken = (struct taken){ message->block, message->arrays };
+	message->block = NULL;
+	message->arrays = NULL;
+	/* Only the arrays that the program still has need the data kept. */
+	for (size_t i = 0; i < count_places(taken); i++)
+		if (taken->arrays[i] && Py_REFCNT(taken->arrays[i]) == 1)
+			Py_CLEAR(taken->arrays[i]);
+}
+
+void give_to_message(struct message *message, struct taken *taken)
+{
+	message->block = taken->block;
+	message->arrays = taken->arrays;
+}
+
+static void drop(struct taken *taken)
+{
+	for (size_t i = 0; i < count_places(taken); i++)
+		Py_XDECREF(taken->arrays[i]);
+	PyMem_Free(taken->arrays);
+	Py_XDECREF(taken->block);
+}
+
+int lock_and_drop(struct taken *taken)
+{
+	int ret = 0;
+
+	taken->block->read_only = true;
+	for (size_t i = 0; !ret && i < count_places(taken); i++) {
+		PyObject *result;
+
+		if (!taken->arrays[i])
+			continue;
+		result = PyObject_CallMethod(taken->arrays[i], "setflags", "O", Py_False);
+		ret = result ? 0 : -1;
+		Py_XDECREF(result);
+	}
+	drop(taken);
+	return ret;
+}
+
+int recall_message(PyObject *object)
+{
+	struct message *message = (struct message *)object;
+	struct taken taken;
+
+	if (!message->block)
+		return 0;
+	take_from_message(message, &taken);
+	if (keep_data_if_viewed(taken.block)) {
+		give_to_message(message, &taken);
+		return -1;
+	}
+	taken.block->mbuf = NULL;
+	drop(&taken);
+	return 0;
+}
+
 static PyObject *close_message(struct message *message, PyObject *unused)
 {
-	Py_CLEAR(message->array);
-	Py_CLEAR(message->block);
+	struct taken taken;
+
+	/* A lender has yet to find the views. */
+	if (!message->block || message->block->lent)
+		Py_RETURN_NONE;
+	take_from_message(message, &taken);
+	drop(&taken);
 	Py_RETURN_NONE;
 }
 
 static void free_message(struct message *message)
 {
-	Py_XDECREF(message->array);
-	Py_XDECREF(message->block);
+	drop(&(struct taken){ message->block, message->arrays });
 	PyObject_Free(message);
 }
 
@@ -117,75 +131,191 @@ static PyObject *enter_message(PyObject *message, PyObject *unused)
 	return Py_NewRef(message);
 }
 
-static PyObject *view_block(struct block *block)
+static const struct npuq_message *contents_of_message(struct message *message)
 {
-	struct npuq_tensor_desc desc;
-	int ret = npuq_flow_get_tensor(block->mbuf, &desc);
+	struct block *block = block_of((PyObject *)message);
 
-	if (ret && ret != -ENODATA)
-		return raise_error(ret);
-	if (ret || !numpy_dtype(desc.dtype))
-		desc = (struct npuq_tensor_desc){
-			NPUQ_DT_UINT8, .shape = { 1, { npuq_mbuf_length(block->mbuf) } }
-		};
-	return new_array(desc.dtype, (struct npuq_shape){ desc.shape.dims, desc.shape.rank },
-			 (PyObject *)block);
+	return block ? contents_of(block) : NULL;
 }
 
 /* Making an object may run a finalizer or another thread, which may close or send the message. */
-static PyObject *view_first(struct message *message, struct block *block)
-{
-	PyObject *array;
+struct reading {
+	struct message *message;
+	/* So this is a reference of its own. */
+	struct block *block;
+};
 
-	if (message->array)
-		return Py_NewRef(message->array);
-	Py_INCREF(block);
-	array = view_block(block);
-	if (message->block && !message->array)
-		message->array = Py_XNewRef(array);
-	Py_DECREF(block);
+typedef PyObject *(*read_fn)(struct reading from, const struct npuq_message_tensor *tensor);
+
+static PyObject *array_at(struct reading from, const struct npuq_message_tensor *tensor,
+			  enum array_kind kind)
+{
+	const struct npuq_message *contents = from.block->contents;
+	size_t place = (tensor - contents->tensors) * ARRAY_KINDS + kind;
+	struct message *message = from.message;
+	const int64_t size = tensor->size;
+	PyObject *exported, *array;
+
+	if (message->arrays && message->arrays[place])
+		return Py_NewRef(message->arrays[place]);
+	exported = export_tensor(from.block, tensor);
+	if (!exported)
+		return NULL;
+	array = kind == FLAT ? new_array(NPUQ_DT_UINT8, (struct npuq_shape){ &size, 1 }, exported) :
+			       array_of(tensor, exported);
+	Py_DECREF(exported);
+	if (message->block && !message->arrays)
+		message->arrays = PyMem_Calloc(contents->count, ARRAY_KINDS * sizeof(PyObject *));
+	if (message->arrays && !message->arrays[place])
+		message->arrays[place] = Py_XNewRef(array);
 	return array;
+}
+
+static PyObject *typed_array(struct reading from, const struct npuq_message_tensor *tensor)
+{
+	return array_at(from, tensor, TYPED);
+}
+
+static PyObject *typed_or_flat(struct reading from, const struct npuq_message_tensor *tensor)
+{
+	return array_at(from, tensor, numpy_dtype(tensor->desc.dtype) ? TYPED : FLAT);
+}
+
+static PyObject *name_string(struct reading from, const struct npuq_message_tensor *tensor)
+{
+	return PyUnicode_FromString(tensor->name);
+}
+
+static PyObject *named_array(struct reading from, const struct npuq_message_tensor *tensor)
+{
+	return Py_BuildValue("sN", tensor->name, typed_array(from, tensor));
+}
+
+static PyObject *for_dlpack(struct reading from, const struct npuq_message_tensor *tensor)
+{
+	return export_tensor(from.block, tensor);
+}
+
+static PyObject *read_one(struct message *message, PyObject *name, read_fn read)
+{
+	struct reading from = { message,
+				(struct block *)Py_XNewRef(block_of((PyObject *)message)) };
+	const struct npuq_message_tensor *tensor =
+		from.block ? find_tensor(from.block, name) : NULL;
+	PyObject *result = tensor ? read(from, tensor) : NULL;
+
+	Py_XDECREF(from.block);
+	return result;
+}
+
+static PyObject *read_all(struct message *message, read_fn read)
+{
+	struct reading from = { message,
+				(struct block *)Py_XNewRef(block_of((PyObject *)message)) };
+	const struct npuq_message *contents = from.block ? contents_of(from.block) : NULL;
+	PyObject *list = contents ? PyList_New(contents->count) : NULL;
+
+	for (unsigned int i = 0; list && i < contents->count; i++) {
+		PyObject *item = read(from, &contents->tensors[i]);
+
+		if (!item || PyList_SetItem(list, i, item))
+			Py_CLEAR(list);
+	}
+	Py_XDECREF(from.block);
+	return list;
 }
 
 static PyObject *get_array(struct message *message, void *unused)
 {
-	struct block *block = block_of((PyObject *)message);
-
-	if (block && npuq_mbuf_chain_count(block->mbuf) > 1)
-		return PyErr_Format(PyExc_ValueError,
-				    "the message is a chain of mbufs; use its arrays");
-	return block ? view_first(message, block) : NULL;
-}
-
-static PyObject *view_part(struct block *first, unsigned int index)
-{
-	struct npuq_mbuf *mbuf;
-	struct block *part;
-	PyObject *array;
-	int ret = npuq_mbuf_chain_get(first->mbuf, index, &mbuf);
-
-	if (ret)
-		return raise_error(ret);
-	part = new_block(first->group, mbuf, first);
-	array = part ? view_block(part) : NULL;
-	Py_XDECREF(part);
-	return array;
+	return read_one(message, Py_None, typed_or_flat);
 }
 
 static PyObject *get_arrays(struct message *message, void *unused)
 {
-	struct block *block = (struct block *)Py_XNewRef(block_of((PyObject *)message));
-	unsigned int count = block ? Py_MAX(npuq_mbuf_chain_count(block->mbuf), 1) : 0;
-	PyObject *arrays = block ? PyList_New(count) : NULL;
+	return read_all(message, typed_or_flat);
+}
 
-	for (unsigned int i = 0; arrays && i < count; i++) {
-		PyObject *array = i ? view_part(block, i) : view_first(message, block);
+static PyObject *get_item(struct message *message, PyObject *name)
+{
+	return read_one(message, name, typed_array);
+}
 
-		if (!array || PyList_SetItem(arrays, i, array))
-			Py_CLEAR(arrays);
-	}
+static int contains(struct message *message, PyObject *name)
+{
+	const struct npuq_message *contents = contents_of_message(message);
+	const char *text = contents ? name_of(name) : NULL;
+
+	return text ? npuq_message_find(contents, text) != NULL : -1;
+}
+
+static PyObject *get_or_default(struct message *message, PyObject *args)
+{
+	PyObject *name, *otherwise = Py_None;
+	int found = PyArg_ParseTuple(args, "O|O", &name, &otherwise) ? contains(message, name) : -1;
+
+	if (found < 0)
+		return NULL;
+	return found ? get_item(message, name) : Py_NewRef(otherwise);
+}
+
+static Py_ssize_t count_tensors(struct message *message)
+{
+	const struct npuq_message *contents = contents_of_message(message);
+
+	return contents ? (Py_ssize_t)contents->count : -1;
+}
+
+/* Also one without tensors, or a closed one: programs test for None this way. */
+static int is_true(PyObject *message)
+{
+	return true;
+}
+
+static PyObject *keys(struct message *message, PyObject *unused)
+{
+	return read_all(message, name_string);
+}
+
+static PyObject *values(struct message *message, PyObject *unused)
+{
+	return read_all(message, typed_array);
+}
+
+static PyObject *items(struct message *message, PyObject *unused)
+{
+	return read_all(message, named_array);
+}
+
+static PyObject *iterate(struct message *message)
+{
+	PyObject *names = keys(message, NULL), *iterator = names ? PyObject_GetIter(names) : NULL;
+
+	Py_XDECREF(names);
+	return iterator;
+}
+
+static PyObject *dlpack(struct message *message, PyObject *args, PyObject *keywords)
+{
+	static char *names[] = { "name", NULL };
+	PyObject *name = Py_None;
+
+	if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O", names, &name))
+		return NULL;
+	return read_one(message, name, for_dlpack);
+}
+
+static PyObject *get_meta(PyObject *message, void *unused)
+{
+	struct block *block = (struct block *)Py_XNewRef(block_of(message));
+	PyObject *meta = NULL;
+
+	if (block && !block->meta)
+		meta = decode_meta(block);
+	if (block && !block->meta)
+		block->meta = Py_XNewRef(meta);
+	Py_XSETREF(meta, block ? Py_XNewRef(block->meta) : NULL);
 	Py_XDECREF(block);
-	return arrays;
+	return meta;
 }
 
 static PyObject *get_tensor(PyObject *message, void *unused)
@@ -225,12 +355,19 @@ static PyObject *copy_flow_from(PyObject *message, PyObject *source)
 {
 	struct block *to = block_of(message), *from = to ? block_of(source) : NULL;
 
-	if (!from || raise_if_failed(npuq_flow_copy(to->mbuf, from->mbuf)))
+	if (!from || check_writable(to) || raise_if_failed(npuq_flow_copy(to->mbuf, from->mbuf)))
 		return NULL;
 	Py_RETURN_NONE;
 }
 
 static PyMethodDef message_methods[] = {
+	{ "keys", METHOD(keys), METH_NOARGS,
+	  "The tensors' names, in order. A lone one's is empty." },
+	{ "values", METHOD(values), METH_NOARGS, "Their arrays." },
+	{ "items", METHOD(items), METH_NOARGS, "Both, in pairs." },
+	{ "get", METHOD(get_or_default), METH_VARARGS, "A tensor's array, or else a default." },
+	{ "dlpack", METHOD(dlpack), METH_VARARGS | METH_KEYWORDS,
+	  "A tensor of any type, in place, for from_dlpack(). A lone one needs no name." },
 	{ "copy_flow_from", copy_flow_from, METH_O,
 	  "Takes the flow info and transaction id of another message." },
 	{ "close", METHOD(close_message), METH_NOARGS, "Frees the mbuf, once no array uses it." },
@@ -241,9 +378,11 @@ static PyMethodDef message_methods[] = {
 
 static PyGetSetDef message_attributes[] = {
 	{ "array", (getter)get_array, NULL,
-	  "The data, in place; flat bytes if it has no type that numpy knows." },
-	{ "arrays", (getter)get_arrays, NULL, "An array for each mbuf of a chain." },
-	{ "tensor", get_tensor, NULL, "The description's type, layout and shape, or None." },
+	  "The only tensor, in place; flat bytes if it has no type that numpy knows." },
+	{ "arrays", (getter)get_arrays, NULL,
+	  "The same for each tensor, or each mbuf of a chain." },
+	{ "meta", get_meta, NULL, "The metadata: a dict, which is empty if there is none." },
+	{ "tensor", get_tensor, NULL, "The only tensor's type, layout and shape, or None." },
 	{ "transaction_id", get_transaction_id, NULL,
 	  "0 until the message has been through a queue." },
 	{ "eos", get_eos, NULL, "Whether the sequence ends here." },
@@ -252,60 +391,16 @@ static PyGetSetDef message_attributes[] = {
 
 PyTypeObject message_type = {
 	PyVarObject_HEAD_INIT(NULL, 0) "npuq.Message",
-	.tp_doc = "An mbuf, from Group.alloc(), Group.copy() or Queue.recv().",
+	.tp_doc =
+		"Tensors by name, and metadata. From Group.alloc(), Group.copy() or Queue.recv().",
 	.tp_basicsize = sizeof(struct message),
 	.tp_dealloc = (destructor)free_message,
+	.tp_as_number = &(PyNumberMethods){ .nb_bool = is_true },
+	.tp_as_sequence = &(PySequenceMethods){ .sq_contains = (objobjproc)contains },
+	.tp_as_mapping = &(PyMappingMethods){ (lenfunc)count_tensors, (binaryfunc)get_item },
+	.tp_iter = (getiterfunc)iterate,
 	.tp_methods = message_methods,
 	.tp_getset = message_attributes,
 };
 
-static PyObject *get_flow(PyObject *module, PyObject *message)
-{
-	struct block *block = block_of(message);
-	char user_data[NPUQ_USER_DATA_SIZE];
-	struct npuq_flow flow;
-
-	if (!block || raise_if_failed(npuq_flow_get(block->mbuf, &flow)) ||
-	    raise_if_failed(npuq_flow_get_user_data(block->mbuf, user_data, sizeof(user_data), 0)))
-		return NULL;
-	return Py_BuildValue("KKNNNy#", flow.start_time, flow.end_time,
-			     PyBool_FromLong(flow.flags & NPUQ_FLOW_EOS),
-			     PyBool_FromLong(flow.flags & NPUQ_FLOW_SEG),
-			     PyBool_FromLong(flow.null_data), user_data,
-			     (Py_ssize_t)sizeof(user_data));
-}
-
-static PyObject *set_flow(PyObject *module, PyObject *args)
-{
-	char padded[NPUQ_USER_DATA_SIZE] = {};
-	struct npuq_flow flow, old;
-	int eos, seg, null_data, ret;
-	const char *user_data;
-	struct block *block;
-	PyObject *message;
-	Py_ssize_t size;
-
-	if (!PyArg_ParseTuple(args, "OO&O&pppy#", &message, to_u64, &flow.start_time, to_u64,
-			      &flow.end_time, &eos, &seg, &null_data, &user_data, &size))
-		return NULL;
-	if (size > NPUQ_USER_DATA_SIZE)
-		return PyErr_Format(PyExc_ValueError, "user_data holds %d bytes, not %zd",
-				    NPUQ_USER_DATA_SIZE, size);
-	block = block_of(message);
-	if (!block || raise_if_failed(npuq_flow_get(block->mbuf, &old)))
-		return NULL;
-	memcpy(padded, user_data, size);
-	flow.null_data = null_data;
-	flow.flags = (old.flags & ~(NPUQ_FLOW_EOS | NPUQ_FLOW_SEG)) | (eos ? NPUQ_FLOW_EOS : 0) |
-		     (seg ? NPUQ_FLOW_SEG : 0);
-	ret = npuq_flow_set(block->mbuf, &flow);
-	if (!ret)
-		ret = npuq_flow_set_user_data(block->mbuf, padded, sizeof(padded), 0);
-	return ret ? raise_error(ret) : Py_NewRef(Py_None);
-}
-
-static PyMethodDef functions[] = { { "get_flow", get_flow, METH_O },
-				   { "set_flow", set_flow, METH_VARARGS },
-				   {} };
-
-MODULE_PART(.functions = functions, .types = { &block_type, &message_type });
+MODULE_PART(.types = { &message_type });

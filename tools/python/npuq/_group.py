@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakSet
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
 
 from . import _core
 from ._core import Message
 from ._handle import Awaitable, Closing
-from ._message import as_array
+from ._message import Data, DType, Meta, Shapes
 from ._process import follow_multiprocessing
 from ._queue import Queue
 from ._run import Run
@@ -58,18 +57,25 @@ class Group(Awaitable):
         self._opened.add(opened)
         return opened
 
-    def alloc(self, shape: int | Sequence[int], dtype: DTypeLike = np.uint8,
-              timeout: float | None = None) -> Message:
-        """A message to fill through its array, whose contents start as whatever was there."""
-        return _core.alloc(self._handle, shape, dtype, timeout)
+    def alloc(self, shape: Shapes, dtype: DType = np.uint8, timeout: float | None = None, *,
+              meta: Meta = None) -> Message:
+        """A message to fill through its arrays, whose contents start as whatever was there.
 
-    def copy(self, data: ArrayLike, timeout: float | None = None) -> Message:
-        """A message that holds a copy of an array, or of bytes."""
-        array = as_array(data)
-        return _core.copy(self._handle, array, array.dtype, timeout)
+        For named tensors, shape maps each name to (shape, dtype).
+        """
+        return _core.alloc(self._handle, shape, dtype, meta, timeout)
 
-    async def alloc_async(self, shape: int | Sequence[int], dtype: DTypeLike = np.uint8) -> Message:
-        return await self._when_ready(_core.memory_fd, lambda: self.alloc(shape, dtype, 0))
+    def copy(self, data: Data, timeout: float | None = None, *, meta: Meta = None) -> Message:
+        """A message with a copy of an array, bytes, anything with DLPack, or a dict of those."""
+        return _core.copy(self._handle, data, meta, timeout)
+
+    async def alloc_async(self, shape: Shapes, dtype: DType = np.uint8, *,
+                          meta: Meta = None) -> Message:
+        return await self._when_ready(_core.memory_fd,
+                                      lambda: self.alloc(shape, dtype, 0, meta=meta))
+
+    async def copy_async(self, data: Data, *, meta: Meta = None) -> Message:
+        return await self._when_ready(_core.memory_fd, lambda: self.copy(data, 0, meta=meta))
 
     def queue(self, name: str, *, depth: int = 0, overwrite: bool = False,
               max_age: float | None = None, hangup: bool = False) -> Queue:

@@ -1,20 +1,27 @@
 # SPDX-License-Identifier: GPL-2.0-only OR MIT
-"""Messages' data and flow info."""
+"""What may be sent, and a message's flow info."""
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, Union
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from . import _core
 from ._core import Message
 
 
-def as_array(data: ArrayLike) -> NDArray[Any]:
-    if isinstance(data, bytes):
-        return np.frombuffer(data, np.uint8)
-    return np.asarray(data, order="C")
+class SupportsDLPack(Protocol):
+    def __dlpack__(self) -> Any: ...
+
+
+TensorLike = Union[ArrayLike, SupportsDLPack, Message]
+Data = Union[TensorLike, Mapping[str, TensorLike]]
+Meta = Union[Mapping[str, Any], None]
+Shape = Union[int, Sequence[int]]
+# numpy's dtypes, PyTorch's, or a name.
+DType = Any
+Shapes = Union[Shape, Mapping[str, tuple[Shape, DType]]]
 
 
 class Flow:

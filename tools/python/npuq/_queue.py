@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from numpy.typing import ArrayLike
-
 from . import _core
 from ._core import Message
 from ._handle import Awaitable
-from ._message import Flow, as_array
+from ._message import Data, Flow, Meta
 
 if TYPE_CHECKING:
     from ._group import Group
@@ -23,16 +21,12 @@ class Queue(Awaitable):
         super().__init__(handle)
         self._group = group
 
-    def send(self, data: Message | ArrayLike, timeout: float | None = None) -> None:
-        """Hands a message over without a copy, or sends a copy of anything else.
+    def send(self, data: Data, timeout: float | None = None, *, meta: Meta = None) -> None:
+        """Hands a message over without a copy, or sends a copy of what Group.copy() takes.
 
-        After a failure the message is still the caller's.
+        A message is copied only to change its metadata. After a failure it is still the caller's.
         """
-        if isinstance(data, Message):
-            _core.send(self._handle, data, timeout)
-        else:
-            array = as_array(data)
-            _core.send_copy(self._handle, array, array.dtype, timeout)
+        _core.send(self._handle, data, meta, timeout)
 
     def send_eos(self, timeout: float | None = None) -> None:
         """Sends a message without data that ends the sequence."""
@@ -61,11 +55,10 @@ class Queue(Awaitable):
     async def recv_async(self) -> Message:
         return await self._when_ready(_core.readable_fd, lambda: self.recv(0))
 
-    async def send_async(self, data: Message | ArrayLike) -> None:
-        if isinstance(data, Message):
-            message = data
-        else:
-            array = as_array(data)
-            message = await self._group.alloc_async(array.shape, array.dtype)
-            message.array[...] = array
+    async def send_async(self, data: Data, *, meta: Meta = None) -> None:
+        message = data
+        if meta is not None or not isinstance(data, Message):
+            message = await self._group.copy_async(data, meta=meta)
         await self._when_ready(_core.writable_fd, lambda: self.send(message, 0))
+        if isinstance(data, Message):
+            data.close()
