@@ -62,6 +62,7 @@ lint_packages += clang-format clang-tidy perl shellcheck sparse
 install_packages := $(build_packages) help2man
 build-deps_packages := $(install_packages)
 deb_packages := $(install_packages) build-essential debhelper dh-dkms libucx-dev
+check-pythons_packages := $(build_packages) mawk
 wheel_packages := $(build_packages) patchelf python3-dev
 check-packages_packages := $(deb_packages) $(wheel_packages) $(guest_packages) cpio debootstrap git
 check-deep_packages += $(check-packages_packages)

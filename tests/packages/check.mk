@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR MIT
 
 # For install_test. The umask and the folders are not the usual ones, to show that they may differ.
-.PHONY: stage check-packages
+.PHONY: stage check-packages check-pythons
 stage: all
 	@rm -rf $(O)/stage && umask 077 && $(MAKE) -s install install-dkms DESTDIR=$(O)/stage \
 		PREFIX=/opt/npuq LIBDIR=/opt/npuq/lib64 LDFLAGS='$(LDFLAGS) $(old_search_tag)'
@@ -11,4 +11,11 @@ $(O)/selftests/release/install_test: | stage
 check-packages: deb wheel $(deps)/kernel-6.1/vmlinuz
 	$(if $(filter 0,$(shell id -u)),,sudo) tests/packages/run $(O) $(deps)/kernel-6.1
 
-check-deep: check-packages
+# Takes a name, and the versions for conda-forge.
+run_python = $(call run_script,python-$(1),tests/packages/in-python $(O) $(deps)/python-$(1) $(2))
+
+check-pythons: all
+	@$(call report,$(call run_python,oldest,python=3.9 numpy=1) \
+		$(call run_python,newest,python=3.14 numpy=2))
+
+check-deep: check-packages check-pythons

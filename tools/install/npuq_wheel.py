@@ -32,7 +32,7 @@ License: GPL-2.0-only OR MIT
 Classifier: Operating System :: POSIX :: Linux
 Classifier: Typing :: Typed
 Requires-Python: >=3.9
-Requires-Dist: numpy>=1.20
+Requires-Dist: numpy>=1.21
 Description-Content-Type: text/markdown
 
 {Path("README.md").read_text("utf-8")}"""
