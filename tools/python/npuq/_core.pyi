@@ -31,9 +31,10 @@ class Block:
 
 @final
 class ExportedTensor:
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
     def __dlpack__(self, *, stream: object = None, max_version: tuple[int, int] | None = None,
                    dl_device: tuple[int, int] | None = None, copy: bool | None = None) -> Any: ...
-    def __dlpack_device__(self) -> tuple[int, int]: ...
 
 
 @final
