@@ -74,6 +74,18 @@ int to_ns(PyObject *object, int64_t *out)
 	return ns >= 0;
 }
 
+int to_path(PyObject *object, const char **out)
+{
+	*out = NULL;
+	return object == Py_None || PyArg_Parse(object, "y", out);
+}
+
+int to_group(PyObject *object, struct handle **out)
+{
+	*out = as_handle(object, &group_kind);
+	return !!*out;
+}
+
 struct handle *new_handle(const struct handle_kind *kind, struct handle *parent)
 {
 	struct handle *handle = (struct handle *)PyType_GenericAlloc(&handle_type, 0);

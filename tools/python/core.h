@@ -11,7 +11,11 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include <stdatomic.h>
+
 #include <npuq.h>
+
+#include "../json/forms.h"
 
 #if PY_VERSION_HEX < 0x030a0000
 static inline PyObject *new_reference(PyObject *object)
@@ -26,26 +30,48 @@ static inline PyObject *new_reference(PyObject *object)
 
 #define METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
-/* What Group, Queue, Run and Op of the package hold. */
+/* The result of @call, which returns int and must not touch Python's objects. */
+#define WITHOUT_GIL(call)                                         \
+	({                                                        \
+		PyThreadState *this_thread = PyEval_SaveThread(); \
+		int call_result = (call);                         \
+                                                                  \
+		PyEval_RestoreThread(this_thread);                \
+		call_result;                                      \
+	})
+
+/* What the package's objects hold, from Group to Op. */
 struct handle {
 	PyObject ob_base;
 	const struct handle_kind *kind;
 	union {
 		struct npuq_group *group;
 		struct npuq_queue *queue;
+		struct npuq_router *router;
+		struct npuq_endpoint *endpoint;
+		struct npuq_channel *channel;
 		struct npuq_run *run;
 		struct npuq_op op;
 	};
 	struct handle *parent;
 	/* An operator's. */
 	PyObject *blocks;
+	/* A queue's: null, or the position and message of what it has read ahead, oldest first. */
+	PyObject *lent;
+	bool exclusive;
+	/* It is exclusive, and a wait on it is under way. */
+	bool in_use;
 	/* The program has closed it, so only what is under way may go on. */
 	bool closed;
+	/* The thread that does its work should return. */
+	atomic_bool interrupted;
 };
 
 struct handle_kind {
 	const char *name;
 	void (*release)(struct handle *handle);
+	/* For a kind that a thread has to run: waits for some work, and does it. */
+	int (*work)(struct handle *handle);
 };
 
 extern const struct handle_kind group_kind, queue_kind;
@@ -227,6 +253,8 @@ struct wait {
 	/* What is left of the caller's timeout. */
 	int64_t left_ns;
 	struct npuq_mbuf *mbuf;
+	/* It may take long even with nothing to wait for, and so never keeps the GIL. */
+	bool slow;
 };
 
 /* Every call that waits takes a handle first and a timeout last, among @wanted arguments. */
@@ -235,6 +263,15 @@ int start_wait(struct wait *wait, const struct handle_kind *kind, PyObject *cons
 
 /* The GIL is kept if there is no need to wait. */
 int run_wait(struct wait *wait);
+
+/* Fails while a wait on an exclusive queue is under way. */
+int check_not_shared(const struct handle *handle);
+
+/* Has @wait, which is on a queue, give @value's mbuf away. Returns None. */
+PyObject *send_by(struct wait *wait, PyObject *value, PyObject *meta);
+
+/* Closes the messages that @queue has read ahead, as far as @position. */
+int recall_up_to(struct handle *queue, uint64_t position);
 
 /* What lets a signal, or the closing of @handle, end one wait. Null with an exception. */
 struct waker *take_waker(struct handle *handle);
@@ -260,6 +297,12 @@ int to_u64(PyObject *object, uint64_t *out);
 int to_u32(PyObject *object, uint32_t *out);
 /* From seconds; None is NPUQ_FOREVER. */
 int to_ns(PyObject *object, int64_t *out);
+/* From bytes, which it points into; None is null. */
+int to_path(PyObject *object, const char **out);
+int to_group(PyObject *object, struct handle **out);
+
+/* @json as dicts and lists, or null with an exception. Releases it. */
+PyObject *from_json(json_t *json);
 
 /* numpy's side of a tensor. Those that return int give 0, or -1 with an exception. */
 int import_numpy(void);

@@ -43,17 +43,30 @@ static int raise_if_wait_failed(const struct wait *wait, int ret)
 	return -1;
 }
 
+int check_not_shared(const struct handle *handle)
+{
+	if (!handle->in_use)
+		return 0;
+	PyErr_SetString(PyExc_RuntimeError,
+			"an exclusive queue is for one thread at a time, and one is waiting on it");
+	return -1;
+}
+
 int run_wait(struct wait *wait)
 {
 	int64_t start = wait->left_ns > 0 ? now_ns() : 0;
-	int ret = wait->call(wait, 0);
 	struct waker *waker;
+	int ret;
 
-	if (!wait->left_ns || (ret != -EAGAIN && ret != -ENOLCK))
+	if (check_not_shared(wait->handle))
+		return -1;
+	ret = wait->slow ? -EAGAIN : wait->call(wait, 0);
+	if ((!wait->left_ns && !wait->slow) || (ret != -EAGAIN && ret != -ENOLCK))
 		return raise_if_wait_failed(wait, ret);
 	waker = take_waker(wait->handle);
 	if (!waker)
 		return -1;
+	wait->handle->in_use = wait->handle->exclusive;
 	/* What happens after these checks reaches the waker. */
 	while (!PyErr_CheckSignals() && as_handle((PyObject *)wait->handle, wait->handle->kind)) {
 		start = spend_time(wait, start);
@@ -64,6 +77,7 @@ int run_wait(struct wait *wait)
 		}
 		quiet_waker(waker);
 	}
+	wait->handle->in_use = false;
 	spend_time(wait, start);
 	return_waker(waker);
 	return ret ? -1 : 0;

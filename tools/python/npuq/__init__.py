@@ -5,14 +5,18 @@ Times are in seconds. A timeout of None waits for ever, 0 tries once (BlockingIO
 other ends in TimeoutError. The library's failures are OSErrors with its errno and its sentence.
 """
 from . import _core
+from ._channel import Channel, generate_key
 from ._core import GroupRemoved, Message
 from ._dump import Dump, Tensor, load_dump
+from ._dump_config import configure_dumps, flush_dumps
 from ._group import Group, remove_group
 from ._message import Flow
 from ._queue import Queue
+from ._route import Router
 from ._run import Op, Run
 
 __all__ = [
+    "Channel",
     "Dump",
     "Flow",
     "Group",
@@ -20,8 +24,12 @@ __all__ = [
     "Message",
     "Op",
     "Queue",
+    "Router",
     "Run",
     "Tensor",
+    "configure_dumps",
+    "flush_dumps",
+    "generate_key",
     "load_dump",
     "remove_group",
 ]

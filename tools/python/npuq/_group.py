@@ -6,22 +6,29 @@ import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Literal, TypeVar
 from weakref import WeakSet
 
 import numpy as np
 
 from . import _core
+from ._channel import Channel
 from ._core import Message
+from ._dump_config import Settings, encode_settings
 from ._handle import Awaitable, Closing
 from ._message import Data, DType, Meta, Shapes
 from ._process import follow_multiprocessing
 from ._queue import Queue
+from ._route import Names, Route, Router, as_names
 from ._run import Run
 
 _MEMBER_NAME_LENGTH = 63
 
 _Opened = TypeVar("_Opened", bound=Closing)
+
+
+def _optional_path(path: str | os.PathLike[str] | None) -> bytes | None:
+    return None if path is None else os.fsencode(path)
 
 
 def _script_name() -> str:
@@ -48,7 +55,7 @@ class Group(Awaitable):
         self._opened: WeakSet[Closing] = WeakSet()
 
     def close(self) -> None:
-        """Closes its queues and runs too. The process stays a member while it has messages."""
+        """Closes all that it has opened too. The process stays a member while it has messages."""
         for each in list(self._opened):
             each.close()
         super().close()
@@ -78,14 +85,24 @@ class Group(Awaitable):
         return await self._when_ready(_core.memory_fd, lambda: self.copy(data, 0, meta=meta))
 
     def queue(self, name: str, *, depth: int = 0, overwrite: bool = False,
-              max_age: float | None = None, hangup: bool = False) -> Queue:
+              max_age: float | None = None, hangup: bool = False,
+              role: Literal["producer", "consumer"] | None = None,
+              exclusive: bool = False) -> Queue:
         """Opens a queue, creating it if it is missing. A depth of 0 takes any, or creates 256.
 
         overwrite and max_age make it drop messages. With hangup, BrokenPipeError tells that the
         other side has gone; the default is to wait for its restart.
+
+        With a role it counts as on that side from now, and not only from its first message. If it
+        is exclusive it is the only one there, with a position that survives a kill.
         """
-        handle = _core.open_queue(self._handle, name, depth, overwrite, max_age, hangup)
+        handle = _core.open_queue(self._handle, name, depth, overwrite, max_age, hangup, role,
+                                  exclusive)
         return self._adopt(Queue(self, handle))
+
+    def remove_queue(self, name: str) -> None:
+        """Removes a queue that nobody has open, with its messages."""
+        _core.remove_queue(self._handle, name)
 
     def run(self, model: str | os.PathLike[str], operators: Mapping[str, str] | None = None, *,
             session: int = 0, device: int = 0, deadline: float | None = None) -> Run:
@@ -98,6 +115,70 @@ class Group(Awaitable):
         listed, file = (None, Path(model).stem) if operators is None else (dict(operators), None)
         return self._adopt(Run(_core.open_run(self._handle, os.fsencode(model), listed, file,
                                               session, device, deadline)))
+
+    def status(self) -> dict[str, Any]:
+        """Its queues, members and memory, as "npuq status --json" prints them."""
+        return _core.group_status(self._handle)
+
+    def route(self, sources: Names, destinations: Names, *, hash: bool = False,
+              merge: bool = False, gap_timeout: float | None = 1, stride: int = 0,
+              depth: int = 0) -> Router:
+        """Forwards messages on a thread, until the router that it returns is closed.
+
+        Each goes to every destination, or with hash to one. With merge the sources are taken in
+        order of their ids, which rise by stride; a missing one is waited for until gap_timeout.
+        depth is for the queues that it has to create.
+        """
+        route = Route(as_names(sources), as_names(destinations), hash, merge, gap_timeout, stride,
+                      depth)
+        return self._adopt(Router(_core.open_router(self._handle, route)))
+
+    def bind(self, sources: Names, destinations: Names, *, hash: bool = False, merge: bool = False,
+             gap_timeout: float | None = 1, stride: int = 0, depth: int = 0) -> None:
+        """Adds routes as route() does, but they last until unbind(). Any router serves them."""
+        route = Route(as_names(sources), as_names(destinations), hash, merge, gap_timeout, stride,
+                      depth)
+        _core.bind_route(self._handle, route)
+
+    def unbind(self, sources: Names, destinations: Names = ()) -> None:
+        """Removes the routes between these, or without destinations all those of the sources."""
+        _core.unbind_route(self._handle, Route(as_names(sources), as_names(destinations)))
+
+    def router(self) -> Router:
+        """Serves the bound routes that no other router does, on a thread, until it is closed."""
+        return self._adopt(Router(_core.open_router(self._handle, None)))
+
+    def routes(self, source: str | None = None,
+               destination: str | None = None) -> list[dict[str, Any]]:
+        """The routes and their state, as "npuq route query --json" lists them."""
+        return _core.query_routes(self._handle, source, destination)
+
+    def channel(self, queues: Names, url: str, *, role: Literal["sender", "receiver"],
+                key: str | os.PathLike[str] | None = None, plaintext: bool = False, tag: int = 0,
+                rank: int = 0, peer_rank: int = 0, window: int = 0, silence: float = 10) -> Channel:
+        """Carries queues to or from another host, on a thread, until it is closed.
+
+        A receiver listens at url, such as "tcp://10.0.0.2:7000", and a sender connects to it. Both
+        have a copy of the file key, or else both say plaintext. The rest is as in "npuq channel".
+        """
+        if role not in ("sender", "receiver"):
+            raise ValueError(f"a channel's role is 'sender' or 'receiver', not {role!r}")
+        endpoint = _core.open_endpoint(self._handle, _optional_path(key), plaintext, rank, silence)
+        return self._adopt(Channel(endpoint, as_names(queues), url, role == "sender", tag,
+                                   peer_rank, window))
+
+    def apply_dump_config(self, settings: Settings) -> None:
+        """Has every member follow settings like those of configure_dumps(). None undoes it."""
+        _core.apply_dump_config(self._handle, encode_settings(settings))
+
+    def collect(self, folder: str | os.PathLike[str] | None = None, *,
+                level: Literal["brief", "norm", "detail"] | None = None,
+                timeout: float | None = None) -> dict[str, Any]:
+        """Waits for a record and writes its dump. Returns what "npuq collect --json" prints.
+
+        folder and level default to the dump settings', or else to the current one and "norm".
+        """
+        return _core.collect(self._handle, _optional_path(folder), level, timeout)
 
 
 def remove_group(name: str | None = None) -> None:

@@ -2,8 +2,8 @@
 """Queues."""
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from . import _core
 from ._core import Message
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Queue(Awaitable):
-    """From Group.queue(). Threads may share it."""
+    """From Group.queue(). Threads may share it, unless it is exclusive."""
 
     def __init__(self, group: Group, handle: _core.Handle) -> None:
         super().__init__(handle)
@@ -28,6 +28,23 @@ class Queue(Awaitable):
         """
         _core.send(self._handle, data, meta, timeout)
 
+    def send_batch(self, batch: Iterable[Data], timeout: float | None = None) -> int:
+        """Sends each in turn, and returns how many: all, unless the timeout ends after the first.
+
+        The messages that were not sent are still the caller's.
+        """
+        return _core.send_batch(self._handle, batch, timeout)
+
+    def send_at(self, data: Data, position: int, timeout: float | None = None, *,
+                meta: Meta = None) -> None:
+        """For the exclusive producer. Sends, and in the same step stores writer_position."""
+        _core.send_at(self._handle, data, meta, position, timeout)
+
+    @property
+    def writer_position(self) -> int:
+        """What send_at() stored last, plus 1 for each exclusive send() since; 0 at first."""
+        return int(self.stats()["writer_position"])
+
     def send_eos(self, timeout: float | None = None) -> None:
         """Sends a message without data that ends the sequence."""
         with self._group.alloc(0, timeout=timeout) as message:
@@ -38,6 +55,21 @@ class Queue(Awaitable):
     def recv(self, timeout: float | None = None) -> Message:
         return _core.recv(self._handle, timeout)
 
+    def recv_batch(self, most: int, timeout: float | None = None) -> list[Message]:
+        """Waits for one message, and takes those that are there: up to most, or 256."""
+        return _core.recv_batch(self._handle, most, timeout)
+
+    def read_ahead(self, timeout: float | None = None) -> tuple[int, Message]:
+        """For the exclusive consumer. The next message, read-only, and its position from 1.
+
+        It stays in the queue until consume(). If this process dies first, the next one gets it.
+        """
+        return _core.read_ahead(self._handle, timeout)
+
+    def consume(self, position: int) -> None:
+        """Removes and closes the messages up to position. Their arrays stay valid."""
+        _core.consume(self._handle, position)
+
     def __iter__(self) -> Iterator[Message]:
         """Each message with data, up to the end of the sequence."""
         last = False
@@ -47,6 +79,10 @@ class Queue(Awaitable):
             if not (last and Flow(message).null_data):
                 yield message
             del message
+
+    def stats(self) -> dict[str, Any]:
+        """Its length and counts, under the names that they have in Group.status()."""
+        return _core.queue_stats(self._handle)
 
     def fileno(self) -> int:
         """Polls readable when recv() may succeed. Call recv(0) until it fails to quiet it."""
