@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
 #include "backend/backend.h"
+#include "backend/host.h"
 #include "common/error.h"
 
 #define LOCK_PATIENCE_NS 5000000000
@@ -23,6 +25,19 @@ int npuq_backend_map(int fd, uint64_t size, const char *name, struct npuq_shm_he
 	}
 	*out = header;
 	return 0;
+}
+
+int npuq_backend_check_memory(const char *name, uint64_t size)
+{
+	uint64_t spare = npuq_spare_memory();
+
+	if (size <= spare)
+		return 0;
+	return npuq_fail(-ENOMEM,
+			 "group '%s' needs %" PRIu64
+			 " MiB, but the host or this cgroup can spare only %" PRIu64
+			 "; lower --size",
+			 name, DIV_ROUND_UP(size, 1 << 20), spare >> 20);
 }
 
 int npuq_backend_refused(int error, const char *name)

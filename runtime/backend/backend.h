@@ -42,6 +42,8 @@ struct npuq_backend {
 	int (*remove)(const char *name);
 	int (*list)(struct npuq_group_entry **list);
 
+	/* Whether there is such a group that this user may join. It creates nothing. */
+	bool (*has)(const char *name);
 	int (*status)(struct npuq_membership *self, struct npuq_ioc_group_status *status);
 	/* Marks the group as removed if it has gone without anyone marking it. */
 	void (*check_removal)(struct npuq_membership *self);
@@ -62,7 +64,14 @@ struct npuq_backend {
 extern const struct npuq_backend npuq_kernel_backend;
 extern const struct npuq_backend npuq_embedded_backend;
 
-int npuq_backend_choose(const struct npuq_backend **out);
+/* Each chooses the back end, and is then as its operation of that name. */
+int npuq_backend_join(struct npuq_membership *self, struct npuq_ioc_group_open *request,
+		      const struct npuq_shm_geometry *geometry);
+int npuq_backend_remove(const char *name);
+int npuq_backend_list(struct npuq_group_entry **list);
+
+/* -ENOMEM, and the sentence, unless the host and this cgroup can spare @size bytes for a group. */
+int npuq_backend_check_memory(const char *name, uint64_t size);
 
 /* Maps a group's memory so that a forked child does not inherit it. */
 int npuq_backend_map(int fd, uint64_t size, const char *name, struct npuq_shm_header **out);

@@ -258,12 +258,13 @@ static int stream(struct npuq_membership *self, struct npuq_ioc_stream *request)
 }
 
 const struct npuq_backend npuq_embedded_backend = {
-	.name = "embedded",
+	.name = NPUQ_EMBEDDED_NAME,
 	.join = join,
 	.leave = leave,
 	.forget = forget,
 	.remove = npuq_folder_remove,
 	.list = npuq_folder_list,
+	.has = npuq_folder_has,
 	.status = get_status,
 	.check_removal = npuq_removal_check,
 	.wake = wake,

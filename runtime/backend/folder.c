@@ -3,11 +3,13 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "backend/backend.h"
@@ -147,13 +149,18 @@ int npuq_folder_open_root(char path[PATH_MAX])
 	return ret < 0 ? npuq_fail_errno("NPUQ_DIR: %s: %m", path) : ret;
 }
 
-static int find_place(struct place *place, const char *name)
+static void name_place(struct place *place, const char *name)
 {
 	place->name = name;
 	place->per_user = !strcmp(name, NPUQ_DEFAULT_GROUP);
 	snprintf(place->entry, sizeof(place->entry), place->per_user ? "%s@%u" : "%s", name,
 		 geteuid());
 	snprintf(place->workshop, sizeof(place->workshop), ".workshop@%u", geteuid());
+}
+
+static int find_place(struct place *place, const char *name)
+{
+	name_place(place, name);
 	place->root = npuq_folder_open_root(place->path);
 	return place->root < 0 ? place->root : 0;
 }
@@ -304,6 +311,15 @@ static int reserve(int fd, uint64_t size, uint32_t page_size)
 	return 0;
 }
 
+/* Whether a file of @size bytes in @folder would take that much memory, and not fail at once. */
+static bool would_take_memory(int folder, uint64_t size)
+{
+	struct statfs system;
+
+	return !fstatfs(folder, &system) && system.f_type == TMPFS_MAGIC &&
+	       (!system.f_blocks || size <= system.f_bavail * system.f_bsize);
+}
+
 static int make_memory(const struct place *place, int folder, mode_t mode,
 		       const struct npuq_shm_geometry *geometry)
 {
@@ -348,11 +364,15 @@ static int make_fifos(int folder, mode_t mode)
 static int make_group(const struct place *place, int workshop, mode_t mode,
 		      const struct npuq_shm_geometry *geometry)
 {
-	int folder = npuq_folder_open_private(workshop, UNFINISHED), ret;
+	int folder = npuq_folder_open_private(workshop, UNFINISHED), ret = 0;
+	uint64_t size = npuq_memory_file_size(geometry);
 
 	if (folder < 0)
 		return npuq_fail_in(folder, place->path);
-	ret = make_memory(place, folder, mode, geometry);
+	if (would_take_memory(folder, size))
+		ret = npuq_backend_check_memory(place->name, size);
+	if (!ret)
+		ret = make_memory(place, folder, mode, geometry);
 	if (!ret &&
 	    (make_fifos(folder, mode) || renameat(workshop, UNFINISHED, place->root, place->entry)))
 		ret = errno == ENOTEMPTY || errno == EEXIST ?
@@ -487,6 +507,38 @@ close_root:
 	return ret;
 }
 
+/* Whether @entry is a group that we may join. */
+static bool look_at(int root, const char *entry, struct npuq_shm_geometry *geometry,
+		    struct stat *status)
+{
+	int folder = openat(root, entry, OPEN_FOLDER), memory;
+
+	if (folder < 0)
+		return false;
+	memory = open_memory(folder, geometry, status);
+	close(folder);
+	if (memory >= 0)
+		close(memory);
+	return memory >= 0;
+}
+
+bool npuq_folder_has(const char *name)
+{
+	struct npuq_shm_geometry geometry;
+	struct place place;
+	struct stat status;
+	bool chosen = npuq_folder_root_path(place.path), has;
+
+	name_place(&place, name);
+	place.root = open(place.path, chosen ? O_PATH | O_DIRECTORY | O_CLOEXEC : OPEN_FOLDER);
+	if (place.root < 0)
+		return false;
+	has = (chosen || is_ours(place.root)) &&
+	      look_at(place.root, place.entry, &geometry, &status) && !is_wreck(&place);
+	close(place.root);
+	return has;
+}
+
 /* @own_default is the place of this user's default group. */
 static int list_entry(const struct place *own_default, const char *entry,
 		      struct npuq_group_entry **list)
@@ -495,23 +547,16 @@ static int list_entry(const struct place *own_default, const char *entry,
 	struct npuq_shm_geometry geometry;
 	struct npuq_group_entry found;
 	struct stat status;
-	int folder, memory;
 
-	if (npuq_shm_check_group_name(name))
+	if (npuq_shm_check_group_name(name) ||
+	    !look_at(own_default->root, entry, &geometry, &status))
 		return 0;
-	folder = openat(own_default->root, entry, OPEN_FOLDER);
-	if (folder < 0)
-		return 0;
-	memory = open_memory(folder, &geometry, &status);
-	close(folder);
-	if (memory < 0)
-		return 0;
-	close(memory);
 	found = (struct npuq_group_entry){ .size = geometry.size,
 					   .total_size = status.st_size,
 					   .uid = status.st_uid,
 					   .gid = status.st_gid,
-					   .mode = status.st_mode & 0777 };
+					   .mode = status.st_mode & 0777,
+					   .backend = NPUQ_EMBEDDED_NAME };
 	memcpy(found.name, name, strlen(name));
 	return npuq_backend_add_entry(list, &found);
 }

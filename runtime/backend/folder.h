@@ -13,6 +13,8 @@
 
 #include "core/view.h"
 
+#define NPUQ_EMBEDDED_NAME "embedded"
+
 /* The user's id follows. */
 #define NPUQ_DEFAULT_ROOT "/dev/shm/npuq-"
 #define NPUQ_MEMORY_FILE "memory"
@@ -35,6 +37,7 @@ int npuq_folder_open(const struct npuq_ioc_group_open *request,
 		     const struct npuq_shm_geometry *geometry);
 int npuq_folder_remove(const char *name);
 int npuq_folder_list(struct npuq_group_entry **list);
+bool npuq_folder_has(const char *name);
 
 /* A non-blocking descriptor, or a bare errno. */
 int npuq_folder_open_fifo(int folder, uint32_t fifo, int access);

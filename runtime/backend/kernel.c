@@ -17,7 +17,6 @@ static int result(int value)
 
 static int open_device(void)
 {
-	struct npuq_ioc_version version = {};
 	int fd = open(NPUQ_DEVICE, O_RDWR | O_CLOEXEC);
 
 	if (fd < 0)
@@ -25,13 +24,21 @@ static int open_device(void)
 			"cannot open " NPUQ_DEVICE
 			": %m; load npuq.ko and give this user, or container (--device " NPUQ_DEVICE
 			"), the device, or set NPUQ_BACKEND=embedded in every stage");
+	return fd;
+}
+
+/* Only for joining: after an upgrade, the old module's groups must be listed and removed. */
+static int check_version(int fd)
+{
+	struct npuq_ioc_version version = {};
+
 	if (!ioctl(fd, NPUQ_IOCTL_VERSION, &version) && version.major == NPUQ_ABI_MAJOR &&
 	    version.layout == NPUQ_LAYOUT_VERSION)
-		return fd;
-	close(fd);
-	return npuq_fail(-EPROTONOSUPPORT,
-			 "npuq.ko has interface %u and layout %u, but this library needs %u and %u",
-			 version.major, version.layout, NPUQ_ABI_MAJOR, NPUQ_LAYOUT_VERSION);
+		return 0;
+	return npuq_fail(
+		-EPROTONOSUPPORT,
+		"npuq.ko has interface %u and layout %u, but this library needs %u and %u; remove its groups (npuq group list) and load the module of this release",
+		version.major, version.layout, NPUQ_ABI_MAJOR, NPUQ_LAYOUT_VERSION);
 }
 
 static int refused(int error, const char *name)
@@ -41,12 +48,40 @@ static int refused(int error, const char *name)
 			error,
 			"group '%s' would take this user past npuq.ko's max_bytes_per_user or max_groups_per_user; remove a group or lower --size",
 			name);
+	if (error == -ENOSPC)
+		return npuq_fail(
+			error,
+			"group '%s' would take this host past npuq.ko's max_bytes; remove a group or lower --size",
+			name);
 	if (error == -ENOMEM)
 		return npuq_fail(
 			error,
 			"the host or this cgroup lacks the memory for group '%s'; lower --size",
 			name);
 	return npuq_backend_refused(error, name);
+}
+
+/* Creating is a second step, since only here can it be known what the cgroup has to spare. */
+static int open_group(int fd, struct npuq_ioc_group_open *request, uint64_t size)
+{
+	uint32_t flags = request->flags;
+	int ret = -ENOENT, shortage = 0;
+
+	if (!(flags & NPUQ_OPEN_NEW)) {
+		request->flags |= NPUQ_OPEN_EXISTING;
+		ret = result(ioctl(fd, NPUQ_IOCTL_GROUP_OPEN, request));
+	}
+	if (ret == -ENOENT && !(flags & NPUQ_OPEN_EXISTING)) {
+		shortage = npuq_backend_check_memory(request->name, size);
+		if (shortage && flags & NPUQ_OPEN_NEW)
+			return shortage;
+		/* The memory may have gone to another stage that is creating this very group. */
+		request->flags = shortage ? flags | NPUQ_OPEN_EXISTING : flags;
+		ret = result(ioctl(fd, NPUQ_IOCTL_GROUP_OPEN, request));
+	}
+	if (ret == -ENOENT && shortage)
+		return shortage;
+	return ret ? refused(ret, request->name) : 0;
 }
 
 static int join(struct npuq_membership *self, struct npuq_ioc_group_open *request,
@@ -57,12 +92,11 @@ static int join(struct npuq_membership *self, struct npuq_ioc_group_open *reques
 
 	if (fd < 0)
 		return fd;
-	ret = result(ioctl(fd, NPUQ_IOCTL_GROUP_OPEN, request));
-	if (ret) {
-		refused(ret, request->name);
-		goto close_device;
-	}
-	ret = npuq_backend_map(fd, request->map_size, request->name, &header);
+	ret = check_version(fd);
+	if (!ret)
+		ret = open_group(fd, request, npuq_shm_size(geometry));
+	if (!ret)
+		ret = npuq_backend_map(fd, request->map_size, request->name, &header);
 	if (ret)
 		goto close_device;
 	if (!npuq_shm_is_geometry(&header->geometry, geometry->page_size) ||
@@ -121,7 +155,8 @@ static int list_groups(struct npuq_group_entry **list)
 						  .total_size = next.map_size,
 						  .uid = next.uid,
 						  .gid = next.gid,
-						  .mode = next.mode };
+						  .mode = next.mode,
+						  .backend = npuq_kernel_backend.name };
 
 		memcpy(entry.name, next.name, sizeof(entry.name));
 		ret = npuq_backend_add_entry(list, &entry);
@@ -130,6 +165,20 @@ static int list_groups(struct npuq_group_entry **list)
 		ret = npuq_fail_errno("cannot list the groups of npuq.ko: %m");
 	close(fd);
 	return ret;
+}
+
+static bool has_group(const char *name)
+{
+	struct npuq_ioc_group_next next = {};
+	int fd = open(NPUQ_DEVICE, O_RDWR | O_CLOEXEC);
+	bool found = false;
+
+	if (fd < 0)
+		return false;
+	while (!found && !ioctl(fd, NPUQ_IOCTL_GROUP_NEXT, &next))
+		found = !strcmp(next.name, name);
+	close(fd);
+	return found;
 }
 
 static int get_status(struct npuq_membership *self, struct npuq_ioc_group_status *status)
@@ -208,6 +257,7 @@ const struct npuq_backend npuq_kernel_backend = {
 	.forget = forget,
 	.remove = remove_group,
 	.list = list_groups,
+	.has = has_group,
 	.status = get_status,
 	.check_removal = check_removal,
 	.wake = wake,

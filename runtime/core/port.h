@@ -60,6 +60,12 @@ static inline __u64 npuq_max(__u64 a, __u64 b)
 	return a > b ? a : b;
 }
 
+/* Of a host's or a cgroup's @total memory, what creating a group leaves free. */
+static inline __u64 npuq_spared_bytes(__u64 total)
+{
+	return npuq_min(total / 32, 256 << 20);
+}
+
 static inline __u64 npuq_align(__u64 value, __u64 power_of_two)
 {
 	return (value + power_of_two - 1) & ~(power_of_two - 1);

@@ -157,7 +157,7 @@ static int join(struct npuq_group *group, struct npuq_ioc_group_open *request,
 	ret = watches_init(&group->watches);
 	if (ret)
 		return ret;
-	ret = membership->backend->join(membership, request, geometry);
+	ret = npuq_backend_join(membership, request, geometry);
 	if (ret) {
 		watches_fini(&group->watches);
 		return ret;
@@ -172,21 +172,17 @@ static int join(struct npuq_group *group, struct npuq_ioc_group_open *request,
 
 int npuq_group_open(const char *name, const struct npuq_group_opts *opts, struct npuq_group **out)
 {
-	const struct npuq_backend *backend;
 	struct npuq_ioc_group_open request;
 	struct npuq_shm_geometry geometry;
 	struct npuq_group *group;
 	int ret;
 
 	ret = make_request(name, opts, &request, &geometry);
-	if (!ret)
-		ret = npuq_backend_choose(&backend);
 	if (ret)
 		return ret;
 	group = calloc(1, sizeof(*group));
 	if (!group)
 		return npuq_fail_nomem();
-	group->membership.backend = backend;
 	group->references = 1;
 	memcpy(group->name, request.name, sizeof(group->name));
 	pthread_mutex_init(&group->lock, NULL);
@@ -238,16 +234,13 @@ void npuq_group_close(struct npuq_group *group)
 
 int npuq_group_remove(const char *name)
 {
-	const struct npuq_backend *backend;
 	char chosen[NPUQ_GROUP_NAME_SIZE];
 	int ret = choose_name(name, chosen);
 
-	if (!ret)
-		ret = npuq_backend_choose(&backend);
 	if (ret)
 		return ret;
 	enter_registry();
-	ret = backend->remove(chosen);
+	ret = npuq_backend_remove(chosen);
 	unlock_registry();
 	return ret;
 }
@@ -272,14 +265,11 @@ bool npuq_group_poll_removal(struct npuq_group *group)
 
 int npuq_group_list(struct npuq_group_entry **out)
 {
-	const struct npuq_backend *backend;
 	struct npuq_group_entry *list = NULL;
-	int ret = npuq_backend_choose(&backend);
+	int ret;
 
-	if (ret)
-		return ret;
 	enter_registry();
-	ret = backend->list(&list);
+	ret = npuq_backend_list(&list);
 	unlock_registry();
 	if (ret)
 		npuq_group_list_free(list);

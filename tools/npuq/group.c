@@ -42,24 +42,27 @@ static int print_groups_json(const struct npuq_group_entry *group)
 	json_t *groups = json_array();
 
 	for (; group; group = group->next)
-		json_array_append_new(groups, json_pack("{ss sI sI so so so}", "name", group->name,
-							"uid", (json_int_t)group->uid, "gid",
-							(json_int_t)group->gid, "mode",
+		json_array_append_new(groups, json_pack("{ss sI sI so so so ss}", "name",
+							group->name, "uid", (json_int_t)group->uid,
+							"gid", (json_int_t)group->gid, "mode",
 							json_sprintf("%04o", group->mode), "size",
 							json_count(group->size), "total_size",
-							json_count(group->total_size)));
+							json_count(group->total_size), "backend",
+							group->backend));
 	return print_json(json_pack("{so}", "groups", groups));
 }
 
 static int print_groups(const struct npuq_group_entry *group)
 {
 	if (group)
-		printf("%10s %10s %4s %13s %13s  GROUP\n", "UID", "GID", "MODE", "SIZE", "TOTAL");
+		printf("%10s %10s %4s %13s %13s  %-8s  GROUP\n", "UID", "GID", "MODE", "SIZE",
+		       "TOTAL", "BACKEND");
 	else
 		puts("No groups.");
 	for (; group; group = group->next)
-		printf("%10u %10u %04o %13" PRIu64 " %13" PRIu64 "  %s\n", group->uid, group->gid,
-		       group->mode, group->size, group->total_size, group->name);
+		printf("%10u %10u %04o %13" PRIu64 " %13" PRIu64 "  %-8s  %s\n", group->uid,
+		       group->gid, group->mode, group->size, group->total_size, group->backend,
+		       group->name);
 	return EXIT_SUCCESS;
 }
 

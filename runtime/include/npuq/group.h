@@ -44,7 +44,8 @@ struct npuq_group_opts {
 /*
  * Joins the group @name: up to 63 letters, digits and "_-.". Null means $NPUQ_GROUP, or else
  * "default", which is a different group for each user. Fails with -EACCES if the mode forbids it,
- * -EUSERS at 255 members, and -ENOSPC, -ENOMEM or -EDQUOT if the memory cannot be reserved.
+ * -EUSERS at 255 members, and -ENOSPC, -ENOMEM or -EDQUOT if the memory cannot be reserved. -ENOTUNIQ
+ * if both back ends have the name, or only the one that $NPUQ_BACKEND rules out.
  */
 NPUQ_API int npuq_group_open(const char *name, const struct npuq_group_opts *opts,
 			     struct npuq_group **out);
@@ -74,9 +75,14 @@ struct npuq_group_entry {
 	uint32_t uid;
 	uint32_t gid;
 	uint32_t mode;
+	/* "kernel" or "embedded". */
+	const char *backend;
 };
 
-/* The groups that this user may join, by name. *@out is null if there is none. */
+/*
+ * The groups that this user may join, by name, on both back ends unless $NPUQ_BACKEND chooses one.
+ * *@out is null if there is none.
+ */
 NPUQ_API int npuq_group_list(struct npuq_group_entry **out);
 NPUQ_API void npuq_group_list_free(struct npuq_group_entry *list);
 
