@@ -97,6 +97,11 @@ void npuq_shown_end(struct npuq_shm *shm, npuq_lingering *lingering,
 	}
 }
 
+bool npuq_shown_is_in_call(const struct npuq_shm_shown_wait *shown)
+{
+	return READ_ONCE(shown->until) == IN_A_CALL;
+}
+
 bool npuq_shown_lasts(struct npuq_shm *shm, uint32_t slot, const struct npuq_shm_shown_wait *shown)
 {
 	uint64_t until = npuq_observe(&shown->until);

@@ -27,6 +27,7 @@ void npuq_shown_linger(struct npuq_shm *shm, npuq_lingering *lingering,
 void npuq_shown_end(struct npuq_shm *shm, npuq_lingering *lingering,
 		    struct npuq_shm_shown_wait *shown, uint32_t event);
 
+bool npuq_shown_is_in_call(const struct npuq_shm_shown_wait *shown);
 /* Whether the member in @slot still waits as @shown says. */
 bool npuq_shown_lasts(struct npuq_shm *shm, uint32_t slot, const struct npuq_shm_shown_wait *shown);
 

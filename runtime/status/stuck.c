@@ -3,7 +3,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
 
+#include "backend/host.h"
 #include "channel/notes.h"
 #include "common/error.h"
 #include "core/heap.h"
@@ -15,6 +18,8 @@
 #define SECOND 1000000000ULL
 /* Anything shorter is the ordinary give and take of a pipeline. */
 #define PATIENCE_NS SECOND
+/* A sleeper that can run wakes well within this. */
+#define WAKING_NS (SECOND / 2)
 #define MEMBERS_NAMED 4
 #define SHOWN_NAME_SIZE 256
 
@@ -37,6 +42,8 @@ struct survey {
 	const struct npuq_open_op *ops[NPUQ_MAX_MEMBERS];
 	/* It cannot get on, or has not for too long. */
 	bool held_up[NPUQ_MAX_MEMBERS];
+	/* Those who could wake have had the time. */
+	bool has_paused;
 };
 
 static uint64_t age_of(const struct survey *survey, uint64_t since)
@@ -72,8 +79,8 @@ static void print_for(FILE *to, uint64_t ns)
 		fprintf(to, " for %" PRIu64 " h", seconds / 3600);
 }
 
-/* The pid may be of another namespace, so the command has to match too. */
-static bool is_stopped(const struct npuq_member_status *member)
+/* In words, or null if it is not. The pid may be another namespace's, so the command must match. */
+static const char *how_stopped(const struct npuq_member_status *member)
 {
 	char path[32], line[64] = "", start[48];
 	int length = snprintf(start, sizeof(start), "%u (%s) ", member->pid, member->comm);
@@ -82,10 +89,14 @@ static bool is_stopped(const struct npuq_member_status *member)
 	snprintf(path, sizeof(path), "/proc/%u/stat", member->pid);
 	file = fopen(path, "re");
 	if (!file)
-		return false;
+		return NULL;
 	line[fread(line, 1, sizeof(line) - 1, file)] = '\0';
 	fclose(file);
-	return !strncmp(line, start, length) && (line[length] == 'T' || line[length] == 't');
+	if (strncmp(line, start, length))
+		return NULL;
+	if (line[length] == 'T' || line[length] == 't')
+		return "is stopped by a signal";
+	return npuq_is_frozen(member->pid) ? "is frozen by its cgroup" : NULL;
 }
 
 /* Its event is NPUQ_EVENT_RECORDS, which explains nothing, if no thread waits there. */
@@ -117,6 +128,32 @@ static struct sleep most_telling_sleep(const struct survey *survey, uint32_t slo
 			best = sleep;
 	}
 	return best;
+}
+
+/* Whether a call sleeps on although its message is there, as one that is out of sight may. */
+static bool oversleeps(struct survey *survey, uint32_t slot)
+{
+	for (unsigned int index = 0; index < NPUQ_SHOWN_WAITS; index++) {
+		const struct npuq_shm_shown_wait *shown =
+			&npuq_shm_member(survey->shm, slot)->waits[index];
+		struct sleep sleep = sleep_at(survey, slot, index);
+		uint64_t since = READ_ONCE(shown->since), head;
+		struct timespec pause = npuq_timespec(WAKING_NS);
+		struct npuq_ring ring;
+
+		if (is_blocking(sleep) || sleep.ns < PATIENCE_NS || !npuq_shown_is_in_call(shown) ||
+		    npuq_ring_load(survey->shm, npuq_event_queue(sleep.event), &ring))
+			continue;
+		head = npuq_ring_head(&ring);
+		if (!npuq_shm_is_ready(survey->shm, sleep.event))
+			continue;
+		if (!survey->has_paused)
+			TEMP_FAILURE_RETRY(nanosleep(&pause, &pause));
+		survey->has_paused = true;
+		if (READ_ONCE(shown->since) == since && npuq_ring_head(&ring) == head)
+			return true;
+	}
+	return false;
 }
 
 static void print_sleep(FILE *to, const struct survey *survey, struct sleep sleep)
@@ -173,12 +210,12 @@ static bool print_lock_trouble(FILE *to, const struct survey *survey, uint32_t s
 }
 
 /* Returns whether that holds it up. */
-static bool print_activity(FILE *to, const struct survey *survey, uint32_t slot)
+static bool print_activity(FILE *to, struct survey *survey, uint32_t slot)
 {
 	const struct npuq_open_op *op = survey->ops[slot];
 	struct sleep sleep = most_telling_sleep(survey, slot);
 	bool blocked = is_blocking(sleep) && sleep.ns >= PATIENCE_NS;
-	bool stopped = survey->members[slot]->alive && is_stopped(survey->members[slot]);
+	const char *stopped;
 
 	if (!survey->members[slot]->alive) {
 		fputs("has died", to);
@@ -186,8 +223,11 @@ static bool print_activity(FILE *to, const struct survey *survey, uint32_t slot)
 	}
 	if (print_lock_trouble(to, survey, slot))
 		return true;
+	stopped = how_stopped(survey->members[slot]);
+	if (!stopped && oversleeps(survey, slot))
+		stopped = "does not wake for its message, so it is frozen or stopped";
 	if (stopped)
-		fputs(op ? "is stopped by a signal, and " : "is stopped by a signal", to);
+		fprintf(to, op ? "%s, and " : "%s", stopped);
 	if (op && (stopped || (!blocked && sleep.event != NPUQ_WAIT_FOR_DUMPS)))
 		print_op(to, op);
 	else if (!stopped && sleep.event != NPUQ_EVENT_RECORDS)
@@ -385,7 +425,7 @@ static bool says_more(const struct npuq_open_op *op, const struct npuq_open_op *
 	       (op->age_ns == than->age_ns && op->serial < than->serial);
 }
 
-/* A stop in another namespace, or by a cgroup's freezer, shows only in how long others wait. */
+/* A stop in another namespace shows only in how long others wait. */
 static const struct npuq_member_status *find_stopped_lock_holder(const struct survey *survey,
 								 const struct npuq_status *status)
 {
@@ -402,7 +442,7 @@ static const struct npuq_member_status *find_stopped_lock_holder(const struct su
 		if (member->id == id && member->alive)
 			holder = member;
 	}
-	if (!holder || !(overdue || is_stopped(holder)))
+	if (!holder || !(overdue || how_stopped(holder)))
 		return NULL;
 	return npuq_observe(&header->lock) == id && READ_ONCE(header->lock_count) == count ?
 		       holder :
