@@ -5,6 +5,8 @@
 
 #include <linux/types.h>
 
+#include "tensor.h"
+
 #define NPUQ_USER_DATA_SIZE 64
 #define NPUQ_HEAD_MAX_RANK 8
 
@@ -27,8 +29,8 @@ struct npuq_head {
 	__u8 end_of_sequence; /* 0x5a to CANN; npuq only carries it */
 	__u8 has_tensor;
 	__u8 rank;
-	__u8 dtype; /* graph numbering */
-	__u32 format;
+	__u8 dtype; /* enum npuq_dtype */
+	__u32 format; /* enum npuq_format, or a whole format word */
 	__s64 high_dims[NPUQ_HEAD_MAX_RANK / 2];
 	__u64 deals[2]; /* what hash routes tell merges, the latest first */
 	__u64 call; /* where a request's outcome goes, in this group; or 0 */
