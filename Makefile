@@ -93,7 +93,8 @@ $(O)/bin/npuq: $(command_objects) $(lib_objects)
 	@mkdir -p $(@D)
 	$(link) -o $@ $^ $(call search_lib,..) $(command_libs)
 
-module_sources := Kbuild $(wildcard kmod/* uapi/*.h runtime/core/* tests/vm/*.[ch])
+module_sources := Kbuild $(wildcard kmod/* uapi/*.h runtime/core/* tests/vm/*.[ch] \
+	tools/examples/driver/*)
 
 # None of the variables that were meant for this makefile.
 kernel_environment = env -u O -u CFLAGS -u CPPFLAGS -u LDFLAGS \

@@ -14,7 +14,42 @@ struct npuq_client {
 	struct npuq_member member;
 	/* For checking the program's handles. */
 	struct npuq_view program;
+	unsigned int program_predecessors;
+	/* Under the member's lock. */
+	struct list_head watches;
+	struct work_struct freeing;
+	/* A bit for each mbuf that waits for that work. */
+	unsigned long to_free[];
 };
+
+struct client_watch {
+	struct list_head node;
+	u32 event;
+	struct work_struct *work;
+	struct wait_queue_entry wait;
+};
+
+static void free_marked(struct work_struct *work)
+{
+	struct npuq_client *client = container_of(work, struct npuq_client, freeing);
+	struct npuq_shm *shm = &client->member.view.shm;
+	unsigned int index;
+
+	for_each_set_bit(index, client->to_free, shm->mbuf_count) {
+		struct npuq_client_mbuf mbuf = { npuq_shm_handle(shm, npuq_shm_mbuf(shm, index)) };
+
+		clear_bit(index, client->to_free);
+		npuq_client_free(client, &mbuf);
+		cond_resched();
+	}
+}
+
+static wait_queue_head_t *wait_queue_of(struct npuq_client *client, u32 event)
+{
+	struct npuq_group *group = client->program.group;
+
+	return event == NPUQ_CLIENT_ENDINGS ? &group->endings : npuq_bell(group, event);
+}
 
 static struct npuq_client *join_beside(struct npuq_member *program)
 {
@@ -24,11 +59,15 @@ static struct npuq_client *join_beside(struct npuq_member *program)
 
 	if (IS_ERR(group))
 		return ERR_CAST(group);
-	client = kzalloc(sizeof(*client), GFP_KERNEL_ACCOUNT);
+	client = kvzalloc(struct_size(client, to_free, BITS_TO_LONGS(group->view.shm.mbuf_count)),
+			  GFP_KERNEL_ACCOUNT);
 	if (!client)
 		return ERR_PTR(-ENOMEM);
 	npuq_member_init(&client->member);
 	client->program = (struct npuq_view){ program->view.shm, group };
+	client->program_predecessors = program->predecessors;
+	INIT_LIST_HEAD(&client->watches);
+	INIT_WORK(&client->freeing, free_marked);
 	ret = npuq_member_join(&client->member, group);
 	if (!ret)
 		return client;
@@ -51,8 +90,15 @@ EXPORT_SYMBOL_GPL(npuq_client_open);
 
 void npuq_client_close(struct npuq_client *client)
 {
+	struct client_watch *watch, *next;
+
+	list_for_each_entry_safe(watch, next, &client->watches, node) {
+		remove_wait_queue(wait_queue_of(client, watch->event), &watch->wait);
+		kfree(watch);
+	}
+	cancel_work_sync(&client->freeing);
 	npuq_member_fini(&client->member);
-	kfree(client);
+	kvfree(client);
 }
 EXPORT_SYMBOL_GPL(npuq_client_close);
 
@@ -71,6 +117,35 @@ int npuq_client_queue_open(struct npuq_client *client, const char *name)
 }
 EXPORT_SYMBOL_GPL(npuq_client_queue_open);
 
+/* After @error, asks for a wake-up if a watch wants one. Returns whether to look again. */
+static bool arm_watch(struct npuq_client *client, int error, u32 queue)
+{
+	struct client_watch *watch;
+	bool armed = false;
+	u32 event;
+
+	if (error == -ENODATA)
+		event = NPUQ_EVENT_READABLE(queue);
+	else if (error == -ENOSPC)
+		event = NPUQ_EVENT_WRITABLE(queue);
+	else if (error == -ENOBUFS || error == -ENOLCK)
+		event = NPUQ_EVENT_MEMORY;
+	else
+		return false;
+	list_for_each_entry(watch, &client->watches, node) {
+		if (watch->event != event)
+			continue;
+		/* Nothing tells when the lock is free, and each try has slept for it. */
+		if (error == -ENOLCK)
+			queue_work(system_unbound_wq, watch->work);
+		else
+			armed = true;
+	}
+	if (armed)
+		npuq_shm_arm(&client->member.view.shm, event);
+	return armed;
+}
+
 /* Runs one operation, and unless @out is null describes the mbuf that it gave. */
 static int run(struct npuq_client *client, npuq_mbuf_fn operation, u32 queue,
 	       struct npuq_ioc_mbuf mbuf, struct npuq_client_mbuf *out)
@@ -81,6 +156,11 @@ static int run(struct npuq_client *client, npuq_mbuf_fn operation, u32 queue,
 	mutex_lock(&client->member.lock);
 	npuq_view_begin(&client->member.view);
 	ret = operation(&client->member, queue, &mbuf);
+	if (arm_watch(client, ret, queue)) {
+		ret = operation(&client->member, queue, &mbuf);
+		if (ret == -ENOLCK)
+			arm_watch(client, ret, queue);
+	}
 	mutex_unlock(&client->member.lock);
 	if (ret || !out)
 		return ret;
@@ -95,11 +175,14 @@ static int run(struct npuq_client *client, npuq_mbuf_fn operation, u32 queue,
 	return out->data ? 0 : -EUCLEAN;
 }
 
-int npuq_client_alloc(struct npuq_client *client, u64 size, struct npuq_client_mbuf *mbuf)
+int npuq_client_alloc_aligned(struct npuq_client *client, u64 size, u32 align,
+			      struct npuq_client_mbuf *mbuf)
 {
-	return run(client, npuq_mbuf_alloc, 0, (struct npuq_ioc_mbuf){ .size = size }, mbuf);
+	struct npuq_ioc_mbuf request = { .size = size, .align = align };
+
+	return run(client, npuq_mbuf_alloc, 0, request, mbuf);
 }
-EXPORT_SYMBOL_GPL(npuq_client_alloc);
+EXPORT_SYMBOL_GPL(npuq_client_alloc_aligned);
 
 static int copy_programs(struct npuq_member *member, u32 queue, struct npuq_ioc_mbuf *request)
 {
@@ -137,9 +220,21 @@ int npuq_client_free(struct npuq_client *client, const struct npuq_client_mbuf *
 }
 EXPORT_SYMBOL_GPL(npuq_client_free);
 
+int npuq_client_free_atomic(struct npuq_client *client, const struct npuq_client_mbuf *mbuf)
+{
+	struct npuq_shm *shm = &client->member.view.shm;
+	struct npuq_shm_mbuf *owned = npuq_shm_owned(shm, mbuf->handle);
+
+	if (!owned || test_and_set_bit(npuq_shm_index(shm, owned), client->to_free))
+		return -ESTALE;
+	queue_work(system_unbound_wq, &client->freeing);
+	return 0;
+}
+EXPORT_SYMBOL_GPL(npuq_client_free_atomic);
+
 int npuq_client_enqueue(struct npuq_client *client, u32 queue, const struct npuq_client_mbuf *mbuf)
 {
-	struct npuq_ioc_mbuf request = { .handle = mbuf->handle, .length = mbuf->length };
+	struct npuq_ioc_mbuf request = { mbuf->handle, mbuf->size, mbuf->length };
 
 	return run(client, npuq_enqueue, queue, request, NULL);
 }
@@ -150,6 +245,45 @@ int npuq_client_dequeue(struct npuq_client *client, u32 queue, struct npuq_clien
 	return run(client, npuq_dequeue, queue, (struct npuq_ioc_mbuf){}, mbuf);
 }
 EXPORT_SYMBOL_GPL(npuq_client_dequeue);
+
+int npuq_client_check(struct npuq_client *client)
+{
+	struct npuq_group *group = client->program.group;
+
+	if (!READ_ONCE(group->named))
+		return -EIDRM;
+	if (READ_ONCE(group->ended[client->program.shm.slot]) != client->program_predecessors)
+		return -EOWNERDEAD;
+	return 0;
+}
+EXPORT_SYMBOL_GPL(npuq_client_check);
+
+static int wake_watch(struct wait_queue_entry *wait, unsigned int mode, int flags, void *key)
+{
+	queue_work(system_unbound_wq, container_of(wait, struct client_watch, wait)->work);
+	return 0;
+}
+
+int npuq_client_watch(struct npuq_client *client, u32 event, struct work_struct *work)
+{
+	struct client_watch *watch;
+
+	if (event != NPUQ_CLIENT_ENDINGS &&
+	    (event == NPUQ_EVENT_RECORDS || !npuq_is_event(client->program.group, event)))
+		return -EINVAL;
+	watch = kmalloc(sizeof(*watch), GFP_KERNEL_ACCOUNT);
+	if (!watch)
+		return -ENOMEM;
+	*watch = (struct client_watch){ .event = event, .work = work };
+	init_waitqueue_func_entry(&watch->wait, wake_watch);
+	mutex_lock(&client->member.lock);
+	list_add(&watch->node, &client->watches);
+	add_wait_queue(wait_queue_of(client, event), &watch->wait);
+	mutex_unlock(&client->member.lock);
+	queue_work(system_unbound_wq, work);
+	return 0;
+}
+EXPORT_SYMBOL_GPL(npuq_client_watch);
 
 long npuq_client_wait(struct npuq_client *client, u32 event, long timeout)
 {

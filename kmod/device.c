@@ -20,8 +20,10 @@ enum needs {
 	/* The caller is the process that joined a group with this file. */
 	MEMBER = BIT(0),
 	LOCK = BIT(1),
-	/* It may take long or make a descriptor, so it is no io_uring command. */
+	/* It is about the file itself, or makes a descriptor, so it is no io_uring command. */
 	IOCTL = BIT(2),
+	/* It may take long, so io_uring has to run it on a worker. */
+	WORKER = BIT(3),
 };
 
 struct operation {
@@ -60,7 +62,7 @@ static const struct operation operations[] = {
 	OPERATION(DEQUEUE, npuq_ioctl_dequeue, MEMBER | LOCK),
 	OPERATION(WATCH, npuq_ioctl_watch, MEMBER | IOCTL),
 	OPERATION(WAKE, npuq_ioctl_wake, MEMBER | IOCTL),
-	OPERATION(TRIGGER, npuq_ioctl_trigger, MEMBER | LOCK),
+	OPERATION(TRIGGER, npuq_ioctl_trigger, MEMBER | LOCK | WORKER),
 	OPERATION(RECORD_READ, npuq_ioctl_record_read, MEMBER | LOCK),
 	OPERATION(RECORD_ACK, npuq_ioctl_record_ack, MEMBER | LOCK),
 	OPERATION(STREAM, npuq_ioctl_stream, MEMBER | LOCK),
@@ -75,25 +77,35 @@ static const struct operation *find_operation(unsigned int command)
 	return (operation->command ^ command) & ~IOCSIZE_MASK ? NULL : operation;
 }
 
-static int call(struct npuq_member *member, const struct operation *operation, void *data)
+static int lock(struct npuq_member *member, bool nowait)
 {
-	int ret;
+	if (nowait && !mutex_trylock(&member->lock))
+		return -EAGAIN;
+	if (!nowait && mutex_lock_killable(&member->lock))
+		return -EINTR;
+	npuq_view_begin(&member->view);
+	member->view.nowait = nowait;
+	return 0;
+}
 
-	if (operation->needs & LOCK) {
-		if (mutex_lock_killable(&member->lock))
-			return -EINTR;
-		npuq_view_begin(&member->view);
-	}
+/* With @nowait it is -EAGAIN, having done nothing, where it would sleep. */
+static int call(struct npuq_member *member, const struct operation *operation, void *data,
+		bool nowait)
+{
+	int ret = operation->needs & LOCK ? lock(member, nowait) : 0;
+
+	if (ret)
+		return ret;
 	ret = operation->needs & MEMBER ? PTR_ERR_OR_ZERO(npuq_member_group(member)) : 0;
 	if (!ret)
 		ret = operation->handler(member, data);
 	if (operation->needs & LOCK)
 		mutex_unlock(&member->lock);
-	return ret;
+	return nowait && ret == -ENOLCK ? -EAGAIN : ret;
 }
 
 static int dispatch(struct file *file, const struct operation *operation, unsigned int command,
-		    void __user *argument)
+		    void __user *argument, bool nowait)
 {
 	size_t size = _IOC_SIZE(operation->command), their_size = _IOC_SIZE(command);
 	u64 small[8] = {};
@@ -105,7 +117,7 @@ static int dispatch(struct file *file, const struct operation *operation, unsign
 	if (_IOC_DIR(command) & _IOC_WRITE)
 		ret = copy_struct_from_user(data, size, argument, their_size);
 	if (!ret)
-		ret = call(file->private_data, operation, data);
+		ret = call(file->private_data, operation, data, nowait);
 	if (!ret && _IOC_DIR(command) & _IOC_READ)
 		ret = npuq_copy_out(argument, their_size, data, size);
 	if (data != small)
@@ -117,24 +129,32 @@ static long device_ioctl(struct file *file, unsigned int command, unsigned long 
 {
 	const struct operation *operation = find_operation(command);
 
-	return operation ? dispatch(file, operation, command, (void __user *)argument) : -ENOTTY;
+	if (!operation)
+		return -ENOTTY;
+	return dispatch(file, operation, command, (void __user *)argument, false);
 }
 
 #ifdef HAVE_URING_CMD
-/* Always completes inline. No handler returns -EAGAIN, which would ask for a retry on a worker. */
+/* -EAGAIN has io_uring try again on a worker, so no handler returns it. */
 static int device_uring_cmd(struct io_uring_cmd *command, unsigned int issue_flags)
 {
 	const struct npuq_uring_cmd *payload = npuq_uring_payload(command);
 	const struct operation *operation = find_operation(command->cmd_op);
-	int ret;
+	bool nowait = issue_flags & IO_URING_F_NONBLOCK;
+	int ret = -EAGAIN;
+	u64 argument;
 
 	if (!operation || operation->needs & IOCTL)
 		return -ENOTTY;
 	/* The payload may still be in the ring, where the program can change it. */
 	if (READ_ONCE(payload->pad))
 		return -EINVAL;
-	ret = dispatch(command->file, operation, command->cmd_op,
-		       u64_to_user_ptr(READ_ONCE(payload->arg)));
+	argument = READ_ONCE(payload->arg);
+	if (!nowait || !(operation->needs & WORKER))
+		ret = dispatch(command->file, operation, command->cmd_op, u64_to_user_ptr(argument),
+			       nowait);
+	if (ret == -EAGAIN)
+		npuq_uring_keep_payload(command, (struct npuq_uring_cmd){ argument });
 	return npuq_uring_finish(command, ret, issue_flags);
 }
 #endif
@@ -143,7 +163,7 @@ static int device_mmap(struct file *file, struct vm_area_struct *vma)
 {
 	struct npuq_group *group = npuq_member_group(file->private_data);
 
-	return IS_ERR(group) ? PTR_ERR(group) : npuq_group_mmap(group, vma);
+	return IS_ERR(group) ? PTR_ERR(group) : npuq_memory_mmap(&group->memory, vma);
 }
 
 static int device_open(struct inode *inode, struct file *file)
@@ -185,7 +205,7 @@ struct npuq_member *npuq_file_member(struct file *file)
 	return file->f_op == &device_operations ? file->private_data : NULL;
 }
 
-/* Open to all, like /dev/shm: each group has its own owner and mode, and each user a limit. */
+/* Open to all, like /dev/shm: each group has its own owner and mode, and there are limits. */
 static struct miscdevice device = {
 	.minor = MISC_DYNAMIC_MINOR,
 	.name = "npuq",

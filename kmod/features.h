@@ -5,6 +5,8 @@
 
 #include <linux/mm.h>
 
+#include "../uapi/ioctl.h"
+
 #if !defined(CONFIG_64BIT) || !defined(CONFIG_MMU_NOTIFIER) || !defined(CONFIG_PROC_FS)
 #error "npuq needs a 64-bit kernel with CONFIG_MMU_NOTIFIER and CONFIG_PROC_FS"
 #endif
@@ -16,9 +18,31 @@
 #endif
 
 #ifdef HAVE_URING_CMD_SQE
-#define npuq_uring_payload(command) ((const void *)(command)->sqe->cmd)
-#else
+/*
+ * After -EAGAIN, Linux 6.12 still points at the ring's entry, which the program may have reused. So
+ * the payload moves into the command, and one of the flags that no program can set says so.
+ */
+#define NPUQ_URING_PAYLOAD_KEPT BIT(24)
+
+static inline const struct npuq_uring_cmd *npuq_uring_payload(struct io_uring_cmd *command)
+{
+	return (const void *)(command->flags & NPUQ_URING_PAYLOAD_KEPT ? command->pdu :
+									 command->sqe->cmd);
+}
+
+static inline void npuq_uring_keep_payload(struct io_uring_cmd *command,
+					   struct npuq_uring_cmd payload)
+{
+	memcpy(command->pdu, &payload, sizeof(payload));
+	command->flags |= NPUQ_URING_PAYLOAD_KEPT;
+}
+#elif defined(HAVE_URING_CMD)
 #define npuq_uring_payload(command) ((command)->cmd)
+
+static inline void npuq_uring_keep_payload(struct io_uring_cmd *command,
+					   struct npuq_uring_cmd payload)
+{
+}
 #endif
 
 #ifdef HAVE_URING_CMD
@@ -42,13 +66,6 @@ static inline int npuq_uring_finish(struct io_uring_cmd *command, int result,
 	return -EIOCBQUEUED;
 #endif
 }
-#endif
-
-/* Before 5.11 a page that is charged to a cgroup is marked in its map count, so cannot be mapped. */
-#ifdef HAVE_KMEMCG_PAGE_TYPE
-#define NPUQ_GFP_UNMAPPABLE __GFP_ACCOUNT
-#else
-#define NPUQ_GFP_UNMAPPABLE ((__force gfp_t)0)
 #endif
 
 #ifndef HAVE_VM_FLAGS_SET

@@ -1,22 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <linux/cred.h>
+#include <linux/ctype.h>
 #include <linux/module.h>
+#include <linux/oom.h>
 #include <linux/slab.h>
 #include <linux/user_namespace.h>
-#include <linux/vmalloc.h>
 
 #include "core/heap.h"
 #include "core/member.h"
 #include "core/records.h"
-#include "features.h"
 #include "member.h"
 #include "report.h"
 
-/* Shortage is the creator's error, and no reason to kill anyone. */
-#define GFP_GROUP (GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
+static int set_bytes(const char *text, const struct kernel_param *parameter)
+{
+	char *end;
+	unsigned long bytes = memparse(text, &end);
+
+	if (!isdigit(*text) || *skip_spaces(end))
+		return -EINVAL;
+	WRITE_ONCE(*(unsigned long *)parameter->arg, bytes);
+	return 0;
+}
+
+static const struct kernel_param_ops bytes_operations = {
+	.set = set_bytes,
+	.get = param_get_ulong,
+};
+
+static unsigned long max_bytes;
+module_param_cb(max_bytes, &bytes_operations, &max_bytes, 0644);
+MODULE_PARM_DESC(max_bytes, "Memory in all groups, such as 8G (default 0: three quarters of RAM)");
 
 static unsigned long max_bytes_per_user;
-module_param(max_bytes_per_user, ulong, 0644);
+module_param_cb(max_bytes_per_user, &bytes_operations, &max_bytes_per_user, 0644);
 MODULE_PARM_DESC(max_bytes_per_user, "Memory in one user's groups (default 0: half of RAM)");
 
 static unsigned int max_groups_per_user = 64;
@@ -26,6 +43,12 @@ MODULE_PARM_DESC(max_groups_per_user, "Groups that one user may have (default 64
 static DEFINE_MUTEX(registry_lock);
 static LIST_HEAD(groups);
 static u64 last_serial;
+
+static struct npuq_group *get(struct npuq_group *group)
+{
+	kref_get(&group->kref);
+	return group;
+}
 
 static bool is_anothers_default(const struct npuq_group *group)
 {
@@ -65,29 +88,36 @@ static kuid_t current_payer(void)
 	return payer;
 }
 
+static size_t bytes_of(const struct npuq_group *group)
+{
+	return group->memory.page_count << PAGE_SHIFT;
+}
+
 /* Gives @new its name, and counts it against its payer. -EAGAIN if someone else was first. */
 static int enlist(struct npuq_group *new)
 {
-	unsigned long limit = READ_ONCE(max_bytes_per_user) >> PAGE_SHIFT;
-	size_t pages = new->page_count, count = 1;
+	size_t ram = totalram_pages() << PAGE_SHIFT;
+	size_t all_bytes = bytes_of(new), bytes = all_bytes, count = 1;
 	struct npuq_group *group;
 	int ret = 0;
 
-	if (!READ_ONCE(max_bytes_per_user))
-		limit = totalram_pages() / 2;
 	mutex_lock(&registry_lock);
 	list_for_each_entry(group, &groups, node) {
+		all_bytes += bytes_of(group);
 		if (uid_eq(group->payer, new->payer)) {
-			pages += group->page_count;
+			bytes += bytes_of(group);
 			count++;
 		}
 	}
 	if (find(new->name)) {
 		ret = -EAGAIN;
-	} else if (pages > limit || count > READ_ONCE(max_groups_per_user)) {
+	} else if (bytes > (READ_ONCE(max_bytes_per_user) ?: ram / 2) ||
+		   count > READ_ONCE(max_groups_per_user)) {
 		ret = -EDQUOT;
+	} else if (all_bytes > (READ_ONCE(max_bytes) ?: ram / 4 * 3)) {
+		ret = -ENOSPC;
 	} else {
-		list_add_tail(&npuq_group_get(new)->node, &groups);
+		list_add_tail(&get(new)->node, &groups);
 		new->serial = ++last_serial;
 		new->named = true;
 		__module_get(THIS_MODULE);
@@ -111,26 +141,18 @@ static void announce_removal(struct npuq_group *group)
 		wake_up_interruptible_all(&group->bells[bell]);
 		cond_resched();
 	}
+	wake_up_all(&group->endings);
 }
 
 static int reserve_memory(struct npuq_group *group, const struct npuq_shm_geometry *geometry)
 {
 	struct npuq_shm *shm = &group->view.shm;
-	struct npuq_shm_header *header;
+	int ret = npuq_memory_reserve(&group->memory);
 
-	group->pages = kvcalloc(group->page_count, sizeof(*group->pages), GFP_GROUP);
-	if (!group->pages)
-		return -ENOMEM;
-	for (size_t i = 0; i < group->page_count; i++) {
-		group->pages[i] = alloc_page(GFP_GROUP & ~NPUQ_GFP_UNMAPPABLE);
-		if (!group->pages[i] || npuq_should_give_up())
-			return -ENOMEM;
-	}
-	header = vmap(group->pages, group->page_count, VM_MAP, PAGE_KERNEL);
-	if (!header)
-		return -ENOMEM;
-	npuq_shm_map(shm, header, geometry);
-	shm->records = kvzalloc(sizeof(*shm->records), GFP_GROUP);
+	if (ret)
+		return ret;
+	npuq_shm_map(shm, group->memory.header, geometry);
+	shm->records = kvzalloc(sizeof(*shm->records), NPUQ_GFP_TABLE);
 	if (!shm->records)
 		return -ENOMEM;
 	npuq_shm_format(shm);
@@ -142,13 +164,7 @@ static void release_memory(struct npuq_group *group)
 {
 	kvfree(group->reports);
 	kvfree(group->view.shm.records);
-	vunmap(group->view.shm.header);
-	/* A page that a driver has pinned outlasts this. */
-	for (size_t i = 0; group->pages && i < group->page_count && group->pages[i]; i++) {
-		put_page(group->pages[i]);
-		npuq_shm_cond_resched(i);
-	}
-	kvfree(group->pages);
+	npuq_memory_release(&group->memory);
 
 	mutex_lock(&registry_lock);
 	list_del(&group->node);
@@ -167,15 +183,28 @@ static void release(struct kref *kref)
 	kvfree(group);
 }
 
-struct npuq_group *npuq_group_get(struct npuq_group *group)
-{
-	kref_get(&group->kref);
-	return group;
-}
-
 void npuq_group_put(struct npuq_group *group)
 {
 	kref_put(&group->kref, release);
+}
+
+struct npuq_group *npuq_group_hold(struct npuq_group *group, struct npuq_hold *hold,
+				   struct pid *pid, struct npuq_hold *beside)
+{
+	hold->pid = get_pid(pid);
+	mutex_lock(&group->holders_lock);
+	list_add_tail(&hold->node, beside ? &beside->node : &group->holders);
+	mutex_unlock(&group->holders_lock);
+	return get(group);
+}
+
+void npuq_group_unhold(struct npuq_group *group, struct npuq_hold *hold)
+{
+	mutex_lock(&group->holders_lock);
+	list_del(&hold->node);
+	mutex_unlock(&group->holders_lock);
+	put_pid(hold->pid);
+	npuq_group_put(group);
 }
 
 /* Those who still wait for it will try again, and must find its name and its room free. */
@@ -199,14 +228,14 @@ static void abandon(struct npuq_group *group)
 static struct npuq_group *create(const struct npuq_ioc_group_open *request,
 				 const struct npuq_shm_geometry *geometry)
 {
-	struct npuq_group *group = kvzalloc(sizeof(*group), GFP_GROUP);
+	struct npuq_group *group = kvzalloc(sizeof(*group), NPUQ_GFP_TABLE);
 	int ret;
 
 	if (!group)
 		return ERR_PTR(-ENOMEM);
 	kref_init(&group->kref);
 	group->view.group = group;
-	group->page_count = npuq_shm_size(geometry) >> PAGE_SHIFT;
+	group->memory.page_count = npuq_shm_size(geometry) >> PAGE_SHIFT;
 	group->payer = current_payer();
 	group->uid = current_fsuid();
 	group->gid = current_fsgid();
@@ -214,17 +243,23 @@ static struct npuq_group *create(const struct npuq_ioc_group_open *request,
 	strscpy(group->name, request->name, sizeof(group->name));
 	INIT_LIST_HEAD(&group->node);
 	init_completion(&group->made);
+	mutex_init(&group->holders_lock);
+	INIT_LIST_HEAD(&group->holders);
+	init_waitqueue_head(&group->endings);
 	for (size_t bell = 0; bell < NPUQ_BELLS; bell++)
 		init_waitqueue_head(&group->bells[bell]);
 	npuq_members_init(group);
 
+	/* A module cannot ask what a cgroup can spare. If another task runs out, the blame is ours. */
+	set_current_oom_origin();
 	ret = enlist(group);
 	if (!ret)
 		ret = reserve_memory(group, geometry);
-	if (ret) {
+	if (ret)
 		abandon(group);
+	clear_current_oom_origin();
+	if (ret)
 		return ERR_PTR(ret);
-	}
 	/* Whoever has removed it meanwhile could not mark its memory. */
 	mutex_lock(&registry_lock);
 	group->view.shm.header->removed = !group->named;
@@ -243,7 +278,7 @@ static struct npuq_group *get_existing(const struct npuq_ioc_group_open *request
 	if (group && request->flags & NPUQ_OPEN_NEW)
 		group = ERR_PTR(-EEXIST);
 	else if (group)
-		group = may_join(group) ? npuq_group_get(group) : ERR_PTR(-EACCES);
+		group = may_join(group) ? get(group) : ERR_PTR(-EACCES);
 	mutex_unlock(&registry_lock);
 	return group;
 }
@@ -337,18 +372,38 @@ int npuq_ioctl_group_next(struct npuq_member *member, void *data)
 	return ret;
 }
 
+static void show_holders(struct seq_file *file, struct npuq_group *group)
+{
+	struct npuq_hold *hold, *last = NULL;
+
+	seq_puts(file, " removed, held by");
+	mutex_lock(&group->holders_lock);
+	list_for_each_entry(hold, &group->holders, node) {
+		if (last && last->pid == hold->pid)
+			continue;
+		if (hold->pid)
+			seq_printf(file, " %d%s", pid_vnr(hold->pid),
+				   pid_has_task(hold->pid, PIDTYPE_TGID) ? "" : "(exited)");
+		else
+			seq_puts(file, " driver");
+		last = hold;
+	}
+	mutex_unlock(&group->holders_lock);
+}
+
 int npuq_groups_show(struct seq_file *file, void *unused)
 {
 	struct user_namespace *ns = seq_user_ns(file);
 	struct npuq_group *group;
 
 	mutex_lock(&registry_lock);
-	list_for_each_entry(group, &groups, node)
-		if (group->named)
-			seq_printf(file, "%s %u %u %04o %zu\n", group->name,
-				   from_kuid_munged(ns, group->uid),
-				   from_kgid_munged(ns, group->gid), group->mode,
-				   group->page_count << PAGE_SHIFT);
+	list_for_each_entry(group, &groups, node) {
+		seq_printf(file, "%s %u %u %04o %zu", group->name, from_kuid_munged(ns, group->uid),
+			   from_kgid_munged(ns, group->gid), group->mode, bytes_of(group));
+		if (!group->named)
+			show_holders(file, group);
+		seq_putc(file, '\n');
+	}
 	mutex_unlock(&registry_lock);
 	return 0;
 }
@@ -364,32 +419,5 @@ int npuq_ioctl_group_status(struct npuq_member *member, void *data)
 	status->mode = group->mode;
 	status->reports_unmatched = npuq_reports_unmatched();
 	npuq_records_count(&group->view.shm, status);
-	return 0;
-}
-
-static vm_fault_t fault(struct vm_fault *vmf)
-{
-	struct npuq_group *group = vmf->vma->vm_private_data;
-
-	if (vmf->pgoff >= group->page_count)
-		return VM_FAULT_SIGBUS;
-	vmf->page = group->pages[vmf->pgoff];
-	get_page(vmf->page);
-	return 0;
-}
-
-static const struct vm_operations_struct vm_operations = {
-	.fault = fault,
-};
-
-/* The mapping holds the file, which holds the group. */
-int npuq_group_mmap(struct npuq_group *group, struct vm_area_struct *vma)
-{
-	if (!(vma->vm_flags & VM_SHARED) || vma->vm_pgoff > group->page_count ||
-	    vma_pages(vma) > group->page_count - vma->vm_pgoff)
-		return -EINVAL;
-	vm_flags_set(vma, VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP);
-	vma->vm_private_data = group;
-	vma->vm_ops = &vm_operations;
 	return 0;
 }

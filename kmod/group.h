@@ -13,17 +13,24 @@
 
 #include "core/capture.h"
 #include "core/report.h"
+#include "memory.h"
 #include "view.h"
 
 struct npuq_member;
 
+/* What a member or a watch keeps its group by. */
+struct npuq_hold {
+	struct list_head node;
+	/* The process that joined, or null for a driver. */
+	struct pid *pid;
+};
+
 struct npuq_group {
-	/* One for the name, and one for each member and watch. */
+	/* One for the name, and one for each hold. */
 	struct kref kref;
 	/* Its budgets are under the group's lock. */
 	struct npuq_view view;
-	struct page **pages;
-	size_t page_count;
+	struct npuq_memory memory;
 	/* Done once it has its memory, or is abandoned for the lack of it. */
 	struct completion made;
 	bool abandoned;
@@ -40,12 +47,18 @@ struct npuq_group {
 	/* A name holds the module, so that unloading discards no message or record. */
 	bool named;
 
+	struct mutex holders_lock;
+	struct list_head holders;
+
 	/* Held to take or vacate a slot, and while cleaning up. */
 	struct mutex lock;
 	DECLARE_BITMAP(taken, NPUQ_MAX_MEMBERS);
 	/* Members to clean up after, and those of them that died. Set without the lock. */
 	DECLARE_BITMAP(gone, NPUQ_MAX_MEMBERS);
 	DECLARE_BITMAP(died, NPUQ_MAX_MEMBERS);
+	/* How many memberships have ended in each slot. That and a removal wake the queue. */
+	unsigned int ended[NPUQ_MAX_MEMBERS];
+	wait_queue_head_t endings;
 	struct work_struct work;
 	struct delayed_work timer;
 
@@ -62,12 +75,14 @@ struct npuq_group {
 
 /* Finds or creates it, with the caller's credentials. Returns a reference or an ERR_PTR(). */
 struct npuq_group *npuq_group_open(struct npuq_ioc_group_open *request);
-struct npuq_group *npuq_group_get(struct npuq_group *group);
 /* May sleep. */
 void npuq_group_put(struct npuq_group *group);
+/* A reference that shows whose it is. It is listed @beside another of @pid's, unless that is null. */
+struct npuq_group *npuq_group_hold(struct npuq_group *group, struct npuq_hold *hold,
+				   struct pid *pid, struct npuq_hold *beside);
+void npuq_group_unhold(struct npuq_group *group, struct npuq_hold *hold);
 
-int npuq_group_mmap(struct npuq_group *group, struct vm_area_struct *vma);
-/* A line for each group: its name, owner, group, mode and bytes of memory. */
+/* A line for each group: its name, owner, group, mode and bytes, and if removed who holds it. */
 int npuq_groups_show(struct seq_file *file, void *unused);
 
 int npuq_ioctl_group_remove(struct npuq_member *member, void *data);

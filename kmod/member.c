@@ -102,6 +102,8 @@ static void end_membership(struct npuq_member *member, bool died)
 		npuq_shm_declare_dead(shm, shm->slot);
 		set_bit(shm->slot, group->died);
 	}
+	WRITE_ONCE(group->ended[shm->slot], member->predecessors + 1);
+	wake_up_all(&group->endings);
 	/* Pairs with clean_up(). */
 	smp_mb__before_atomic();
 	set_bit(shm->slot, group->gone);
@@ -162,6 +164,7 @@ static int join(struct npuq_member *member, struct npuq_group *group, struct npu
 		return slot;
 	}
 	member->cache = cache;
+	member->predecessors = group->ended[slot];
 	*shm = group->view.shm;
 	npuq_shm_enter(shm, slot);
 	if (member->mm)
@@ -169,8 +172,9 @@ static int join(struct npuq_member *member, struct npuq_group *group, struct npu
 	npuq_shm_introduce(shm, member->mm ? task_tgid_vnr(current) : 0, comm, name);
 	npuq_cache_init(shm, member->cache, slot);
 	trace_npuq_member_join(group, shm->member, false);
+	npuq_group_hold(group, &member->hold, member->mm ? task_tgid(current) : NULL, NULL);
 	/* Pairs with npuq_member_group(). */
-	smp_store_release(&member->view.group, npuq_group_get(group));
+	smp_store_release(&member->view.group, group);
 	return 0;
 }
 
@@ -255,5 +259,5 @@ void npuq_member_fini(struct npuq_member *member)
 	if (member->mm)
 		mmu_notifier_unregister(&member->notifier, member->mm);
 	if (group)
-		npuq_group_put(group);
+		npuq_group_unhold(group, &member->hold);
 }

@@ -12,12 +12,15 @@
 struct npuq_member {
 	/* Its group is null until it joins, and then stays until it is destroyed. */
 	struct npuq_view view;
+	struct npuq_hold hold;
 	/* Held while it joins, leaves, or has anything of its slot's in hand. */
 	struct mutex lock;
 	/* Large, so it goes when the membership ends, however long the file stays open. */
 	struct npuq_cache *cache;
 	/* Set once, by whoever ends the membership. */
 	atomic_t ended;
+	/* The group's count of ended memberships in its slot, until then. */
+	unsigned int predecessors;
 
 	/* A process dies with its address space, whoever still holds its file. Null for a client. */
 	struct mm_struct *mm;

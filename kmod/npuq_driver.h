@@ -5,6 +5,7 @@
 
 #include <linux/types.h>
 #include <linux/uidgid.h>
+#include <linux/workqueue.h>
 
 #include "../uapi/ioctl.h"
 
@@ -36,7 +37,8 @@ int npuq_report_overflow(kuid_t owner, u32 device, u32 stream, u32 task, u32 sta
 
 /*
  * A driver's own membership of a group. It outlives the program, and so do the mbufs that it holds.
- * All its calls may sleep, may come from any thread, and fail as struct npuq_ioc_batch lists.
+ * Its calls may come from any thread, and fail as struct npuq_ioc_batch lists. Unless they say
+ * otherwise they may sleep, but not for a message or for room.
  */
 struct npuq_client;
 
@@ -62,16 +64,41 @@ void npuq_client_close(struct npuq_client *client);
 /* Returns the id of the queue, which is created with the defaults if it is missing. */
 int npuq_client_queue_open(struct npuq_client *client, const char *name);
 
-int npuq_client_alloc(struct npuq_client *client, u64 size, struct npuq_client_mbuf *mbuf);
+/* @align is a power of two up to a page, and holds for the physical address too. 0 means 64. */
+int npuq_client_alloc_aligned(struct npuq_client *client, u64 size, u32 align,
+			      struct npuq_client_mbuf *mbuf);
+
+static inline int npuq_client_alloc(struct npuq_client *client, u64 size,
+				    struct npuq_client_mbuf *mbuf)
+{
+	return npuq_client_alloc_aligned(client, size, 0, mbuf);
+}
+
 /* A reference copy of an mbuf of the program that gave the fd. Hold it until the DMA ends. */
 int npuq_client_ref(struct npuq_client *client, u64 handle, struct npuq_client_mbuf *mbuf);
 /* Describes an mbuf inside one of the client's chains. */
 int npuq_client_info(struct npuq_client *client, u64 handle, struct npuq_client_mbuf *mbuf);
 int npuq_client_free(struct npuq_client *client, const struct npuq_client_mbuf *mbuf);
+/* Has it freed shortly. Any context but NMI. -ESTALE unless the client holds it. */
+int npuq_client_free_atomic(struct npuq_client *client, const struct npuq_client_mbuf *mbuf);
 
-/* Sends it with mbuf->length. Neither call waits. */
+/* Sends it with mbuf->length. */
 int npuq_client_enqueue(struct npuq_client *client, u32 queue, const struct npuq_client_mbuf *mbuf);
 int npuq_client_dequeue(struct npuq_client *client, u32 queue, struct npuq_client_mbuf *mbuf);
+
+/* -EIDRM once the group is removed, else -EOWNERDEAD once the program has left it or died, else 0. */
+int npuq_client_check(struct npuq_client *client);
+
+/* In place of an event: npuq_client_check() may have begun to fail. */
+#define NPUQ_CLIENT_ENDINGS U32_MAX
+
+/*
+ * Until the client is closed, queues @work whenever a call that failed is worth making again: for
+ * NPUQ_EVENT_READABLE() a dequeue, for _WRITABLE() an enqueue, and for NPUQ_EVENT_MEMORY an
+ * allocation or reference. Only a failure asks for that, so make the call until it fails. @work is
+ * also queued now, and at times for nothing. It may serve several events, and may close the client.
+ */
+int npuq_client_watch(struct npuq_client *client, u32 event, struct work_struct *work);
 
 /*
  * Waits for NPUQ_EVENT_READABLE() or _WRITABLE(). Returns as wait_event_interruptible_timeout(), or

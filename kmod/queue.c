@@ -95,6 +95,8 @@ int npuq_enqueue(struct npuq_member *member, u32 queue, struct npuq_ioc_mbuf *re
 	if (request->length > READ_ONCE(mbuf->size))
 		return -EMSGSIZE;
 	old_length = READ_ONCE(mbuf->length);
+	if (!request->length && !request->size)
+		request->length = old_length;
 	WRITE_ONCE(mbuf->length, request->length);
 	ret = npuq_ring_attach(&ring, NPUQ_PRODUCERS, false);
 	if (!ret)
@@ -157,8 +159,7 @@ static int run_batch(struct npuq_member *member, const struct npuq_ioc_batch *ba
 {
 	char __user *element = u64_to_user_ptr(batch->mbufs);
 
-	if (batch->flags || batch->count > NPUQ_MAX_BATCH || !npuq_is_stride(batch->stride) ||
-	    (batch->queue && run != npuq_enqueue && run != npuq_dequeue))
+	if (batch->flags || batch->count > NPUQ_MAX_BATCH || !npuq_is_stride(batch->stride))
 		return -EINVAL;
 	for (u32 done = 0; done < batch->count; done++, element += batch->stride) {
 		int ret = npuq_should_give_up() ? -EINTR : run_one(member, batch, run, element);

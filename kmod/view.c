@@ -32,7 +32,7 @@ bool npuq_shm_spend_budget(struct npuq_shm *shm, enum npuq_budget budget, u32 st
 
 bool npuq_shm_pause(struct npuq_shm *shm, u32 tries)
 {
-	if (tries > LOCK_TRIES || fatal_signal_pending(current))
+	if (npuq_view_of(shm)->nowait || tries > LOCK_TRIES || fatal_signal_pending(current))
 		return false;
 	usleep_range(100, 200);
 	return true;

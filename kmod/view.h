@@ -11,6 +11,8 @@ struct npuq_view {
 	struct npuq_shm shm;
 	struct npuq_group *group;
 	u32 spent[NPUQ_BUDGETS];
+	/* The operation gives up at once where it would sleep for the group's lock. */
+	bool nowait;
 };
 
 static inline struct npuq_view *npuq_view_of(struct npuq_shm *shm)

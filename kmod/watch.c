@@ -8,6 +8,7 @@
 
 struct npuq_watch {
 	struct npuq_group *group;
+	struct npuq_hold hold;
 	u32 slot;
 	struct npuq_ioc_watch request;
 	/* Its bell's count when this was last read. */
@@ -102,7 +103,7 @@ static ssize_t watch_read(struct file *file, char __user *buffer, size_t size, l
 
 static void destroy(struct npuq_watch *watch)
 {
-	npuq_group_put(watch->group);
+	npuq_group_unhold(watch->group, &watch->hold);
 	kfree(watch);
 }
 
@@ -137,7 +138,8 @@ int npuq_ioctl_watch(struct npuq_member *member, void *data)
 	watch = kmalloc(sizeof(*watch), GFP_KERNEL_ACCOUNT);
 	if (!watch)
 		return -ENOMEM;
-	watch->group = npuq_group_get(member->view.group);
+	watch->group = npuq_group_hold(member->view.group, &watch->hold, member->hold.pid,
+				       &member->hold);
 	watch->slot = member->view.shm.slot;
 	watch->request = *request;
 	forget_wakes(watch);

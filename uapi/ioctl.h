@@ -7,7 +7,7 @@
  * (-ENAMETOOLONG). No operation waits for a message or for room: poll a watch for that.
  *
  * Each operation but GROUP_*, WATCH and WAKE is also an IORING_OP_URING_CMD whose cmd_op is the
- * ioctl's number and whose payload is a struct npuq_uring_cmd. It completes inline, with the
+ * ioctl's number and whose payload is a struct npuq_uring_cmd; see uring.h. It completes with the
  * ioctl's result.
  */
 #ifndef NPUQ_UAPI_IOCTL_H
@@ -23,9 +23,10 @@
 /*
  * 1.0: the first interface.
  * 2.0: NPUQ_QUEUE_* share no bit with NPUQ_OPEN_*.
+ * 2.1: ENQUEUE takes a bare handle, and batches of ALLOC, FREE and INFO ignore their queue.
  */
 #define NPUQ_ABI_MAJOR 2
-#define NPUQ_ABI_MINOR 0
+#define NPUQ_ABI_MINOR 1
 
 #define NPUQ_CAP_URING_CMD (1U << 0)
 
@@ -52,9 +53,10 @@ struct npuq_uring_cmd {
 #define NPUQ_OPEN_OBSERVER (1U << 3)
 
 /*
- * Makes this file a member of a group until it is closed or the process dies. From then on only
- * this process can use the file (-EOWNERDEAD); before, most operations are -ENOTCONN. Map it shared.
- * -EACCES: the mode forbids it. -EDQUOT: over the user's limit. -EUSERS: 255 members.
+ * Makes this file a member of a group until GROUP_LEAVE, until it is closed and unmapped, or until
+ * the process dies. From then on only this process can use the file (-EOWNERDEAD); before, most
+ * operations are -ENOTCONN. Map it shared. -EACCES: the mode forbids it. -EUSERS: 255 members.
+ * -EDQUOT, -ENOSPC: over the limit for the user, or for all. -ENOMEM: the memory cannot be spared.
  */
 struct npuq_ioc_group_open {
 	char name[NPUQ_GROUP_NAME_SIZE]; /* letters, digits and "_-."; "default" is per user */
@@ -146,8 +148,9 @@ struct npuq_ioc_queue_close {
 };
 
 /*
- * ALLOC reads size and align, ENQUEUE reads handle and length, and FREE and INFO read handle.
- * ALLOC, DEQUEUE and INFO fill in all but align.
+ * ALLOC reads size and align, and FREE and INFO read handle. ENQUEUE reads handle and length, but
+ * if size and length are both 0 the mbuf keeps its length. ALLOC, DEQUEUE and INFO fill in all but
+ * align.
  */
 struct npuq_ioc_mbuf {
 	__u64 handle;
@@ -177,7 +180,7 @@ struct npuq_ioc_batch {
 	__u64 mbufs; /* the address of an array of struct npuq_ioc_mbuf */
 	__u32 count;
 	__u32 stride; /* the size of an element */
-	__u32 queue; /* for ENQUEUE and DEQUEUE, else 0 */
+	__u32 queue; /* ALLOC, FREE and INFO ignore it */
 	__u32 flags;
 };
 

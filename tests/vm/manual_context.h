@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
-/* What the example in Documentation/drivers.md takes for granted. */
+/* What the examples in Documentation/drivers.md take for granted. */
 #ifndef NPUQ_TESTS_MANUAL_CONTEXT_H
 #define NPUQ_TESTS_MANUAL_CONTEXT_H
 
@@ -7,6 +7,8 @@
 
 struct example_npu {
 	u32 id;
+	struct npuq_client *client;
+	struct work_struct work;
 };
 
 struct example_task {

@@ -35,4 +35,5 @@ demo-vm: examples $(call guest_parts,$(demo_kernel))
 	@rm -rf $(O)/demo-vm
 	@tests/vm/run -k $(demo_kernel) -b $(O) -f $(DATASET) -o $(O)/demo-vm \
 		$(if $(NPUQ_DUMP_CONFIG),-f $(NPUQ_DUMP_CONFIG) env NPUQ_DUMP_CONFIG=$(NPUQ_DUMP_CONFIG)) \
-		sh tools/examples/demo.sh $(DATASET) $(O)/demo-vm
+		sh -c 'sh "$$0" "$$2" "$$3" && sh "$$1" "$$2" "$$3/driver"' \
+		tools/examples/demo.sh tools/examples/demo-driver.sh $(DATASET) $(O)/demo-vm

@@ -4,7 +4,7 @@
 FILES ?= $(shell find kmod runtime tests tools uapi .ci -type f)
 lint_files = $(FILES:./%=%)
 kernel_files = $(filter-out runtime/core/user.h,$(filter $(filter %.c %.h,$(module_sources)),$(lint_files)))
-user_files = $(filter-out kmod/% tests/vm/%,$(filter %.c %.h,$(lint_files)))
+user_files = $(filter-out kmod/% tests/vm/% tools/examples/driver/%,$(filter %.c %.h,$(lint_files)))
 user_sources = $(filter %.c,$(user_files))
 shell_scripts = $(shell grep -lE '^$(hash)!/bin/(ba)?sh' $(lint_files) /dev/null)
 python_files = $(filter %.py %.pyi,$(lint_files))

@@ -185,29 +185,6 @@ TEST_F(device, each_user_has_a_limit)
 	write_setting(PARAMETERS "max_groups_per_user", "64");
 }
 
-TEST_F(device, memory_is_charged_to_the_creators_cgroup)
-{
-	struct child child;
-
-	ONLY_IN_A_GUEST();
-	if (!linux_is_at_least("5.11"))
-		SKIP(return, "this kernel cannot charge pages that are mapped");
-	make_cgroup();
-	write_setting(CGROUP "memory.max", "64M");
-	child = fork_child();
-	if (!child.pid) {
-		write_setting(CGROUP "cgroup.procs", "0");
-		require(create_and_leave("charged", 128 * MIB) == -ENOMEM &&
-			!create_and_leave("charged", 32 * MIB));
-		_exit(0);
-	}
-	EXPECT_EQ(0, wait_child(child));
-	EXPECT_LT(32 * MIB, bytes_in_cgroup());
-	EXPECT_EQ(0, npuq_group_remove("charged"));
-	EXPECT_GT(8 * MIB, bytes_in_cgroup());
-	rmdir(CGROUP);
-}
-
 TEST_F(device, a_loaded_module_without_its_device_is_an_error)
 {
 	struct run_result result;

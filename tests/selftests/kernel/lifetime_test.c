@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 
@@ -53,8 +52,7 @@ static void start_pending_work(struct io_uring *ring, unsigned int flags)
 		poll->flags = IOSQE_FIXED_FILE;
 		mbufs[i].size = 4 * KIB;
 		batches[i] = (struct npuq_ioc_batch){ (uintptr_t)&mbufs[i], 1, sizeof(*mbufs) };
-		raw_prepare(command, 0, NPUQ_IOCTL_MBUF_ALLOC,
-			    (struct npuq_uring_cmd){ (uintptr_t)&batches[i] });
+		npuq_prep_uring_cmd(command, 0, NPUQ_IOCTL_MBUF_ALLOC, &batches[i]);
 		command->flags = IOSQE_FIXED_FILE | IOSQE_ASYNC;
 	}
 	must(io_uring_submit(ring));
@@ -189,24 +187,6 @@ static void leave_work_behind(void)
 	require(!ioctl(driver, TEST_DRIVER_FAULT, &(struct test_driver_fault){ .times = 8 }));
 }
 
-TEST_F(lifetime, root_alone_can_list_the_groups)
-{
-	const char *name = getenv("NPUQ_GROUP");
-	struct stat list;
-	struct raw raw;
-
-	ONLY_IN_A_GUEST();
-	require(name);
-	raw_open(&raw, name, false);
-	EXPECT_NE(NULL,
-		  strstr(read_setting(GROUP_LIST), textf("%s 0 0 0600 %lu\n", name, raw.map_size)));
-	ASSERT_EQ(0, npuq_group_remove(name));
-	EXPECT_EQ(NULL, strstr(read_setting(GROUP_LIST), name));
-	ASSERT_EQ(0, stat(GROUP_LIST, &list));
-	EXPECT_EQ(S_IFREG | 0400, list.st_mode);
-	raw_close(&raw);
-}
-
 /* Earlier tests may have left some. */
 static void remove_groups_but(const char *kept)
 {
@@ -216,7 +196,7 @@ static void remove_groups_but(const char *kept)
 	require(kept);
 	for (; sscanf(list, "%63s", name) == 1; list = strchr(list, '\n') + 1)
 		if (strcmp(name, kept))
-			must(npuq_group_remove(name));
+			npuq_group_remove(name);
 }
 
 /* An earlier test's ring may be a little slow to let go. */
@@ -245,6 +225,7 @@ TEST_F_TIMEOUT(lifetime, the_module_unloads_with_work_pending_but_not_under_a_gr
 	}
 	ASSERT_EQ(0, wait_child(child));
 	ASSERT_EQ(0, unload("npuq_test_driver"));
+	ASSERT_EQ(0, unload("toy_npu"));
 	close_group(self->group);
 	remove_groups_but(name);
 	wait_for_module_references(1);
@@ -264,6 +245,7 @@ TEST_F_TIMEOUT(lifetime, the_module_unloads_with_work_pending_but_not_under_a_gr
 	sleep_ns(1100 * MS);
 	load("npuq");
 	load("npuq_test_driver");
+	load("toy_npu");
 	EXPECT_STREQ("", read_setting(GROUP_LIST));
 }
 

@@ -56,6 +56,7 @@ TEST_F(abi, sends_to_the_library)
 {
 	struct npuq_ioc_mbuf sent = { .size = 5000, .align = 4096 };
 	struct npuq_mbuf *received;
+	struct npuq_tensor_desc tensor;
 	struct npuq_flow flow;
 
 	ASSERT_EQ(1, ALLOC(&sent, 1));
@@ -63,6 +64,9 @@ TEST_F(abi, sends_to_the_library)
 	EXPECT_EQ(5000, sent.length);
 	fill_pattern(self->raw.memory + sent.data, 4000, 1);
 	head_of(&self->raw, &sent)->flow_flags = NPUQ_FLOW_SEG;
+	head_of(&self->raw, &sent)->has_tensor = true;
+	head_of(&self->raw, &sent)->dtype = NPUQ_DT_FLOAT16;
+	head_of(&self->raw, &sent)->format = NPUQ_FORMAT_NHWC;
 	sent.length = 4000;
 	ASSERT_EQ(1, ENQUEUE(&sent, 1));
 
@@ -72,6 +76,9 @@ TEST_F(abi, sends_to_the_library)
 	EXPECT_EQ(1, npuq_flow_transaction_id(received));
 	ASSERT_EQ(0, npuq_flow_get(received, &flow));
 	EXPECT_EQ(NPUQ_FLOW_SEG, flow.flags);
+	ASSERT_EQ(0, npuq_flow_get_tensor(received, &tensor));
+	EXPECT_EQ(NPUQ_DT_FLOAT16, tensor.dtype);
+	EXPECT_EQ(NPUQ_FORMAT_NHWC, tensor.format);
 }
 
 TEST_F(abi, receives_a_chain_from_the_library)
@@ -112,6 +119,34 @@ TEST_F(abi, a_batch_stops_where_the_queue_is_full_or_empty)
 	EXPECT_TRUE(is_empty(self->group));
 }
 
+TEST_F(abi, a_bare_handle_sends_the_whole_length_and_a_length_of_zero_nothing)
+{
+	struct npuq_ioc_mbuf mbuf = { .size = 100 }, bare = {};
+
+	ASSERT_EQ(1, ALLOC(&mbuf, 1));
+	bare.handle = mbuf.handle;
+	ASSERT_EQ(1, ENQUEUE(&bare, 1));
+	ASSERT_EQ(1, DEQUEUE(&mbuf, 1));
+	EXPECT_EQ(100, mbuf.length);
+	mbuf.length = 0;
+	ASSERT_EQ(1, ENQUEUE(&mbuf, 1));
+	ASSERT_EQ(1, DEQUEUE(&bare, 1));
+	EXPECT_EQ(0, bare.length);
+}
+
+TEST_F(abi, the_batch_of_any_queue_can_be_freed)
+{
+	struct npuq_ioc_mbuf mbuf = {};
+	struct npuq_ioc_batch batch = { (uintptr_t)&mbuf, 1, sizeof(mbuf),
+					raw_queue_open(&self->raw, "second", 0) };
+
+	send_number(self->group, open_queue(self->group, "second"), 1);
+	ASSERT_EQ(1, batch.queue);
+	ASSERT_EQ(1, raw_call(&self->raw, NPUQ_IOCTL_DEQUEUE, &batch));
+	EXPECT_EQ(1, raw_call(&self->raw, NPUQ_IOCTL_MBUF_FREE, &batch));
+	EXPECT_TRUE(is_empty(self->group));
+}
+
 TEST_F(abi, each_misuse_has_its_own_error)
 {
 	struct npuq_ioc_mbuf mbuf = { .size = 8 }, whole = { .size = MIB }, other;
@@ -149,8 +184,6 @@ TEST_F(abi, padding_and_unknown_flags_are_refused)
 
 	EXPECT_EQ(-EINVAL, ALLOC(&(struct npuq_ioc_mbuf){ .pad = 1 }, 1));
 	batch = good, batch.flags = 1;
-	EXPECT_EQ(-EINVAL, raw_call(raw, NPUQ_IOCTL_MBUF_ALLOC, &batch));
-	batch = good, batch.queue = 1;
 	EXPECT_EQ(-EINVAL, raw_call(raw, NPUQ_IOCTL_MBUF_ALLOC, &batch));
 	batch = good, batch.stride = 12;
 	EXPECT_EQ(-EINVAL, raw_call(raw, NPUQ_IOCTL_MBUF_ALLOC, &batch));

@@ -58,26 +58,16 @@ int raw_ioctl(struct raw *raw, unsigned int command, const void *argument)
 	return result < 0 ? -errno : result;
 }
 
-void raw_prepare(struct io_uring_sqe *sqe, int fd, unsigned int command,
-		 struct npuq_uring_cmd payload)
-{
-	assert(sqe);
-	memset(sqe, 0, sizeof(*sqe));
-	sqe->opcode = IORING_OP_URING_CMD;
-	sqe->fd = fd;
-	sqe->cmd_op = command;
-	memcpy((char *)sqe + offsetof(struct io_uring_sqe, cmd), &payload, sizeof(payload));
-}
-
 int raw_uring(struct raw *raw, unsigned int command, struct npuq_uring_cmd payload)
 {
 	struct io_uring_sqe *sqe = io_uring_get_sqe(&raw->ring);
 	struct io_uring_cqe *cqe;
 	int result;
 
-	raw_prepare(sqe, raw->fd, command, payload);
-	/* Peeking, not waiting, shows that it completed inline. */
-	if (io_uring_submit(&raw->ring) != 1 || io_uring_peek_cqe(&raw->ring, &cqe))
+	assert(sqe);
+	npuq_prep_uring_cmd(sqe, raw->fd, command, NULL);
+	memcpy((char *)sqe + offsetof(struct io_uring_sqe, cmd), &payload, sizeof(payload));
+	if (io_uring_submit(&raw->ring) != 1 || io_uring_wait_cqe(&raw->ring, &cqe))
 		abort();
 	result = cqe->res;
 	io_uring_cqe_seen(&raw->ring, cqe);

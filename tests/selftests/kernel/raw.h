@@ -4,7 +4,7 @@
 #define NPUQ_SELFTESTS_RAW_H
 
 #include <liburing.h>
-#include <npuq/uapi/ioctl.h>
+#include <npuq/uapi/uring.h>
 #include <stdbool.h>
 
 struct raw {
@@ -22,9 +22,6 @@ bool has_uring_cmd(void);
 /* Opens the device, and unless @group is null joins and maps that group. */
 void raw_open(struct raw *raw, const char *group, bool uses_ring);
 void raw_close(struct raw *raw);
-
-void raw_prepare(struct io_uring_sqe *sqe, int fd, unsigned int command,
-		 struct npuq_uring_cmd payload);
 
 /* Each gives the result, or a negative errno. */
 int raw_ioctl(struct raw *raw, unsigned int command, const void *argument);

@@ -14,6 +14,7 @@
 
 #include <liburing.h>
 #include <npuq.h>
+#include <npuq/uapi/uring.h>
 
 #define FRAME_SIZE 4096
 
@@ -27,7 +28,6 @@ extern struct npuq_binding *binding;
 extern struct npuq_model *model;
 extern struct npuq_run *run;
 extern struct npuq_op op;
-extern struct npuq_ioc_batch batch;
 extern struct io_uring ring;
 extern struct io_uring_sqe *sqe;
 extern struct io_uring_cqe *cqe;
