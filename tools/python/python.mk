@@ -21,5 +21,9 @@ $(O)/python/npuq/_core.so: $(extension_objects) $(library)
 $(O)/python/npuq/%: tools/python/npuq/%
 	install -D -m 644 $< $@
 
+$(O)/python/npuq/bin: | all
+	@mkdir -p $(@D)
+	ln -sfn ../../bin $@
+
 .PHONY: python
-python: all $(O)/python/npuq/_core.so $(python_package_files:tools/%=$(O)/%)
+python: all $(O)/python/npuq/bin $(O)/python/npuq/_core.so $(python_package_files:tools/%=$(O)/%)

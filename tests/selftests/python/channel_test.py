@@ -70,6 +70,20 @@ def test_closing_delivers_what_is_queued_and_frees_the_port(group, far):
             closed()
 
 
+@pytest.mark.parametrize("start", ["stage()", "import multiprocessing as m\n"
+                                   "m.get_context('fork').Process(target=stage).start()"],
+                         ids=["program", "worker"])
+def test_a_process_that_ends_delivers_what_is_queued(group, far, python, start):
+    receiver = far.channel("q", ANY_PORT, role="receiver", plaintext=True)
+    stage = python("-c", f"""import npuq
+def stage():
+    group = npuq.Group()
+    group.queue("q").send_batch(range(200))
+    group.channel("q", "{receiver.url}", role="sender", plaintext=True)
+{start}""")
+    assert (stage.wait(), far.queue("q").stats()["length"]) == (0, 200)
+
+
 def test_the_command_is_a_peer_with_the_same_statistics(group, far, key):
     receiver = far.channel("q", ANY_PORT, role="receiver", key=key, tag=3, rank=1)
     group.queue("q").send(7)

@@ -57,6 +57,7 @@ def test_pip_installs_a_package_that_needs_no_checkout(site, queue, python):
     mapped = files_mapped_by_a_stage(python, queue)
     assert f"{site}/npuq/lib/libnpuq.so.1" in mapped
     assert not [path for path in mapped if path.startswith((f"{BUILD}/", f"{TREE}/"))]
+    assert os.access(site / "npuq/bin/npuq", os.X_OK)
     assert (site / "npuq/py.typed").is_file() and (site / "npuq/_core.pyi").is_file()
 
 

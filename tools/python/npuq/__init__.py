@@ -6,6 +6,7 @@ other ends in TimeoutError. The library's failures are OSErrors with its errno a
 """
 from . import _core
 from ._channel import Channel, generate_key
+from ._compare import Comparison, compare
 from ._core import GroupRemoved, Message
 from ._dump import Dump, Tensor, load_dump
 from ._dump_config import configure_dumps, flush_dumps
@@ -17,6 +18,7 @@ from ._run import Op, Run
 
 __all__ = [
     "Channel",
+    "Comparison",
     "Dump",
     "Flow",
     "Group",
@@ -27,6 +29,7 @@ __all__ = [
     "Router",
     "Run",
     "Tensor",
+    "compare",
     "configure_dumps",
     "flush_dumps",
     "generate_key",

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from threading import Event, Lock, Thread
 from typing import Generic, TypeVar
 
@@ -15,6 +16,17 @@ from . import _core
 from ._handle import Closing
 
 _Result = TypeVar("_Result")
+
+
+def _call_at_exit(function: Callable[[], None]) -> Callable[[], None]:
+    """Returns what cancels it."""
+    util = sys.modules.get("multiprocessing.util")
+    if not util:
+        atexit.register(function)
+        return partial(atexit.unregister, function)
+    # Its workers skip atexit. Below 0 comes after a process has waited for its own workers.
+    cancel: Callable[[], None] = util.Finalize(None, function, exitpriority=-1).cancel
+    return cancel
 
 
 class Task(Generic[_Result]):
@@ -50,7 +62,7 @@ class Background(Closing):
         # Whoever has the first is next to have the second.
         self._next, self._turn = Lock(), Lock()
         self._task = Task(self._work)
-        atexit.register(self.close)
+        self._cancel_exit = _call_at_exit(self.close)
 
     def _work(self) -> None:
         try:
@@ -94,7 +106,7 @@ class Background(Closing):
 
     def close(self) -> None:
         """Stops it. Messages stay in their queues."""
-        atexit.unregister(self.close)
+        self._cancel_exit()
         handle, self._stopping = self._handle, True
         try:
             if handle and self._pid == os.getpid():
