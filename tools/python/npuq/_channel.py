@@ -44,9 +44,10 @@ class Channel(Background):
 
     def stats(self, queue: str | None = None) -> dict[str, Any]:
         """What "npuq channel --json" prints, for one of its queues: by default the first."""
+        channels = self._channels
         with self._paused():
-            queue = queue or next(iter(self._channels))
-            return _core.channel_stats(self._channels[queue], self._sends, queue)
+            queue = queue or next(iter(channels))
+            return _core.channel_stats(channels[queue], self._sends, queue)
 
     def drain(self, timeout: float | None = None) -> None:
         """Waits until the other host has every message that a sender's queues hold now."""
