@@ -11,6 +11,7 @@
 #include "common/file.h"
 #include "common/text.h"
 #include "dumpfile/mapping.h"
+#include "dumpfile/names.h"
 
 /* The format has no quoting, so a name must not start another cell, nor a formula. */
 static void keep_in_one_cell(char *name)
@@ -131,22 +132,28 @@ static const char *look_up(const struct npuq_mapping *mapping, const char *short
 	return line ? line->long_name : NULL;
 }
 
-/* An exported tensor's name is a hash with more after it, or a UUID that stands for all of it. */
+/*
+ * An exported tensor's name is a hash with more after it, or a UUID that stands for all of it.
+ * MindSpore's is a short number, which may as well be an operator's name.
+ */
 int npuq_mapping_resolve(struct npuq_mapping *mapping, const char *name, char **out)
 {
 	size_t length = strspn(name, "0123456789abcdef");
 	const char *long_name, *rest = "";
+	bool is_hash = length >= MIN_HASH_DIGITS && (!name[length] || name[length] == '.');
 	char hash[NAME_MAX + 1];
 	int ret;
 
 	*out = NULL;
-	if (length < MIN_HASH_DIGITS || (name[length] && name[length] != '.'))
+	if (!is_hash && (!length || strcmp(name + length, NPUQ_NPY_SUFFIX) != 0))
 		return 0;
 	ret = mapping->loaded ? 0 : load(mapping);
 	if (ret)
 		return ret;
 	snprintf(hash, sizeof(hash), "%.*s", (int)length, name);
 	long_name = look_up(mapping, name);
+	if (!long_name && !is_hash)
+		return 0;
 	if (!long_name) {
 		long_name = look_up(mapping, hash);
 		rest = name + length;

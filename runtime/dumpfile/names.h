@@ -28,6 +28,7 @@ char *npuq_dump_file_name(enum npuq_dump_naming naming, const struct npuq_dump *
 uint64_t npuq_dump_name_hash(enum npuq_dump_naming naming, const char *folder, const char *name);
 
 #define NPUQ_NPY_SUFFIX ".npy"
+#define NPUQ_CSV_SUFFIX ".csv"
 
 /* What a file's name tells. A name of no known form is taken whole as the operator's. */
 struct npuq_name_fields {
@@ -37,15 +38,21 @@ struct npuq_name_fields {
 	uint32_t task_id, stream_id;
 	/* The digits as they stand, or 0. */
 	uint64_t time;
-	bool has_ids, exception;
+	bool has_ids, exception, csv;
 	/* A .npy file holds one tensor of the operator. */
 	bool npy;
 	enum npuq_role role;
 	uint32_t index;
+	/* MindSpore adds its layout, and the time is the tensor's own and not the operator's. */
+	enum npuq_format format;
+	bool own_time;
 };
 
 /* Cuts @name up, and points @fields into it. */
 void npuq_dump_parse_name(char *name, struct npuq_name_fields *fields);
+
+/* The same for the name of an array in a .npz, in which a number after a dot is no index. */
+void npuq_dump_parse_array_name(char *name, struct npuq_name_fields *fields);
 
 bool npuq_ends_with(const char *text, const char *suffix);
 

@@ -9,6 +9,7 @@
 
 #include "dumpfile/mapping.h"
 #include "dumpfile/reader.h"
+#include "dumpfile/stats_table.h"
 #include "dumpfile/writer.h"
 #include "tensor/npy.h"
 
@@ -116,20 +117,12 @@ static int read_framed(struct npuq_reader *reader, uint64_t length,
 static int read_npy(struct npuq_reader *reader, const struct npuq_name_fields *name)
 {
 	struct npuq_npy *npy = npuq_arena_alloc(&reader->arena, 1, sizeof(*npy));
-	struct npuq_dump_tensor *only;
-	int ret;
+	int ret = npy ? npuq_npy_parse(reader->file, npy) : npuq_fail_nomem();
 
-	if (!npy || npuq_reader_reserve(reader, 1))
-		return npuq_fail_nomem();
-	ret = npuq_npy_parse(reader->file, npy);
 	if (ret)
 		return ret;
-	reader->dump.container = "npy";
 	reader->heap = npy->copy;
-	only = npuq_reader_add(reader, name->role);
-	only->index = name->index;
-	only->tensor = npy->tensor;
-	return 0;
+	return npuq_reader_take_array(reader, &npy->tensor, name);
 }
 
 static int read_container(struct npuq_reader *reader, const struct npuq_name_fields *name)
@@ -141,11 +134,8 @@ static int read_container(struct npuq_reader *reader, const struct npuq_name_fie
 		return read_npy(reader, name);
 	if (name->npy)
 		return npuq_damaged("not a .npy file");
-	if (npuq_is_statistics(file))
+	if (name->csv || npuq_stats_table_heading(file).length)
 		return npuq_read_statistics(reader);
-	if (npuq_ends_with(name->slice, NPUQ_CSV_SUFFIX))
-		return npuq_damaged(
-			"not a table of statistics: it does not start with 'Input/Output' in UTF-8");
 	if (file.size <= sizeof(length))
 		return npuq_damaged("too short for a dump: %zu bytes", file.size);
 	memcpy(&length, file.data, sizeof(length));
@@ -170,17 +160,25 @@ static int take_from_name(struct npuq_reader *reader, const struct npuq_name_fie
 	return dump->op_type && dump->op_name ? 0 : npuq_fail_nomem();
 }
 
-int npuq_reader_open(const char *path, const struct npuq_name_fields *name,
-		     struct npuq_reader **out)
+struct npuq_reader *npuq_reader_new(void)
 {
 	struct npuq_arena arena = {};
 	struct npuq_reader *reader = npuq_arena_alloc(&arena, 1, sizeof(*reader));
+
+	if (reader)
+		*reader = (struct npuq_reader){ .dump = { .op_name = "", .dfx_message = "" },
+						.arena = arena };
+	return reader;
+}
+
+int npuq_reader_open(const char *path, const struct npuq_name_fields *name,
+		     struct npuq_reader **out)
+{
+	struct npuq_reader *reader = npuq_reader_new();
 	int ret;
 
 	if (!reader)
 		return npuq_fail_nomem();
-	*reader = (struct npuq_reader){ .dump = { .op_name = "", .dfx_message = "" },
-					.arena = arena };
 	ret = load_file(reader, path);
 	if (!ret)
 		ret = read_container(reader, name);

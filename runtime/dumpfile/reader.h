@@ -9,7 +9,8 @@
 #include "common/error.h"
 #include "dumpfile/names.h"
 
-#define NPUQ_CSV_SUFFIX ".csv"
+/* How much of a file's start tells what it holds. */
+#define NPUQ_SNIFF_SIZE 1024
 
 struct npuq_reader {
 	struct npuq_dump dump;
@@ -27,6 +28,9 @@ struct npuq_reader {
 
 #define npuq_damaged(...) npuq_fail(-EBADMSG, __VA_ARGS__)
 
+/* A dump without tensors, which npuq_dump_close() frees; or null. */
+struct npuq_reader *npuq_reader_new(void);
+
 /* npuq_dump_open() for a name that is already taken apart. */
 int npuq_reader_open(const char *path, const struct npuq_name_fields *name,
 		     struct npuq_reader **out);
@@ -34,15 +38,21 @@ int npuq_reader_open(const char *path, const struct npuq_name_fields *name,
 /* Makes room for all the tensors, so that npuq_reader_add() cannot fail. */
 int npuq_reader_reserve(struct npuq_reader *reader, size_t count);
 
-/* Appends a tensor of which nothing is known yet. Roles must come in order. */
+/* A tensor of which nothing is known yet. */
+struct npuq_dump_tensor npuq_blank_tensor(enum npuq_role role, uint32_t index);
+
+/* Appends such a tensor. Roles must come in order. */
 struct npuq_dump_tensor *npuq_reader_add(struct npuq_reader *reader, enum npuq_role role);
+
+/* Makes @array the dump's only tensor, in the place that @name gives it. */
+int npuq_reader_take_array(struct npuq_reader *reader, const struct npuq_tensor *array,
+			   const struct npuq_name_fields *name);
 
 /* Each adds the tensors that a header describes. The payloads of version 1 come with them. */
 int npuq_read_protobuf(struct npuq_reader *reader, struct npuq_bytes bytes, bool legacy,
 		       const struct npuq_name_fields *name);
 int npuq_read_nano(struct npuq_reader *reader, struct npuq_bytes header);
 
-bool npuq_is_statistics(struct npuq_bytes file);
 int npuq_read_statistics(struct npuq_reader *reader);
 
 int npuq_shape_copy(struct npuq_arena *arena, struct npuq_shape *to, struct npuq_shape from);

@@ -12,7 +12,7 @@ enum stats_column {
 	STATS_NEGATIVE_INFS,
 	STATS_POSITIVE_INFS,
 	STATS_L2NORM,
-	/* Every table has the rest. */
+	/* CANN's table always has the rest. */
 	STATS_COUNT,
 	STATS_ROLE,
 	STATS_INDEX,

@@ -22,22 +22,42 @@ int npuq_reader_reserve(struct npuq_reader *reader, size_t count)
 	return reader->tensors ? 0 : npuq_fail_nomem();
 }
 
-struct npuq_dump_tensor *npuq_reader_add(struct npuq_reader *reader, enum npuq_role role)
+struct npuq_dump_tensor npuq_blank_tensor(enum npuq_role role, uint32_t index)
 {
-	struct npuq_dump_tensor *tensor = &reader->tensors[reader->dump.tensor_count++];
-
-	*tensor = (struct npuq_dump_tensor){
+	return (struct npuq_dump_tensor){
 		.role = role,
-		.index = tensor > reader->tensors && tensor[-1].role == role ?
-				 tensor[-1].index + 1 :
-				 0,
+		.index = index,
 		.tensor = { .dtype = NPUQ_DT_UNDEFINED,
 			    .format = NPUQ_FORMAT_ND,
 			    .original_format = NPUQ_FORMAT_RESERVED },
 		.original_name = "",
 		.original_dtype = NPUQ_DT_UNDEFINED,
 	};
+}
+
+struct npuq_dump_tensor *npuq_reader_add(struct npuq_reader *reader, enum npuq_role role)
+{
+	struct npuq_dump_tensor *tensor = &reader->tensors[reader->dump.tensor_count++];
+	bool follows = tensor > reader->tensors && tensor[-1].role == role;
+
+	*tensor = npuq_blank_tensor(role, follows ? tensor[-1].index + 1 : 0);
 	return tensor;
+}
+
+int npuq_reader_take_array(struct npuq_reader *reader, const struct npuq_tensor *array,
+			   const struct npuq_name_fields *name)
+{
+	struct npuq_dump_tensor *only;
+
+	if (npuq_reader_reserve(reader, 1))
+		return -ENOMEM;
+	reader->dump.container = "npy";
+	only = npuq_reader_add(reader, name->role);
+	only->index = name->index;
+	only->tensor = *array;
+	if (name->format != NPUQ_FORMAT_ND)
+		only->tensor.format = name->format;
+	return 0;
 }
 
 int npuq_shape_copy(struct npuq_arena *arena, struct npuq_shape *to, struct npuq_shape from)

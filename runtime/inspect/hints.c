@@ -186,7 +186,7 @@ int npuq_tree_complete(struct npuq_dump_tree *tree, const struct npuq_tree_file 
 	const char *path = file->entry.path;
 	int ret;
 
-	/* One that was renamed is not known by its name. */
+	/* One that has the name of a dump was taken for one. */
 	if (reader->dump.recorded && !opts->with_statistics)
 		return npuq_damaged("%s: not a dump of tensors, only their statistics", path);
 	/* No description can change figures that are already taken. */

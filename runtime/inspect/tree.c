@@ -10,6 +10,9 @@ void npuq_dump_tree_close(struct npuq_dump_tree *tree)
 	if (!tree)
 		return;
 	pthread_mutex_destroy(&tree->lock);
+	for (size_t i = 0; i < tree->run_files.count; i++)
+		npuq_run_file_close(tree->run_files.items[i]);
+	array_free(&tree->run_files);
 	npuq_arena_free(&tree->arena);
 	array_free(&tree->files);
 	free(tree);
@@ -51,8 +54,11 @@ void npuq_tree_report(struct npuq_dump_tree *tree, struct npuq_tree_file *file)
 struct npuq_dump *npuq_tree_read(struct npuq_dump_tree *tree, struct npuq_tree_file *file)
 {
 	struct npuq_reader *reader;
+	int ret = file->run_file ? npuq_run_file_read(file->run_file, file->position, &file->fields,
+						      &reader) :
+				   npuq_reader_open(file->entry.path, &file->fields, &reader);
 
-	if (!npuq_reader_open(file->entry.path, &file->fields, &reader)) {
+	if (!ret) {
 		if (!npuq_tree_complete(tree, file, reader))
 			return &reader->dump;
 		npuq_dump_close(&reader->dump);

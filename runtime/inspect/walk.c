@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "common/array.h"
+#include "common/parallel.h"
 #include "common/text.h"
 #include "dumpfile/mapping.h"
 #include "inspect/tree.h"
@@ -16,6 +17,8 @@
 #define RUN_STAMP_DIGITS 14
 /* pid<N>/<model>/<model id>/<worker>/<step> */
 #define WORKER_FOLDERS 5
+#define MSPROBE_FILE "dump.json"
+#define MSPROBE_TENSORS "dump_tensor_data"
 
 struct walk {
 	struct npuq_dump_tree *tree;
@@ -23,7 +26,10 @@ struct walk {
 	/* Where the part below the root starts. */
 	size_t root_length;
 	bool root_holds_devices;
-	bool has_statistics;
+	/* What it has met besides dumps, for the error if there are none. */
+	const char *instead;
+	/* One for each of the tree's run files. */
+	array_of(struct npuq_dump_entry) run_file_entries;
 };
 
 /* The folders below the root, less those at either end that have been taken. */
@@ -112,63 +118,83 @@ static bool skip_pid(struct folders *folders)
 	return true;
 }
 
+/* Takes a last folder that is @word and a number, which goes to @number, or is -1 if it has none. */
+static bool take_last_labelled(struct folders *folders, const char *word, int64_t *number)
+{
+	const char *slash = memrchr(folders->start, '/', folders->end - folders->start);
+	const char *start = slash ? slash + 1 : folders->start;
+	struct npuq_text rest = { start, folders->end - start };
+
+	if (!text_skip(&rest, word) || (rest.length && number_in(rest.data, folders->end) < 0))
+		return false;
+	*number = number_in(rest.data, folders->end);
+	folders->end = slash ?: folders->start;
+	return true;
+}
+
+/* step<N>/rank<N>. A process without a rank has its pid there, which differs from run to run. */
+static bool take_msprobe_place(struct folders *folders, struct npuq_dump_entry *place)
+{
+	int64_t pid;
+	bool process = take_last_labelled(folders, "rank", &place->device) ||
+		       take_last_labelled(folders, "proc", &pid);
+
+	return take_last_labelled(folders, "step", &place->step) || process;
+}
+
+/* MindSpore's rank_<N> is followed by what CANN has below a device. */
+static bool skip_rank_word(struct folders *folders)
+{
+	struct npuq_text rest = { folders->start, folders->end - folders->start };
+
+	if (!text_skip(&rest, "rank_") || !rest.length || !isdigit((unsigned char)*rest.data))
+		return false;
+	folders->start = rest.data;
+	return true;
+}
+
 /*
  * The whole is <time>/<device>/<model>/<model id>/<step>. The root may be any of these, and a dump
  * may lack any of the last three.
  */
-static int read_place(struct walk *walk, size_t length, struct npuq_dump_entry *place)
+static void take_cann_place(struct folders *folders, bool from_device,
+			    struct npuq_dump_entry *place)
 {
-	struct folders folders = { walk->path + (length < walk->root_length ? length :
-									      walk->root_length),
-				   walk->path + length };
-	bool from_device = skip_to_devices(&folders) || walk->root_holds_devices, named, of_worker;
+	bool named, of_worker;
 	int64_t last;
 
-	place->device = from_device ? take_first_number(&folders) : -1;
-	of_worker = skip_pid(&folders);
-	last = take_last_number(&folders);
+	place->device = from_device ? take_first_number(folders) : -1;
+	of_worker = skip_pid(folders);
+	last = take_last_number(folders);
 	if (of_worker)
-		take_last_number(&folders);
-	named = from_device || folders.start < folders.end;
-	place->step = take_last_number(&folders) < 0 && named ? -1 : last;
+		take_last_number(folders);
+	named = from_device || folders->start < folders->end;
+	place->step = take_last_number(folders) < 0 && named ? -1 : last;
 	if (!from_device)
-		place->device = take_first_number(&folders);
+		place->device = take_first_number(folders);
+}
+
+static int read_place(struct walk *walk, size_t length, struct npuq_dump_entry *place)
+{
+	struct folders folders = { walk->path + MIN(length, walk->root_length),
+				   walk->path + length };
+	bool from_device =
+		skip_to_devices(&folders) || walk->root_holds_devices || skip_rank_word(&folders);
+
+	place->device = place->step = -1;
+	if (from_device || !take_msprobe_place(&folders, place))
+		take_cann_place(&folders, from_device, place);
 	place->model =
 		npuq_arena_text(&walk->tree->arena, folders.start, folders.end - folders.start);
 	return place->model ? 0 : npuq_fail_nomem();
 }
 
-/* Unlike a report that was saved among the dumps, it is named as a dump is. */
-static bool is_statistics_file(const char *name)
+/* What CANN, npuq, msprobe or MindSpore leave beside dumps. */
+static bool is_companion(const char *name)
 {
-	struct npuq_name_fields fields;
-	char copy[PATH_MAX];
+	static const char *const suffixes[] = { ".o",  ".core", ".dbg", ".html",
+						".pt", ".pb",	".ir",	".log" };
 
-	if (!npuq_ends_with(name, NPUQ_CSV_SUFFIX))
-		return false;
-	snprintf(copy, sizeof(copy), "%s", name);
-	npuq_dump_parse_name(copy, &fields);
-	return fields.has_ids;
-}
-
-/* What CANN or npuq leave beside dumps. */
-static bool is_companion(struct walk *walk, const char *name)
-{
-	static const char *const suffixes[] = { ".json", ".o",	  ".core",
-						".dbg",	 ".html", NPUQ_CSV_SUFFIX };
-
-	if (is_statistics_file(name)) {
-		walk->has_statistics = true;
-		return !walk->tree->opts.with_statistics;
-	}
-	if (walk->tree->single_file)
-		return false;
-	/* A report on what is left would otherwise pass for one on the whole run. */
-	if (!fnmatch("dropped.*.*.json", name, 0))
-		npuq_log(NPUQ_LOG_WARNING, "%s: some of this run's dumps were never written",
-			 walk->path);
-	if (npuq_ends_with(name, NPUQ_NPY_SUFFIX))
-		return !walk->tree->opts.with_npy;
 	if (npuq_ends_with(name, ".bin"))
 		return strstr(name, ".space.") || strstr(name, ".l1buffer.");
 	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)
@@ -177,26 +203,114 @@ static bool is_companion(struct walk *walk, const char *name)
 	return false;
 }
 
+/* Of the file @name. Elsewhere a dump.json may be anyone's, such as dump settings. */
+static bool is_msprobe_folder(const struct walk *walk, const char *name)
+{
+	struct folders folders = { walk->path, walk->path + strlen(walk->path) - strlen(name) };
+	struct npuq_dump_entry place;
+
+	folders.end -= folders.end > folders.start;
+	return walk->tree->single_file || take_msprobe_place(&folders, &place);
+}
+
+/* A damaged file is known by its name, so that it is reported and not passed over. */
+static enum npuq_content content_of(const struct walk *walk, const char *name,
+				    const struct npuq_name_fields *fields)
+{
+	enum npuq_content content;
+
+	if (fields->npy || (fields->has_ids && !npuq_ends_with(name, ".json")))
+		return fields->csv ? NPUQ_HOLDS_ONE_TABLE : NPUQ_HOLDS_UNKNOWN;
+	if (npuq_ends_with(name, ".npz"))
+		return NPUQ_HOLDS_NPZ;
+	content = npuq_content_of(walk->path);
+	if (content == NPUQ_HOLDS_NPZ && !walk->tree->single_file)
+		return NPUQ_HOLDS_UNKNOWN;
+	if (content == NPUQ_HOLDS_UNKNOWN && !strcmp(name, "statistic.csv"))
+		return NPUQ_HOLDS_STEP_TABLE;
+	if (content == NPUQ_HOLDS_UNKNOWN && !strcmp(name, MSPROBE_FILE) &&
+	    is_msprobe_folder(walk, name))
+		return NPUQ_HOLDS_MSPROBE;
+	return content;
+}
+
+static bool is_wanted(struct walk *walk, const char *name, const struct npuq_name_fields *fields,
+		      enum npuq_content content)
+{
+	const struct npuq_dump_tree *tree = walk->tree;
+
+	switch (content) {
+	case NPUQ_HOLDS_ONE_TABLE:
+	case NPUQ_HOLDS_STEP_TABLE:
+	case NPUQ_HOLDS_MSPROBE:
+		walk->instead = ", only their statistics, which 'stats' and 'compare' read";
+		return tree->opts.with_statistics;
+	case NPUQ_HOLDS_NPZ:
+		walk->instead = ", only numpy's arrays, which 'stats' and 'compare' read";
+		return tree->opts.with_npy;
+	default:
+		if (tree->single_file)
+			return true;
+		if (fields->npy)
+			return tree->opts.with_npy;
+		return !fields->csv && !npuq_ends_with(name, ".json");
+	}
+}
+
+static int add_entry(struct npuq_dump_tree *tree, const struct npuq_tree_file *model)
+{
+	struct npuq_tree_file *file = npuq_arena_copy(&tree->arena, model, sizeof(*model));
+
+	if (!file)
+		return npuq_fail_nomem();
+	file->entry.op_type = file->fields.op_type;
+	file->entry.op_name = file->fields.op_name;
+	file->entry.ordered = file->fields.time || file->run_file;
+	return array_push(&tree->files, file);
+}
+
+static int add_run_file(struct walk *walk, const struct npuq_dump_entry *entry,
+			enum npuq_content content)
+{
+	struct npuq_dump_tree *tree = walk->tree;
+	struct npuq_run_file *file = arena_new(&tree->arena, struct npuq_run_file, 1);
+
+	if (!file || array_push(&walk->run_file_entries, *entry))
+		return npuq_fail_nomem();
+	*file = (struct npuq_run_file){ entry->path, content };
+	tree->single_file = false;
+	return array_push(&tree->run_files, file);
+}
+
 /* The walk's path names the file. */
 static int add_named_file(struct walk *walk, const struct npuq_dump_entry *place, const char *name,
 			  bool hashed)
 {
 	struct npuq_dump_tree *tree = walk->tree;
-	struct npuq_tree_file *file = npuq_arena_alloc(&tree->arena, 1, sizeof(*file));
-	char *path = npuq_arena_text(&tree->arena, walk->path, strlen(walk->path));
-	char *fields = npuq_arena_text(&tree->arena, name, strlen(name));
-	char *long_name = hashed ? npuq_arena_text(&tree->arena, name, strlen(name)) : NULL;
+	struct npuq_tree_file file = { *place };
+	enum npuq_content content;
+	char *fields;
 
-	if (!file || !path || !fields || (hashed && !long_name) || array_reserve(&tree->files, 1))
+	if (!tree->single_file && is_companion(name))
+		return 0;
+	/* A report on what is left would otherwise pass for one on the whole run. */
+	if (!fnmatch("dropped.*.*.json", name, 0))
+		npuq_log(NPUQ_LOG_WARNING, "%s: some of this run's dumps were never written",
+			 walk->path);
+	fields = npuq_arena_text(&tree->arena, name, strlen(name));
+	if (!fields)
 		return npuq_fail_nomem();
-	*file = (struct npuq_tree_file){ .entry = *place, .long_name = long_name };
-	npuq_dump_parse_name(fields, &file->fields);
-	file->entry.path = path;
-	file->entry.relative_path = path + walk->root_length;
-	file->entry.op_type = file->fields.op_type;
-	file->entry.op_name = file->fields.op_name;
-	tree->files.items[tree->files.count++] = file;
-	return 0;
+	npuq_dump_parse_name(fields, &file.fields);
+	content = content_of(walk, name, &file.fields);
+	if (!is_wanted(walk, name, &file.fields, content))
+		return 0;
+	file.entry.path = npuq_arena_text(&tree->arena, walk->path, strlen(walk->path));
+	file.long_name = hashed ? npuq_arena_text(&tree->arena, name, strlen(name)) : NULL;
+	if (!file.entry.path || (hashed && !file.long_name))
+		return npuq_fail_nomem();
+	file.entry.relative_path = file.entry.path + walk->root_length;
+	return content >= NPUQ_HOLDS_STEP_TABLE ? add_run_file(walk, &file.entry, content) :
+						  add_entry(tree, &file);
 }
 
 static int add_file(struct walk *walk, const struct npuq_dump_entry *place,
@@ -205,17 +319,65 @@ static int add_file(struct walk *walk, const struct npuq_dump_entry *place,
 	char *long_name;
 	int ret;
 
-	if (is_companion(walk, name))
+	/* No mapping lists what is never read. */
+	if (!walk->tree->single_file &&
+	    (is_companion(name) ||
+	     (npuq_ends_with(name, NPUQ_NPY_SUFFIX) && !walk->tree->opts.with_npy)))
 		return 0;
 	ret = npuq_mapping_resolve(mapping, name, &long_name);
 	if (ret == -ENOMEM)
 		return ret;
 	if (ret)
 		npuq_tree_report(walk->tree, NULL);
-	ret = 0;
-	if (!long_name || !is_companion(walk, long_name))
-		ret = add_named_file(walk, place, long_name ?: name, long_name);
+	ret = add_named_file(walk, place, long_name ?: name, long_name);
 	free(long_name);
+	return ret;
+}
+
+/* Times never go back within a file, so that sorting by them keeps its order. */
+static int add_operators(struct npuq_dump_tree *tree, const struct npuq_run_file *run_file,
+			 const struct npuq_dump_entry *entry)
+{
+	struct npuq_tree_file file = { *entry, .run_file = run_file };
+	uint64_t time = 0;
+	int ret = 0;
+
+	for (; !ret && file.position < run_file->count; file.position++) {
+		const struct npuq_dump *op = &run_file->operators[file.position];
+		char *name = npuq_arena_text(&tree->arena, op->op_name, strlen(op->op_name));
+
+		if (!name)
+			return npuq_fail_nomem();
+		if (run_file->content == NPUQ_HOLDS_NPZ) {
+			npuq_dump_parse_array_name(name, &file.fields);
+		} else {
+			npuq_dump_sanitise(name);
+			time = MAX(time, op->time_us);
+			file.fields =
+				(struct npuq_name_fields){ op->op_type, name, "", .time = time };
+		}
+		ret = add_entry(tree, &file);
+	}
+	return ret;
+}
+
+static void open_run_file(void *context, size_t index)
+{
+	struct npuq_dump_tree *tree = context;
+
+	if (npuq_run_file_open(tree->run_files.items[index]))
+		npuq_tree_report(tree, NULL);
+}
+
+static int add_run_files(struct walk *walk)
+{
+	struct npuq_dump_tree *tree = walk->tree;
+	int ret = 0;
+
+	npuq_parallel(tree->run_files.count, NPUQ_ALL_CORES, open_run_file, tree);
+	for (size_t i = 0; !ret && i < tree->run_files.count; i++)
+		ret = add_operators(tree, tree->run_files.items[i],
+				    &walk->run_file_entries.items[i]);
 	return ret;
 }
 
@@ -248,9 +410,10 @@ static int add_item(struct walk *walk, size_t length, const struct npuq_dump_ent
 	walk->path[length] = '/';
 	memcpy(walk->path + length + 1, item->d_name, whole - length);
 	type = type_of(walk->path, item->d_type);
-	if (type == DT_DIR)
+	/* The dump.json beside that folder speaks for its tensors, under other names. */
+	if (type == DT_DIR && strcmp(item->d_name, MSPROBE_TENSORS) != 0)
 		ret = list_folder(walk, whole);
-	else if (type != DT_LNK)
+	else if (type != DT_DIR && type != DT_LNK)
 		ret = add_file(walk, place, mapping, item->d_name);
 	walk->path[length] = '\0';
 	if (!ret || ret == -ENOMEM)
@@ -313,7 +476,7 @@ static int list_single_file(struct walk *walk)
 /* Adds @path, a folder or a file, to @tree's files in no order. */
 static int list_path(struct npuq_dump_tree *tree, const char *path)
 {
-	struct walk walk = { .tree = tree };
+	struct walk walk = { .tree = tree, .instead = "" };
 	size_t length = strlen(path);
 	struct stat status;
 	int ret;
@@ -325,27 +488,14 @@ static int list_path(struct npuq_dump_tree *tree, const char *path)
 		length--;
 	memcpy(walk.path, path, length);
 	ret = S_ISDIR(status.st_mode) ? list_root(&walk, length) : list_single_file(&walk);
-	if (!ret && !tree->files.count)
-		return npuq_fail(-ENOENT, "%s: there are no dumps of tensors in it%s", path,
-				 walk.has_statistics ?
-					 ", only their statistics, as dump_data \"stats\" gives" :
-					 "");
-	return ret;
-}
-
-/* Names without a time go by step and then by number, so that op2 comes before op10. */
-static int by_execution(const void *left, const void *right)
-{
-	const struct npuq_tree_file *a = *(struct npuq_tree_file *const *)left;
-	const struct npuq_tree_file *b = *(struct npuq_tree_file *const *)right;
-
-	if (a->fields.time != b->fields.time)
-		return ORDER(a->fields.time, b->fields.time);
-	if (a->entry.step != b->entry.step)
-		return ORDER(a->entry.step, b->entry.step);
-	if (a->fields.task_id != b->fields.task_id)
-		return ORDER(a->fields.task_id, b->fields.task_id);
-	return strverscmp(a->entry.path, b->entry.path);
+	if (!ret)
+		ret = add_run_files(&walk);
+	array_free(&walk.run_file_entries);
+	if (ret || tree->files.count)
+		return ret;
+	if (tree->run_files.count)
+		return npuq_fail(-ENOENT, "%s: no operator could be read from it", path);
+	return npuq_fail(-ENOENT, "%s: there are no dumps of tensors in it%s", path, walk.instead);
 }
 
 int npuq_dump_tree_open(const char *path, const struct npuq_dump_tree_opts *opts,
@@ -363,11 +513,12 @@ int npuq_dump_tree_open(const char *path, const struct npuq_dump_tree_opts *opts
 						       sizeof(*tree->hints_matched));
 		ret = tree->hints_matched ? list_path(tree, path) : npuq_fail_nomem();
 	}
+	if (!ret)
+		ret = npuq_tree_put_in_order(tree);
 	if (ret) {
 		npuq_dump_tree_close(tree);
 		return ret;
 	}
-	array_sort(&tree->files, by_execution);
 	*out = tree;
 	return 0;
 }

@@ -50,33 +50,20 @@ static int open_archive(struct npuq_bytes bytes, int flags, zip_source_t **sourc
 	return ret;
 }
 
-struct reader {
-	zip_t *archive;
-	struct npuq_arena *arena;
-	/* Members that overlap could claim the same bytes again and again. */
-	uint64_t unclaimed;
-};
-
-static int unpack(struct reader *reader, const zip_stat_t *member, struct npuq_bytes *bytes)
+static int unpack(zip_t *archive, const zip_stat_t *member, struct npuq_arena *arena,
+		  struct npuq_bytes *bytes)
 {
 	zip_file_t *file;
 	uint8_t *data;
 	int64_t got;
 	int ret = 0;
 
-	if (member->comp_method != ZIP_CM_STORE && member->comp_method != ZIP_CM_DEFLATE)
-		return npuq_fail(-ENOTSUP, "it is compressed in a way that numpy does not use");
-	if (member->comp_size > reader->unclaimed ||
-	    member->size / (member->comp_method == ZIP_CM_STORE ? 1 : MOST_INFLATION) >
-		    member->comp_size)
-		return npuq_fail(-EBADMSG, "it claims more bytes than the file can hold");
-	reader->unclaimed -= member->comp_size;
-	data = npuq_arena_alloc(reader->arena, member->size + 1, 1);
+	data = npuq_arena_alloc(arena, member->size + 1, 1);
 	if (!data)
 		return npuq_fail_nomem();
-	file = zip_fopen_index(reader->archive, member->index, 0);
+	file = zip_fopen_index(archive, member->index, 0);
 	if (!file)
-		return fail_zip(-EBADMSG, zip_get_error(reader->archive));
+		return fail_zip(-EBADMSG, zip_get_error(archive));
 	got = zip_fread(file, data, member->size);
 	/* The checksum is compared by the read that finds the end. */
 	if (got != (int64_t)member->size || zip_fread(file, data + got, 1))
@@ -137,26 +124,26 @@ static bool read_comment(const char *comment, struct npuq_tensor_desc *desc, boo
 	return ours;
 }
 
-static int read_member(struct reader *reader, const zip_stat_t *member, struct npuq_npz *npz)
+static struct npuq_text name_of(const zip_stat_t *member)
 {
-	struct npuq_npz_array *array = &npz->arrays[npz->count];
-	struct npuq_tensor *tensor = &array->npy.tensor;
 	struct npuq_text name = text_of(member->name);
-	struct npuq_tensor_desc desc;
-	struct npuq_bytes bytes;
-	bool described, unnamed = false;
-	int ret = unpack(reader, member, &bytes);
 
-	if (ret)
-		return ret;
-	if (!npuq_is_npy(bytes))
-		return npuq_fail(-EBADMSG, "not a .npy file");
 	if (!strcmp(strrchr(name.data, '.') ?: "", SUFFIX))
 		name.length -= strlen(SUFFIX);
-	if (text_is(name, NPUQ_META_NAME))
-		return read_meta(bytes, reader->arena, &npz->meta);
-	described = read_comment(zip_file_get_comment(reader->archive, member->index, NULL, 0),
-				 &desc, &unnamed);
+	return name;
+}
+
+static int read_array(zip_t *archive, const zip_stat_t *member, struct npuq_bytes bytes,
+		      struct npuq_arena *arena, struct npuq_npz_array *array)
+{
+	struct npuq_tensor *tensor = &array->npy.tensor;
+	struct npuq_text name = name_of(member);
+	struct npuq_tensor_desc desc;
+	bool described, unnamed = false;
+	int ret;
+
+	described = read_comment(zip_file_get_comment(archive, member->index, NULL, 0), &desc,
+				 &unnamed);
 	ret = npuq_npy_parse_as(bytes, described ? &desc : NULL, &array->npy);
 	if (ret)
 		return ret;
@@ -165,32 +152,123 @@ static int read_member(struct reader *reader, const zip_stat_t *member, struct n
 		free(array->npy.copy);
 		array->npy.copy = NULL;
 	}
-	array->name = npuq_arena_text(reader->arena, name.data, unnamed ? 0 : name.length);
-	npz->count++;
+	array->name = npuq_arena_text(arena, name.data, unnamed ? 0 : name.length);
 	return array->name ? 0 : npuq_fail_nomem();
+}
+
+static int in_member(int error, const zip_stat_t *member)
+{
+	return error ? npuq_fail(error, "member '%.200s': %s", member->name, npuq_last_error()) : 0;
+}
+
+/* Members that overlap could claim the same bytes again and again. */
+static int claim(const zip_stat_t *member, uint64_t *unclaimed)
+{
+	if (member->comp_method != ZIP_CM_STORE && member->comp_method != ZIP_CM_DEFLATE)
+		return npuq_fail(-ENOTSUP, "it is compressed in a way that numpy does not use");
+	if (member->comp_size > *unclaimed ||
+	    member->size / (member->comp_method == ZIP_CM_STORE ? 1 : MOST_INFLATION) >
+		    member->comp_size)
+		return npuq_fail(-EBADMSG, "it claims more bytes than the file can hold");
+	*unclaimed -= member->comp_size;
+	return 0;
+}
+
+static int list_member(struct npuq_npz_archive *archive, uint64_t index, struct npuq_arena *arena,
+		       uint64_t *unclaimed)
+{
+	struct npuq_text name;
+	zip_stat_t member;
+	const char *copy;
+	int ret;
+
+	if (zip_stat_index(archive->zip, index, 0, &member))
+		return fail_zip(-EBADMSG, zip_get_error(archive->zip));
+	ret = claim(&member, unclaimed);
+	if (ret)
+		return in_member(ret, &member);
+	name = name_of(&member);
+	if (text_is(name, NPUQ_META_NAME)) {
+		archive->meta_index = (int64_t)index;
+		return 0;
+	}
+	copy = npuq_arena_text(arena, name.data, name.length);
+	archive->members[archive->count++] = (struct npuq_npz_member){ copy, index };
+	return copy ? 0 : npuq_fail_nomem();
+}
+
+int npuq_npz_open(struct npuq_bytes file, struct npuq_arena *arena, struct npuq_npz_archive **out)
+{
+	struct npuq_npz_archive *archive = *out = arena_new(arena, struct npuq_npz_archive, 1);
+	uint64_t unclaimed = file.size;
+	zip_source_t *source;
+	int64_t count;
+	int ret;
+
+	if (!archive)
+		return npuq_fail_nomem();
+	*archive = (struct npuq_npz_archive){ .meta_index = -1, .lock = PTHREAD_MUTEX_INITIALIZER };
+	ret = open_archive(file, ZIP_RDONLY, &source, &archive->zip);
+	if (ret)
+		return npuq_fail_in(ret, "not a whole .npz file");
+	count = zip_get_num_entries(archive->zip, 0);
+	archive->members = arena_new(arena, struct npuq_npz_member, count);
+	ret = archive->members ? 0 : npuq_fail_nomem();
+	for (int64_t i = 0; !ret && i < count; i++)
+		ret = list_member(archive, i, arena, &unclaimed);
+	return ret;
+}
+
+void npuq_npz_close(struct npuq_npz_archive *archive)
+{
+	if (archive && archive->zip)
+		zip_discard(archive->zip);
+}
+
+/* Into @meta; or, if that is null, into @array. */
+static int read_member(zip_t *archive, uint64_t index, struct npuq_arena *arena,
+		       struct npuq_npz_array *array, const char **meta)
+{
+	struct npuq_bytes bytes;
+	zip_stat_t member;
+	int ret;
+
+	if (zip_stat_index(archive, index, 0, &member))
+		return fail_zip(-EBADMSG, zip_get_error(archive));
+	ret = unpack(archive, &member, arena, &bytes);
+	if (!ret && !npuq_is_npy(bytes))
+		ret = npuq_fail(-EBADMSG, "not a .npy file");
+	if (!ret)
+		ret = meta ? read_meta(bytes, arena, meta) :
+			     read_array(archive, &member, bytes, arena, array);
+	return in_member(ret, &member);
+}
+
+int npuq_npz_read(struct npuq_npz_archive *archive, size_t place, struct npuq_arena *arena,
+		  struct npuq_npz_array *out)
+{
+	int ret;
+
+	pthread_mutex_lock(&archive->lock);
+	ret = read_member(archive->zip, archive->members[place].index, arena, out, NULL);
+	pthread_mutex_unlock(&archive->lock);
+	return ret;
 }
 
 int npuq_npz_parse(struct npuq_bytes file, struct npuq_arena *arena, struct npuq_npz *npz)
 {
-	struct reader reader = { .arena = arena, .unclaimed = file.size };
-	zip_source_t *source;
-	int64_t count;
-	int ret = open_archive(file, ZIP_RDONLY, &source, &reader.archive);
+	struct npuq_npz_archive *archive;
+	int ret = npuq_npz_open(file, arena, &archive);
 
-	if (ret)
-		return npuq_fail_in(ret, "not a whole .npz file");
-	count = zip_get_num_entries(reader.archive, 0);
-	*npz = (struct npuq_npz){ arena_new(arena, struct npuq_npz_array, count) };
-	ret = npz->arrays ? 0 : npuq_fail_nomem();
-	for (int64_t i = 0; !ret && i < count; i++) {
-		zip_stat_t member;
-
-		if (zip_stat_index(reader.archive, i, 0, &member))
-			ret = fail_zip(-EBADMSG, zip_get_error(reader.archive));
-		else if ((ret = read_member(&reader, &member, npz)))
-			ret = npuq_fail(ret, "member '%.200s': %s", member.name, npuq_last_error());
+	if (!ret) {
+		*npz = (struct npuq_npz){ arena_new(arena, struct npuq_npz_array, archive->count) };
+		ret = npz->arrays ? 0 : npuq_fail_nomem();
 	}
-	zip_discard(reader.archive);
+	for (; !ret && npz->count < archive->count; npz->count++)
+		ret = npuq_npz_read(archive, npz->count, arena, &npz->arrays[npz->count]);
+	if (!ret && archive->meta_index >= 0)
+		ret = read_member(archive->zip, archive->meta_index, arena, NULL, &npz->meta);
+	npuq_npz_close(archive);
 	return ret;
 }
 

@@ -3,6 +3,8 @@
 #ifndef NPUQ_TENSOR_NPZ_H
 #define NPUQ_TENSOR_NPZ_H
 
+#include <pthread.h>
+
 #include "common/arena.h"
 #include "tensor/npy.h"
 
@@ -27,5 +29,28 @@ bool npuq_is_npz(struct npuq_bytes file);
  * the member.
  */
 int npuq_npz_parse(struct npuq_bytes file, struct npuq_arena *arena, struct npuq_npz *npz);
+
+/* An archive whose arrays are unpacked one at a time, by any thread. */
+struct npuq_npz_archive {
+	/* In the file's order, without "__meta__". The names are as numpy.load() has them. */
+	struct npuq_npz_member {
+		const char *name;
+		uint64_t index;
+	} * members;
+	size_t count;
+	/* Of "__meta__", or -1. */
+	int64_t meta_index;
+	struct zip *zip;
+	pthread_mutex_t lock;
+};
+
+/* @out lies in @arena, and @file must last until it is closed, which follows a failure too. */
+int npuq_npz_open(struct npuq_bytes file, struct npuq_arena *arena, struct npuq_npz_archive **out);
+/* @archive may be null. */
+void npuq_npz_close(struct npuq_npz_archive *archive);
+
+/* Unpacks members[@place] into @arena, and fails as npuq_npz_parse(). */
+int npuq_npz_read(struct npuq_npz_archive *archive, size_t place, struct npuq_arena *arena,
+		  struct npuq_npz_array *out);
 
 #endif

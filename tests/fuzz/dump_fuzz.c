@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "fuzz.h"
 
@@ -22,17 +20,10 @@ static void use_payload(struct npuq_tensor tensor)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const char *path;
+	static struct input_file input = { "Op.op.1.2.1700000000000000" };
 	struct npuq_dump *dump;
-	static int fd;
 
-	if (!path) {
-		fd = must(memfd_create("dump", MFD_CLOEXEC));
-		path = textf("%s/Op.op.1.2.1700000000000000", scratch_folder());
-		must(symlink(textf("/proc/self/fd/%d", fd), path));
-	}
-	require(pwrite(fd, data, size, 0) == (ssize_t)size && !ftruncate(fd, size));
-	if (npuq_dump_open(path, &dump))
+	if (npuq_dump_open(path_with(&input, data, size), &dump))
 		return 0;
 	inputs_accepted++;
 	fprintf(sink(), "%s%s", dump->op_name, dump->dfx_message);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "fuzz.h"
 #include "model/dbg_helpers.h"
@@ -15,6 +17,17 @@ FILE *sink(void)
 		file = fopen("/dev/null", "we");
 	require(file);
 	return file;
+}
+
+const char *path_with(struct input_file *file, const uint8_t *data, size_t size)
+{
+	if (!file->path) {
+		file->fd = must(memfd_create("input", MFD_CLOEXEC));
+		file->path = scratch_path(file->name);
+		must(symlink(textf("/proc/self/fd/%d", file->fd), file->path));
+	}
+	require(pwrite(file->fd, data, size, 0) == (ssize_t)size && !ftruncate(file->fd, size));
+	return file->path;
 }
 
 void use_dbg(struct npuq_dbg *dbg)

@@ -19,6 +19,15 @@ void use_config(const struct npuq_dump_config *config);
 
 void use_tensor(const struct npuq_tensor *tensor);
 
+/* For a parser that takes a path. All zeros, but for @name, until it is first used. */
+struct input_file {
+	const char *name, *path;
+	int fd;
+};
+
+/* Makes these bytes all of @file, and returns its path. */
+const char *path_with(struct input_file *file, const uint8_t *data, size_t size);
+
 /* Output that goes nowhere. */
 FILE *sink(void);
 

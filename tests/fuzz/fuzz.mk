@@ -41,7 +41,7 @@ $(seeding)/selftests/%: $(O)/obj/tests/selftests/%.o $(O)/obj/tests/selftests/he
 	$(link) $(wrap_parsers) -o $@ $^ $(libs)
 
 seed_tests := config/config config/mindspore config/select dumpfile/read dumpfile/write inspect/command inspect/numpy \
-	$(addprefix model/,command format generate om)
+	inspect/run_file $(addprefix model/,command format generate om)
 
 # Without the samples. The tests' verdicts do not matter here. The channel's target adds
 # seeds of its own as it starts.

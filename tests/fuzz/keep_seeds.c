@@ -14,7 +14,7 @@
 #include <npuq-command.h>
 #include <npuq.h>
 
-#include "dumpfile/reader.h"
+#include "dumpfile/run_file.h"
 
 #define MAX_SEED 8192
 
@@ -26,6 +26,7 @@
 WRAP(npuq_dbg_load);
 WRAP(npuq_dump_open);
 WRAP(npuq_reader_open);
+WRAP(npuq_run_file_open);
 WRAP(npuq_dump_config_load);
 WRAP(npuq_dump_config_parse);
 WRAP(npuq_dbg_close);
@@ -104,6 +105,11 @@ int wrap_npuq_reader_open(const char *path, const struct npuq_name_fields *name,
 	if (!ret)
 		keep_tensors(&(*out)->dump);
 	return ret;
+}
+
+int wrap_npuq_run_file_open(struct npuq_run_file *file)
+{
+	return keep_file(real_npuq_run_file_open(file), file->path, "run_file");
 }
 
 int wrap_npuq_dump_config_load(const char *path, const struct npuq_dump_config **out)

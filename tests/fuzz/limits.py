@@ -88,6 +88,12 @@ def statistics(lines, columns=7):
     return (heading + "".join(rows)).encode()
 
 
+def calls(count):
+    tensor = '{"dtype": "torch.float32", "shape": [2, 3], "Max": 1, "Min": 0}'
+    each = (f'"Torch.add.{n}.forward": {{"output": [{tensor}]}}' for n in range(count))
+    return ('{"task": "statistics", "data": {' + ", ".join(each) + "}}").encode()
+
+
 def dump(header):
     return struct.pack("<Q", len(header)) + header
 
@@ -124,6 +130,10 @@ CASES = [
     ("statistics of 32 columns", STATS, statistics(2, 32), 0, None),
     ("statistics of 33 columns", STATS, statistics(2, 33), 0, "columns"),
     ("statistics past 16 MiB", STATS, statistics(2).ljust(16 * MIB + 1), 17, "16 MiB"),
+    ("msprobe's statistics of 100,000 calls", STATS, calls(100000), 320, None),
+    ("msprobe's statistics a million deep", STATS,
+     b'{"task": 0, "data": ' + b"[" * 1000000, 16, "depth"),
+    ("msprobe's statistics past 1 GiB", STATS, (calls(1), 1024 * MIB + 1), 1025, "1 GiB"),
     ("dump header of 16 MiB", DUMP, dump(VERSION + field(6, b"x" * (16 * MIB - 10))), 96, None),
     ("dump header past 16 MiB", DUMP, dump(VERSION + field(6, b"x" * 16 * MIB)), 17, "limit"),
     ("dump header of 8 million empty tensors", DUMP,

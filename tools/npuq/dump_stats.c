@@ -23,6 +23,8 @@ struct stats {
 	const char *csv;
 	uint32_t columns;
 	struct first_nonfinite first;
+	/* The tensors whose values, or figures, were looked at. */
+	_Atomic(size_t) examined;
 	/* Whether a tensor was missing or untyped. */
 	_Atomic(bool) unexamined;
 	/* Whether a statistics file lacked a count of NaN or of infinities. */
@@ -46,7 +48,8 @@ static bool has_nonfinite(const struct summary *summary)
 
 	return stats->nan_count || count_infinities(stats) ||
 	       ((summary->lacking & COUNT_COLUMNS) &&
-		!(isfinite(stats->min) && isfinite(stats->max) && isfinite(stats->mean)));
+		(!(isfinite(stats->min) && isfinite(stats->max) && isfinite(stats->mean)) ||
+		 isnan(stats->l2norm)));
 }
 
 /* A tensor's figures as text, with "-" for each that is not known. */
@@ -84,6 +87,13 @@ static struct cells cells_of(const struct summary *summary)
 	return cells;
 }
 
+/* Files that have no place in the order are listed before the rest. */
+static bool is_surely_first(const struct stats *stats)
+{
+	return entry_at(stats, stats->first.index)->ordered ||
+	       npuq_dump_tree_count(stats->source.trees[0]) == 1;
+}
+
 static void consider_as_first(struct stats *stats, size_t index, const struct npuq_dump *dump,
 			      const struct npuq_dump_tensor *each, const struct summary *summary)
 {
@@ -109,6 +119,8 @@ static void consider_as_first(struct stats *stats, size_t index, const struct np
 		json_decref(first->json);
 		first->json = describe_file(entry, dump);
 		json_object_set_new(first->json, "tensor", describe_tensor(each, summary));
+		json_object_set_new(first->json, "order_known",
+				    json_boolean(is_surely_first(stats)));
 	}
 	pthread_mutex_unlock(&first->lock);
 }
@@ -196,9 +208,10 @@ static int print_dump(FILE *to, void *context, size_t index, const struct npuq_d
 			take_recorded(&dump->recorded[i], &each, &summary);
 		else if (summarise(&each, stats->source.order, &summary))
 			ret = -EIO;
+		stats->examined += summary.has_stats;
 		if (!summary.view.numeric)
 			stats->unexamined = true;
-		if (summary.lacking & COUNT_COLUMNS)
+		if ((summary.lacking & COUNT_COLUMNS) && !has_nonfinite(&summary))
 			stats->uncounted = true;
 		consider_as_first(stats, index, dump, &each, &summary);
 		if (json)
@@ -213,6 +226,17 @@ static int print_dump(FILE *to, void *context, size_t index, const struct npuq_d
 	return ret;
 }
 
+/* Finding nothing means nothing if there was nothing to look at. */
+static int check_examined(const struct stats *stats)
+{
+	if (stats->examined)
+		return EXIT_SUCCESS;
+	fflush(stdout);
+	return fail(
+		"%s: no tensor could be read as numbers, so nothing is known of NaN or infinity",
+		stats->source.paths[0]);
+}
+
 static int print_report(struct stats *stats)
 {
 	struct npuq_dump_tree *tree = stats->source.trees[0];
@@ -224,13 +248,15 @@ static int print_report(struct stats *stats)
 		status = print_in_order(tree, print_dump, stats, ",\n", stdout);
 		fputs("\n], \"first_nonfinite\": ", stdout);
 		print_json_line(stdout, json_incref(first->json) ?: json_null());
-		fputs("}\n", stdout);
-		return status;
+		printf(", \"examined\": %zu}\n", (size_t)stats->examined);
+		return status | check_examined(stats);
 	}
 	printf(ROW_FORMAT "OPERATOR\n", "TENSOR", "TYPE", "SHAPE", "MIN", "MAX", "MEAN", "NAN",
 	       "INF");
 	fflush(stdout);
 	status = print_in_order(tree, print_dump, stats, "", stdout);
+	if (check_examined(stats))
+		return EXIT_FAILURE;
 	if (first->index == SIZE_MAX) {
 		printf("\nNo NaN or infinity%s%s.\n",
 		       status || stats->unexamined ?
@@ -239,7 +265,10 @@ static int print_report(struct stats *stats)
 		       stats->uncounted ? ", though some statistics files do not count them" : "");
 		return status;
 	}
-	fputs("\nFirst NaN or infinity: ", stdout);
+	fputs(is_surely_first(stats) ?
+		      "\nFirst NaN or infinity: " :
+		      "\nThe files' names do not tell the order of execution, so this may not be the first.\nNaN or infinity: ",
+	      stdout);
 	print_safely(stdout, first->sentence ?: "out of memory");
 	putchar('\n');
 	return status;
@@ -285,13 +314,13 @@ int dump_stats(int argc, char **argv)
 	parse_command_line(
 		argc, argv, known, "PATH",
 		"List each tensor's statistics in the order of execution, and name the first "
-		"operator with NaN or infinity. Statistics files are read too, except with --csv.");
+		"operator with NaN or infinity. Files of statistics (CANN's, MindSpore's and msprobe's), .npy and .npz are read too, except with --csv.");
 	if (stats.source.json && is_stdout(stats.csv))
 		return fail_usage(argv[0], "only one of --json and --csv can go to stdout");
 	if (l2norm && !stats.csv)
 		return fail_usage(argv[0], "--l2norm needs --csv; --json always has that figure");
 	stats.columns = NPUQ_STATS_DEFAULT | (l2norm ? NPUQ_STATS_L2NORM : 0);
-	stats.source.with_statistics = !stats.csv;
+	stats.source.with_statistics = stats.source.with_npy = !stats.csv;
 	status = open_source(&stats.source);
 	if (!status) {
 		if (stats.csv)

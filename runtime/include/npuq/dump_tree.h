@@ -26,19 +26,19 @@ struct npuq_dump_tree_opts {
 	const struct npuq_dbg *dbg;
 	const struct npuq_dump_hint *hints;
 	size_t hint_count;
-	/* Take a folder's .npy files too. */
+	/* Take a folder's .npy files too, and .npz files. */
 	bool with_npy;
 	/* Any thread may call these, but one at a time. A problem's message names the file. */
 	void (*problem)(void *context, const char *message);
 	void (*progress)(void *context, size_t done, size_t total);
 	void *context;
-	/* Take operators' statistics files too. */
+	/* Take files of statistics too: CANN's, MindSpore's and msprobe's. */
 	bool with_statistics;
 	/* Unless 0, the count for each filter that has NPUQ_GROUPS_UNKNOWN. */
 	uint32_t filter_groups;
 };
 
-/* A file, and what its path tells. */
+/* A file, and what its path tells. One that holds many operators has an entry for each. */
 struct npuq_dump_entry {
 	const char *path;
 	/* The end of @path, below the tree's root. */
@@ -50,13 +50,16 @@ struct npuq_dump_entry {
 	int64_t device;
 	const char *model;
 	int64_t step;
+	/* Whether a time, or its place in its file, tells when it ran. Others go by their names. */
+	bool ordered;
 };
 
 struct npuq_dump_tree;
 
 /*
- * Lists @path, a folder or one file, without reading any dump. A folder below it that cannot be
- * listed is a problem, not a failure. Fails with -ENOENT if there are no dumps at all.
+ * Lists @path, a folder or one file, and reads only the files that hold many operators. One of those,
+ * or a folder, that cannot be read is a problem, not a failure. Fails with -ENOENT if there are no
+ * dumps at all.
  */
 NPUQ_API int npuq_dump_tree_open(const char *path, const struct npuq_dump_tree_opts *opts,
 				 struct npuq_dump_tree **out);

@@ -203,7 +203,7 @@ TEST(a_renamed_statistics_file_does_not_pass_for_a_dump)
 	struct run_result run = run_npuq("dump", "stats", path, "--csv", "-");
 
 	EXPECT_EQ(1, run.status);
-	EXPECT_HAS(run.err, "renamed.csv: not a dump of tensors, only their statistics");
+	EXPECT_HAS(run.err, "only their statistics");
 	EXPECT_EQ(1, run_npuq("dump", "show", path).status);
 	EXPECT_HAS(run_npuq("dump", "stats", path).out, "(as recorded)");
 }
@@ -239,7 +239,7 @@ TEST(a_damaged_statistics_file_is_refused_with_its_line)
 		{ HEADING "Input,0,8,DT_FLOAT,ND,2,-2,1", "'-2' cannot stand under 'Count'" },
 		{ HEADING "Input,0,8,DT_FLOAT,ND,2y,2,1", "'2y' cannot stand under 'Shape'" },
 		{ HEADING "Output,0,8,-,-,-,,\nInput,0,8,-,-,-,,", "line 3: the rows are out of" },
-		{ "Input/Output,Index\n", "line 1: there is no column 'Count'" },
+		{ "Input/Output,Index,Data Size\n", "line 1: there is no column 'Data Type'" },
 		{ "some,other,table\n", "not a table of statistics" },
 	};
 

@@ -7,6 +7,7 @@
 #include <kselftest_harness.h>
 
 #include "channel/channel_helpers.h"
+#include "config/config_helpers.h"
 #include "dumpfile/dump_helpers.h"
 #include "model/dbg_helpers.h"
 #include "model/om_helpers.h"
@@ -20,7 +21,7 @@
 typedef int fuzz_target(const uint8_t *data, size_t size);
 
 fuzz_target fuzz_channel, fuzz_config, fuzz_dbg, fuzz_dump, fuzz_json, fuzz_npy, fuzz_om,
-	fuzz_options;
+	fuzz_options, fuzz_run_file;
 int prepare_channel(int *argc, char ***argv);
 
 /* Changes one place in @input, which has room to grow, and returns its new size. */
@@ -201,6 +202,25 @@ TEST(dumps_and_their_statistics)
 		  npuq_dump_write_stats(scratch_path("d"), &dump, NPUQ_STATS_DEFAULT, 0, &table));
 	EXPECT_TRUE(withstands(fuzz_dump, file_bytes(table), ROUNDS));
 	free(table);
+}
+
+TEST(statistics_of_whole_steps)
+{
+	static const char *const files[] = {
+		"{'task': 'statistics', 'data': {'Module.a.A.forward.0': {'input_args': [null, "
+		"[{'dtype': 'torch.int8', 'shape': [2, 3], 'Max': 1, 'Min': true}]], 'output': "
+		"{'dtype': 'Float16', 'shape': [], 'Mean': NaN, 'Norm': -Infinity}}}}",
+		"Op Type,Op Name,Task ID,Timestamp,IO,Slot,Data Size,Data Type,Shape,Max Value\n"
+		"Add,a,0,17,input,0,24,float32,'(2,3)',1.5,\nAdd,a,0,18,output,0,4,int8,'()',null,\n",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+		const char *text = double_quoted(files[i]);
+
+		EXPECT_TRUE(withstands(fuzz_run_file,
+				       (struct npuq_bytes){ (const uint8_t *)text, strlen(text) },
+				       ROUNDS));
+	}
 }
 
 TEST(numpy_arrays)
