@@ -82,7 +82,8 @@ TEST(each_header_compiles_alone_as_c_and_as_cxx)
 
 TEST(of_uapi_only_the_abi_is_public)
 {
-	EXPECT_PRINTS("head.h\nioctl.h\nrecord.h\n", "ls $prefix/include/npuq/uapi/");
+	EXPECT_PRINTS("head.h\nioctl.h\nrecord.h\ntensor.h\nuring.h\n",
+		      "ls $prefix/include/npuq/uapi/");
 }
 
 TEST(the_library_exports_what_the_headers_declare_with_a_version)

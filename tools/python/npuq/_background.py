@@ -18,7 +18,7 @@ from ._handle import Closing
 _Result = TypeVar("_Result")
 
 
-def _call_at_exit(function: Callable[[], None]) -> Callable[[], None]:
+def _register_for_exit(function: Callable[[], None]) -> Callable[[], None]:
     """Returns what cancels it."""
     util = sys.modules.get("multiprocessing.util")
     if not util:
@@ -62,7 +62,7 @@ class Background(Closing):
         # Whoever has the first is next to have the second.
         self._next, self._turn = Lock(), Lock()
         self._task = Task(self._work)
-        self._cancel_exit = _call_at_exit(self.close)
+        self._cancel_exit = _register_for_exit(self.close)
 
     def _work(self) -> None:
         try:
