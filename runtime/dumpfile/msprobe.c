@@ -267,7 +267,23 @@ static int add_calls(json_t *calls, struct npuq_arena *arena, npuq_stats_rows *r
 	return 0;
 }
 
-int npuq_msprobe_read(struct npuq_bytes file, struct npuq_arena *arena, npuq_stats_rows *rows)
+/* msprobe writes "task" first and "data" last. */
+static bool is_reordered(json_t *root)
+{
+	bool after_data = false;
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(root, key, value) {
+		if (after_data && !strcmp(key, "task"))
+			return true;
+		after_data |= !strcmp(key, "data");
+	}
+	return false;
+}
+
+int npuq_msprobe_read(struct npuq_bytes file, struct npuq_arena *arena, npuq_stats_rows *rows,
+		      bool *reordered)
 {
 	/* The program's own arguments are in it too: integers of any size, and any text. */
 	const size_t flags = JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL;
@@ -279,6 +295,7 @@ int npuq_msprobe_read(struct npuq_bytes file, struct npuq_arena *arena, npuq_sta
 	if (!root)
 		return npuq_damaged("line %d: not valid JSON: %s", error.line, error.text);
 	ret = add_calls(json_object_get(root, "data"), arena, rows);
+	*reordered = is_reordered(root);
 	json_decref(root);
 	return ret;
 }

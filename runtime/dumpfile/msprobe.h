@@ -5,7 +5,11 @@
 
 #include "dumpfile/stats_table.h"
 
-/* Appends a row for each tensor to @rows, whose text and shapes lie in @arena. */
-int npuq_msprobe_read(struct npuq_bytes file, struct npuq_arena *arena, npuq_stats_rows *rows);
+/*
+ * Appends a row for each tensor to @rows, whose text and shapes lie in @arena. Sets @reordered if
+ * some program has moved the keys, so that theirs is no longer the order of execution.
+ */
+int npuq_msprobe_read(struct npuq_bytes file, struct npuq_arena *arena, npuq_stats_rows *rows,
+		      bool *reordered);
 
 #endif

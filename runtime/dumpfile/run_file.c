@@ -184,7 +184,7 @@ static int read_rows(struct npuq_run_file *file, npuq_stats_rows *rows)
 		return npuq_damaged("the statistics of a step may take %d GiB",
 				    MAX_STATISTICS_BYTES >> 30);
 	if (file->content == NPUQ_HOLDS_MSPROBE)
-		return npuq_msprobe_read(file->bytes, &file->arena, rows);
+		return npuq_msprobe_read(file->bytes, &file->arena, rows, &file->reordered);
 	return npuq_stats_table_read(file->bytes, UINT32_MAX, &file->arena, rows);
 }
 

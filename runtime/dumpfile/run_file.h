@@ -28,6 +28,8 @@ struct npuq_run_file {
 	/* In the file's order. Of a .npz, each is an array, and has only its name until it is read. */
 	struct npuq_dump *operators;
 	size_t count;
+	/* The file's order is not the one that it was written in. */
+	bool reordered;
 	struct npuq_arena arena;
 	struct npuq_recorded_stats *recorded;
 	/* A .npz stays open. */

@@ -265,7 +265,7 @@ static int add_entry(struct npuq_dump_tree *tree, const struct npuq_tree_file *m
 		return npuq_fail_nomem();
 	file->entry.op_type = file->fields.op_type;
 	file->entry.op_name = file->fields.op_name;
-	file->entry.ordered = file->fields.time || file->run_file;
+	file->entry.ordered = file->fields.time || (file->run_file && !file->run_file->reordered);
 	return array_push(&tree->files, file);
 }
 
@@ -334,12 +334,10 @@ static int add_file(struct walk *walk, const struct npuq_dump_entry *place,
 	return ret;
 }
 
-/* Times never go back within a file, so that sorting by them keeps its order. */
 static int add_operators(struct npuq_dump_tree *tree, const struct npuq_run_file *run_file,
 			 const struct npuq_dump_entry *entry)
 {
 	struct npuq_tree_file file = { *entry, .run_file = run_file };
-	uint64_t time = 0;
 	int ret = 0;
 
 	for (; !ret && file.position < run_file->count; file.position++) {
@@ -352,9 +350,8 @@ static int add_operators(struct npuq_dump_tree *tree, const struct npuq_run_file
 			npuq_dump_parse_array_name(name, &file.fields);
 		} else {
 			npuq_dump_sanitise(name);
-			time = MAX(time, op->time_us);
-			file.fields =
-				(struct npuq_name_fields){ op->op_type, name, "", .time = time };
+			file.fields = (struct npuq_name_fields){ op->op_type, name, "",
+								 .time = op->time_us };
 		}
 		ret = add_entry(tree, &file);
 	}
@@ -369,12 +366,16 @@ static void open_run_file(void *context, size_t index)
 		npuq_tree_report(tree, NULL);
 }
 
-static int add_run_files(struct walk *walk)
+/* One that is the whole tree fails it. */
+static int add_run_files(struct walk *walk, bool in_folder)
 {
 	struct npuq_dump_tree *tree = walk->tree;
 	int ret = 0;
 
-	npuq_parallel(tree->run_files.count, NPUQ_ALL_CORES, open_run_file, tree);
+	if (in_folder)
+		npuq_parallel(tree->run_files.count, NPUQ_ALL_CORES, open_run_file, tree);
+	else if (tree->run_files.count)
+		ret = npuq_run_file_open(tree->run_files.items[0]);
 	for (size_t i = 0; !ret && i < tree->run_files.count; i++)
 		ret = add_operators(tree, tree->run_files.items[i],
 				    &walk->run_file_entries.items[i]);
@@ -489,7 +490,7 @@ static int list_path(struct npuq_dump_tree *tree, const char *path)
 	memcpy(walk.path, path, length);
 	ret = S_ISDIR(status.st_mode) ? list_root(&walk, length) : list_single_file(&walk);
 	if (!ret)
-		ret = add_run_files(&walk);
+		ret = add_run_files(&walk, S_ISDIR(status.st_mode));
 	array_free(&walk.run_file_entries);
 	if (ret || tree->files.count)
 		return ret;

@@ -226,11 +226,11 @@ static int print_dump(FILE *to, void *context, size_t index, const struct npuq_d
 	return ret;
 }
 
-/* Finding nothing means nothing if there was nothing to look at. */
-static int check_examined(const struct stats *stats)
+/* Finding nothing means nothing if there was nothing to look at. A failure has told its own cause. */
+static int check_examined(const struct stats *stats, int status)
 {
-	if (stats->examined)
-		return EXIT_SUCCESS;
+	if (stats->examined || status)
+		return status;
 	fflush(stdout);
 	return fail(
 		"%s: no tensor could be read as numbers, so nothing is known of NaN or infinity",
@@ -249,14 +249,14 @@ static int print_report(struct stats *stats)
 		fputs("\n], \"first_nonfinite\": ", stdout);
 		print_json_line(stdout, json_incref(first->json) ?: json_null());
 		printf(", \"examined\": %zu}\n", (size_t)stats->examined);
-		return status | check_examined(stats);
+		return check_examined(stats, status);
 	}
 	printf(ROW_FORMAT "OPERATOR\n", "TENSOR", "TYPE", "SHAPE", "MIN", "MAX", "MEAN", "NAN",
 	       "INF");
 	fflush(stdout);
 	status = print_in_order(tree, print_dump, stats, "", stdout);
-	if (check_examined(stats))
-		return EXIT_FAILURE;
+	if (!stats->examined)
+		return check_examined(stats, status);
 	if (first->index == SIZE_MAX) {
 		printf("\nNo NaN or infinity%s%s.\n",
 		       status || stats->unexamined ?
@@ -267,7 +267,7 @@ static int print_report(struct stats *stats)
 	}
 	fputs(is_surely_first(stats) ?
 		      "\nFirst NaN or infinity: " :
-		      "\nThe files' names do not tell the order of execution, so this may not be the first.\nNaN or infinity: ",
+		      "\nThe order of execution is not known, so this may not be the first.\nNaN or infinity: ",
 	      stdout);
 	print_safely(stdout, first->sentence ?: "out of memory");
 	putchar('\n');

@@ -145,6 +145,16 @@ TEST(msprobe_writes_nan_and_infinity_as_python_does)
 	}
 }
 
+TEST(a_file_that_was_sorted_does_not_pass_its_order_off)
+{
+	save_text("dump.json", "{'data': {" CALL("a", TENSOR("'Max': NaN")) "," CALL(
+				       "b", SOUND) "}, 'task': 'statistics'}");
+	EXPECT_HAS(stats("dump.json").out, "this may not be the first");
+	save_text("statistic.csv",
+		  HEADING ROW("a", 2, "output,0", "nan,0,0") ROW("b", 1, "output,0", "inf,0,0"));
+	EXPECT_HAS(stats("statistic.csv").out, "First NaN or infinity: Add Default_b");
+}
+
 TEST(a_damaged_run_file_is_named_and_the_rest_is_read)
 {
 	static const char *const cases[][3] = {
@@ -326,7 +336,7 @@ TEST(reading_nothing_is_no_all_clear)
 
 		EXPECT_EQ(1, run.status);
 		EXPECT_EQ(NULL, strstr(run.out, "No NaN"));
-		EXPECT_HAS(run.err, "no tensor could be read as numbers");
+		EXPECT_HAS(run.err, i == 2 ? "not a dump" : "no tensor could be read as numbers");
 		EXPECT_EQ(1, run_npuq("dump", "stats", scratch_path(folders[i]), "--json").status);
 	}
 }
