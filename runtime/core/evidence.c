@@ -233,6 +233,8 @@ void npuq_name_subject(const struct npuq_subject *subject, struct npuq_record *r
 	if (!op)
 		return;
 	serial = npuq_observe(&op->serial);
+	record->op.stream = READ_ONCE(op->stream);
+	record->op.task = READ_ONCE(op->task);
 	npuq_run_name_op(subject->run, op,
 			 (struct npuq_op_naming){ record->op_name, sizeof(record->op_name),
 						  record->op_type, sizeof(record->op_type) });

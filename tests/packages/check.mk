@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR MIT
 
 # For install_test. The umask and the folders are not the usual ones, to show that they may differ.
-.PHONY: stage check-packages check-pythons
+.PHONY: stage check-packages check-pythons check-frameworks
 stage: all
 	@rm -rf $(O)/stage && umask 077 && $(MAKE) -s install install-dkms DESTDIR=$(O)/stage \
 		PREFIX=/opt/npuq LIBDIR=/opt/npuq/lib64 LDFLAGS='$(LDFLAGS) $(old_search_tag)'
@@ -18,4 +18,10 @@ check-pythons: all
 	@$(call report,$(call run_python,oldest,python=3.9 numpy=1) \
 		$(call run_python,newest,python=3.14 numpy=2))
 
-check-deep: check-packages check-pythons
+# Debian's PyTorch is old, and it has no ONNX Runtime.
+check-frameworks: export PYTHON_TESTS = $(patsubst %,tests/selftests/python/%_test.py,dlpack onnx op torch)
+check-frameworks: all
+	@$(call report,$(call run_python,frameworks,python=3.13 ml_dtypes onnx onnxruntime \
+		pytorch-cpu torchvision))
+
+check-deep: check-packages check-pythons check-frameworks

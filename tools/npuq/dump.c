@@ -188,6 +188,8 @@ int run_dump(int argc, char **argv)
 		{ "stats", "List statistics, and find the first NaN or infinity", dump_stats },
 		{ "export", "Write tensors as .npy files in their original layout", dump_export },
 		{ "compare", "Find the first operator that leaves a reference", dump_compare },
+		{ "reference", "Dump an ONNX model on the inputs in a device's dumps",
+		  dump_reference },
 		{},
 	};
 

@@ -100,5 +100,6 @@ int dump_show(int argc, char **argv);
 int dump_stats(int argc, char **argv);
 int dump_export(int argc, char **argv);
 int dump_compare(int argc, char **argv);
+int dump_reference(int argc, char **argv);
 
 #endif

@@ -54,8 +54,8 @@ struct handle {
 		struct npuq_op op;
 	};
 	struct handle *parent;
-	/* An operator's. */
-	PyObject *blocks;
+	/* An open operator's: a list of what keeps its operands. */
+	PyObject *held;
 	/* A queue's: null, or the position and message of what it has read ahead, oldest first. */
 	PyObject *lent;
 	bool exclusive;
@@ -97,6 +97,8 @@ struct array_range {
 /* Either may be repeated. */
 void track_range(struct array_range *range, char *data, size_t size);
 void untrack_range(struct array_range *range);
+/* A tracked range, which is a struct exported's, that has all of these bytes. Or null. */
+struct array_range *find_range(const char *data, size_t size);
 /* 0, or -1 with an exception. */
 int follow_forks(void);
 

@@ -40,6 +40,15 @@ void untrack_range(struct array_range *range)
 	range->next = NULL;
 }
 
+struct array_range *find_range(const char *data, size_t size)
+{
+	for (struct array_range *range = ranges.next; range != &ranges; range = range->next)
+		if (size <= range->size &&
+		    (uintptr_t)data - (uintptr_t)range->data <= range->size - size)
+			return range;
+	return NULL;
+}
+
 static int by_start(const void *left, const void *right)
 {
 	const struct pages *a = left, *b = right;

@@ -1,24 +1,32 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* Runs and operator brackets. The GIL makes sure that one thread begins operators at a time. */
-#include "core.h"
+#include "op.h"
 
 static void release_run(struct handle *handle)
 {
 	npuq_run_close(handle->run);
 }
 
-static void release_op(struct handle *handle)
+static void count_open_op(PyObject *held, int change)
 {
-	if (!handle->blocks)
-		return;
-	npuq_op_end(&handle->op);
-	for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(handle->blocks); i++)
-		((struct block *)PyTuple_GET_ITEM(handle->blocks, i))->open_ops--;
-	Py_CLEAR(handle->blocks);
+	for (Py_ssize_t i = 0; i < PyList_GET_SIZE(held); i++)
+		if (Py_IS_TYPE(PyList_GET_ITEM(held, i), &block_type))
+			((struct block *)PyList_GET_ITEM(held, i))->open_ops += change;
 }
 
-static const struct handle_kind run_kind = { "run", release_run };
-static const struct handle_kind op_kind = { "operator", release_op };
+/* Nobody has said that it finished, unless it has ended already. */
+static void release_op(struct handle *handle)
+{
+	if (!handle->held)
+		return;
+	if (handle->op.run)
+		npuq_op_cancel(&handle->op);
+	count_open_op(handle->held, -1);
+	Py_CLEAR(handle->held);
+}
+
+const struct handle_kind run_kind = { "run", release_run };
+const struct handle_kind op_kind = { "operator", release_op };
 
 /* Their tensors are left for the messages to describe. Returns as the library does. */
 static int build_model(const char *name, PyObject *operators, struct npuq_dbg **dbg)
@@ -55,8 +63,9 @@ static PyObject *open_run(PyObject *module, PyObject *args)
 	int64_t deadline;
 	int ret;
 
-	if (!PyArg_ParseTuple(args, "OyOzO&O&O&", &object, &model, &operators, &opts.model_file,
-			      to_u64, &opts.session, to_u32, &opts.device, to_ns, &deadline))
+	if (!PyArg_ParseTuple(args, "OyOzO&O&O&O&", &object, &model, &operators, &opts.model_file,
+			      to_u64, &opts.session, to_u32, &opts.device, to_ns, &deadline, to_u32,
+			      &opts.max_open))
 		return NULL;
 	opts.deadline_ns = Py_MAX(deadline, 0);
 	group = as_handle(object, &group_kind);
@@ -74,85 +83,183 @@ static PyObject *open_run(PyObject *module, PyObject *args)
 	return handle_or_error(run, ret);
 }
 
-static PyObject *blocks_of(PyObject *messages)
+/* The name, or None for the whole model, the type or None, the task and the step. */
+static struct handle *parse_subject(PyObject *object, PyObject *subject, struct npuq_op_opts *opts,
+				    uint64_t *step)
 {
-	PyObject *blocks = PyTuple_New(PyTuple_GET_SIZE(messages));
-
-	for (Py_ssize_t i = 0; blocks && i < PyTuple_GET_SIZE(messages); i++) {
-		struct block *block = block_of(PyTuple_GET_ITEM(messages, i));
-
-		if (!block || PyTuple_SetItem(blocks, i, Py_NewRef(block)))
-			Py_CLEAR(blocks);
-	}
-	return blocks;
+	if (!PyArg_Parse(subject, "(zzO&O&)", &opts->task.name, &opts->type, to_u32,
+			 &opts->task.task, to_u64, step))
+		return NULL;
+	opts->task.whole_model = !opts->task.name;
+	return as_handle(object, &run_kind);
 }
 
-static int begin(struct handle *op, const struct npuq_task *task, PyObject *blocks,
-		 Py_ssize_t input_count)
+static PyObject *dump_kind(PyObject *module, PyObject *args)
 {
-	struct npuq_operand operands[NPUQ_MAX_TENSORS];
-	Py_ssize_t count = PyTuple_GET_SIZE(blocks);
+	struct npuq_op_opts opts = { sizeof(opts) };
+	PyObject *object, *subject;
+	struct handle *run;
+	uint64_t step;
+
+	if (!PyArg_ParseTuple(args, "OO!", &object, &PyTuple_Type, &subject))
+		return NULL;
+	run = parse_subject(object, subject, &opts, &step);
+	if (!run)
+		return NULL;
+	npuq_run_set_step(run->run, step);
+	return PyLong_FromLong(npuq_run_dump_kind(run->run, &opts));
+}
+
+static PyObject *open_op(struct handle *run, struct npuq_op_opts *opts, uint64_t step,
+			 const struct operands *operands)
+{
+	struct handle *op = new_handle(&op_kind, run);
 	int ret;
 
-	for (Py_ssize_t i = 0; i < Py_MIN(count, NPUQ_MAX_TENSORS); i++)
-		operands[i] = (struct npuq_operand){
-			i < input_count ? NPUQ_INPUT : NPUQ_OUTPUT,
-			((struct block *)PyTuple_GET_ITEM(blocks, i))->mbuf
-		};
-	ret = npuq_op_begin(op->parent->run, task, count ? operands : NULL, count, &op->op);
-	if (ret)
-		return ret;
-	for (Py_ssize_t i = 0; i < count; i++)
-		((struct block *)PyTuple_GET_ITEM(blocks, i))->open_ops++;
-	op->blocks = Py_NewRef(blocks);
-	return 0;
+	if (!op)
+		return NULL;
+	opts->operands = operands->list;
+	opts->descs = operands->descs;
+	opts->count = operands->count;
+	npuq_run_set_step(run->run, step);
+	ret = npuq_op_open(run->run, opts, &op->op);
+	if (!ret) {
+		op->held = Py_NewRef(operands->held);
+		count_open_op(op->held, 1);
+	}
+	return handle_or_error(op, ret);
 }
 
 static PyObject *begin_op(PyObject *module, PyObject *args)
 {
-	PyObject *object, *messages, *blocks, *result = NULL;
-	struct npuq_task task = {};
-	struct handle *run, *op;
-	Py_ssize_t input_count;
+	PyObject *object, *subject, *outer, *inputs, *outputs, *workspaces, *result = NULL;
+	struct npuq_op_opts opts = { sizeof(opts) };
+	struct handle *run, *model = NULL;
+	int synchronous, lenient;
+	struct operands operands;
+	enum operand_flags flags;
 	uint64_t step;
 
-	if (!PyArg_ParseTuple(args, "OzO&O!n", &object, &task.name, to_u64, &step, &PyTuple_Type,
-			      &messages, &input_count))
+	if (!PyArg_ParseTuple(args, "OO!OO!O!O!pp", &object, &PyTuple_Type, &subject, &outer,
+			      &PyTuple_Type, &inputs, &PyTuple_Type, &outputs, &PyTuple_Type,
+			      &workspaces, &synchronous, &lenient))
 		return NULL;
-	task.whole_model = !task.name;
-	run = as_handle(object, &run_kind);
-	blocks = run ? blocks_of(messages) : NULL;
-	op = blocks ? new_handle(&op_kind, run) : NULL;
-	if (op) {
-		npuq_run_set_step(run->run, step);
-		result = handle_or_error(op, begin(op, &task, blocks, input_count));
-	}
-	Py_XDECREF(blocks);
+	run = parse_subject(object, subject, &opts, &step);
+	if (!run || (outer != Py_None && !(model = as_handle(outer, &op_kind))) ||
+	    start_operands(&operands, run->parent))
+		return NULL;
+	opts.in_model = model ? &model->op : NULL;
+	opts.synchronous = synchronous;
+	/* No record has the tensors of an operator that is inside a model. */
+	flags = (model ? 0 : OPERAND_KEEP) | (lenient ? OPERAND_LENIENT : 0);
+	if (!add_operands(&operands, inputs, NPUQ_INPUT, flags) &&
+	    !add_operands(&operands, outputs, NPUQ_OUTPUT, flags) &&
+	    !add_operands(&operands, workspaces, NPUQ_WORKSPACE, flags))
+		result = open_op(run, &opts, step, &operands);
+	Py_DECREF(operands.held);
 	return result;
 }
 
+/* An operator can be ended even if its run has been closed, and in a forked child. */
+static struct handle *as_open_op(PyObject *object)
+{
+	struct handle *op = (struct handle *)object;
+
+	if (Py_IS_TYPE(object, &handle_type) && op->kind == &op_kind && op->held)
+		return op;
+	return (struct handle *)raise_closed(op_kind.name);
+}
+
+/* Returns what keeps the bytes of @outputs. */
+static PyObject *end_op(PyObject *module, PyObject *args)
+{
+	PyObject *object, *outputs;
+	struct operands operands;
+	struct handle *op;
+	int ret;
+
+	if (!PyArg_ParseTuple(args, "OO!", &object, &PyTuple_Type, &outputs))
+		return NULL;
+	op = as_open_op(object);
+	if (!op || start_operands(&operands, op->parent->parent))
+		return NULL;
+	ret = add_operands(&operands, outputs, NPUQ_OUTPUT, OPERAND_LENIENT);
+	if (!ret) {
+		ret = npuq_op_end_with(&op->op, operands.list, operands.descs, operands.count);
+		ret = ret == -EBADF ? 0 : raise_if_failed(ret);
+		op->op.run = NULL;
+	}
+	release_op(op);
+	if (ret)
+		Py_CLEAR(operands.held);
+	return operands.held;
+}
+
+static PyObject *cancel_op(PyObject *module, PyObject *object)
+{
+	struct handle *op = as_open_op(object);
+
+	if (!op)
+		return NULL;
+	release_op(op);
+	Py_RETURN_NONE;
+}
+
+static int fire(struct handle *op, struct npuq_trigger_opts opts, const struct operands *operands)
+{
+	struct npuq_trigger_tensor tensors[NPUQ_MAX_TENSORS];
+
+	for (unsigned int i = 0; i < operands->count; i++)
+		tensors[i] = (struct npuq_trigger_tensor){
+			operands->list[i],
+			operands->descs[i].dtype == NPUQ_DT_UNDEFINED ? NULL : &operands->descs[i]
+		};
+	opts.op = &op->op;
+	opts.tensors = tensors;
+	opts.tensor_count = operands->count;
+	opts.in_model = opts.task.name;
+	return raise_if_failed(npuq_trigger(operands->group->group, &opts));
+}
+
+/* With a name, the tensors are those of that call of that operator, inside the whole model. */
 static PyObject *trigger(PyObject *module, PyObject *args)
 {
 	struct npuq_trigger_opts opts = { sizeof(opts) };
+	PyObject *object, *inputs, *outputs;
+	struct operands operands;
 	struct handle *op;
-	PyObject *object;
-	int ret;
+	int exception, ret;
 
-	if (!PyArg_ParseTuple(args, "OO&z", &object, to_u32, &opts.error_code, &opts.note))
+	if (!PyArg_ParseTuple(args, "OO&zpzO&O!O!", &object, to_u32, &opts.error_code, &opts.note,
+			      &exception, &opts.task.name, to_u32, &opts.task.task, &PyTuple_Type,
+			      &inputs, &PyTuple_Type, &outputs))
 		return NULL;
-	op = as_handle(object, &op_kind);
-	if (!op)
+	opts.exception = exception;
+	op = exception ? as_open_op(object) : as_handle(object, &op_kind);
+	if (!op || start_operands(&operands, op->parent->parent))
 		return NULL;
-	opts.op = &op->op;
-	ret = npuq_trigger(op->parent->parent->group, &opts);
-	return ret ? raise_error(ret) : Py_NewRef(Py_None);
+	ret = add_operands(&operands, inputs, NPUQ_INPUT, OPERAND_LENIENT) ||
+	      add_operands(&operands, outputs, NPUQ_OUTPUT, OPERAND_LENIENT) ||
+	      fire(op, opts, &operands);
+	Py_DECREF(operands.held);
+	return ret ? NULL : Py_NewRef(Py_None);
+}
+
+static int add_constants(PyObject *module)
+{
+	if (PyModule_AddIntConstant(module, "MAX_TENSORS", NPUQ_MAX_TENSORS))
+		return -1;
+	return PyModule_AddIntConstant(module, "DUMP_WATCHER", NPUQ_DUMP_WATCHER);
 }
 
 static PyMethodDef functions[] = {
 	{ "open_run", open_run, METH_VARARGS },
+	{ "dump_kind", dump_kind, METH_VARARGS },
 	{ "begin_op", begin_op, METH_VARARGS },
+	{ "end_op", end_op, METH_VARARGS },
+	{ "cancel_op", cancel_op, METH_O },
 	{ "trigger", trigger, METH_VARARGS },
 	{},
 };
 
-MODULE_PART(.functions = functions);
+MODULE_PART(.functions = functions, .prepare = add_constants);

@@ -58,6 +58,41 @@ def status(command):
 
 
 @pytest.fixture
+def records(group, command, tmp_path):
+    """Collects what is pending, and gives the paths of all exception dumps so far."""
+    def collect():
+        command("collect", "--once", "--out", tmp_path / "records")
+        return sorted(tmp_path.glob("records/extra-info/data-dump/*/*"))
+    return collect
+
+
+class AppliedDumps:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def paths(self):
+        npuq.flush_dumps()
+        return sorted((path for path in self.folder.rglob("*") if path.is_file()),
+                      key=lambda path: path.suffix)
+
+    def written(self):
+        return [npuq.load_dump(path) for path in self.paths()]
+
+
+@pytest.fixture
+def dumps(group, command, tmp_path):
+    """Has the group dump inputs and outputs by the entries of a dump_list."""
+    def apply(*entries, folder="dumps", **keys):
+        file = tmp_path / "acl.json"
+        keys = keys or {"dump_mode": "all"}
+        file.write_text(json.dumps({"dump": {"dump_path": str(tmp_path / folder), **keys,
+                                             **({"dump_list": entries} if entries else {})}}))
+        command("config", "apply", file)
+        return AppliedDumps(tmp_path / folder)
+    return apply
+
+
+@pytest.fixture
 def python_environment():
     return lambda: {**os.environ, "LD_PRELOAD": PRELOAD}
 

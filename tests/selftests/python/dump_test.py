@@ -42,8 +42,8 @@ def test_an_operator_holds_its_messages_until_it_ends(group, queue):
     message, run = group.copy([1]), group.run("model", {"op": "Type"})
     with pytest.raises(FileNotFoundError, match="no operator 'other'"):
         run.op("other", [message])
-    with pytest.raises(TypeError, match="npuq.Message"):
-        run.op("op", [message.array])
+    with pytest.raises(TypeError):
+        run.op("op", [object()])
     with pytest.raises(OSError, match="at most 64"):
         run.op("op", [message] * 65)
     with pytest.raises(TypeError):

@@ -4,6 +4,9 @@
 Times are in seconds. A timeout of None waits for ever, 0 tries once (BlockingIOError), and any
 other ends in TimeoutError. The library's failures are OSErrors with its errno and its sentence.
 """
+from importlib import import_module
+from types import ModuleType
+
 from . import _core
 from ._channel import Channel, generate_key
 from ._compare import Comparison, compare
@@ -37,3 +40,10 @@ __all__ = [
     "remove_group",
 ]
 __version__ = _core.version
+
+
+def __getattr__(name: str) -> ModuleType:
+    """npuq.torch and npuq.onnx are imported on first use, since they need their frameworks."""
+    if name not in ("onnx", "torch"):
+        raise AttributeError(f"module 'npuq' has no attribute '{name}'")
+    return import_module(f"npuq.{name}")

@@ -17,7 +17,6 @@ from ._core import Message
 from ._dump_config import Settings, encode_settings
 from ._handle import Awaitable, Closing
 from ._message import Data, DType, Meta, Shapes
-from ._process import follow_multiprocessing
 from ._queue import Queue
 from ._route import Names, Route, Router, as_names
 from ._run import Run
@@ -52,6 +51,7 @@ class Group(Awaitable):
         if not member:
             member = "" if os.environ.get("NPUQ_MEMBER") else _script_name()
         super().__init__(_core.open_group(name, size, mode, create, os.fsencode(member)))
+        self._name = name
         self._opened: WeakSet[Closing] = WeakSet()
 
     def close(self) -> None:
@@ -108,13 +108,10 @@ class Group(Awaitable):
             session: int = 0, device: int = 0, deadline: float | None = None) -> Run:
         """Starts a run of the .om, .dbg or JSON file model.
 
-        With operators, which maps their names to their types, model is only a name.
+        Any other model is only a name, as it is with operators, which maps their names to types.
         An operator that stays open for longer than deadline fires a trigger.
         """
-        follow_multiprocessing()
-        listed, file = (None, Path(model).stem) if operators is None else (dict(operators), None)
-        return self._adopt(Run(_core.open_run(self._handle, os.fsencode(model), listed, file,
-                                              session, device, deadline)))
+        return self._adopt(Run(self._handle, model, operators, session, device, deadline))
 
     def status(self) -> dict[str, Any]:
         """Its queues, members and memory, as "npuq status --json" prints them."""

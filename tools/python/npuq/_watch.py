@@ -1,0 +1,187 @@
+# SPDX-License-Identifier: GPL-2.0-only OR MIT
+"""A PyTorch model whose layers are operators. The extension module's Layer calls in here."""
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import warnings
+from collections.abc import Mapping
+from contextvars import ContextVar
+from functools import cache
+from threading import Lock
+from typing import Any, NamedTuple, TypeVar
+
+import npuq
+
+from . import _core
+from ._arguments import Encoder, tensors_in, torch
+from ._group import Group
+from ._handle import Closing
+from ._layers import (StandIns, call_attribute, class_name, hides_layers, is_compiled_wrapper,
+                      layers_of)
+from ._run import Op, Run
+
+# Enough for 16 threads that are each 8 layers deep. Beyond it a record names an outer layer.
+_MOST_OPEN = 128
+# A record also holds the call's description and a traceback.
+_MOST_MODEL_INPUTS = _core.MAX_TENSORS - 2
+_MOST_LAYER_INPUTS = _core.MAX_TENSORS // 2
+
+_Keywords = Mapping[str, Any]
+_Method = TypeVar("_Method")
+
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)
+
+
+def _uncompiled(method: _Method) -> _Method:
+    """A compiled function that falls back on calling a layer would otherwise compile this too."""
+    disable = getattr(getattr(torch, "compiler", None), "disable", None)
+    method = disable(method) if disable else method
+    return method
+
+
+def _comes_from(error: BaseException | None, earlier: BaseException) -> bool:
+    seen = set()
+    while error is not None and error is not earlier and id(error) not in seen:
+        seen.add(id(error))
+        error = error.__cause__ or error.__context__
+    return error is earlier
+
+
+def warn_of_hidden_layers(name: str) -> None:
+    warnings.warn(f"npuq: {name} is compiled, scripted or replicated, so its layers cannot be "
+                  "seen; it counts as one operator, with its inputs", stacklevel=3)
+
+
+def _follow_compiling(parent: Any, name: str, child: Any) -> None:
+    """torch.compile(model) may never call the model, so the module that it makes is watched too."""
+    layer = vars(child).get("_call_impl") if is_compiled_wrapper(parent) else None
+    if isinstance(layer, _core.Layer):
+        warn_of_hidden_layers(layer.name or class_name(child))
+        layer.watch._stand_in(parent, None, 0)
+
+
+@cache
+def _start_following_compiling() -> None:
+    if hasattr(torch, "compile"):
+        torch.nn.modules.module.register_module_module_registration_hook(_follow_compiling)
+
+
+class _Failure(NamedTuple):
+    error: BaseException
+    layer: str
+    call: int
+    arguments: object
+
+
+class _ModelOp(Op):
+    step = 0
+    # The innermost layer that the latest exception came through.
+    failure: _Failure | None = None
+
+
+class Watch(Closing):
+    """From npuq.torch.watch(). It lasts until it is closed, whether or not it is kept."""
+
+    def __init__(self, model: Any, group: Group | None, name: str | None, deadline: float | None,
+                 device: int) -> None:
+        layers = list(layers_of(model))
+        for each, module in layers:
+            if isinstance(vars(module).get(call_attribute(module)), _core.Layer):
+                raise ValueError(f"{each or class_name(module)} is watched already")
+            if hides_layers(module):
+                warn_of_hidden_layers(each or class_name(module))
+        self._name, self._deadline, self._device = name or class_name(model), deadline, device
+        self._types = {each: class_name(module) for each, module in layers if each}
+        self._group_name = group._name if group else None
+        self._open(group)
+        self._reopening = Lock()
+        self._steps = itertools.count()
+        self._current: ContextVar[object] = ContextVar("npuq pass")
+        self._stand_ins = StandIns()
+        for index, (each, module) in enumerate(layers):
+            self._stand_in(module, each, index)
+        _start_following_compiling()
+
+    def _open(self, group: Group | None) -> None:
+        worker: Any = getattr(npuq, "current_worker", bool)()
+        group = group or (worker.group if worker else Group(self._group_name))
+        self._run = group._adopt(Run(group._handle, self._name, self._types, 0, self._device,
+                                     self._deadline, _MOST_OPEN))
+        self._pid = os.getpid()
+
+    def _stand_in(self, module: Any, name: str | None, index: int) -> None:
+        self._stand_ins.add(module, lambda inner: _core.Layer(
+            self, self._current, module, call_attribute(module), inner, name, index,
+            len(self._types) + 1))
+
+    def close(self) -> None:
+        """Leaves the model as it was."""
+        self._stand_ins.remove()
+        self._run.close()
+
+    remove = close
+
+    def _begin_model(self, layer: _core.Layer, args: tuple[Any, ...],
+                     kwargs: _Keywords | None) -> _ModelOp:
+        if self._pid != os.getpid():
+            with self._reopening:
+                if self._pid != os.getpid():
+                    self._open(None)
+        encoder = Encoder()
+        call = _to_json({"layer": layer.name, "grad": torch.is_grad_enabled(),
+                         "args": encoder.encode(list(args)),
+                         "kwargs": {key: encoder.encode(kwargs[key]) for key in kwargs}
+                         if kwargs else {}})
+        step = next(self._steps)
+        op = _ModelOp(self._run, (None, None, 0, step), tuple(encoder.tensors[:_MOST_MODEL_INPUTS]),
+                      (), (call.encode(),), lenient=True)
+        op.step = step
+        return op
+
+    @_uncompiled
+    def enter_model(self, layer: _core.Layer, args: tuple[Any, ...], kwargs: _Keywords | None
+                    ) -> tuple[_ModelOp, _core.Handle | None, int] | None:
+        """The model goes on, unwatched, whatever goes wrong here."""
+        if not self._run._handle or torch.jit.is_tracing() or _is_compiling():
+            return None
+        try:
+            op = self._begin_model(layer, args, kwargs)
+        except (OSError, RuntimeError) as error:
+            warnings.warn(f"npuq: a call of {self._name} is not watched: {error}", RuntimeWarning)
+            return None
+        return op, op._handle, op.step
+
+    @_uncompiled
+    def enter_layer(self, model: _ModelOp, layer: _core.Layer, call: int, args: tuple[Any, ...],
+                    kwargs: _Keywords | None) -> Op | None:
+        try:
+            return Op(model._run, (layer.name, None, call, model.step),
+                      tuple(tensors_in((args, kwargs))[:_MOST_LAYER_INPUTS]), model=model,
+                      lenient=True)
+        except (OSError, RuntimeError) as error:
+            warnings.warn(f"npuq: a call of {layer.name} is not dumped: {error}", RuntimeWarning)
+            return None
+
+    @_uncompiled
+    def leave(self, op: Op, result: Any) -> None:
+        if op._dump_kind:
+            op._outputs = tensors_in(result)
+        op.close()
+
+    @_uncompiled
+    def note_failure(self, model: _ModelOp, error: BaseException, layer: _core.Layer, call: int,
+                     args: tuple[Any, ...], kwargs: _Keywords | None) -> None:
+        """Only an exception that leaves the model is a fault."""
+        if layer.name and not (model.failure and _comes_from(error, model.failure.error)):
+            model.failure = _Failure(error, layer.name, call, (args, kwargs))
+
+    @_uncompiled
+    def fail(self, model: _ModelOp, error: BaseException) -> None:
+        failure, model.failure = model.failure, None
+        if failure and _comes_from(error, failure.error):
+            model._fail(error, failure.layer, failure.call, tuple(tensors_in(failure.arguments)))
+        else:
+            model._fail(error)

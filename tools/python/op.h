@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* What runs, operators and watched layers share. */
+#ifndef NPUQ_PYTHON_OP_H
+#define NPUQ_PYTHON_OP_H
+
+#include "core.h"
+
+extern const struct handle_kind run_kind, op_kind;
+
+enum operand_flags {
+	/* Unless it lies in a message, it is copied into the group, where a death leaves it. */
+	OPERAND_KEEP = 1 << 0,
+	/* What cannot be read as a tensor is a missing one, and no error. */
+	OPERAND_LENIENT = 1 << 1,
+};
+
+/* Python's objects in the library's terms. */
+struct operands {
+	struct handle *group;
+	/* A list of what keeps their bytes. Those that are blocks are the operands' mbufs. */
+	PyObject *held;
+	unsigned int count;
+	struct npuq_operand list[NPUQ_MAX_TENSORS];
+	struct npuq_tensor_desc descs[NPUQ_MAX_TENSORS];
+};
+
+/* Both give 0, or -1 with an exception. After a start the caller drops held. */
+int start_operands(struct operands *operands, struct handle *group);
+/* @objects is a tuple of messages, of whatever view_tensor() takes, and of None for a gap. */
+int add_operands(struct operands *operands, PyObject *objects, enum npuq_role role,
+		 enum operand_flags flags);
+
+#endif
