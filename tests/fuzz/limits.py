@@ -84,7 +84,7 @@ def legacy(size):
 def statistics(lines, columns=7):
     spare = "," * (columns - 7)
     rows = (f"Input,{n},4,DT_FLOAT,ND,1,1{spare}\n" for n in range(lines - 1))
-    heading = f"Input/Output,Index,Data Size,Data Type,Format,Shape,Count{spare}\n"
+    heading = f"Input/Output,Index,Data Size,Data Type,Format,Shape,Max Value{spare}\n"
     return (heading + "".join(rows)).encode()
 
 
