@@ -352,6 +352,9 @@ static int add_operators(struct npuq_dump_tree *tree, const struct npuq_run_file
 			npuq_dump_sanitise(name);
 			file.fields = (struct npuq_name_fields){ op->op_type, name, "",
 								 .time = op->time_us };
+			/* Without times, ranks are taken to run side by side. */
+			if (!op->time_us && entry->device >= 0)
+				file.fields.task_id = file.position;
 		}
 		ret = add_entry(tree, &file);
 	}

@@ -145,6 +145,17 @@ TEST(msprobe_writes_nan_and_infinity_as_python_does)
 	}
 }
 
+TEST(the_first_nan_is_on_the_rank_that_spread_it)
+{
+	const char *spread = CALL("Distributed.all_reduce.0.forward", TENSOR("'Max': NaN"));
+
+	save_text("d/step0/rank0/dump.json",
+		  textf(MSPROBE(CALL("Torch.div.0.forward", SOUND) ",%s"), spread));
+	save_text("d/step0/rank1/dump.json",
+		  textf(MSPROBE(CALL("Torch.div.0.forward", TENSOR("'Max': NaN")) ",%s"), spread));
+	EXPECT_HAS(stats("d").out, "Torch.div.0.forward, output 0: not counted, in step0/rank1/");
+}
+
 TEST(a_file_that_was_sorted_does_not_pass_its_order_off)
 {
 	save_text("dump.json", "{'data': {" CALL("a", TENSOR("'Max': NaN")) "," CALL(
