@@ -65,29 +65,37 @@ bool npuq_stream_has_ended(struct npuq_ring *ring, __u64 position)
 	return ((READ_ONCE(ring->queue->ends) - position - 1) & POSITION_MASK) < POSITION_MASK / 2;
 }
 
+int npuq_alloc_bare_end(struct npuq_shm *shm, struct npuq_cache *cache, struct npuq_shm_mbuf **out)
+{
+	int ret = npuq_shm_alloc(shm, cache, 0, 0, NPUQ_QUICK, out);
+	struct npuq_head *head;
+
+	if (ret)
+		ret = npuq_shm_alloc_in(shm, NPUQ_HEAP_EVIDENCE, NPUQ_HELD, 1, out);
+	if (ret)
+		return ret;
+	npuq_shm_reset(*out, 0);
+	head = npuq_shm_head(shm, *out);
+	head->flow_flags = NPUQ_FLOW_EOS;
+	head->data_flags = NPUQ_DATA_NULL;
+	return 0;
+}
+
 int npuq_stream_make_end(struct npuq_ring *ring, struct npuq_cache *cache,
 			 struct npuq_shm_mbuf **out)
 {
-	struct npuq_shm *shm = ring->shm;
 	struct npuq_shm_mbuf *mbuf;
-	struct npuq_head *head;
 	int ret;
 
 	if (!npuq_ring_owes_end(ring) || !npuq_stream_ends_before(ring, npuq_ring_head(ring)))
 		return -ENODATA;
-	ret = npuq_shm_alloc(shm, cache, 0, 0, NPUQ_QUICK, &mbuf);
-	if (ret)
-		ret = npuq_shm_alloc_in(shm, NPUQ_HEAP_EVIDENCE, NPUQ_HELD, 1, &mbuf);
+	ret = npuq_alloc_bare_end(ring->shm, cache, &mbuf);
 	if (ret)
 		return ret;
 	if (!npuq_stream_take_end(ring)) {
-		npuq_shm_free(shm, cache, mbuf);
+		npuq_shm_free(ring->shm, cache, mbuf);
 		return -ENODATA;
 	}
-	npuq_shm_reset(mbuf, 0);
-	head = npuq_shm_head(shm, mbuf);
-	head->flow_flags = NPUQ_FLOW_EOS;
-	head->data_flags = NPUQ_DATA_NULL;
 	*out = mbuf;
 	return 0;
 }

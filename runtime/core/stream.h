@@ -11,6 +11,9 @@
 /* Whether @mbuf ends a stream and has no data. */
 bool npuq_is_bare_end(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf);
 
+/* Makes one, even in a full group. -ENOBUFS or -ENOLCK. */
+int npuq_alloc_bare_end(struct npuq_shm *shm, struct npuq_cache *cache, struct npuq_shm_mbuf **out);
+
 /* Before taking @mbuf, which ends a stream, from @position. May be repeated. */
 void npuq_stream_announce_end(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 position);
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 #include "core/chain.h"
+#include "core/stream.h"
 #include "queue/cache.h"
 #include "queue/mbuf.h"
 #include "queue/relay.h"
@@ -57,6 +58,8 @@ bool npuq_relay_look(struct npuq_queue *from, struct npuq_front *front)
 	front->transaction_id = *npuq_shm_transaction_id(shm, mbuf) ?: front->position + 1;
 	head = mbuf->has_head ? &shm->heads[npuq_shm_index(shm, mbuf)] : &no_head;
 	front->route_label = head->route_label;
+	front->ends_stream = head->flow_flags & NPUQ_FLOW_EOS;
+	front->is_bare_end = front->ends_stream && npuq_is_bare_end(shm, mbuf);
 	memcpy(front->deals, head->deals, sizeof(front->deals));
 	return still_waits(ring, front);
 }
@@ -125,8 +128,8 @@ static int make_copy(struct npuq_ring *ring, struct npuq_cache *cache,
 	return ret;
 }
 
-static void set_deals(struct npuq_shm *shm, struct npuq_shm_mbuf *copy,
-		      const struct npuq_front *front, uint64_t latest)
+static void adapt_head(struct npuq_shm *shm, struct npuq_shm_mbuf *copy,
+		       const struct npuq_front *front, uint64_t latest)
 {
 	struct npuq_head *head;
 
@@ -135,6 +138,8 @@ static void set_deals(struct npuq_shm *shm, struct npuq_shm_mbuf *copy,
 	head = npuq_shm_head(shm, copy);
 	head->deals[0] = latest ?: front->deals[0];
 	head->deals[1] = front->deals[latest ? 0 : 1];
+	if (!front->ends_stream)
+		head->flow_flags &= ~NPUQ_FLOW_EOS;
 }
 
 /* The plain case, at the first try. */
@@ -215,10 +220,13 @@ int npuq_relay_pass(struct npuq_queue *from, const struct npuq_front *front,
 		*stuck = to[i].queue;
 		if (npuq_ring_is_blocked(&to[i].queue->ring))
 			return -EAGAIN;
-		ret = make_copy(ring, cache, front, &copy);
+		if (to[i].only_end)
+			ret = npuq_alloc_bare_end(ring->shm, cache, &copy);
+		else
+			ret = make_copy(ring, cache, front, &copy);
 		if (ret)
 			return ret;
-		set_deals(ring->shm, copy, front, to[i].deal);
+		adapt_head(ring->shm, copy, front, to[i].deal);
 		if (npuq_is_traced(ring->shm) && !npuq_relay_has_begun(from, front))
 			trace_taking(from, front, copy);
 		ret = enqueue_copy(relay, progress, to[i].queue, cache, copy);

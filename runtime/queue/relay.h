@@ -20,13 +20,18 @@ struct npuq_front {
 	uint64_t transaction_id;
 	/* Those of its head. The copies get these, so the caller may change them. */
 	uint64_t deals[2];
+	bool ends_stream;
 	uint32_t route_label;
+	/* It ends a stream, and has no data. */
+	bool is_bare_end;
 };
 
 struct npuq_relay_target {
 	struct npuq_queue *queue;
 	/* Unless 0, this queue's copy gets it as its latest. */
 	uint64_t deal;
+	/* Of a message that ends a stream, this queue gets only the end. */
+	bool only_end;
 };
 
 /* Opens a queue of any policy as its exclusive reader, creating it if it is missing. */

@@ -13,6 +13,8 @@
 #define LONGEST_RETRY_NS 100000000
 #define SHOWN_LACK_NS 20000000
 #define REFUSAL_RETRY_NS 1000000000
+#define END_IS_LAST (1ULL << 16)
+#define END_POSITION_SHIFT 17
 
 static void close_outputs(struct npuq_feed *feed)
 {
@@ -55,19 +57,27 @@ static int compare_ids(const void *a, const void *b)
 	       (int)((const struct npuq_relay_target *)b)->queue->ring.id;
 }
 
-static void choose_targets(struct npuq_feed *feed, uint64_t key, uint64_t deal)
+/* An end of stream also goes to the destinations that the key does not choose. */
+static void choose_targets(struct npuq_feed *feed, uint64_t key, uint64_t deal, bool ends_stream)
 {
 	const struct npuq_route_port *output = feed->outputs;
+	struct npuq_relay_target *target = feed->targets;
 
 	for (uint32_t i = 0; i < feed->entry_count; i++) {
-		uint32_t count = feed->entries[i].route.destination_count;
+		uint32_t count = feed->entries[i].route.destination_count, chosen = key % count;
 
-		feed->targets[i].queue = output[key % count].queue;
-		feed->targets[i].deal = deal && count > 1 ? npuq_deal_among(deal, count) : 0;
+		*target++ = (struct npuq_relay_target){
+			output[chosen].queue, deal && count > 1 ? npuq_deal_among(deal, count) : 0
+		};
+		for (uint32_t j = 0; ends_stream && j < count; j++)
+			if (j != chosen)
+				*target++ = (struct npuq_relay_target){ output[j].queue,
+									.only_end = true };
 		output += count;
 	}
-	if (feed->entry_count > 1)
-		qsort(feed->targets, feed->entry_count, sizeof(*feed->targets), compare_ids);
+	feed->target_count = target - feed->targets;
+	if (feed->target_count > 1)
+		qsort(feed->targets, feed->target_count, sizeof(*feed->targets), compare_ids);
 }
 
 static int open_outputs(struct npuq_feed *feed)
@@ -96,7 +106,7 @@ static int open_outputs(struct npuq_feed *feed)
 			port->side = NPUQ_PRODUCERS;
 		}
 	}
-	choose_targets(feed, 0, 0);
+	choose_targets(feed, 0, 0, false);
 	return 0;
 }
 
@@ -230,10 +240,44 @@ static struct npuq_feed_input *first_of_dealer(struct npuq_feed *feed,
 	return chosen;
 }
 
+static __u64 *ends_of(const struct npuq_feed_input *input)
+{
+	return &npuq_route_notes(&input->port.queue->ring)->ends;
+}
+
+/* Whether @input has ended more streams than some other source has. */
+static bool has_ended(const struct npuq_feed *feed, const struct npuq_feed_input *input)
+{
+	for (uint32_t i = 0; i < feed->input_count; i++)
+		if ((int16_t)(*ends_of(input) - *ends_of(&feed->inputs[i])) > 0)
+			return true;
+	return false;
+}
+
+/*
+ * Only the last source to end ends the merged stream. Each has a word with the position of its latest
+ * end, whether that was the last, and a count, so that a successor decides as this router did.
+ */
+static void merge_end(struct npuq_feed *feed, struct npuq_feed_input *input)
+{
+	uint64_t word = *ends_of(input), place = (input->front.position + 1) << END_POSITION_SHIFT;
+	uint16_t count = word + 1;
+
+	if ((word ^ place) >> END_POSITION_SHIFT) {
+		word = place | END_IS_LAST | count;
+		for (uint32_t i = 0; i < feed->input_count; i++)
+			if (&feed->inputs[i] != input &&
+			    (int16_t)(count - *ends_of(&feed->inputs[i])) > 0)
+				word &= ~END_IS_LAST;
+		npuq_publish(ends_of(input), word);
+	}
+	input->front.ends_stream = word & END_IS_LAST;
+}
+
 /* The input whose message goes next, or null. A message with a route label never waits. */
 static struct npuq_feed_input *merge(struct npuq_feed *feed)
 {
-	struct npuq_feed_input *lowest = NULL, *due = NULL, *labelled = NULL;
+	struct npuq_feed_input *lowest = NULL, *due = NULL, *labelled = NULL, *ending = NULL;
 	bool all_there = true;
 
 	for (uint32_t i = 0; i < feed->input_count; i++) {
@@ -241,21 +285,25 @@ static struct npuq_feed_input *merge(struct npuq_feed *feed)
 
 		input->deal = 0;
 		if (!look(input)) {
-			all_there = false;
+			all_there = all_there && *ends_of(input) && has_ended(feed, input);
 			continue;
 		}
-		if (!input->front.route_label)
+		if (!input->front.route_label && !input->front.is_bare_end)
 			input->deal = npuq_deal_collect(&input->front, feed->input_count);
 		/* First, so that all destinations see one order. */
 		if (npuq_relay_has_begun(input->port.queue, &input->front))
 			return input;
-		if (input->front.route_label)
+		if (input->front.is_bare_end)
+			ending = input;
+		else if (input->front.route_label)
 			labelled = lower(labelled, input);
 		else
 			lowest = lower(lowest, input);
 		if (input->deal && !skips(feed, input))
 			due = lower(due, input);
 	}
+	if (ending)
+		return ending;
 	if (!lowest)
 		feed->gap_deadline = 0;
 	else if (!skips(feed, lowest))
@@ -283,16 +331,33 @@ static void note_turn(struct npuq_feed *feed, const struct npuq_feed_input *inpu
 	feed->gap_deadline = 0;
 }
 
-/* A message with a route label never waits for its turn in a merge, so it gets none. */
+/* Returns whether @input's message is to be passed on. */
+static bool take_turn(struct npuq_feed *feed, struct npuq_feed_input *input)
+{
+	const struct npuq_front *front = &input->front;
+
+	if (front->ends_stream)
+		merge_end(feed, input);
+	if (front->is_bare_end && !front->ends_stream)
+		return false;
+	/* A worker's own end has an id from its own queue, which says nothing of the order. */
+	if (front->is_bare_end ? front->transaction_id == first_notes(feed)->highest_id + 1 :
+				 !front->route_label)
+		note_turn(feed, input);
+	return true;
+}
+
+/* Neither a message with a route label nor a bare end waits for its turn in a merge, or gets one. */
 static void deal_out(struct npuq_feed *feed, const struct npuq_feed_input *input)
 {
 	const struct npuq_front *front = &input->front;
 	uint64_t deal = 0;
 
-	for (uint32_t i = 0; !front->route_label && i < feed->input_count; i++)
+	for (uint32_t i = 0; !front->route_label && !front->is_bare_end && i < feed->input_count;
+	     i++)
 		deal = npuq_deal_add_source(deal, feed->inputs[i].port.queue,
 					    &feed->inputs[i] == input ? front : NULL);
-	choose_targets(feed, front->transaction_id + front->route_label, deal);
+	choose_targets(feed, front->transaction_id + front->route_label, deal, front->ends_stream);
 }
 
 /* For queries. A moment's contention is not worth their notice. */
@@ -355,18 +420,18 @@ unsigned int npuq_feed_pump(struct npuq_feed *feed, struct npuq_queue *store, ui
 	for (moved = 0; feed->inputs && moved < MESSAGES_PER_TURN; moved++) {
 		struct npuq_feed_input *input = merges ? merge(feed) : feed->inputs;
 		struct npuq_queue *stuck;
+		bool passes;
 
 		if (merges ? !input : !look(input))
 			break;
 		/* After the look: a message that was sent after a change must follow it. */
 		if (unlikely(npuq_route_store_version(store) != version))
 			break;
-		if (merges && !input->front.route_label)
-			note_turn(feed, input);
-		if (feed->has_hash)
+		passes = !merges || take_turn(feed, input);
+		if (passes && feed->has_hash)
 			deal_out(feed, input);
 		ret = npuq_relay_pass(input->port.queue, &input->front, feed->targets,
-				      feed->entry_count, &stuck);
+				      passes ? feed->target_count : 0, &stuck);
 		if (ret) {
 			hold_up(feed, ret, stuck);
 			break;

@@ -34,6 +34,7 @@ struct npuq_feed {
 	uint32_t output_count;
 	/* Where the message in hand goes: a queue for each route, by queue id. */
 	struct npuq_relay_target *targets;
+	uint32_t target_count;
 	bool has_hash;
 
 	/* What held the last message up: a full queue, or something that only time can cure. */

@@ -16,6 +16,8 @@ struct npuq_route_notes {
 	__u64 late;
 	/* ENOLCK or ENOBUFS while that holds the feed up. */
 	__u64 lack;
+	/* Each source of a merge counts its ends of streams; see merge_end(). */
+	__u64 ends;
 	/* See deal.h. */
 	__u64 dealer;
 	__u64 dealt;
