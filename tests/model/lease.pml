@@ -29,7 +29,7 @@ byte dead, recovered, hit = NOBODY;
 #define MAY_MOVE provided (hit == NOBODY || hit == _pid)
 
 /* What the checks know, and the protocol does not. */
-byte outcomes;
+byte outcomes, unread;
 bool cancelled;
 
 #define is_ours (request == LEASED && holder == victim)
@@ -50,6 +50,7 @@ inline commit()
 #endif
 		named = named || ok;
 		outcomes = outcomes + ok;
+		unread = unread + ok;
 		assert(outcomes <= 1)
 	}
 }
@@ -192,7 +193,7 @@ active proctype recovery() MAY_MOVE
 active proctype reader() MAY_MOVE
 {
 end:	do
-	:: atomic { named && result == SENT -> result = HELD; owner = _pid; serial++ };
+	:: atomic { named && result == SENT -> result = HELD; owner = _pid; serial++; unread-- };
 		named = false;
 		result = FREE
 #ifdef CALL
@@ -211,6 +212,6 @@ active proctype fate() MAY_MOVE
 	:: break
 	od;
 	timeout;
-	assert(outcomes + cancelled == 1);
+	assert(outcomes + cancelled == 1 && !unread);
 	assert(result == FREE && (request == FREE || request == FAILED))
 }
