@@ -181,11 +181,11 @@ enum npuq_lease_result npuq_ring_lease(struct npuq_ring *ring, struct npuq_cache
 					break;
 				if (npuq_stream_take_end(ring))
 					return NPUQ_LEASE_END_OF_STREAM;
-			} else if (!npuq_ring_is_filled(ring, head)) {
-				break;
-			} else {
-				mbuf = lease_at(ring, head);
+				continue;
 			}
+			if (!npuq_ring_is_filled(ring, head))
+				break;
+			mbuf = lease_at(ring, head);
 		}
 		if (mbuf && is_work(ring, mbuf)) {
 			*out = mbuf;
@@ -264,7 +264,6 @@ static void fail(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u32 failu
 	npuq_call_fail(ring->shm, mbuf, failure);
 	put_back(ring->shm, mbuf,
 		 returned_state(state, npuq_lease_count(state)) | NPUQ_LEASE_FAILED | flags);
-	npuq_fetch_add(&ring->queue->failed, 1);
 }
 
 void npuq_lease_reject(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf,
@@ -273,8 +272,8 @@ void npuq_lease_reject(struct npuq_ring *ring, struct npuq_cache *cache, struct 
 	__u32 failure =
 		npuq_failure_note(ring->shm, npuq_shm_state(mbuf), NPUQ_FAILURE_ERROR, text);
 
+	npuq_fetch_add(&ring->queue->failed, 1);
 	if (npuq_call_fail(ring->shm, mbuf, failure) || npuq_call_is_abandoned(ring, mbuf)) {
-		npuq_fetch_add(&ring->queue->failed, 1);
 		npuq_lease_release(ring, cache, mbuf);
 		return;
 	}
@@ -303,8 +302,16 @@ static void end_lease(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 
 		cause = NPUQ_FAILURE_DEADLINE;
 	else if (!died)
 		cause = NPUQ_FAILURE_LEFT;
+	npuq_fetch_add(&ring->queue->failed, 1);
 	fail(ring, mbuf, npuq_failure_note(ring->shm, state, cause, ""),
 	     died && !is_recorded ? NPUQ_LEASE_UNRECORDED : 0);
+}
+
+void npuq_lease_leave(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf)
+{
+	end_lease(ring, mbuf, npuq_shm_state(mbuf), false);
+	npuq_fetch_add(&ring->shm->header->failures.waiting, 1);
+	announce_returns(ring);
 }
 
 static bool has_used_leases(struct npuq_shm_queue *queue, __u32 slot)

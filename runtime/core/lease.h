@@ -90,15 +90,17 @@ void npuq_lease_release(struct npuq_ring *ring, struct npuq_cache *cache,
 			struct npuq_shm_mbuf *mbuf);
 /* Returns it for another delivery. This one does not count. */
 void npuq_lease_give_back_to(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf);
+/* Ends it as its worker's leaving would. It may then wait for npuq_set_aside(). */
+void npuq_lease_leave(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf);
 /* Ends the lease with an error. A caller is told; any other message waits for npuq_set_aside(). */
 void npuq_lease_reject(struct npuq_ring *ring, struct npuq_cache *cache, struct npuq_shm_mbuf *mbuf,
 		       const char *text);
 
 /*
- * Ends the leases that the member in @slot has of @ring, or with null of every queue: each is
+ * Ends the leases that the member in @slot has of queue @only, or with null of every queue: each is
  * finished, returned, or after its last delivery failed. Needs no lock, and may be repeated.
  */
-void npuq_leases_end(struct npuq_shm *shm, struct npuq_ring *ring, __u32 slot, bool died);
+void npuq_leases_end(struct npuq_shm *shm, struct npuq_ring *only, __u32 slot, bool died);
 
 struct npuq_lease_counts npuq_ring_count_leases(struct npuq_ring *ring);
 

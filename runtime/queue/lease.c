@@ -180,7 +180,7 @@ static void trace_work(struct npuq_queue *queue, struct npuq_shm_mbuf *mbuf, int
 	if (!span.label || !call || call->traced.session != npuq_session(shm))
 		return;
 	span.kind = NPUQ_SPAN_WAITING;
-	span.outcome = 0;
+
 	span.end = span.begin;
 	span.begin = npuq_min(call->traced.begin, span.end);
 	npuq_span_write(queue->group, call->traced.session, &span);
@@ -222,20 +222,19 @@ static void reply(struct npuq_queue *queue, struct npuq_shm_mbuf *request,
 }
 
 static int publish(struct npuq_queue *queue, struct npuq_shm_mbuf *request,
-		   struct npuq_shm_mbuf *result, struct npuq_queue *output, int64_t timeout_ns)
+		   struct npuq_mbuf *result, struct npuq_queue *output, int64_t timeout_ns)
 {
-	int ret;
+	struct npuq_found found;
+	int ret = npuq_mbuf_find(queue->group, result, NPUQ_OWN, &found);
 
-	npuq_lease_prepare(queue->ring.shm, request, result);
-	ret = npuq_enqueue(output, npuq_mbuf_for(queue->group, result), timeout_ns);
-	if (ret) {
-		npuq_lease_resume(request);
+	if (ret)
 		return ret;
-	}
-	if (npuq_is_traced(queue->ring.shm))
-		trace_work(queue, request, 0);
-	npuq_lease_release(&queue->ring, npuq_cache_of(queue->group), request);
-	return 0;
+	inherit_identity(found.shm, found.mbuf, request);
+	npuq_lease_prepare(found.shm, request, found.mbuf);
+	ret = npuq_enqueue(output, result, timeout_ns);
+	if (ret)
+		npuq_lease_resume(request);
+	return ret;
 }
 
 static int check_not_in_op(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
@@ -245,35 +244,53 @@ static int check_not_in_op(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf)
 	return npuq_fail(-EBUSY, "an open operator has the mbuf: end it first");
 }
 
+/* For a message that others are to have next. */
+static int find_idle_lease(struct npuq_queue *queue, struct npuq_mbuf *leased,
+			   struct npuq_shm_mbuf **out)
+{
+	int ret = find_lease(queue, leased, out);
+
+	return ret ? ret : check_not_in_op(queue->ring.shm, *out);
+}
+
+static int finish_call(struct npuq_queue *queue, struct npuq_shm_mbuf *request,
+		       struct npuq_mbuf *result, int64_t timeout_ns)
+{
+	struct npuq_found found;
+	int ret = result ? 0 : npuq_mbuf_alloc(queue->group, 0, timeout_ns, &result);
+
+	if (!ret)
+		ret = npuq_mbuf_find(queue->group, result, NPUQ_OWN, &found);
+	if (!ret)
+		ret = check_not_in_op(found.shm, found.mbuf);
+	if (ret)
+		return ret;
+	inherit_identity(found.shm, found.mbuf, request);
+	if (npuq_is_traced(found.shm))
+		trace_work(queue, request, 0);
+	reply(queue, request, found.mbuf);
+	return 0;
+}
+
 int npuq_lease_finish(struct npuq_queue *queue, struct npuq_mbuf *leased, struct npuq_mbuf *result,
 		      struct npuq_queue *output, int64_t timeout_ns)
 {
-	struct npuq_shm *shm = queue->ring.shm;
 	struct npuq_shm_mbuf *request;
-	struct npuq_found made = {};
 	int ret = find_lease(queue, leased, &request);
-	bool is_call = !ret && npuq_is_call(shm, request);
 
-	if (is_call && !result)
-		ret = npuq_mbuf_alloc(queue->group, 0, timeout_ns, &result);
-	if (!ret && result)
-		ret = npuq_mbuf_find(queue->group, result, NPUQ_OWN, &made);
-	if (!ret && is_call)
-		ret = check_not_in_op(shm, made.mbuf);
 	if (ret)
 		return ret;
-	if (result)
-		inherit_identity(shm, made.mbuf, request);
-	if (result && output && !is_call)
-		return publish(queue, request, made.mbuf, output, timeout_ns);
-	if (npuq_is_traced(shm))
+	if (npuq_is_call(queue->ring.shm, request))
+		return finish_call(queue, request, result, timeout_ns);
+	if (result && output)
+		ret = publish(queue, request, result, output, timeout_ns);
+	else
+		ret = npuq_mbuf_free_batch(&result, 1);
+	if (ret)
+		return ret;
+	if (npuq_is_traced(queue->ring.shm))
 		trace_work(queue, request, 0);
-	if (is_call) {
-		reply(queue, request, made.mbuf);
-		return 0;
-	}
 	npuq_lease_release(&queue->ring, npuq_cache_of(queue->group), request);
-	npuq_mbuf_free(result);
 	return 0;
 }
 
@@ -299,10 +316,8 @@ static bool reply_with_error(struct npuq_queue *queue, struct npuq_shm_mbuf *req
 int npuq_lease_fail(struct npuq_queue *queue, struct npuq_mbuf *leased, const char *text)
 {
 	struct npuq_shm_mbuf *request;
-	int ret = find_lease(queue, leased, &request);
+	int ret = find_idle_lease(queue, leased, &request);
 
-	if (!ret)
-		ret = check_not_in_op(queue->ring.shm, request);
 	if (ret)
 		return ret;
 	if (npuq_is_traced(queue->ring.shm))
@@ -317,11 +332,36 @@ int npuq_lease_fail(struct npuq_queue *queue, struct npuq_mbuf *leased, const ch
 int npuq_lease_give_back(struct npuq_queue *queue, struct npuq_mbuf *leased)
 {
 	struct npuq_shm_mbuf *request;
-	int ret = find_lease(queue, leased, &request);
+	int ret = find_idle_lease(queue, leased, &request);
 
-	if (!ret)
-		ret = check_not_in_op(queue->ring.shm, request);
 	if (!ret)
 		npuq_lease_give_back_to(&queue->ring, request);
 	return ret;
+}
+
+int npuq_lease_abandon(struct npuq_queue *queue, struct npuq_mbuf *leased)
+{
+	struct npuq_shm_mbuf *request;
+	int ret = find_idle_lease(queue, leased, &request);
+
+	if (ret)
+		return ret;
+	npuq_lease_leave(&queue->ring, request);
+	npuq_set_aside_soon(queue->group);
+	return 0;
+}
+
+int npuq_lease_renew(struct npuq_queue *queue, struct npuq_mbuf *leased, uint64_t deadline_ns)
+{
+	struct npuq_shm_mbuf *request;
+	int ret = find_lease(queue, leased, &request);
+
+	if (ret)
+		return ret;
+	if (!queue->worker.deadline_ns)
+		return npuq_fail(-EINVAL, "the leases of queue '%s' have no deadline", queue->name);
+	npuq_lease_set_due(queue->ring.shm, request,
+			   deadline_ns ? npuq_now() + npuq_min(deadline_ns, INT64_MAX) :
+					 UINT64_MAX);
+	return 0;
 }

@@ -33,7 +33,7 @@ $(O)/selftests/python/%_test: tests/selftests/python/run | python
 
 # These run the demo.
 $(O)/selftests/dumper/demo_test $(O)/selftests/python/package_test: | examples
-$(O)/selftests/profile/command_test: | examples
+$(O)/selftests/profile/command_test $(O)/selftests/queue/example_test: | examples
 
 # TESTS picks folders or programs, as in TESTS='channel queue/mbuf'.
 TESTS ?= %

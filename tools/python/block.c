@@ -2,6 +2,8 @@
 /* The blocks that keep a message's memory for as long as an array needs it. */
 #include "core.h"
 
+#define TENSOR_ALIGNMENT 64
+
 struct block *new_block(struct handle *group, struct npuq_mbuf *mbuf, bool lent)
 {
 	struct block *block = PyObject_New(struct block, &block_type);
@@ -22,6 +24,8 @@ static void free_block(struct block *block)
 	while (block->kept_count)
 		npuq_mbuf_release_data(block->kept[--block->kept_count]);
 	PyMem_Free(block->kept);
+	free(block->moved);
+	block->group->replies_held -= block->held_as_reply;
 	npuq_message_close(block->contents);
 	Py_XDECREF(block->meta);
 	Py_DECREF(block->group);
@@ -63,9 +67,43 @@ const struct npuq_message *contents_of(struct block *block)
 	if (!block->contents)
 		raise_if_failed(npuq_message_open(block->mbuf, &block->contents));
 	/* A forked child has the description, but not the data. */
-	else if (!npuq_mbuf_data(block->mbuf))
+	else if (!block->moved && !npuq_mbuf_data(block->mbuf))
 		return (const struct npuq_message *)raise_error(-EBADF);
 	return block->contents;
+}
+
+static size_t padded(size_t size)
+{
+	return (size + TENSOR_ALIGNMENT - 1) / TENSOR_ALIGNMENT * TENSOR_ALIGNMENT;
+}
+
+int move_out_of_group(struct block *block)
+{
+	const struct npuq_message *contents = contents_of(block);
+	size_t size = TENSOR_ALIGNMENT;
+	char *to;
+
+	if (!contents)
+		return -1;
+	for (unsigned int i = 0; i < contents->count; i++)
+		size += padded(contents->tensors[i].size);
+	to = block->moved = aligned_alloc(TENSOR_ALIGNMENT, size);
+	if (!to) {
+		PyErr_NoMemory();
+		return -1;
+	}
+	for (unsigned int i = 0; i < contents->count; i++) {
+		/* The description is this block's own copy. */
+		struct npuq_message_tensor *tensor =
+			(struct npuq_message_tensor *)&contents->tensors[i];
+
+		tensor->data = memcpy(to, tensor->data, tensor->size);
+		to += padded(tensor->size);
+	}
+	block->transaction_id = npuq_flow_transaction_id(block->mbuf);
+	npuq_mbuf_free(block->mbuf);
+	block->mbuf = NULL;
+	return 0;
 }
 
 const char *name_of(PyObject *name)

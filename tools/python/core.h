@@ -47,6 +47,8 @@ struct handle {
 	union {
 		struct npuq_group *group;
 		struct npuq_queue *queue;
+		struct npuq_client *client;
+		struct npuq_call *call;
 		struct npuq_router *router;
 		struct npuq_endpoint *endpoint;
 		struct npuq_channel *channel;
@@ -59,6 +61,9 @@ struct handle {
 	/* A queue's: null, or the position and message of what it has read ahead, oldest first. */
 	PyObject *lent;
 	bool exclusive;
+	/* A group's: the bytes that its replies hold there, and the most that they may. */
+	uint64_t replies_held;
+	uint64_t reply_room;
 	/* It is exclusive, and a wait on it is under way. */
 	bool in_use;
 	/* The program has closed it, so only what is under way may go on. */
@@ -118,6 +123,11 @@ struct block {
 	/* The chain's mbufs whose data stays for as long as this block. */
 	struct npuq_mbuf **kept;
 	unsigned int kept_count;
+	/* What it counts for in its group's replies_held. */
+	size_t held_as_reply;
+	/* Null, or the data that has been moved out of the group, and the id that it had there. */
+	char *moved;
+	uint64_t transaction_id;
 };
 
 struct message {
@@ -154,6 +164,11 @@ int recall_message(PyObject *object);
 /* Unless it is @lent, it takes over @mbuf, even if it fails. */
 struct block *new_block(struct handle *group, struct npuq_mbuf *mbuf, bool lent);
 int check_writable(const struct block *block);
+/* Frees a new block's mbuf, and keeps its tensors and metadata in this process. */
+int move_out_of_group(struct block *block);
+
+/* A RequestFailed. */
+PyObject *new_failure(const struct npuq_failure *failure);
 
 /* The block of @object, a message that is still the program's. */
 struct block *block_of(PyObject *object);
@@ -262,6 +277,10 @@ struct wait {
 /* Every call that waits takes a handle first and a timeout last, among @wanted arguments. */
 int start_wait(struct wait *wait, const struct handle_kind *kind, PyObject *const *args,
 	       Py_ssize_t count, Py_ssize_t wanted);
+
+/* copy_value() of no Message, for @turn's group. It first sets *@size, and then waits for @turn. */
+struct npuq_mbuf *copy_value_after(struct wait *turn, uint64_t *size, PyObject *value,
+				   PyObject *meta);
 
 /* The GIL is kept if there is no need to wait. */
 int run_wait(struct wait *wait);

@@ -12,7 +12,8 @@ PyObject *export_tensor(struct block *block, const struct npuq_message_tensor *t
 		exported->block = (struct block *)Py_NewRef(block);
 		exported->tensor = tensor;
 		exported->range = (struct array_range){};
-		track_range(&exported->range, tensor->data, tensor->size);
+		if (!block->moved)
+			track_range(&exported->range, tensor->data, tensor->size);
 	}
 	return (PyObject *)exported;
 }

@@ -322,11 +322,16 @@ static PyObject *get_tensor(PyObject *message, void *unused)
 {
 	struct block *block = block_of(message);
 	struct npuq_tensor_desc desc;
-	int ret;
+	int ret = -ENODATA;
 
 	if (!block)
 		return NULL;
-	ret = npuq_flow_get_tensor(block->mbuf, &desc);
+	if (!block->moved) {
+		ret = npuq_flow_get_tensor(block->mbuf, &desc);
+	} else if (block->contents->count == 1) {
+		desc = block->contents->tensors->desc;
+		ret = 0;
+	}
 	if (ret)
 		return ret == -ENODATA ? Py_NewRef(Py_None) : raise_error(ret);
 	return Py_BuildValue("ssN", npuq_dtype_name(desc.dtype) ?: "?",
@@ -338,15 +343,36 @@ static PyObject *get_transaction_id(PyObject *message, void *unused)
 {
 	struct block *block = block_of(message);
 
-	return block ? PyLong_FromUnsignedLongLong(npuq_flow_transaction_id(block->mbuf)) : NULL;
+	if (!block)
+		return NULL;
+	return PyLong_FromUnsignedLongLong(block->moved ? block->transaction_id :
+							  npuq_flow_transaction_id(block->mbuf));
+}
+
+static PyObject *get_deliveries(PyObject *message, void *unused)
+{
+	struct block *block = block_of(message);
+
+	return block ? PyLong_FromLong(npuq_lease_deliveries(block->mbuf)) : NULL;
+}
+
+static PyObject *get_failure(PyObject *message, void *unused)
+{
+	struct npuq_failure failure = { sizeof(failure) };
+	struct block *block = block_of(message);
+
+	if (!block)
+		return NULL;
+	return npuq_mbuf_failure(block->mbuf, &failure) ? Py_NewRef(Py_None) :
+							  new_failure(&failure);
 }
 
 static PyObject *get_eos(PyObject *message, void *unused)
 {
 	struct block *block = block_of(message);
-	struct npuq_flow flow;
+	struct npuq_flow flow = {};
 
-	if (!block || raise_if_failed(npuq_flow_get(block->mbuf, &flow)))
+	if (!block || (!block->moved && raise_if_failed(npuq_flow_get(block->mbuf, &flow))))
 		return NULL;
 	return PyBool_FromLong(flow.flags & NPUQ_FLOW_EOS);
 }
@@ -385,6 +411,8 @@ static PyGetSetDef message_attributes[] = {
 	{ "tensor", get_tensor, NULL, "The only tensor's type, layout and shape, or None." },
 	{ "transaction_id", get_transaction_id, NULL,
 	  "0 until the message has been through a queue." },
+	{ "deliveries", get_deliveries, NULL, "Of a leased message, counting this one. Else 0." },
+	{ "failure", get_failure, NULL, "Of one from a failed queue, a RequestFailed. Else None." },
 	{ "eos", get_eos, NULL, "Whether the sequence ends here." },
 	{},
 };

@@ -214,6 +214,22 @@ struct npuq_mbuf *copy_value(struct handle *group, PyObject *value, PyObject *me
 	return mbuf;
 }
 
+struct npuq_mbuf *copy_value_after(struct wait *turn, uint64_t *size, PyObject *value,
+				   PyObject *meta)
+{
+	struct npuq_mbuf *mbuf = NULL;
+	struct draft draft;
+
+	if (!start_draft(&draft, meta) && !add_value(&draft, value)) {
+		for (unsigned int i = 0; i < draft.count; i++)
+			*size += draft.views[i].size;
+		if (!run_wait(turn))
+			mbuf = allocate(&draft, turn->handle->parent, &turn->left_ns);
+	}
+	end_draft(&draft);
+	return mbuf;
+}
+
 static int describe_shape(PyObject *shape, PyObject *dtype, struct tensor_view *view)
 {
 	PyObject *dims = PySequence_Check(shape) ? PySequence_Tuple(shape) : PyTuple_Pack(1, shape);
@@ -306,7 +322,7 @@ int begin_outgoing(struct outgoing *outgoing, struct handle *group, PyObject *va
 	struct block *block;
 
 	*outgoing = (struct outgoing){};
-	if (!message || !message->block || message->block->lent) {
+	if (!message || !message->block || message->block->lent || message->block->moved) {
 		outgoing->mbuf = copy_value(group, value, meta, left_ns);
 		return outgoing->mbuf ? 0 : -1;
 	}

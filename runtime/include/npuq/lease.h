@@ -65,6 +65,16 @@ NPUQ_API int npuq_lease_fail(struct npuq_queue *queue, struct npuq_mbuf *leased,
 /* Has the message delivered again, alone. This delivery does not count. */
 NPUQ_API int npuq_lease_give_back(struct npuq_queue *queue, struct npuq_mbuf *leased);
 
+/* Ends the lease as leaving the queue would: this delivery counts, and may be the last. */
+NPUQ_API int npuq_lease_abandon(struct npuq_queue *queue, struct npuq_mbuf *leased);
+
+/*
+ * Has the lease become overdue @deadline_ns from now, or with 0 never: for slow work that is getting
+ * on, or before a wait for room. -EINVAL unless the handle was configured with a deadline.
+ */
+NPUQ_API int npuq_lease_renew(struct npuq_queue *queue, struct npuq_mbuf *leased,
+			      uint64_t deadline_ns);
+
 #define NPUQ_FAILURE_TEXT_SIZE 4096
 
 /* The caller sets struct_size. */

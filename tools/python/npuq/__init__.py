@@ -9,8 +9,9 @@ from types import ModuleType
 
 from . import _core
 from ._channel import Channel, generate_key
+from ._client import Client
 from ._compare import Comparison, compare
-from ._core import GroupRemoved, Message
+from ._core import GroupRemoved, Lease, Message, RequestFailed
 from ._dump import Dump, Tensor, load_dump
 from ._dump_config import configure_dumps, flush_dumps
 from ._group import Group, remove_group
@@ -18,26 +19,34 @@ from ._message import Flow
 from ._queue import Queue
 from ._route import Router
 from ._run import Op, Run
+from ._serve import serve
+from ._worker import Worker, current_worker
 
 __all__ = [
     "Channel",
+    "Client",
     "Comparison",
     "Dump",
     "Flow",
     "Group",
     "GroupRemoved",
+    "Lease",
     "Message",
     "Op",
     "Queue",
+    "RequestFailed",
     "Router",
     "Run",
     "Tensor",
+    "Worker",
     "compare",
     "configure_dumps",
+    "current_worker",
     "flush_dumps",
     "generate_key",
     "load_dump",
     "remove_group",
+    "serve",
 ]
 __version__ = _core.version
 

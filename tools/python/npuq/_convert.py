@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR MIT
-"""What the extension module calls for metadata, and for tensors that are not numpy's."""
+"""What the extension module calls for metadata, failures, and tensors that are not numpy's."""
 from __future__ import annotations
 
 import json
@@ -11,6 +11,7 @@ import numpy as np
 
 _DLPACK_VERSION = (1, 1)
 _HOST = (1, 0)
+_FAILURE_TEXT_SIZE = 4095
 _PLAIN = {bool, int, float, complex}
 
 
@@ -30,6 +31,20 @@ def encode_meta(meta: Mapping[str, Any]) -> str:
     if not isinstance(meta, (dict, Mapping)):
         raise TypeError(f"metadata is a dict, not {type(meta).__name__}")
     return _encode(meta)
+
+
+def explain_failure(why: str | BaseException) -> bytes:
+    """An exception's own line comes first, and then as much of its traceback's end as fits."""
+    import traceback
+
+    def encode(text: str) -> bytes:
+        return text.replace("\0", "\\0").encode(errors="backslashreplace")
+
+    if not isinstance(why, BaseException):
+        return encode(str(why))
+    line = encode(f"{type(why).__name__}: {why}")[:_FAILURE_TEXT_SIZE // 2] + b"\n"
+    whole = encode("".join(traceback.format_exception(type(why), why, why.__traceback__)))
+    return line + whole[len(line) - _FAILURE_TEXT_SIZE:]
 
 
 def _from_torch(torch: Any, tensor: Any) -> tuple[Any, Any]:

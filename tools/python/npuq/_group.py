@@ -13,6 +13,7 @@ import numpy as np
 
 from . import _core
 from ._channel import Channel
+from ._client import Client
 from ._core import Message
 from ._dump_config import Settings, encode_settings
 from ._handle import Awaitable, Closing
@@ -51,7 +52,7 @@ class Group(Awaitable):
         if not member:
             member = "" if os.environ.get("NPUQ_MEMBER") else _script_name()
         super().__init__(_core.open_group(name, size, mode, create, os.fsencode(member)))
-        self._name = name
+        self.name = name or os.environ.get("NPUQ_GROUP") or "default"
         self._opened: WeakSet[Closing] = WeakSet()
 
     def close(self) -> None:
@@ -96,9 +97,16 @@ class Group(Awaitable):
         With a role it counts as on that side from now, and not only from its first message. If it
         is exclusive it is the only one there, with a position that survives a kill.
         """
-        handle = _core.open_queue(self._handle, name, depth, overwrite, max_age, hangup, role,
-                                  exclusive)
-        return self._adopt(Queue(self, handle))
+        return self._adopt(Queue(self, lambda: _core.open_queue(
+            self._handle, name, depth, overwrite, max_age, hangup, role, exclusive)))
+
+    def client(self, name: str) -> Client:
+        """For calls to the workers of a queue, such as those of serve(). They may start later."""
+        return self._adopt(Client(_core.open_client(self._handle, name)))
+
+    def retry(self, name: str, most: int = 2 ** 32, timeout: float | None = None) -> int:
+        """Sends the messages in the queue name + ".failed" back, and returns how many."""
+        return _core.retry(self._handle, name, most, timeout)
 
     def remove_queue(self, name: str) -> None:
         """Removes a queue that nobody has open, with its messages."""

@@ -2,11 +2,14 @@
 """Queues."""
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from threading import get_ident
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from . import _core
-from ._core import Message
+from ._core import Lease, Message
 from ._handle import Awaitable
 from ._message import Data, Flow, Meta
 
@@ -17,9 +20,14 @@ if TYPE_CHECKING:
 class Queue(Awaitable):
     """From Group.queue(). Threads may share it, unless it is exclusive."""
 
-    def __init__(self, group: Group, handle: _core.Handle) -> None:
-        super().__init__(handle)
+    def __init__(self, group: Group, open_handle: Callable[[], _core.Handle]) -> None:
+        super().__init__(open_handle())
         self._group = group
+        self._open_handle = open_handle
+        # By thread. Each handle is told of an end of stream only once.
+        self._loops: list[int] = []
+        self._twins: WeakSet[Queue] = WeakSet()
+        self._deadline: float | None = None
 
     def send(self, data: Data, timeout: float | None = None, *, meta: Meta = None) -> None:
         """Hands a message over without a copy, or sends a copy of what Group.copy() takes.
@@ -72,13 +80,69 @@ class Queue(Awaitable):
 
     def __iter__(self) -> Iterator[Message]:
         """Each message with data, up to the end of the sequence."""
-        last = False
-        while not last:
-            message = self.recv()
-            last = message.eos
-            if not (last and Flow(message).null_data):
-                yield message
-            del message
+        with self._for_a_loop() as queue:
+            last = False
+            while not last:
+                message = queue.recv()
+                last = message.eos
+                if not (last and Flow(message).null_data):
+                    yield message
+                del message
+
+    @contextmanager
+    def _for_a_loop(self) -> Iterator[Queue]:
+        """Itself, or if another thread is looping over it, the same queue with its own handle."""
+        thread = get_ident()
+        self._loops.append(thread)
+        try:
+            if self._loops[0] == thread:
+                yield self
+            else:
+                with self._twin() as twin:
+                    yield twin
+        finally:
+            self._loops.remove(thread)
+
+    def _twin(self) -> Queue:
+        twin = self._group._adopt(Queue(self._group, self._open_handle))
+        self._twins.add(twin)
+        twin.configure_leases(self._deadline)
+        return twin
+
+    def close(self) -> None:
+        """Ends its use. Arrays stay valid, and another thread's or task's wait fails with EBADF."""
+        for twin in list(self._twins):
+            twin.close()
+        super().close()
+
+    def configure_leases(self, deadline: float | None = None, max_deliveries: int = 0) -> None:
+        """A lease that outlasts deadline fires a trigger.
+
+        max_deliveries is for the whole queue. 0 leaves it as it is, which at first is 3.
+        """
+        _core.configure_leases(self._handle, deadline, max_deliveries, 0)
+        self._deadline = deadline
+
+    def lease(self, timeout: float | None = None) -> Lease:
+        """Borrows the next message, which another worker gets if this one dies first.
+
+        Raises EOFError once for each end of a stream.
+        """
+        return self.lease_batch(1, 0, timeout)[0]
+
+    def lease_batch(self, most: int, max_wait: float = 0,
+                    timeout: float | None = None) -> list[Lease]:
+        """Up to most leases, waiting at most max_wait after the first. A redelivery comes alone."""
+        leases = _core.lease_batch(self._handle, most, max_wait, timeout)
+        if not leases:
+            raise EOFError("the stream has ended")
+        return leases
+
+    def leases(self) -> Iterator[Lease]:
+        """A lease on each message, up to the end of the stream."""
+        with self._for_a_loop() as queue:
+            while leases := _core.lease_batch(queue._handle, 1, 0, None):
+                yield leases.pop()
 
     def stats(self) -> dict[str, Any]:
         """Its length and counts, under the names that they have in Group.status()."""
