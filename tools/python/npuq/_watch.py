@@ -95,7 +95,7 @@ class Watch(Closing):
                 warn_of_hidden_layers(each or class_name(module))
         self._name, self._deadline, self._device = name or class_name(model), deadline, device
         self._types = {each: class_name(module) for each, module in layers if each}
-        self._group_name = group._name if group else None
+        self._group_name = group.name if group else None
         self._open(group)
         self._reopening = Lock()
         self._steps = itertools.count()
