@@ -49,7 +49,7 @@ static void make_brief(struct npuq_dump *dump, struct npuq_dump_tensor *tensors)
 {
 	dump->op_name = "";
 	for (struct npuq_dump_tensor *each = tensors; each < tensors + dump->tensor_count; each++) {
-		each->original_name = NULL;
+		each->name = each->original_name = NULL;
 		each->tensor = (struct npuq_tensor){
 			.dtype = NPUQ_DT_UNDEFINED,
 			.shape = each->tensor.shape,

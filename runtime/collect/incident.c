@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <stdlib.h>
+
 #include "collect/incident.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "dumpfile/reader.h"
 
 #define INPUT_TYPE_TENSOR 2
+/* So that the header stays within what readers take. Further messages are dumped as their bytes. */
+#define MOST_NAMED_TENSORS 8192
 
 struct npuq_dbg_op *npuq_incident_read_op(const struct npuq_incident *incident,
 					  const struct npuq_record_op *op)
@@ -175,12 +179,44 @@ static struct npuq_dump_tensor *add_tensor(struct npuq_incident *incident, enum 
 		.tensor = { NPUQ_DT_UNDEFINED, NPUQ_FORMAT_ND,
 			    .original_format = NPUQ_FORMAT_RESERVED },
 		.index = before && to[-1].role == role ? to[-1].index + 1 : 0,
+		.name = "",
 		.original_name = "",
 		.original_dtype = NPUQ_DT_UNDEFINED,
 		.input_type = role == NPUQ_INPUT ? INPUT_TYPE_TENSOR : 0,
 		.of_model = of_model,
 	};
 	return to;
+}
+
+/* Fills in @to, the dump's last tensor, from the record's tensor @index. A message adds more. */
+static void take_operand(struct npuq_incident *incident, uint32_t index,
+			 struct npuq_dump_tensor *to)
+{
+	const struct npuq_message *message = npuq_incident_message(incident, index);
+	struct npuq_dump_tensor whole;
+
+	incident->dumped[index] = to;
+	take_recorded(incident->group, &incident->record->tensors[index], to);
+	if (!message)
+		return;
+	whole = *to;
+	for (unsigned int i = 0; i < message->count; i++) {
+		const struct npuq_message_tensor *from = &message->tensors[i];
+
+		to[i] = whole;
+		to[i].index += i;
+		to[i].name = from->name;
+		to[i].tensor = (struct npuq_tensor){
+			.dtype = from->desc.dtype,
+			.format = NPUQ_FORMAT_PRIMARY(from->desc.format),
+			.groups = NPUQ_FORMAT_GROUPS(from->desc.format),
+			.shape = { from->desc.shape.dims, from->desc.shape.rank },
+			.original_format = NPUQ_FORMAT_RESERVED,
+			.data = whole.tensor.data ? from->data : NULL,
+			.size = from->size,
+		};
+	}
+	incident->dump.tensor_count += message->count - 1;
 }
 
 static struct npuq_dump_tensor *add_part(struct npuq_incident *incident,
@@ -212,8 +248,7 @@ static void add_parts(struct npuq_incident *incident, uint32_t first)
 
 		if (!chain->part || chain->first != first)
 			continue;
-		incident->dumped[i] = add_part(incident, incident->dumped[first], chain->part);
-		take_recorded(incident->group, &record->tensors[i], incident->dumped[i]);
+		take_operand(incident, i, add_part(incident, incident->dumped[first], chain->part));
 	}
 	for (uint32_t i = 0; i < count_left_out(whole); i++)
 		add_part(incident, incident->dumped[first], whole->left_out_from + i);
@@ -234,7 +269,7 @@ static int add_role(struct npuq_incident *incident, enum npuq_role role, bool of
 		of_model ? NULL : known_tensors(incident, role, &known_count);
 	int ret = 0;
 
-	for (size_t index = 0; !ret; index++) {
+	for (size_t index = 0; !ret;) {
 		struct npuq_dump_tensor *to;
 
 		while (next < end && (record->tensors[next].role != role ||
@@ -244,17 +279,36 @@ static int add_role(struct npuq_incident *incident, enum npuq_role role, bool of
 			break;
 		to = add_tensor(incident, role, of_model);
 		to->arg_index = (*arguments)++;
-		if (next < end) {
-			take_recorded(incident->group, &record->tensors[next], to);
-			incident->dumped[next++] = to;
-		}
-		if (index < known_count)
-			ret = take_known(incident, &known[index], to);
+		if (next < end)
+			take_operand(incident, next++, to);
+		for (; !ret && to < incident->tensors + incident->dump.tensor_count; to++, index++)
+			if (index < known_count)
+				ret = take_known(incident, &known[index], to);
 	}
 	for (uint32_t i = start; !ret && i < end; i++)
 		if (record->tensors[i].role == role)
 			add_parts(incident, i);
 	return ret;
+}
+
+/* Adds their tensors to @count. One that is out of reach or damaged is dumped as its bytes. */
+static int read_messages(struct npuq_incident *incident, size_t *count)
+{
+	for (uint32_t i = 0; i < incident->record->tensor_count && *count < MOST_NAMED_TENSORS;
+	     i++) {
+		const struct npuq_record_tensor *tensor = &incident->record->tensors[i];
+		struct npuq_bytes bytes = { .size = tensor->bytes.size };
+		int ret;
+
+		if (tensor->device.format != NPUQ_FORMAT_CONTENTS || tensor->role == NPUQ_WORKSPACE)
+			continue;
+		bytes.data = npuq_record_bytes(incident->group, tensor->bytes);
+		ret = bytes.data ? npuq_contents_read(bytes, &incident->contents[i]) : -ENODATA;
+		if (ret == -ENOMEM)
+			return ret;
+		*count += ret ? 0 : incident->contents[i]->message.count;
+	}
+	return 0;
 }
 
 int npuq_incident_open(struct npuq_incident *incident, struct npuq_group *group,
@@ -282,6 +336,9 @@ int npuq_incident_describe(struct npuq_incident *incident)
 	int ret;
 
 	incident->note = whole_note(incident->group, record);
+	ret = read_messages(incident, &room);
+	if (ret)
+		return ret;
 	find_op(incident);
 	if (incident->op)
 		room += incident->op->input_count + incident->op->output_count;
@@ -308,6 +365,8 @@ int npuq_incident_describe(struct npuq_incident *incident)
 
 void npuq_incident_close(struct npuq_incident *incident)
 {
+	for (uint32_t i = 0; i < incident->record->tensor_count; i++)
+		free(incident->contents[i]);
 	npuq_dbg_op_free(incident->op);
 	npuq_model_info_close(&incident->model);
 	npuq_arena_free(&incident->arena);

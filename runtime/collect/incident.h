@@ -11,6 +11,7 @@
 #include "common/arena.h"
 #include "model/registered.h"
 #include "queue/group.h"
+#include "tensor/contents.h"
 
 struct npuq_incident {
 	struct npuq_group *group;
@@ -26,6 +27,8 @@ struct npuq_incident {
 	/* The dump's tensors, and the one among them, or null, for each of the record's. */
 	struct npuq_dump_tensor *tensors;
 	struct npuq_dump_tensor *dumped[NPUQ_MAX_TENSORS];
+	/* Of each that is a message, or null. Its tensors follow one another from that one on. */
+	struct npuq_contents *contents[NPUQ_MAX_TENSORS];
 	struct npuq_arena arena;
 };
 
@@ -36,6 +39,15 @@ void npuq_incident_close(struct npuq_incident *incident);
 
 /* The second half of opening, for an incident that has its group, record and model. */
 int npuq_incident_describe(struct npuq_incident *incident);
+
+/* The message that the record's tensor @index is dumped as the tensors of, or null. */
+static inline const struct npuq_message *npuq_incident_message(const struct npuq_incident *incident,
+							       uint32_t index)
+{
+	const struct npuq_contents *contents = incident->contents[index];
+
+	return contents && contents->message.count ? &contents->message : NULL;
+}
 
 /* The model's description of one of the record's operators, which the caller frees. Or null. */
 struct npuq_dbg_op *npuq_incident_read_op(const struct npuq_incident *incident,
@@ -52,7 +64,7 @@ static inline bool npuq_incident_is_unfinished(const struct npuq_incident *incid
 /* A line that names the host, the group, a member and npuq's version. The caller frees it. Or null. */
 char *npuq_origin_line(struct npuq_group *group, uint32_t member, const char *member_name);
 
-/* @origin, and then each input's transaction id and user data. In the arena, or null. */
+/* @origin, each input's transaction id and user data, and all metadata. In the arena, or null. */
 const char *npuq_incident_identify(struct npuq_incident *incident, const char *origin);
 
 /* 0 or -ENOMEM. The detail level adds the group's queues. */

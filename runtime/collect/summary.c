@@ -14,6 +14,10 @@
 #define BYTES_PER_LINE 16
 /* An input's words and numbers, and its user data in hexadecimal and as text. */
 #define INPUT_LINE_SIZE (128 + 3 * NPUQ_USER_DATA_SIZE)
+/* The words around a message's metadata. */
+#define META_LINE_SIZE 64
+/* For all metadata: half of what a dump's header may take. */
+#define META_ROOM ((size_t)8 << 20)
 
 static const struct {
 	const char *name;
@@ -110,6 +114,11 @@ static void print_marks(const struct npuq_incident *incident, FILE *to)
 	for (size_t i = 0; i < dump->tensor_count; i++) {
 		const struct npuq_dump_tensor *tensor = &dump->tensors[i];
 
+		if (*tensor->name) {
+			fprintf(to, "%s %u: named ", npuq_role_name(tensor->role), tensor->index);
+			print_string(to, tensor->name);
+			fputc('\n', to);
+		}
 		if (tensor->of_model)
 			fprintf(to, "%s %u: the model's, not the operator's\n",
 				npuq_role_name(tensor->role), tensor->index);
@@ -190,11 +199,43 @@ static char *put_user_data(char *to, const uint8_t *data)
 	return is_text ? to + sprintf(to, " (%.*s)", (int)size, (const char *)data) : to;
 }
 
+/* Enough for all the metadata, even if each byte has to be escaped, unless that is too much. */
+static size_t room_for_meta(const struct npuq_incident *incident)
+{
+	size_t room = 0;
+
+	for (uint32_t i = 0; i < incident->record->tensor_count; i++)
+		if (incident->contents[i])
+			room += 4 * incident->contents[i]->meta.length + 1;
+	return npuq_min(room, META_ROOM);
+}
+
+/* On one line, and taking from @room. Returns the end of what it wrote. */
+static char *put_meta(char *to, const struct npuq_dump_tensor *tensor, struct npuq_text meta,
+		      size_t *room)
+{
+	to += sprintf(to, "%s %u: metadata", npuq_role_name(tensor->role), tensor->index);
+	/* In JSON a line break or a tab is only a space. */
+	for (size_t at = 0, length; at<meta.length && * room> 1; at += length + 1) {
+		size_t shown;
+
+		length = strcspn(meta.data + at, "\t\n\r");
+		*to++ = ' ';
+		shown = strlen(npuq_printable(to, *room, meta.data + at, length));
+		to += shown;
+		*room -= shown + 1;
+	}
+	return stpcpy(to, "\n");
+}
+
 const char *npuq_incident_identify(struct npuq_incident *incident, const char *origin)
 {
 	const struct npuq_record *record = incident->record;
+	size_t meta_room = room_for_meta(incident);
 	char *text = arena_new(&incident->arena, char,
-			       strlen(origin) + 1 + (size_t)record->tensor_count * INPUT_LINE_SIZE);
+			       strlen(origin) + 1 + meta_room +
+				       (size_t)record->tensor_count *
+					       (INPUT_LINE_SIZE + META_LINE_SIZE));
 	char *end = text ? stpcpy(text, origin) : NULL;
 
 	for (uint32_t i = 0; text && i < record->tensor_count; i++) {
@@ -202,6 +243,8 @@ const char *npuq_incident_identify(struct npuq_incident *incident, const char *o
 		const struct npuq_record_mbuf *mbuf = &record->mbufs[i];
 		static const uint8_t zeros[NPUQ_USER_DATA_SIZE];
 
+		if (tensor && incident->contents[i] && incident->contents[i]->meta.length)
+			end = put_meta(end, tensor, incident->contents[i]->meta, &meta_room);
 		if (!tensor || tensor->role != NPUQ_INPUT ||
 		    (!mbuf->transaction_id && !memcmp(mbuf->user_data, zeros, sizeof(zeros))))
 			continue;

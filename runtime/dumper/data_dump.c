@@ -180,7 +180,12 @@ static void take_over_inputs(struct npuq_job *job, const struct npuq_job *earlie
 
 		if (tensor->mark == NPUQ_DUMP_MISSING)
 			continue;
-		if (bit & copied && earlier) {
+		if (bit & copied && earlier &&
+		    (i >= earlier->dump.tensor_count ||
+		     earlier->tensors[i].tensor.size != tensor->tensor.size)) {
+			/* The operator has written over a message's table of contents. */
+			tensor->mark = NPUQ_DUMP_MISSING;
+		} else if (bit & copied && earlier) {
 			tensor->mark = earlier->tensors[i].mark;
 			npuq_pool_copy((void *)tensor->tensor.data, earlier->tensors[i].tensor.data,
 				       tensor->tensor.size);

@@ -44,6 +44,7 @@ static size_t lay_out(struct npuq_job *job, struct npuq_job_place place,
 	for (size_t i = 0; i < dump->tensor_count; i++) {
 		struct npuq_dump_tensor each = dump->tensors[i];
 
+		each.name = pack_text(&packer, each.name);
 		each.original_name = pack_text(&packer, each.original_name);
 		each.tensor.shape.dims = pack_dims(&packer, each.tensor.shape);
 		each.tensor.original_shape.dims = pack_dims(&packer, each.tensor.original_shape);
@@ -136,6 +137,7 @@ bool npuq_job_relocate(struct npuq_job *job, size_t size, uintptr_t origin)
 
 		to.damaged |= each->role > NPUQ_OUTPUT || each->mark > NPUQ_DUMP_MISSING ||
 			      !is_bool(&each->of_model);
+		each->name = relocate_text(&to, each->name);
 		each->original_name = relocate_text(&to, each->original_name);
 		relocate_dims(&to, &tensor->shape);
 		relocate_dims(&to, &tensor->original_shape);

@@ -37,33 +37,16 @@ bool npuq_operand_read(struct npuq_dumped_run *run, const struct npuq_shm_operan
 void npuq_tensor_fill(struct npuq_dumped_run *run, struct npuq_dump_tensor *tensor,
 		      const struct npuq_shm_operand *operand)
 {
-	bool fits = operand && operand->size == tensor->tensor.size;
-	const void *data = fits ? npuq_operand_data(run, operand) : NULL;
 	void *room = (void *)tensor->tensor.data;
+	const char *data;
 
 	if (tensor->mark == NPUQ_DUMP_MISSING)
 		return;
+	data = npuq_operand_data(run, operand);
 	if (data)
-		npuq_pool_copy(room, data, operand->size);
-	else if (!fits || !npuq_operand_read(run, operand, room))
+		npuq_pool_copy(room, data + tensor->offset, tensor->tensor.size);
+	else if (operand->size != tensor->tensor.size || !npuq_operand_read(run, operand, room))
 		tensor->mark = NPUQ_DUMP_MISSING;
-}
-
-const struct npuq_shm_operand *npuq_operand_of(const struct npuq_shm_op *op,
-					       const struct npuq_dump_tensor *tensor)
-{
-	uint32_t given = npuq_op_given_count(op), first = 0;
-	uint32_t before = tensor->part ? tensor->part_of : tensor->index;
-
-	while (first < given && (op->operands[first].role != tensor->role || before--))
-		first++;
-	if (!tensor->part)
-		return first < given ? &op->operands[first] : NULL;
-	for (uint32_t i = given; i < npuq_op_operand_count(op); i++)
-		if (op->operands[i].chain.first == first &&
-		    op->operands[i].chain.part == tensor->part)
-			return &op->operands[i];
-	return NULL;
 }
 
 static uint64_t address_of(struct npuq_dumped_run *run, const struct npuq_shm_operand *operand)

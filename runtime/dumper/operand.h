@@ -24,9 +24,15 @@ struct npuq_dumped_run {
 	char *origin;
 };
 
-/* The operand of @op that @tensor describes, or null. */
-const struct npuq_shm_operand *npuq_operand_of(const struct npuq_shm_op *op,
-					       const struct npuq_dump_tensor *tensor);
+/*
+ * The operand of @op that @tensor lies in, or null. Until its job is submitted, a tensor has that
+ * operand's place, counted from 1, as its arg_index, and where it starts there as its offset.
+ */
+static inline const struct npuq_shm_operand *npuq_operand_of(const struct npuq_shm_op *op,
+							     const struct npuq_dump_tensor *tensor)
+{
+	return tensor->arg_index ? &op->operands[tensor->arg_index - 1] : NULL;
+}
 
 /* Where this process can read @operand, or null. */
 const void *npuq_operand_data(struct npuq_dumped_run *run, const struct npuq_shm_operand *operand);

@@ -118,7 +118,8 @@ static void fill_from_saved(struct npuq_dump_tensor *tensor, const struct npuq_s
 		tensor->mark = NPUQ_DUMP_MISSING;
 		return;
 	}
-	memcpy((void *)tensor->tensor.data, saved->copies[operand], tensor->tensor.size);
+	memcpy((void *)tensor->tensor.data, saved->copies[operand] + tensor->offset,
+	       tensor->tensor.size);
 	tensor->mark = saved->doubtful ? NPUQ_DUMP_MAY_HAVE_CHANGED : NPUQ_DUMP_INTACT;
 }
 

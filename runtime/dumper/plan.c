@@ -133,6 +133,9 @@ void npuq_dump_plan_submit(struct npuq_dump_plan *plan, struct npuq_job *job)
 {
 	uint64_t now = npuq_wall_time() / 1000, last = plan->last_time_us;
 
+	/* See npuq_operand_of(). */
+	for (size_t i = 0; i < job->dump.tensor_count; i++)
+		job->tensors[i].offset = job->tensors[i].arg_index = 0;
 	do {
 		job->dump.time_us = npuq_max(now, last + 1);
 	} while (!atomic_compare_exchange_weak(&plan->last_time_us, &last, job->dump.time_us));

@@ -40,6 +40,9 @@ static void fill_record(struct npuq_record *record, struct npuq_dumped_run *run,
 			continue;
 		npuq_describe_from_mbuf(shm, mbuf, operand->offset, operand->size, &tensor->device);
 		npuq_identify_mbuf(shm, mbuf, identity);
+		/* The incident reads a message's table of contents there. */
+		if (tensor->device.format == NPUQ_FORMAT_CONTENTS)
+			tensor->bytes.offset = npuq_shm_place(shm, mbuf) + operand->offset;
 	}
 }
 
@@ -75,21 +78,42 @@ static int flatten_if_unfit(struct npuq_incident *incident, struct npuq_dump_ten
 	return tensor->shape.dims ? 0 : npuq_fail_nomem();
 }
 
-static int locate(struct npuq_snapshot *snapshot, const struct npuq_shm_op *op,
-		  struct npuq_dump_tensor *tensor)
+/* Of the dump's tensors that lie in operand @place of @op, which is the record's tensor @index. */
+static int locate(struct npuq_snapshot *snapshot, const struct npuq_shm_op *op, uint32_t place,
+		  uint32_t index)
 {
-	const struct npuq_shm_operand *operand = npuq_operand_of(op, tensor);
-	int ret;
+	const struct npuq_message *message = npuq_incident_message(&snapshot->incident, index);
+	struct npuq_dump_tensor *tensor = snapshot->incident.dumped[index];
+	const struct npuq_shm_operand *operand = &op->operands[place];
+	const char *data = npuq_operand_data(snapshot->run, operand);
+	int ret = 0;
+
+	for (unsigned int i = 0; !ret && tensor && i < (message ? message->count : 1);
+	     i++, tensor++) {
+		tensor->arg_index = place + 1;
+		if (tensor->tensor.size != (message ? message->tensors[i].size : operand->size) ||
+		    !npuq_operand_is_in_reach(snapshot->run, operand))
+			continue;
+		ret = flatten_if_unfit(&snapshot->incident, tensor);
+		tensor->mark = NPUQ_DUMP_INTACT;
+		tensor->tensor.data = message ? message->tensors[i].data : data;
+		tensor->offset = message ? (const char *)tensor->tensor.data - data : 0;
+		tensor->address = operand->place == NPUQ_ON_DEVICE ? operand->offset : 0;
+	}
+	return ret;
+}
+
+static int locate_all(struct npuq_snapshot *snapshot, const struct npuq_shm_op *op)
+{
+	uint32_t index = 0;
+	int ret = 0;
 
 	/* Only exception dumps have these two. */
-	tensor->arg_index = tensor->input_type = 0;
-	if (!operand || operand->size != tensor->tensor.size ||
-	    !npuq_operand_is_in_reach(snapshot->run, operand))
-		return 0;
-	ret = flatten_if_unfit(&snapshot->incident, tensor);
-	tensor->mark = NPUQ_DUMP_INTACT;
-	tensor->tensor.data = npuq_operand_data(snapshot->run, operand);
-	tensor->address = operand->place == NPUQ_ON_DEVICE ? operand->offset : 0;
+	for (size_t i = 0; i < snapshot->incident.dump.tensor_count; i++)
+		snapshot->tensors[i].arg_index = snapshot->tensors[i].input_type = 0;
+	for (uint32_t place = 0; !ret && place < npuq_op_operand_count(op); place++)
+		if (op->operands[place].role != NPUQ_WORKSPACE)
+			ret = locate(snapshot, op, place, index++);
 	return ret;
 }
 
@@ -112,8 +136,8 @@ int npuq_snapshot_open(struct npuq_snapshot *snapshot, struct npuq_dumped_run *r
 		incident->dump.dfx_message = npuq_incident_identify(incident, run->origin);
 		ret = incident->dump.dfx_message ? 0 : npuq_fail_nomem();
 	}
-	for (size_t i = 0; !ret && i < incident->dump.tensor_count; i++)
-		ret = locate(snapshot, op, &snapshot->tensors[i]);
+	if (!ret)
+		ret = locate_all(snapshot, op);
 	if (ret) {
 		npuq_backlog_fail(plan->config, op->step, ret);
 		npuq_snapshot_close(snapshot);

@@ -54,13 +54,14 @@ static NpuqPb__Mark *encode_mark(struct tensor_messages *messages,
 	NpuqPb__Mark *mark = &messages->mark;
 
 	if (from->mark == NPUQ_DUMP_INTACT && !from->of_model && !groups_unknown && !from->part &&
-	    !messages->hides_dtype)
+	    !messages->hides_dtype && !*text_field(from->name))
 		return NULL;
 	npuq_pb__mark__init(mark);
 	mark->kind = from->mark;
 	mark->of_model = from->of_model;
 	mark->part = from->part;
 	mark->part_of = from->part_of;
+	mark->name = text_field(from->name);
 	mark->groups_unknown = groups_unknown;
 	if (messages->hides_dtype)
 		mark->dtype = npuq_dtype_to_dump(from->tensor.dtype);

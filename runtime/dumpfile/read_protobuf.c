@@ -34,6 +34,7 @@ static void decode_mark(struct npuq_dump_tensor *to, const NpuqPb__Mark *mark)
 	to->of_model = mark->of_model;
 	to->part = mark->part;
 	to->part_of = mark->part_of;
+	to->name = mark->name;
 	if (mark->groups_unknown)
 		to->tensor.groups = NPUQ_GROUPS_UNKNOWN;
 	if (mark->kind == NPUQ_DUMP_INTACT)

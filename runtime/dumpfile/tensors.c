@@ -30,6 +30,7 @@ struct npuq_dump_tensor npuq_blank_tensor(enum npuq_role role, uint32_t index)
 		.tensor = { .dtype = NPUQ_DT_UNDEFINED,
 			    .format = NPUQ_FORMAT_ND,
 			    .original_format = NPUQ_FORMAT_RESERVED },
+		.name = "",
 		.original_name = "",
 		.original_dtype = NPUQ_DT_UNDEFINED,
 	};

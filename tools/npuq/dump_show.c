@@ -146,6 +146,11 @@ static void print_description(FILE *to, const struct npuq_dump_tensor *each,
 	bool typed = tensor->dtype != NPUQ_DT_UNDEFINED;
 
 	fprintf(to, "  %s %u:", npuq_role_name(each->role), each->index);
+	if (*each->name) {
+		fputs(" \"", to);
+		print_safely(to, each->name);
+		fputs("\",", to);
+	}
 	if (typed)
 		fprintf(to, " %s %s", npuq_dtype_name(tensor->dtype) ?: "?",
 			npuq_format_name(tensor->format) ?: "?");
@@ -274,6 +279,8 @@ static int add_json_tensor(json_t *tensors, const struct show *show, const struc
 					       "arg_index", (json_int_t)each->arg_index,
 					       "input_type", (json_int_t)each->input_type));
 	json_object_set_new(json, "of_model", json_boolean(each->of_model));
+	if (*each->name)
+		json_object_set_new(json, "name", json_c_string(each->name));
 	if (each->part)
 		json_object_update_new(json, json_pack("{si sI}", "part", each->part, "part_of",
 						       (json_int_t)each->part_of));

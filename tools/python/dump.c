@@ -49,11 +49,11 @@ static PyObject *read_tensor(const struct npuq_dump_tensor *each, enum npuq_orde
 	if (ret)
 		return raise_error(ret);
 	array = missing ? Py_NewRef(Py_None) : read_array(&each->tensor, order, &view);
-	return Py_BuildValue("s(NssNNN)", npuq_role_name(each->role), array,
+	return Py_BuildValue("s(NssNNNN)", npuq_role_name(each->role), array,
 			     npuq_dtype_name(each->tensor.dtype) ?: "?",
 			     npuq_format_name(view.format) ?: "?", text(each->original_name ?: ""),
 			     PyBool_FromLong(each->mark == NPUQ_DUMP_MAY_HAVE_CHANGED),
-			     PyBool_FromLong(each->of_model));
+			     PyBool_FromLong(each->of_model), text(each->name));
 }
 
 static PyObject *load_dump(PyObject *module, PyObject *args)

@@ -41,6 +41,8 @@ struct npuq_dump_tensor {
 	/* Unless 0, it is this mbuf of the chain that starts with tensor part_of of its role. */
 	uint16_t part;
 	uint32_t part_of;
+	/* Its name in the message that held it, if any. */
+	const char *name;
 };
 
 /* CANN's compare tool wants the first value to be a JSON object with the key "threadMode". */

@@ -11,6 +11,8 @@ import types
 import numpy as np
 import pytest
 
+import npuq
+
 IMAGE = np.arange(105, dtype=np.uint8).reshape(5, 7, 3)
 BOXES = np.linspace(0, 1, 8, dtype=np.float32).reshape(2, 4)
 SAMPLE = {"image": IMAGE, "boxes": BOXES, "count": np.int64(2), "none": np.zeros((0, 4))}
@@ -185,6 +187,16 @@ def test_a_forked_child_keeps_the_views_and_not_the_message(group):
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_dump_has_the_names_and_the_metadata(group, tmp_path):
+    message = group.copy({"image": IMAGE, "boxes": BOXES}, meta={"camera": "東門"})
+    with group.run("model", {"a": "A"}).op("a", inputs=[message]) as op:
+        op.trigger()
+    dump = npuq.load_dump(group.collect(tmp_path)["path"])
+    assert [(each.name, each.array.tolist()) for each in dump.inputs] == [
+        ("image", IMAGE.tolist()), ("boxes", BOXES.tolist())]
+    assert 'input 0: metadata {"camera": "東門"}\n' in dump.summary
 
 
 def test_a_type_that_numpy_lacks_keeps_its_name_through_files(group, queue, command, tmp_path):

@@ -21,6 +21,8 @@ class Tensor:
     original_name: str
     may_have_changed: bool
     of_model: bool
+    # Its name in the message that held it, or "".
+    name: str = ""
 
 
 @dataclass(frozen=True, eq=False)
