@@ -87,18 +87,20 @@ int npuq_npy_header(const struct npuq_tensor_desc *desc, char header[NPUQ_NPY_HE
 	return (int)format_header(header, numpy_code(&plan), shape);
 }
 
-size_t npuq_npy_opaque_header(const struct npuq_tensor_desc *desc, uint64_t size,
-			      char header[NPUQ_NPY_HEADER_SIZE])
+int npuq_npy_opaque_header(const struct npuq_tensor_desc *desc, char header[NPUQ_NPY_HEADER_SIZE])
 {
+	struct npuq_shape shape = { desc->shape.dims, desc->shape.rank };
 	unsigned int bits = npuq_dtype_bits(desc->dtype);
-	const int64_t flat = (int64_t)size;
 	char code[CODE_SIZE];
+	uint64_t size;
+	int ret = npuq_tensor_size(desc->dtype, shape.dims, shape.rank, &size);
 
-	if (!bits || bits % CHAR_BIT)
-		return format_header(header, "|V1", (struct npuq_shape){ &flat, 1 });
+	if (ret)
+		return ret;
+	if (bits % CHAR_BIT)
+		return (int)format_header(header, "|V1", NPUQ_SHAPE((int64_t)size));
 	snprintf(code, sizeof(code), "|V%u", bits / CHAR_BIT);
-	return format_header(header, code,
-			     (struct npuq_shape){ desc->shape.dims, desc->shape.rank });
+	return (int)format_header(header, code, shape);
 }
 
 size_t npuq_npy_string_header(size_t length, char header[NPUQ_NPY_HEADER_SIZE])

@@ -35,12 +35,10 @@ static inline int npuq_npy_parse(struct npuq_bytes file, struct npuq_npy *npy)
 /* Of a file that holds one string: bytes, or if @wide UTF-32. Zeros may follow it. */
 int npuq_npy_parse_string(struct npuq_bytes file, struct npuq_bytes *string, bool *wide);
 
-/*
- * Headers for a tensor of a type that numpy lacks, whose elements it will take for no number, and
- * for one string of bytes. Both return the header's length.
- */
-size_t npuq_npy_opaque_header(const struct npuq_tensor_desc *desc, uint64_t size,
-			      char header[NPUQ_NPY_HEADER_SIZE]);
+/* As npuq_npy_header(), for a type that numpy lacks: it will take the elements for no numbers. */
+int npuq_npy_opaque_header(const struct npuq_tensor_desc *desc, char header[NPUQ_NPY_HEADER_SIZE]);
+
+/* For one string of bytes. Returns the header's length. */
 size_t npuq_npy_string_header(size_t length, char header[NPUQ_NPY_HEADER_SIZE]);
 
 #endif

@@ -124,6 +124,23 @@ static bool read_comment(const char *comment, struct npuq_tensor_desc *desc, boo
 	return ours;
 }
 
+/* Returns its length, or a negative errno. */
+static int make_header(const struct npuq_tensor_desc *desc, char header[NPUQ_NPY_HEADER_SIZE])
+{
+	int ret = npuq_npy_header(desc, header);
+
+	return ret == -ENOTSUP ? npuq_npy_opaque_header(desc, header) : ret;
+}
+
+/* zip keeps the comment of a member that it replaces. */
+static bool is_about(const struct npuq_tensor_desc *desc, struct npuq_bytes member)
+{
+	char header[NPUQ_NPY_HEADER_SIZE];
+	int length = make_header(desc, header);
+
+	return length > 0 && (size_t)length <= member.size && !memcmp(member.data, header, length);
+}
+
 static struct npuq_text name_of(const zip_stat_t *member)
 {
 	struct npuq_text name = text_of(member->name);
@@ -143,7 +160,8 @@ static int read_array(zip_t *archive, const zip_stat_t *member, struct npuq_byte
 	int ret;
 
 	described = read_comment(zip_file_get_comment(archive, member->index, NULL, 0), &desc,
-				 &unnamed);
+				 &unnamed) &&
+		    is_about(&desc, bytes);
 	ret = npuq_npy_parse_as(bytes, described ? &desc : NULL, &array->npy);
 	if (ret)
 		return ret;
@@ -312,12 +330,8 @@ static int add_tensor(zip_t *archive, const struct npuq_message_tensor *tensor,
 		      char header[NPUQ_NPY_HEADER_SIZE])
 {
 	char *comment = make_comment(tensor);
-	int ret = npuq_npy_header(&tensor->desc, header);
+	int ret = comment ? make_header(&tensor->desc, header) : npuq_fail_nomem();
 
-	if (ret == -ENOTSUP)
-		ret = (int)npuq_npy_opaque_header(&tensor->desc, tensor->size, header);
-	if (!comment)
-		ret = npuq_fail_nomem();
 	if (ret >= 0)
 		ret = add_member(archive, *tensor->name ? tensor->name : UNNAMED,
 				 (struct npuq_bytes){ (uint8_t *)header, ret },

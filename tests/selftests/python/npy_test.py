@@ -3,6 +3,7 @@
 """.npy and .npz files through npuq send and npuq recv."""
 import json
 import subprocess
+import zipfile
 
 import numpy as np
 import pytest
@@ -105,6 +106,18 @@ def test_an_archive_comes_out_with_its_names_and_metadata(group, command, receiv
 def test_an_archive_that_no_message_can_hold_is_refused(group, tmp_path, members, cause):
     np.savez(tmp_path / "a.npz", **members)
     assert cause in refusal(tmp_path / "a.npz")
+
+
+def test_a_member_that_was_replaced_is_read_by_its_own_header(group, command, receive, save):
+    group.queue("q").send({"a": GRID.astype("f4")})
+    path, = receive(1)
+    with zipfile.ZipFile(path) as archive:
+        member, = archive.infolist()
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(member, save([GRID.astype("i4")])[0].read_bytes())
+    assert b"FLOAT" in path.read_bytes()
+    command("send", "q", path)
+    np.testing.assert_array_equal(group.queue("q").recv(0)["a"], GRID.astype("i4"), strict=True)
 
 
 def test_a_damaged_archive_is_refused(group, tmp_path):
