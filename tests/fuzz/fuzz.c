@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "fuzz.h"
+#include "queue/message_helpers.h"
+#include "tensor/contents.h"
 #include "model/dbg_helpers.h"
 
 size_t inputs_accepted;
@@ -89,4 +91,18 @@ void use_tensor(const struct npuq_tensor *tensor)
 		npuq_tensor_histogram(tensor, order, bins, 4, &low, &high);
 		npuq_tensor_compare(tensor, tensor, order, &metrics, NULL);
 	}
+}
+
+struct npuq_bytes sample_message_bytes(void)
+{
+	struct npuq_message_tensor tensors[SAMPLE_TENSORS];
+	const struct npuq_contents_draft draft = { tensors, SAMPLE_TENSORS,
+						   NPUQ_TEXT(SAMPLE_META) };
+	static uint8_t bytes[512];
+	uint64_t size;
+
+	memcpy(tensors, sample_tensors, sizeof(tensors));
+	require(!npuq_contents_measure(&draft, &size) && size <= sizeof(bytes));
+	npuq_contents_write(&draft, bytes);
+	return (struct npuq_bytes){ bytes, size };
 }

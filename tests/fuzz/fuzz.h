@@ -28,6 +28,9 @@ struct input_file {
 /* Makes these bytes all of @file, and returns its path. */
 const char *path_with(struct input_file *file, const uint8_t *data, size_t size);
 
+/* The bytes of the tests' sample message, made without a group. They last until the next call. */
+struct npuq_bytes sample_message_bytes(void);
+
 /* Output that goes nowhere. */
 FILE *sink(void);
 

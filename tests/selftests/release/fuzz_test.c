@@ -20,9 +20,11 @@
 
 typedef int fuzz_target(const uint8_t *data, size_t size);
 
-fuzz_target fuzz_channel, fuzz_config, fuzz_dbg, fuzz_dump, fuzz_json, fuzz_npy, fuzz_om,
-	fuzz_options, fuzz_run_file;
+fuzz_target fuzz_channel, fuzz_config, fuzz_dbg, fuzz_dump, fuzz_json, fuzz_message, fuzz_npy,
+	fuzz_npz, fuzz_om, fuzz_options, fuzz_run_file;
 int prepare_channel(int *argc, char ***argv);
+int prepare_message(int *argc, char ***argv);
+int prepare_npz(int *argc, char ***argv);
 
 /* Changes one place in @input, which has room to grow, and returns its new size. */
 static size_t mutate(uint8_t *input, size_t size, uint64_t *seed)
@@ -236,6 +238,17 @@ TEST(numpy_arrays)
 			       (struct npuq_bytes){ (const uint8_t *)in_fortran_order,
 						    sizeof(in_fortran_order) - 1 },
 			       ROUNDS));
+}
+
+TEST(messages_and_their_archives)
+{
+	make_folders(scratch_path("message"));
+	make_folders(scratch_path("npz"));
+	ASSERT_EQ(0, setenv("NPUQ_SEEDS", scratch_folder(), 1));
+	prepare_message(NULL, NULL);
+	prepare_npz(NULL, NULL);
+	EXPECT_TRUE(withstands(fuzz_message, file_bytes(scratch_path("message/sample")), ROUNDS));
+	EXPECT_TRUE(withstands(fuzz_npz, file_bytes(scratch_path("npz/sample")), ROUNDS));
 }
 
 TEST(what_a_channel_reads)
