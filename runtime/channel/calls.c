@@ -122,12 +122,6 @@ int npuq_channel_receive(struct npuq_channel *channel, int64_t timeout_ns, struc
 	return ret;
 }
 
-static uint64_t left_before(struct npuq_channel *channel, uint64_t drain_target)
-{
-	drain_target = npuq_min(drain_target, channel->ops->drain_target(channel));
-	return drain_target - npuq_min(drain_target, channel->stats.position);
-}
-
 int npuq_channel_drain(struct npuq_channel *channel, int64_t timeout_ns, uint64_t *left)
 {
 	struct npuq_time_limit limit = { timeout_ns };
@@ -139,7 +133,7 @@ int npuq_channel_drain(struct npuq_channel *channel, int64_t timeout_ns, uint64_
 	drain_target = channel->ops->drain_target(channel);
 	channel->draining = true;
 	npuq_endpoint_turn(channel->endpoint, NPUQ_TURN_PLAIN);
-	while ((remaining = left_before(channel, drain_target)) && !ret) {
+	while ((remaining = channel->ops->left_up_to(channel, drain_target)) && !ret) {
 		limit.outlasts_removal =
 			!channel->listener && channel->stats.state == NPUQ_LINK_CONNECTED;
 		ret = npuq_channel_check(channel);

@@ -19,13 +19,19 @@ static int set_address(struct npuq_channel *channel, const char *url, bool liste
 
 static int set_queue(struct npuq_channel *channel, const char *name, uint64_t depth)
 {
-	struct npuq_queue_opts opts = { .struct_size = sizeof(opts), .use = channel->ops->use };
-	int ret = npuq_queue_open(channel->endpoint->group, name, &opts, &channel->queue);
+	int ret = channel->ops->open_queue(channel->endpoint->group, name, &channel->queue);
 	struct npuq_ring *ring;
 
 	if (ret)
 		return ret;
 	ring = &channel->queue->ring;
+	channel->notes = npuq_notes_of(&ring->queue->sides[channel->ops->side]);
+	if (channel->notes->format && channel->notes->format != NPUQ_NOTES_FORMAT)
+		return npuq_fail(
+			-EPROTONOSUPPORT,
+			"queue '%s' has been used by a channel of another version of npuq; remove the queue first",
+			name);
+	npuq_publish(&channel->notes->format, NPUQ_NOTES_FORMAT);
 	channel->depth = depth && depth < ring->depth ? depth : ring->depth;
 	return npuq_endpoint_watch(channel->endpoint, &channel->queue_watch,
 				   npuq_side_event(ring->id, channel->ops->side));
@@ -58,6 +64,8 @@ int npuq_channel_open(struct npuq_endpoint *endpoint, enum npuq_channel_role rol
 		return ret;
 	if (role != NPUQ_SENDER && role != NPUQ_RECEIVER)
 		return npuq_fail(-EINVAL, "a channel is a sender or a receiver, not %u", role);
+	if (ours.reserved)
+		return npuq_fail(-EINVAL, "the reserved field of a channel's options must be 0");
 	channel = calloc(1, ops->size);
 	if (!channel)
 		return npuq_fail_nomem();
@@ -73,7 +81,7 @@ int npuq_channel_open(struct npuq_endpoint *endpoint, enum npuq_channel_role rol
 	if (!ret)
 		ret = set_queue(channel, queue, ours.depth);
 	if (!ret)
-		ret = ops->init(channel);
+		ret = ops->init(channel, &ours);
 	if (ret) {
 		destroy(channel);
 		return ret;
@@ -91,9 +99,7 @@ void npuq_channel_close(struct npuq_channel *channel)
 		return;
 	npuq_channel_stop(channel);
 	if (channel->endpoint->group->open)
-		npuq_publish(&npuq_notes_of(&channel->queue->ring.queue->sides[channel->ops->side])
-				      ->owner,
-			     0);
+		npuq_publish(&channel->notes->owner, 0);
 	channel->endpoint->tcp_channels -= !channel->address.ucx;
 	LIST_REMOVE(channel, entry);
 	destroy(channel);

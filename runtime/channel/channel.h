@@ -9,22 +9,25 @@
 #include "queue/queue.h"
 
 #define NPUQ_SENTENCE_SIZE 768
+/* Between a sender's tries to link. */
+#define NPUQ_LONGEST_RETRY_NS (500 * NPUQ_MS)
 
 /* What a role does. Its state is a struct that starts with the channel. */
 struct npuq_role_ops {
 	size_t size;
-	uint32_t use;
 	enum npuq_side side;
-	int (*init)(struct npuq_channel *channel);
+	int (*open_queue)(struct npuq_group *group, const char *name, struct npuq_queue **out);
+	int (*init)(struct npuq_channel *channel, const struct npuq_channel_opts *opts);
 	/* May be null. */
 	void (*fini)(struct npuq_channel *channel);
 	void (*step)(struct npuq_channel *channel);
-	/* Closes the link, and forgets what was under way on it. */
+	/* Closes any links, and forgets what was under way on them. */
 	void (*unlink)(struct npuq_channel *channel);
-	/* The position of the last message that a drain begun now would wait for. */
+	/* Names the last message that a drain begun now waits for, and counts those still to go. */
 	uint64_t (*drain_target)(struct npuq_channel *channel);
-	/* How many messages have been started and not acknowledged. */
-	uint64_t (*in_flight)(struct npuq_channel *channel);
+	uint64_t (*left_up_to)(struct npuq_channel *channel, uint64_t drain_target);
+	/* Adds the counts that are only worked out on demand. */
+	void (*add_stats)(struct npuq_channel *channel, struct npuq_channel_stats *stats);
 };
 
 extern const struct npuq_role_ops npuq_sender_ops, npuq_receiver_ops;
@@ -35,12 +38,11 @@ struct npuq_channel {
 	struct npuq_loop *loop;
 	LIST_ENTRY(npuq_channel) entry;
 	struct npuq_queue *queue;
+	struct npuq_channel_notes *notes;
 	struct npuq_exported_watch queue_watch;
 	struct npuq_address address;
 	/* A receiver's. */
 	struct npuq_listener *listener;
-	/* Null without a connection. A sender has it during the handshake too. */
-	struct npuq_link *link;
 	uint32_t tag;
 	uint32_t peer_rank;
 	uint32_t depth;
@@ -60,10 +62,11 @@ struct npuq_channel {
 	struct npuq_label label;
 };
 
-/* state.c. For a lost link and a refusal, the cause is the current sentence. */
+/* state.c. For a refusal, the cause is the current sentence. */
 void npuq_channel_await_link(struct npuq_channel *channel);
 void npuq_channel_linked(struct npuq_channel *channel, uint32_t window);
-void npuq_channel_lose_link(struct npuq_channel *channel);
+/* It had a link, and now has none. */
+void npuq_channel_unlinked(struct npuq_channel *channel);
 void npuq_channel_refused(struct npuq_channel *channel, int error);
 /* 0, or why a stopped or refused channel moves nothing, with its sentence. */
 int npuq_channel_check(struct npuq_channel *channel);
@@ -75,30 +78,22 @@ void npuq_channel_log(struct npuq_channel *channel, enum npuq_log_level level, c
 
 /* stats.c. Counts @count messages that have each taken @latency_ns. */
 void npuq_channel_count(struct npuq_channel *channel, uint64_t count, uint64_t latency_ns);
-/* Logs the message at @position, which @trouble, if it has been under way for too long. */
-void npuq_channel_report_slow(struct npuq_channel *channel, uint64_t position, uint64_t since,
-			      const char *trouble);
-/* Ends a span, whose position is in the sender's queue. */
+/* Logs the message at @position, which @trouble, if it has taken too long. @sender may be null. */
+void npuq_channel_report_slow(struct npuq_channel *channel, const char *sender, uint64_t position,
+			      uint64_t since, const char *trouble);
+/* Ends a span, whose stream and position are the origin of the sender's queue and a place there. */
 void npuq_channel_span(struct npuq_channel *channel, struct npuq_timing timing,
 		       struct npuq_shm_span span);
 
-/* receiver.c, for its listener. */
-bool npuq_receiver_is_free_for(struct npuq_channel *channel, uint64_t origin);
-/* Takes @link, in place of any that the channel has. */
-void npuq_receiver_welcome(struct npuq_channel *channel, struct npuq_link *link,
-			   const struct npuq_hello *hello);
+/* receiver.c, for its listener. Takes @link, unless it returns the kind of a refusal. */
+enum npuq_reply_kind npuq_receiver_welcome(struct npuq_channel *channel, struct npuq_link *link,
+					   const struct npuq_hello *hello);
 
 static inline uint64_t npuq_channel_queued(struct npuq_channel *channel)
 {
 	uint64_t head = npuq_ring_head(&channel->queue->ring);
 
 	return npuq_ring_tail(&channel->queue->ring) - head;
-}
-
-/* The words in the group where this end keeps what it must know after a kill. */
-static inline __u64 *npuq_channel_notes(struct npuq_channel *channel)
-{
-	return npuq_notes_of(&channel->queue->ring.queue->sides[channel->ops->side])->words;
 }
 
 #endif

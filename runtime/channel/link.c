@@ -83,6 +83,14 @@ void npuq_link_post_receive(struct npuq_link *link, uint8_t *body, size_t size, 
 	npuq_stream_advance(stream);
 }
 
+bool npuq_link_withdraw_receive(struct npuq_link *link)
+{
+	if (link->stream->filling || link->stream->received)
+		return false;
+	link->stream->in_count = 0;
+	return true;
+}
+
 void npuq_link_send(struct npuq_link *link, struct iovec *pieces, unsigned int count)
 {
 	link->spoke_at = link->stream->loop->now;

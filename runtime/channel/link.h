@@ -50,6 +50,9 @@ size_t npuq_link_collect(struct npuq_link *link, size_t *direct);
 /* Posts a receive, unless there is one: @size bytes to @body, then up to @most to the inbox. */
 void npuq_link_post_receive(struct npuq_link *link, uint8_t *body, size_t size, size_t most);
 
+/* Whether no receive is posted now, and none is waiting to be collected. */
+bool npuq_link_withdraw_receive(struct npuq_link *link);
+
 void npuq_link_send(struct npuq_link *link, struct iovec *pieces, unsigned int count);
 
 /* No send may be posted. The preamble and the silence are filled in. */

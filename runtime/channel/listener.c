@@ -151,14 +151,16 @@ static void answer(struct npuq_listener *listener, struct npuq_link *link)
 	} else if (channel->stats.state == NPUQ_LINK_STOPPED ||
 		   npuq_group_is_removed(channel->endpoint->group)) {
 		refuse(listener, link, NPUQ_REPLY_STOPPED, 0, &hello);
-	} else if (!npuq_receiver_is_free_for(channel, hello.origin)) {
-		refuse(listener, link, NPUQ_REPLY_BUSY, 0, &hello);
-	} else if (!hello.origin || !hello.depth || hello.reserved) {
+	} else if (!hello.origin || !hello.depth || hello.flags & ~NPUQ_HELLO_DROPS) {
 		npuq_set_error(-EBADMSG, "its hello is malformed");
 		drop(listener, link);
 	} else {
-		unlist(listener, link);
-		npuq_receiver_welcome(channel, link, &hello);
+		enum npuq_reply_kind kind = npuq_receiver_welcome(channel, link, &hello);
+
+		if (kind == NPUQ_REPLY_WELCOME)
+			unlist(listener, link);
+		else
+			refuse(listener, link, kind, NPUQ_MAX_SENDERS, &hello);
 	}
 }
 

@@ -1,34 +1,34 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* The sending end. A message stays in the queue until the receiver has enqueued it. */
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/utsname.h>
 
 #include "channel/channel.h"
+#include "channel/snapshot.h"
 #include "core/chain.h"
+#include "queue/cache.h"
 #include "queue/mbuf.h"
+#include "queue/relay.h"
 
-#define STAGE_SIZE (60 << 10)
-/* A larger body is sent from where it lies. */
-#define LARGEST_COPIED 4096
 #define BYTES_PER_SEND (8 << 20)
+/* What is under way from a queue that drops grows stale, so it is kept to two sends of this. */
+#define FRESH_BYTES_PER_SEND (1 << 20)
 #define FIRST_RETRY_NS (5 * NPUQ_MS)
-#define LAST_RETRY_NS (500 * NPUQ_MS)
 /* A slow name server holds the other channels up, so it gets only this fraction of the time. */
 #define LOOKUP_TIME_DIVISOR 20
 
-enum note {
-	/* Tells this queue from every other, earlier ones of its name included. */
-	NOTE_ORIGIN,
-	/* What the last receiver called its dealings with this queue. */
-	NOTE_PAIRING,
-	/* No later message has left this host. */
-	NOTE_SENT,
-	/* The receiver's consumers have taken all messages up to this one. */
-	NOTE_TAKEN,
+/* A message that has been begun, and not acknowledged. */
+struct flight {
+	uint64_t position;
+	uint64_t begun_at;
 };
 
 struct sender {
 	struct npuq_channel channel;
+	/* Null without a connection. It is there during the handshake too. */
+	struct npuq_link *link;
 	struct npuq_hello hello;
 	const struct addrinfo *next_address;
 	uint64_t retry_at;
@@ -40,24 +40,24 @@ struct sender {
 	uint64_t begun;
 	/* The rest of that message's chain, if it did not fit in one send. */
 	struct npuq_shm_mbuf *part;
-	uint64_t last_id;
+	/* The position of the last end of stream, which a receiver may keep waiting. */
+	uint64_t end_position;
 	bool out_of_credit;
-	/* When each unacknowledged message was begun, by its slot in the ring. */
-	uint64_t *begun_at;
+	/* A ring, whose flights from first up to next count. They outlast a link, until the next. */
+	struct flight *flights;
+	uint64_t first, next;
 	/* The same for a tracer, and written only while there is one. */
 	struct npuq_timing *timings;
 
-	/* One send: pieces of the stage, and large bodies between them. */
-	struct iovec pieces[NPUQ_MAX_PIECES];
-	uint8_t stage[STAGE_SIZE];
-};
+	/* For a queue that drops: next, as it was after each of the last two sends. */
+	bool drops;
+	uint64_t earlier_send, latest_send;
+	/* The reference copies that the posted send, or the rest of its last message, reads from. */
+	struct npuq_shm_mbuf *copies[NPUQ_MAX_PIECES];
+	unsigned int copy_count;
+	struct npuq_message_snapshot snapshot;
 
-/* A send that is being put together. */
-struct batch {
-	uint8_t *piece_start;
-	uint8_t *end;
-	unsigned int pieces;
-	size_t direct_bytes;
+	struct npuq_outbox outbox;
 };
 
 static struct sender *sender_of(struct npuq_channel *channel)
@@ -70,6 +70,21 @@ static struct npuq_ring *ring_of(struct sender *sender)
 	return &sender->channel.queue->ring;
 }
 
+static struct flight *flight_at(struct sender *sender, uint64_t number)
+{
+	return &sender->flights[number & ring_of(sender)->mask];
+}
+
+/* How many of the flights are of messages up to @position. */
+static uint64_t flights_up_to(struct sender *sender, uint64_t position)
+{
+	uint64_t number = sender->first;
+
+	while (number < sender->next && flight_at(sender, number)->position <= position)
+		number++;
+	return number - sender->first;
+}
+
 static struct npuq_positions after(uint64_t before, uint64_t last)
 {
 	return last > before ? (struct npuq_positions){ before + 1, last } :
@@ -80,7 +95,7 @@ static struct npuq_positions after(uint64_t before, uint64_t last)
 static void report_other_reader(struct npuq_channel *channel)
 {
 	struct npuq_channel_stats *stats = &channel->stats;
-	uint64_t sent = npuq_channel_notes(channel)[NOTE_SENT];
+	uint64_t sent = channel->notes->sent;
 
 	stats->maybe_repeated =
 		after(npuq_ring_stopped_checkpoint(&channel->queue->ring, NPUQ_CONSUMERS),
@@ -92,27 +107,76 @@ static void report_other_reader(struct npuq_channel *channel)
 				 stats->maybe_repeated.first, stats->maybe_repeated.last);
 }
 
-static int init(struct npuq_channel *channel)
+static int init_hello(struct sender *sender, const char *name)
+{
+	struct npuq_channel *channel = &sender->channel;
+	struct npuq_hello *hello = &sender->hello;
+	struct utsname host = {};
+
+	*hello = (struct npuq_hello){
+		.preamble = { NPUQ_WIRE_MAGIC, NPUQ_WIRE_VERSION },
+		.sender_rank = channel->endpoint->rank,
+		.receiver_rank = channel->peer_rank,
+		.tag = channel->tag,
+		.depth = channel->depth,
+		.silence_ms = channel->endpoint->silence_ns / NPUQ_MS,
+		.flags = sender->drops ? NPUQ_HELLO_DROPS : 0,
+		.origin = channel->notes->origin,
+	};
+	if (!name || !*name) {
+		uname(&host);
+		snprintf(hello->name, sizeof(hello->name), "%.31s/%.31s/%.31s", host.nodename,
+			 channel->endpoint->group->name, channel->queue->name);
+	} else if (snprintf(hello->name, sizeof(hello->name), "%s", name) >=
+		   NPUQ_SENDER_NAME_SIZE) {
+		return npuq_fail(-ENAMETOOLONG, "a sender's name has at most %d bytes",
+				 NPUQ_SENDER_NAME_SIZE - 1);
+	}
+	return 0;
+}
+
+static int init(struct npuq_channel *channel, const struct npuq_channel_opts *opts)
 {
 	struct sender *sender = sender_of(channel);
-	__u64 *notes = npuq_channel_notes(channel);
+	struct npuq_ring *ring = ring_of(sender);
+	int ret;
 
-	sender->begun_at = calloc(ring_of(sender)->mask + 1, sizeof(*sender->begun_at));
-	sender->timings = calloc(ring_of(sender)->mask + 1, sizeof(*sender->timings));
-	if (!sender->begun_at || !sender->timings)
+	sender->flights = calloc(ring->mask + 1, sizeof(*sender->flights));
+	sender->timings = calloc(ring->mask + 1, sizeof(*sender->timings));
+	if (!sender->flights || !sender->timings)
 		return npuq_fail_nomem();
-	if (!notes[NOTE_ORIGIN])
-		npuq_publish(&notes[NOTE_ORIGIN], npuq_unique_id());
-	sender->read = sender->begun = channel->stats.position = npuq_ring_head(ring_of(sender));
-	report_other_reader(channel);
-	npuq_ring_start_checkpoint(ring_of(sender), NPUQ_CONSUMERS, channel->stats.position);
+	if (!channel->notes->origin)
+		npuq_publish(&channel->notes->origin, npuq_unique_id());
+	sender->drops = npuq_policy_drops(ring->policy, ring->max_age_ns);
+	ret = init_hello(sender, opts->name);
+	if (ret)
+		return ret;
+	sender->read = sender->begun = channel->stats.position = npuq_ring_head(ring);
+	if (!sender->drops)
+		report_other_reader(channel);
+	npuq_ring_start_checkpoint(ring, NPUQ_CONSUMERS, channel->stats.position);
 	return 0;
 }
 
 static void fini(struct npuq_channel *channel)
 {
-	free(sender_of(channel)->begun_at);
+	free(sender_of(channel)->flights);
 	free(sender_of(channel)->timings);
+}
+
+static uint64_t in_flight(struct sender *sender)
+{
+	return sender->channel.stats.state == NPUQ_LINK_CONNECTED ? sender->next - sender->first :
+								    0;
+}
+
+/* How many unacknowledged messages up to @position the queue has dropped before they were sent. */
+static uint64_t dropped_up_to(struct sender *sender, uint64_t position)
+{
+	uint64_t acked = sender->channel.stats.position;
+
+	position = npuq_min(position, npuq_ring_head(ring_of(sender)));
+	return position > acked ? position - acked - flights_up_to(sender, position) : 0;
 }
 
 static uint64_t drain_target(struct npuq_channel *channel)
@@ -120,40 +184,87 @@ static uint64_t drain_target(struct npuq_channel *channel)
 	return npuq_ring_tail(&channel->queue->ring);
 }
 
-static uint64_t in_flight(struct npuq_channel *channel)
+static uint64_t left_up_to(struct npuq_channel *channel, uint64_t target)
 {
-	return sender_of(channel)->begun - channel->stats.position;
+	return target - npuq_min(target, channel->stats.position) -
+	       dropped_up_to(sender_of(channel), target);
 }
 
-/* Ends the spans of the unacknowledged messages up to @last. */
-static void trace_transfers(struct sender *sender, uint64_t last, int outcome)
+static void add_stats(struct npuq_channel *channel, struct npuq_channel_stats *stats)
+{
+	stats->last_position = drain_target(channel);
+	stats->in_flight = in_flight(sender_of(channel));
+	stats->dropped += dropped_up_to(sender_of(channel), UINT64_MAX);
+}
+
+/* Ends the spans of the first @count flights. */
+static void trace_transfers(struct sender *sender, uint64_t count, int outcome)
 {
 	struct npuq_ring *ring = ring_of(sender);
 
 	if (!sender->channel.endpoint->group->open || !npuq_is_traced(ring->shm))
 		return;
-	for (uint64_t at = sender->channel.stats.position; at < last; at++) {
+	for (uint64_t number = sender->first; number < sender->first + count; number++) {
 		struct npuq_shm_span span = { .kind = NPUQ_SPAN_CHANNEL_TRANSFER,
-					      .position = at + 1,
+					      .stream = sender->hello.origin,
+					      .position = flight_at(sender, number)->position,
 					      .outcome = outcome };
-		struct npuq_shm_mbuf *message = npuq_ring_waiting_at(ring, at);
+		struct npuq_shm_mbuf *message = npuq_ring_waiting_at(ring, span.position - 1);
 
 		if (message)
 			npuq_span_describe(&span, ring->shm, message);
-		npuq_channel_span(&sender->channel, sender->timings[at & ring->mask], span);
+		npuq_channel_span(&sender->channel, sender->timings[number & ring->mask], span);
 	}
+}
+
+/* For when no send is posted. A message that is partly sent keeps its copy, which is the last. */
+static void free_copies(struct sender *sender)
+{
+	unsigned int kept = sender->part && sender->copy_count;
+
+	for (unsigned int i = 0; i < sender->copy_count - kept; i++)
+		npuq_shm_free(ring_of(sender)->shm, npuq_cache_of(sender->channel.queue->group),
+			      sender->copies[i]);
+	if (kept)
+		sender->copies[0] = sender->copies[sender->copy_count - 1];
+	sender->copy_count = kept;
 }
 
 static void drop_link(struct npuq_channel *channel)
 {
 	struct sender *sender = sender_of(channel);
 
-	channel->link->stream->out_count = 0;
-	npuq_link_destroy(channel->link);
-	channel->stats.interrupted += in_flight(channel);
-	trace_transfers(sender, sender->begun, -ECONNRESET);
-	sender->begun = channel->stats.position;
+	if (!sender->link)
+		return;
+	sender->link->stream->out_count = 0;
+	npuq_link_destroy(sender->link);
+	sender->link = NULL;
+	channel->stats.interrupted += in_flight(sender);
+	trace_transfers(sender, in_flight(sender), -ECONNRESET);
 	sender->part = NULL;
+	if (sender->drops && channel->endpoint->group->open) {
+		free_copies(sender);
+		WRITE_ONCE(ring_of(sender)->queue->cursor, 0);
+	}
+}
+
+/* The cause is the current sentence. */
+static void lose_link(struct npuq_channel *channel)
+{
+	bool was_linked = channel->stats.state == NPUQ_LINK_CONNECTED;
+
+	/* Each attempt fails in the same way while a peer is down, so only a change is told. */
+	if (strncmp(channel->trouble, npuq_last_error(), sizeof(channel->trouble) - 1) != 0) {
+		snprintf(channel->trouble, sizeof(channel->trouble), "%s", npuq_last_error());
+		npuq_channel_log(channel, was_linked ? NPUQ_LOG_WARNING : NPUQ_LOG_INFO, "%s: %s",
+				 was_linked ? "the link is lost" : "still trying to link",
+				 channel->trouble);
+	}
+	channel->stats.link_failures++;
+	channel->loop->moved = true;
+	drop_link(channel);
+	if (was_linked)
+		npuq_channel_unlinked(channel);
 }
 
 /* A receiver that starts again in a container often has its name at another address. */
@@ -164,7 +275,7 @@ static const struct addrinfo *choose_address(struct sender *sender)
 
 	if (sender->next_address)
 		return sender->next_address;
-	if (sender->retry_ns == LAST_RETRY_NS && start >= sender->lookup_at) {
+	if (sender->retry_ns == NPUQ_LONGEST_RETRY_NS && start >= sender->lookup_at) {
 		npuq_address_look_up(&channel->address);
 		sender->lookup_at = start + (npuq_now() - start) * LOOKUP_TIME_DIVISOR;
 	}
@@ -180,40 +291,39 @@ static int connect_to_receiver(struct sender *sender)
 	int ret;
 
 	sender->next_address = to->ai_next;
-	sender->retry_ns = npuq_min(2 * sender->retry_ns ?: FIRST_RETRY_NS, LAST_RETRY_NS);
+	sender->retry_ns = npuq_min(2 * sender->retry_ns ?: FIRST_RETRY_NS, NPUQ_LONGEST_RETRY_NS);
 	sender->retry_at = channel->loop->now + sender->retry_ns;
 	ret = npuq_tcp_connect(&endpoint->tcp, to, &socket);
 	if (!ret)
-		ret = npuq_link_create(endpoint, &channel->address, false, socket, &channel->link);
+		ret = npuq_link_create(endpoint, &channel->address, false, socket, &sender->link);
 	if (ret < 0)
 		return npuq_fail(ret, "%m");
-	sender->hello = (struct npuq_hello){
-		.preamble = { NPUQ_WIRE_MAGIC, NPUQ_WIRE_VERSION },
-		.sender_rank = endpoint->rank,
-		.receiver_rank = channel->peer_rank,
-		.tag = channel->tag,
-		.depth = channel->depth,
-		.silence_ms = endpoint->silence_ns / NPUQ_MS,
-		.origin = npuq_channel_notes(channel)[NOTE_ORIGIN],
-		.consumed = channel->stats.position,
-	};
-	sender->pieces[0] = (struct iovec){ &sender->hello, sizeof(sender->hello) };
-	npuq_link_send(channel->link, sender->pieces, 1);
+	sender->hello.consumed = channel->stats.position;
+	sender->outbox.pieces[0] = (struct iovec){ &sender->hello, sizeof(sender->hello) };
+	npuq_link_send(sender->link, sender->outbox.pieces, 1);
 	return 0;
 }
 
-static void report_doubt(struct npuq_channel *channel)
+/* A queue that drops would rather lose what may have arrived than send it again. */
+static void report_doubt(struct sender *sender)
 {
+	struct npuq_channel *channel = &sender->channel;
 	struct npuq_channel_stats *stats = &channel->stats;
-	const __u64 *notes = npuq_channel_notes(channel);
+	const struct npuq_channel_notes *notes = channel->notes;
+	uint64_t gone;
 
+	if (sender->drops)
+		npuq_discard_up_to(channel->queue, notes->sent);
+	gone = npuq_min(npuq_ring_head(ring_of(sender)), notes->sent);
 	stats->peer_changes++;
-	stats->maybe_lost = after(notes[NOTE_TAKEN], npuq_min(stats->position, notes[NOTE_SENT]));
-	stats->maybe_repeated = after(stats->position, notes[NOTE_SENT]);
-	npuq_channel_log(channel, NPUQ_LOG_WARNING, "the receiver's queue is not the one before%s",
-			 stats->maybe_lost.first || stats->maybe_repeated.first ?
-				 "" :
-				 "; no message is in doubt");
+	stats->maybe_lost = after(notes->taken, gone);
+	stats->maybe_repeated = after(gone, notes->sent);
+	npuq_channel_log(
+		channel, NPUQ_LOG_WARNING,
+		"the receiver's queue is not the one before, or has forgotten this sender%s",
+		stats->maybe_lost.first || stats->maybe_repeated.first ?
+			"" :
+			"; no message is in doubt");
 	if (stats->maybe_lost.first)
 		npuq_channel_log(channel, NPUQ_LOG_WARNING,
 				 "in doubt: messages %" PRIu64 " to %" PRIu64
@@ -226,45 +336,60 @@ static void report_doubt(struct npuq_channel *channel)
 				 stats->maybe_repeated.first, stats->maybe_repeated.last);
 }
 
+/* The receiver has got to @position: the first @arrived flights came, and the rest never left. */
+static int settle(struct sender *sender, uint64_t position, uint64_t arrived)
+{
+	struct npuq_channel_stats *stats = &sender->channel.stats;
+
+	/* What a first welcome adds is an earlier sender's work. */
+	if (sender->drops && stats->links)
+		stats->dropped += position - stats->position - arrived;
+	stats->position = position;
+	sender->first += arrived;
+	return npuq_queue_consume(sender->channel.queue, position);
+}
+
 static int take_welcome(struct sender *sender, const struct npuq_reply *reply)
 {
 	struct npuq_channel *channel = &sender->channel;
-	__u64 *notes = npuq_channel_notes(channel);
+	struct npuq_channel_notes *notes = channel->notes;
 	uint64_t position = channel->stats.position;
 	int ret;
 
 	if (!reply->window || reply->window > channel->depth || reply->position < position)
 		return npuq_fail(-EBADMSG, "the receiver's welcome is malformed");
-	if (reply->position > npuq_max(position, notes[NOTE_SENT]))
+	if (reply->position > npuq_max(position, notes->sent))
 		return npuq_fail(-ERANGE,
 				 "the receiver claims message %" PRIu64 ", which was never sent",
 				 reply->position);
-	if (notes[NOTE_PAIRING] != reply->value) {
-		if (notes[NOTE_PAIRING])
-			report_doubt(channel);
-		npuq_publish(&notes[NOTE_TAKEN], position);
-		npuq_publish(&notes[NOTE_PAIRING], reply->value);
+	if (notes->pairing != reply->value) {
+		if (notes->pairing)
+			report_doubt(sender);
+		npuq_publish(&notes->taken, position);
+		npuq_publish(&notes->pairing, reply->value);
 	}
-	ret = npuq_queue_consume(channel->queue, reply->position);
+	ret = settle(sender, reply->position, flights_up_to(sender, reply->position));
 	if (ret)
 		return ret;
-	sender->begun = channel->stats.position = reply->position;
+	sender->next = sender->earlier_send = sender->latest_send = sender->first;
+	sender->begun = reply->position;
 	sender->read = npuq_max(sender->read, reply->position);
-	sender->last_id = 0;
-	npuq_link_start_heartbeats(channel->link, reply->silence_ms);
+	sender->outbox.last_id = 0;
+	npuq_link_start_heartbeats(sender->link, reply->silence_ms);
 	npuq_channel_linked(channel, reply->window);
+	npuq_channel_log(channel, NPUQ_LOG_INFO,
+			 "linked after %.3f s; the next message is %" PRIu64,
+			 (double)channel->stats.link_time_ns / NPUQ_SECOND, reply->position + 1);
 	return 0;
 }
 
 /* Messages that left together have the same time, and are counted together. */
-static void count_completed(struct sender *sender, uint64_t from, uint64_t to)
+static void count_completed(struct sender *sender, uint64_t count)
 {
-	uint64_t mask = ring_of(sender)->mask;
+	for (uint64_t from = sender->first, to = from + count; from < to;) {
+		uint64_t time = flight_at(sender, from)->begun_at, first = from;
 
-	while (from < to) {
-		uint64_t time = sender->begun_at[from & mask], first = from;
-
-		while (from < to && sender->begun_at[from & mask] == time)
+		while (from < to && flight_at(sender, from)->begun_at == time)
 			from++;
 		npuq_channel_count(&sender->channel, from - first,
 				   sender->channel.loop->now - time);
@@ -273,22 +398,22 @@ static void count_completed(struct sender *sender, uint64_t from, uint64_t to)
 
 static int complete_up_to(struct sender *sender, uint64_t position)
 {
-	struct npuq_channel *channel = &sender->channel;
+	uint64_t acked = sender->channel.stats.position, arrived;
 
-	if (position < channel->stats.position || position > sender->begun - !!sender->part)
+	if (position < acked || position > sender->begun - !!sender->part)
 		return npuq_fail(-EBADMSG,
 				 "the receiver acknowledged message %" PRIu64 " out of turn",
 				 position);
-	count_completed(sender, channel->stats.position, position);
-	trace_transfers(sender, position, 0);
-	channel->stats.position = position;
-	return npuq_queue_consume(channel->queue, position);
+	arrived = sender->drops ? flights_up_to(sender, position) : position - acked;
+	count_completed(sender, arrived);
+	trace_transfers(sender, arrived, 0);
+	return settle(sender, position, arrived);
 }
 
 static int take_reply(struct sender *sender, const struct npuq_reply *reply)
 {
 	struct npuq_channel *channel = &sender->channel;
-	__u64 *taken = &npuq_channel_notes(channel)[NOTE_TAKEN];
+	__u64 *taken = &channel->notes->taken;
 	int ret;
 
 	if (channel->stats.state != NPUQ_LINK_CONNECTED)
@@ -308,7 +433,7 @@ static int take_reply(struct sender *sender, const struct npuq_reply *reply)
 
 static int read_replies(struct sender *sender)
 {
-	struct npuq_link *link = sender->channel.link;
+	struct npuq_link *link = sender->link;
 	struct npuq_reply reply;
 	int ret;
 
@@ -325,176 +450,180 @@ static int read_replies(struct sender *sender)
 	return npuq_link_check(link);
 }
 
-static __always_inline void put(struct batch *batch, const void *data, size_t size)
+static __always_inline void put_frame(struct sender *sender, struct npuq_frame frame)
 {
-	memcpy(batch->end, data, size);
-	batch->end += size;
-}
-
-/* A bit for each word that is not zero, then those words. */
-static void put_head(struct batch *batch, const struct npuq_head *head)
-{
-	uint64_t words[NPUQ_HEAD_WORDS];
-	uint8_t *mask_place = batch->end;
-	uint32_t mask = 0;
-
-	memcpy(words, head, sizeof(words));
-	batch->end += sizeof(mask);
-	for (unsigned int i = 0; i < NPUQ_HEAD_WORDS; i++) {
-		if (words[i]) {
-			mask |= 1U << i;
-			put(batch, &words[i], sizeof(words[i]));
-		}
-	}
-	memcpy(mask_place, &mask, sizeof(mask));
-}
-
-static void end_piece(struct sender *sender, struct batch *batch)
-{
-	if (batch->end > batch->piece_start)
-		sender->pieces[batch->pieces++] =
-			(struct iovec){ batch->piece_start, batch->end - batch->piece_start };
-	batch->piece_start = batch->end;
+	if (frame.head && frame.head->flow_flags & NPUQ_FLOW_EOS)
+		sender->end_position = sender->begun;
+	npuq_outbox_put_frame(&sender->outbox, frame);
+	sender->channel.stats.mbufs++;
+	sender->channel.stats.bytes += frame.length;
 }
 
 /* Frames sender->part, and moves that on. */
-static void put_frame(struct sender *sender, struct batch *batch)
+static void put_part(struct sender *sender)
 {
 	struct npuq_shm *shm = ring_of(sender)->shm;
 	struct npuq_shm_mbuf *mbuf = sender->part;
-	uint64_t length = mbuf->length, id = *npuq_shm_transaction_id(shm, mbuf);
-	uint64_t word = length << NPUQ_FRAME_FLAG_BITS | NPUQ_FRAME_MBUF;
 
 	sender->part = mbuf->next ? npuq_chain_next(shm, mbuf) : NULL;
-	if (sender->part)
-		word |= NPUQ_FRAME_MORE;
-	if (mbuf->has_head)
-		word |= NPUQ_FRAME_HEAD;
-	else if (id != sender->last_id + 1)
-		word |= NPUQ_FRAME_ID;
-	sender->last_id = id;
-
-	put(batch, &word, sizeof(word));
-	if (word & NPUQ_FRAME_HEAD)
-		put_head(batch, npuq_shm_head(shm, mbuf));
-	else if (word & NPUQ_FRAME_ID)
-		put(batch, &id, sizeof(id));
-	if (length <= LARGEST_COPIED) {
-		put(batch, npuq_data_of(shm, mbuf), length);
-	} else {
-		end_piece(sender, batch);
-		sender->pieces[batch->pieces++] = (struct iovec){ npuq_data_of(shm, mbuf), length };
-		batch->direct_bytes += length;
-	}
-	sender->channel.stats.mbufs++;
-	sender->channel.stats.bytes += length;
+	put_frame(sender, (struct npuq_frame){ npuq_data_of(shm, mbuf), mbuf->length,
+					       *npuq_shm_transaction_id(shm, mbuf),
+					       mbuf->has_head ? npuq_shm_head(shm, mbuf) : NULL,
+					       sender->part });
 }
 
-static bool has_space(const struct sender *sender, const struct batch *batch)
+static bool has_credit(const struct sender *sender)
 {
-	return batch->end + NPUQ_MAX_FRAME_START + LARGEST_COPIED <= sender->stage + STAGE_SIZE &&
-	       batch->pieces + 2 <= NPUQ_MAX_PIECES && batch->direct_bytes < BYTES_PER_SEND;
+	return sender->next - sender->first < sender->channel.stats.window &&
+	       sender->first >= sender->earlier_send;
 }
 
-static bool has_credit(struct sender *sender)
+static __always_inline void add_flight(struct sender *sender, uint64_t position)
 {
-	return in_flight(&sender->channel) < sender->channel.stats.window;
+	struct npuq_ring *ring = ring_of(sender);
+
+	if (npuq_is_traced(ring->shm))
+		sender->timings[sender->next & ring->mask] = npuq_span_begin(ring->shm);
+	*flight_at(sender, sender->next++) = (struct flight){ position, sender->channel.loop->now };
+	sender->begun = position;
+	sender->channel.stats.started++;
 }
 
 /* Sets sender->part to the next message, if there is one. */
-static bool begin_message(struct sender *sender)
+static bool begin_next(struct sender *sender)
 {
-	struct npuq_ring *ring = ring_of(sender);
-	uint64_t begun = sender->begun;
 	__u64 position;
 
-	if (begun < sender->read) {
-		sender->part = npuq_ring_waiting_at(ring, begun);
+	if (sender->begun < sender->read) {
+		sender->part = npuq_ring_waiting_at(ring_of(sender), sender->begun);
 	} else {
-		sender->part = npuq_ring_read_ahead(ring, &position);
+		sender->part = npuq_ring_read_ahead(ring_of(sender), &position);
 		sender->read += !!sender->part;
 	}
-	if (!sender->part)
+	if (sender->part)
+		add_flight(sender, sender->begun + 1);
+	return sender->part;
+}
+
+/* The same for a queue that drops, except that a small message is framed at once. */
+static bool begin_fresh(struct sender *sender)
+{
+	struct npuq_message_snapshot *snapshot = &sender->snapshot;
+	struct npuq_loop *loop = sender->channel.loop;
+	uint64_t skipped;
+	int ret;
+
+	if (sender->copy_count == ARRAY_SIZE(sender->copies))
 		return false;
-	sender->begun_at[begun & ring->mask] = sender->channel.loop->now;
-	if (npuq_is_traced(ring->shm))
-		sender->timings[begun & ring->mask] = npuq_span_begin(ring->shm);
-	sender->begun++;
-	sender->channel.stats.started++;
+	ret = npuq_snapshot_next(sender->channel.queue, sender->begun, snapshot);
+	loop->moved |= ret == -ESTALE;
+	/* Nothing wakes us for the lock, or for an mbuf. */
+	if (ret == -ENOLCK || ret == -ENOBUFS)
+		npuq_loop_is_due(loop, loop->now + FIRST_RETRY_NS);
+	if (ret)
+		return false;
+	skipped = snapshot->position - 1 - sender->begun;
+	if (skipped)
+		npuq_outbox_put_word(&sender->outbox,
+				     skipped << NPUQ_FRAME_FLAG_BITS | NPUQ_FRAME_SKIP);
+	add_flight(sender, snapshot->position);
+	if (snapshot->copy)
+		sender->part = sender->copies[sender->copy_count++] = snapshot->copy;
+	else
+		put_frame(sender, snapshot->frame);
 	return true;
+}
+
+static void fill_outbox(struct sender *sender)
+{
+	size_t most = sender->drops ? FRESH_BYTES_PER_SEND : BYTES_PER_SEND;
+	struct npuq_outbox *outbox = &sender->outbox;
+	uint64_t next = sender->next;
+
+	if (sender->copy_count)
+		free_copies(sender);
+	npuq_outbox_clear(outbox);
+	while (npuq_outbox_has_space(outbox) && outbox->direct_bytes < most) {
+		if (!sender->part && !(has_credit(sender) &&
+				       (sender->drops ? begin_fresh(sender) : begin_next(sender))))
+			break;
+		if (sender->part)
+			put_part(sender);
+	}
+	if (sender->drops && sender->next != next) {
+		sender->earlier_send = sender->latest_send;
+		sender->latest_send = sender->next;
+	}
 }
 
 static void send_batch(struct sender *sender)
 {
 	struct npuq_channel *channel = &sender->channel;
-	struct batch batch = { sender->stage, sender->stage };
-	__u64 *sent = &npuq_channel_notes(channel)[NOTE_SENT];
+	struct npuq_outbox *outbox = &sender->outbox;
 	bool blocked;
 
 	if (channel->loop->turn == NPUQ_TURN_BEFORE_SLEEP && has_credit(sender))
 		npuq_endpoint_arm(channel->endpoint, &channel->queue_watch);
-	while (has_space(sender, &batch) &&
-	       (sender->part || (has_credit(sender) && begin_message(sender))))
-		put_frame(sender, &batch);
+	fill_outbox(sender);
 	blocked = !has_credit(sender);
 	channel->stats.waits_for_credit += blocked && !sender->out_of_credit;
 	sender->out_of_credit = blocked;
 
-	if (batch.end == sender->stage) {
-		if (!npuq_link_owes_heartbeat(channel->link))
+	if (!npuq_outbox_size(outbox)) {
+		if (!npuq_link_owes_heartbeat(sender->link))
 			return;
-		put(&batch, &(uint64_t){ 0 }, sizeof(uint64_t));
+		npuq_outbox_put_word(outbox, 0);
 	}
-	end_piece(sender, &batch);
-	if (sender->begun > *sent && in_flight(channel))
-		npuq_publish(sent, sender->begun);
+	npuq_outbox_end_piece(outbox);
+	if (sender->begun > channel->notes->sent && in_flight(sender))
+		npuq_publish(&channel->notes->sent, sender->begun);
 	channel->stats.transfers++;
-	channel->stats.wire_bytes += batch.end - sender->stage + batch.direct_bytes;
-	npuq_link_send(channel->link, sender->pieces, batch.pieces);
+	channel->stats.wire_bytes += npuq_outbox_size(outbox);
+	npuq_link_send(sender->link, outbox->pieces, outbox->piece_count);
 }
 
 /* Whether trying again would only meet the same answer. */
 static bool is_final(int error)
 {
 	return error == -EKEYREJECTED || error == -EPROTONOSUPPORT || error == -ENXIO ||
-	       error == -EMSGSIZE || error == -EPROTO || error == -ERANGE;
+	       error == -EMSGSIZE || error == -EPROTO || error == -ERANGE || error == -EUSERS;
 }
 
 static void step(struct npuq_channel *channel)
 {
 	struct sender *sender = sender_of(channel);
-	uint64_t position;
+	struct flight *oldest;
 	int ret = 0;
 
-	if (!channel->link && !npuq_loop_is_due(channel->loop, sender->retry_at))
+	if (!sender->link && !npuq_loop_is_due(channel->loop, sender->retry_at))
 		return;
-	if (!channel->link)
+	if (!sender->link)
 		ret = connect_to_receiver(sender);
 	if (!ret)
 		ret = read_replies(sender);
 	if (is_final(ret))
 		npuq_channel_refused(channel, ret);
 	else if (ret)
-		npuq_channel_lose_link(channel);
-	if (channel->stats.state != NPUQ_LINK_CONNECTED)
+		lose_link(channel);
+	if (ret || channel->stats.state != NPUQ_LINK_CONNECTED)
 		return;
-	if (npuq_link_can_send(channel->link))
+	if (npuq_link_can_send(sender->link))
 		send_batch(sender);
-	position = channel->stats.position;
-	if (in_flight(channel))
-		npuq_channel_report_slow(channel, position + 1,
-					 sender->begun_at[position & ring_of(sender)->mask],
+	oldest = flight_at(sender, sender->first);
+	if (in_flight(sender) && oldest->position != sender->end_position)
+		npuq_channel_report_slow(channel, NULL, oldest->position, oldest->begun_at,
 					 "has gone unacknowledged");
 }
 
 const struct npuq_role_ops npuq_sender_ops = {
 	.size = sizeof(struct sender),
-	.use = NPUQ_EXCLUSIVE_READER,
 	.side = NPUQ_CONSUMERS,
+	.open_queue = npuq_relay_open,
 	.init = init,
 	.fini = fini,
 	.step = step,
 	.unlink = drop_link,
 	.drain_target = drain_target,
-	.in_flight = in_flight,
+	.left_up_to = left_up_to,
+	.add_stats = add_stats,
 };

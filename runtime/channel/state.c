@@ -24,12 +24,11 @@ void npuq_channel_log(struct npuq_channel *channel, enum npuq_log_level level, c
 static void set_state(struct npuq_channel *channel, enum npuq_link_state state)
 {
 	uint32_t member = channel->queue->ring.shm->member;
-	struct npuq_channel_notes *shown;
+	struct npuq_channel_notes *shown = channel->notes;
 
 	channel->stats.state = state;
 	if (!channel->endpoint->group->open)
 		return;
-	shown = npuq_notes_of(&channel->queue->ring.queue->sides[channel->ops->side]);
 	if (shown->owner != member)
 		snprintf(shown->url, sizeof(shown->url), "%.*s", NPUQ_NOTED_URL_SIZE - 1,
 			 channel->address.url);
@@ -51,9 +50,7 @@ void npuq_channel_await_link(struct npuq_channel *channel)
 
 static void unlink_into(struct npuq_channel *channel, enum npuq_link_state state)
 {
-	if (channel->link)
-		channel->ops->unlink(channel);
-	channel->link = NULL;
+	channel->ops->unlink(channel);
 	channel->stats.window = 0;
 	set_state(channel, state);
 }
@@ -62,32 +59,19 @@ void npuq_channel_linked(struct npuq_channel *channel, uint32_t window)
 {
 	struct npuq_channel_stats *stats = &channel->stats;
 
+	if (stats->state != NPUQ_LINK_CONNECTED)
+		stats->link_time_ns = npuq_now() - channel->unlinked_at;
 	set_state(channel, NPUQ_LINK_CONNECTED);
 	stats->window = window;
 	stats->links++;
-	stats->link_time_ns = npuq_now() - channel->unlinked_at;
 	channel->trouble[0] = '\0';
-	npuq_channel_log(channel, NPUQ_LOG_INFO,
-			 "linked after %.3f s; the next message is %" PRIu64,
-			 (double)stats->link_time_ns / NPUQ_SECOND, stats->position + 1);
 }
 
-void npuq_channel_lose_link(struct npuq_channel *channel)
+void npuq_channel_unlinked(struct npuq_channel *channel)
 {
-	bool was_linked = channel->stats.state == NPUQ_LINK_CONNECTED;
-
-	/* Each attempt fails in the same way while a peer is down, so only a change is told. */
-	if (strncmp(channel->trouble, npuq_last_error(), sizeof(channel->trouble) - 1) != 0) {
-		snprintf(channel->trouble, sizeof(channel->trouble), "%s", npuq_last_error());
-		npuq_channel_log(channel, was_linked ? NPUQ_LOG_WARNING : NPUQ_LOG_INFO, "%s: %s",
-				 was_linked ? "the link is lost" : "still trying to link",
-				 channel->trouble);
-	}
-	if (was_linked)
-		channel->unlinked_at = channel->loop->now;
-	channel->stats.link_failures++;
-	channel->loop->moved = true;
-	unlink_into(channel, was_linked ? NPUQ_LINK_ABNORMAL : channel->stats.state);
+	channel->unlinked_at = channel->loop->now;
+	channel->stats.window = 0;
+	set_state(channel, NPUQ_LINK_ABNORMAL);
 }
 
 void npuq_channel_refused(struct npuq_channel *channel, int error)

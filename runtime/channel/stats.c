@@ -20,8 +20,8 @@ void npuq_channel_count(struct npuq_channel *channel, uint64_t count, uint64_t l
 	channel->latency_sum_ns += (double)count * (double)latency_ns;
 }
 
-void npuq_channel_report_slow(struct npuq_channel *channel, uint64_t position, uint64_t since,
-			      const char *trouble)
+void npuq_channel_report_slow(struct npuq_channel *channel, const char *sender, uint64_t position,
+			      uint64_t since, const char *trouble)
 {
 	struct npuq_loop *loop = channel->loop;
 
@@ -29,15 +29,14 @@ void npuq_channel_report_slow(struct npuq_channel *channel, uint64_t position, u
 					     channel->slow_quiet_until)))
 		return;
 	channel->slow_quiet_until = loop->now + SLOW_REPORT_INTERVAL_NS;
-	npuq_channel_log(channel, NPUQ_LOG_WARNING, "slow: message %" PRIu64 " %s for %.3f s",
-			 position, trouble, (double)(loop->now - since) / NPUQ_SECOND);
+	npuq_channel_log(channel, NPUQ_LOG_WARNING, "slow: message %" PRIu64 " %s for %.3f s%s%s",
+			 position, trouble, (double)(loop->now - since) / NPUQ_SECOND,
+			 sender ? ", from sender " : "", sender ?: "");
 }
 
 void npuq_channel_span(struct npuq_channel *channel, struct npuq_timing timing,
 		       struct npuq_shm_span span)
 {
-	/* The first of either end's notes names the sender's queue. */
-	span.stream = npuq_channel_notes(channel)[0];
 	npuq_span_end(channel->endpoint->group, timing, &channel->label, channel->queue->name,
 		      channel->address.url, &span);
 }
@@ -50,7 +49,7 @@ int npuq_channel_stats(struct npuq_channel *channel, struct npuq_channel_stats *
 	if (ret)
 		return ret;
 	ours.queued = npuq_channel_queued(channel);
-	ours.in_flight = channel->ops->in_flight(channel);
+	channel->ops->add_stats(channel, &ours);
 	if (ours.completed)
 		ours.latency_mean_ns = (uint64_t)(channel->latency_sum_ns / (double)ours.completed);
 	return npuq_copy_stats(stats, &ours, sizeof(ours));

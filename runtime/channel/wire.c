@@ -20,7 +20,11 @@ int npuq_explain_refusal(const struct npuq_reply *reply, const struct npuq_hello
 {
 	switch (reply->kind) {
 	case NPUQ_REPLY_BUSY:
-		return npuq_fail(-EBUSY, "the receiver is linked to another sender");
+		return npuq_fail(-EBUSY, "the receiver has no place for a new sender yet");
+	case NPUQ_REPLY_TOO_MANY:
+		return npuq_fail(-EUSERS,
+				 "the receiver is linked to its limit of %" PRIu64 " senders",
+				 reply->value);
 	case NPUQ_REPLY_STOPPED:
 		return npuq_fail(-ESHUTDOWN, "the receiver is stopped");
 	case NPUQ_REPLY_WRONG_TAG:

@@ -5,11 +5,15 @@
 
 #include <stdint.h>
 
-#include <npuq/uapi/head.h>
+#include <npuq/channel.h>
 
 #include "transport/preamble.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "heads travel as they lie in memory");
+
+enum npuq_hello_flags {
+	NPUQ_HELLO_DROPS = 1 << 0,
+};
 
 struct npuq_hello {
 	struct npuq_preamble preamble;
@@ -18,9 +22,10 @@ struct npuq_hello {
 	uint32_t tag;
 	uint32_t depth;
 	uint32_t silence_ms;
-	uint32_t reserved;
+	uint32_t flags;
 	uint64_t origin;
 	uint64_t consumed;
+	char name[NPUQ_SENDER_NAME_SIZE];
 };
 
 enum npuq_reply_kind {
@@ -34,6 +39,7 @@ enum npuq_reply_kind {
 	NPUQ_REPLY_WRONG_SENDER,
 	NPUQ_REPLY_TOO_LARGE,
 	NPUQ_REPLY_CUSTOM_ID,
+	NPUQ_REPLY_TOO_MANY,
 };
 
 struct npuq_reply {
@@ -46,12 +52,13 @@ struct npuq_reply {
 	uint64_t value;
 };
 
-/* A frame starts with 64 bits: these flags, below the length of its body. */
+/* A frame starts with 64 bits: these flags, below the length of its body. Zeros are a heartbeat. */
 enum npuq_frame_flags {
-	NPUQ_FRAME_MBUF = 1 << 0, /* without it, all 64 are zero: a heartbeat */
+	NPUQ_FRAME_MBUF = 1 << 0,
 	NPUQ_FRAME_MORE = 1 << 1,
 	NPUQ_FRAME_ID = 1 << 2,
 	NPUQ_FRAME_HEAD = 1 << 3,
+	NPUQ_FRAME_SKIP = 1 << 4, /* alone, below a count of messages that were dropped */
 };
 
 #define NPUQ_FRAME_FLAG_BITS 8

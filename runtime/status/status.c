@@ -3,6 +3,7 @@
 
 #include <npuq/status.h>
 
+#include "channel/notes.h"
 #include "common/error.h"
 #include "core/run.h"
 #include "queue/queue.h"
@@ -48,6 +49,39 @@ static int list_members(struct npuq_shm *shm, struct npuq_status *status,
 	return 0;
 }
 
+static int list_senders(struct npuq_ring *ring, struct npuq_status *status)
+{
+	const struct npuq_roster *roster = npuq_ring_annex(ring, sizeof(*roster));
+
+	if (!roster || !npuq_side_has_channel(ring->shm, &ring->queue->sides[NPUQ_PRODUCERS]))
+		return 0;
+	for (uint32_t index = NPUQ_MAX_SENDERS; index--;) {
+		struct npuq_sender_entry known = roster->entries[index];
+		struct npuq_sender_status *entry;
+		uint64_t now = npuq_now();
+
+		if (!known.origin || known.replaced)
+			continue;
+		entry = malloc(sizeof(*entry));
+		if (!entry)
+			return -ENOMEM;
+		*entry = (struct npuq_sender_status){
+			.next = status->senders,
+			.queue = status->queues,
+			.id = known.origin,
+			.linked = known.linked,
+			.ended = npuq_entry_has_ended(&known),
+			.age_ns = now - npuq_min(known.since, now),
+			.enqueued = known.enqueued,
+			.dropped = known.dropped,
+		};
+		memcpy(entry->name, known.name, sizeof(entry->name) - 1);
+		memcpy(entry->address, known.address, sizeof(entry->address) - 1);
+		status->senders = entry;
+	}
+	return 0;
+}
+
 static int list_queues(struct npuq_shm *shm, struct npuq_status *status,
 		       const struct npuq_usage *usage)
 {
@@ -65,6 +99,8 @@ static int list_queues(struct npuq_shm *shm, struct npuq_status *status,
 		npuq_ring_stats(&ring, &entry->stats);
 		entry->holds = usage->queues[id];
 		status->queues = entry;
+		if (list_senders(&ring, status))
+			return -ENOMEM;
 	}
 	return 0;
 }
@@ -130,6 +166,10 @@ void npuq_status_free(struct npuq_status *status)
 		next = queue->next;
 		free(queue->why);
 		free(queue);
+	}
+	for (struct npuq_sender_status *sender = status->senders, *next; sender; sender = next) {
+		next = sender->next;
+		free(sender);
 	}
 	free(status);
 }

@@ -7,7 +7,7 @@
 
 #define NPUQ_WIRE_MAGIC 0x7175706eU
 #define NPUQ_UCX_MAGIC 0x7863756eU
-#define NPUQ_WIRE_VERSION 1
+#define NPUQ_WIRE_VERSION 2
 
 /* Every version starts its hello, its replies and its greeting for UCX with this. */
 struct npuq_preamble {

@@ -27,6 +27,8 @@ struct npuq_stream {
 	struct iovec in[2];
 	unsigned int in_count;
 	size_t received;
+	/* The transport has begun to write there, so the receive cannot be withdrawn. */
+	bool filling;
 
 	/* The peer has gone, though some of its bytes may still be unread. */
 	bool hung_up;

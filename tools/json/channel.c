@@ -42,11 +42,14 @@ static void add_stats(json_t *json, const struct npuq_channel_stats *stats)
 	json_object_set_new(json, "state", json_string(state_names[stats->state]));
 	SET_COUNT(json, stats, window);
 	SET_COUNT(json, stats, position);
+	SET_COUNT(json, stats, last_position);
 	SET_COUNT(json, stats, queued);
 	SET_COUNT(json, stats, in_flight);
 	SET_COUNT(json, stats, started);
 	SET_COUNT(json, stats, completed);
 	SET_COUNT(json, stats, interrupted);
+	SET_COUNT(json, stats, dropped);
+	SET_COUNT(json, stats, senders);
 	SET_COUNT(json, stats, mbufs);
 	SET_COUNT(json, stats, bytes);
 	SET_COUNT(json, stats, wire_bytes);

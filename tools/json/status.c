@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <inttypes.h>
+
 #include "forms.h"
 
 struct field {
@@ -60,7 +62,33 @@ json_t *queue_stats_json(const struct npuq_queue_stats *stats)
 			    fields);
 }
 
-static json_t *queue_json(const struct npuq_queue_status *queue)
+static json_t *sender_json(const struct npuq_sender_status *sender)
+{
+	const struct field fields[] = {
+		{ "age_ns", sender->age_ns },
+		{ "enqueued", sender->enqueued },
+		{ "dropped", sender->dropped },
+		{},
+	};
+
+	return with_numbers(
+		json_pack("{so so so sb sb}", "id", json_sprintf("%016" PRIx64, sender->id), "name",
+			  json_c_string(sender->name), "address", json_c_string(sender->address),
+			  "linked", sender->linked, "ended", sender->ended),
+		fields);
+}
+
+static json_t *senders_json(const struct npuq_status *status, const struct npuq_queue_status *queue)
+{
+	json_t *json = json_array();
+
+	for (const struct npuq_sender_status *each = status->senders; each; each = each->next)
+		if (each->queue == queue)
+			json_array_append_new(json, sender_json(each));
+	return json;
+}
+
+static json_t *queue_json(const struct npuq_status *status, const struct npuq_queue_status *queue)
 {
 	json_t *json =
 		json_pack("{so sb ss? so so so so}", "name", json_c_string(queue->name), "stuck",
@@ -68,6 +96,7 @@ static json_t *queue_json(const struct npuq_queue_status *queue)
 			  "receiver", link_json(&queue->receiver), "mbufs",
 			  json_count(queue->holds.mbufs), "bytes", json_count(queue->holds.bytes));
 
+	json_object_set_new(json, "senders", senders_json(status, queue));
 	json_object_update_new(json, queue_stats_json(&queue->stats));
 	return json;
 }
@@ -125,7 +154,7 @@ json_t *status_json(const struct npuq_status *status, uint32_t self)
 				 "mode", json_sprintf("%04o", status->mode));
 
 	for (const struct npuq_queue_status *queue = status->queues; queue; queue = queue->next)
-		json_array_append_new(queues, queue_json(queue));
+		json_array_append_new(queues, queue_json(status, queue));
 	for (const struct npuq_member_status *member = status->members; member;
 	     member = member->next)
 		if (member->id != self)

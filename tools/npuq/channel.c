@@ -2,6 +2,7 @@
 /* npuq channel. */
 #include <errno.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -162,6 +163,17 @@ static int serve(struct options *options)
 	return close_group(group, NULL, status);
 }
 
+/* Each sender takes a descriptor, and over UCX a dozen. */
+static void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit))
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 static int run_end(enum npuq_channel_role role, const char *summary, int argc, char **argv)
 {
 	struct options options = {
@@ -174,6 +186,12 @@ static int run_end(enum npuq_channel_role role, const char *summary, int argc, c
 		.report_ns = 30 * SECOND,
 	};
 	struct argument_list arguments = {};
+	const struct command_option name =
+		TEXT_OPTION(&options.channel.name, "name", 0, "NAME",
+			    "What the receiver calls this sender; default HOST/GROUP/QUEUE");
+	const struct command_option senders = NUMBER32_OPTION(
+		&options.channel.senders, 1, NPUQ_MAX_SENDERS, "senders",
+		"How many senders must end their streams to end a queue's; default those that have linked");
 	const struct command_option known[] = {
 		TEXT_OPTION(&options.endpoint.key_file, "key", 'k', "FILE",
 			    "The key that both ends have"),
@@ -188,6 +206,7 @@ static int run_end(enum npuq_channel_role role, const char *summary, int argc, c
 				"The other host's number; default 0"),
 		NUMBER_OPTION(&options.channel.depth, 1, NPUQ_MAX_DEPTH, "window", 0, "N",
 			      "The most messages under way; default the queue's depth"),
+		role == NPUQ_SENDER ? name : senders,
 		PARSED_OPTION(store_limit, &options.endpoint.silence_ns, "silence", 0, "TIME",
 			      "Cut a link that is silent this long; default 10s"),
 		PARSED_OPTION(store_limit, &options.endpoint.slow_ns, "slow", 0, "TIME",
@@ -216,6 +235,7 @@ static int run_end(enum npuq_channel_role role, const char *summary, int argc, c
 	cancel_on_signal(NULL);
 	/* Messages must keep moving when whoever read the reports has gone. */
 	signal(SIGPIPE, SIG_IGN);
+	raise_descriptor_limit();
 	return serve(&options);
 }
 
@@ -231,7 +251,7 @@ static int run_receiver(int argc, char **argv)
 {
 	return run_end(
 		NPUQ_RECEIVER,
-		"Listen at URL and put a sender's messages in each QUEUE, until a signal. URL is tcp://HOST:PORT or ucx://HOST:PORT. Queues and their group are created if they are missing.",
+		"Listen at URL and put the messages of any number of senders in each QUEUE, until a signal. URL is tcp://HOST:PORT or ucx://HOST:PORT. Queues and their group are created if they are missing.",
 		argc, argv);
 }
 
@@ -256,7 +276,7 @@ int run_channel(int argc, char **argv)
 	static const struct command commands[] = {
 		{ "keygen", "Print a new key", run_keygen },
 		{ "send", "Carry a queue's messages to another host", run_sender },
-		{ "recv", "Listen for another host's messages", run_receiver },
+		{ "recv", "Listen for other hosts' messages", run_receiver },
 		{},
 	};
 

@@ -51,6 +51,24 @@ static bool print_link(FILE *to, const char *queue, const char *direction,
 	return true;
 }
 
+static void print_senders(FILE *to, const struct npuq_sender_status *sender)
+{
+	if (sender)
+		fprintf(to, "\n%-11s %9s %12s %9s  SENDER\n", "LINK", "SECONDS", "ENQUEUED",
+			"DROPPED");
+	for (; sender; sender = sender->next) {
+		fprintf(to, "%-11s %9" PRIu64 " %12" PRIu64 " %9" PRIu64 "  ",
+			sender->linked ? "connected" : "gone", sender->age_ns / 1000000000,
+			sender->enqueued, sender->dropped);
+		print_safely(to, sender->name);
+		fputs(" at ", to);
+		print_safely(to, sender->address);
+		fputs(" to ", to);
+		print_safely(to, sender->queue->name);
+		fputs(sender->ended ? "; its stream has ended\n" : "\n", to);
+	}
+}
+
 void print_links(FILE *to, const struct npuq_status *status)
 {
 	bool titled = false;
@@ -59,6 +77,7 @@ void print_links(FILE *to, const struct npuq_status *status)
 		titled |= print_link(to, queue->name, "to", &queue->sender, titled);
 		titled |= print_link(to, queue->name, "from", &queue->receiver, titled);
 	}
+	print_senders(to, status->senders);
 }
 
 void print_leases(FILE *to, const struct npuq_status *status)

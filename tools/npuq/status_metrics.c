@@ -101,6 +101,18 @@ static struct metrics member_metrics(const struct npuq_member_status *member)
 	} };
 }
 
+static struct metrics sender_metrics(const struct npuq_sender_status *sender)
+{
+	return (struct metrics){ {
+		{ "sender_linked", "1 while the sender has a link", sender->linked },
+		{ "sender_ended", "1 if its last message ended its stream", sender->ended },
+		{ "sender_enqueued_total", "Messages of the sender that were enqueued",
+		  sender->enqueued },
+		{ "sender_dropped_total", "Messages that left its queue without arriving",
+		  sender->dropped },
+	} };
+}
+
 static bool ends_with(const char *text, const char *end)
 {
 	return strlen(text) >= strlen(end) && !strcmp(text + strlen(text) - strlen(end), end);
@@ -193,6 +205,19 @@ static void print_link_metric(struct printer *printer, const char *queue, const 
 	}
 }
 
+static void print_sender_metric(struct printer *printer, struct metric metric, size_t index)
+{
+	for (const struct npuq_sender_status *sender = printer->status->senders; sender;
+	     sender = sender->next) {
+		metric.value = sender_metrics(sender).each[index].value;
+		start_sample(printer, &metric);
+		print_label("queue", sender->queue->name);
+		print_label("name", sender->name);
+		printf(",sender=\"%016" PRIx64 "\"", sender->id);
+		end_sample(&metric);
+	}
+}
+
 void print_metrics(const struct npuq_status *status, uint32_t self)
 {
 	struct metrics metrics = group_metrics(status);
@@ -212,4 +237,7 @@ void print_metrics(const struct npuq_status *status, uint32_t self)
 		print_link_metric(&printer, queue->name, "sender", &queue->sender);
 		print_link_metric(&printer, queue->name, "receiver", &queue->receiver);
 	}
+	metrics = sender_metrics(&(struct npuq_sender_status){});
+	for (size_t index = 0; metrics.each[index].name; index++)
+		print_sender_metric(&printer, metrics.each[index], index);
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
 /*
  * A channel carries one queue's messages to a queue on another host: once each, and in order.
+ * Many senders may feed one receiver, and each one's messages keep their order.
  *
  * Channels belong to an endpoint, and move only while a thread is inside npuq_endpoint_run(), or
  * another call here that takes a timeout. One thread uses an endpoint and its channels at a time.
@@ -12,6 +13,10 @@
 #include <npuq/queue.h>
 
 #define NPUQ_KEY_TEXT_SIZE 65
+/* Of one receiver. */
+#define NPUQ_MAX_SENDERS 256
+#define NPUQ_SENDER_NAME_SIZE 96
+#define NPUQ_SENDER_ADDRESS_SIZE 48
 
 struct npuq_endpoint;
 struct npuq_channel;
@@ -51,6 +56,7 @@ NPUQ_API void npuq_endpoint_close(struct npuq_endpoint *endpoint);
  * -EKEYREJECTED	the keys differ, or only one end has one
  * -EPROTONOSUPPORT	the peer speaks another version of the protocol, or none
  * -ENXIO		the tag or a rank is wrong
+ * -EUSERS		the receiver is linked to NPUQ_MAX_SENDERS others
  * -EMSGSIZE		the next message can never fit in the receiver's group
  * -EPROTO		it has a custom id, which the receiver's queue does not allow
  * -ERANGE		the receiver claims messages that were never sent
@@ -70,9 +76,9 @@ NPUQ_API int npuq_endpoint_alloc(struct npuq_endpoint *endpoint, size_t size, in
 				 struct npuq_mbuf **out);
 
 enum npuq_channel_role {
-	/* Connects, and is the queue's exclusive reader. */
+	/* Connects, and is the queue's exclusive reader. The queue may be one that drops. */
 	NPUQ_SENDER,
-	/* Listens, and is the queue's exclusive writer. */
+	/* Listens for any number of senders, and is the queue's exclusive writer. */
 	NPUQ_RECEIVER,
 };
 
@@ -83,6 +89,17 @@ struct npuq_channel_opts {
 	uint32_t peer_rank;
 	/* At most the smaller of the two ends' depths is under way. Default and limit: the queue's. */
 	uint64_t depth;
+	/*
+	 * What the receiver calls this sender: shorter than NPUQ_SENDER_NAME_SIZE (else -ENAMETOOLONG).
+	 * Default HOST/GROUP/QUEUE.
+	 */
+	const char *name;
+	/*
+	 * A receiver passes on only the last of its senders' ends of stream. This is how many it waits
+	 * for, besides those of senders that are linked. By default it goes by who has linked so far.
+	 */
+	uint32_t senders;
+	uint32_t reserved;
 };
 
 /*
@@ -121,7 +138,7 @@ NPUQ_API int npuq_channel_receive(struct npuq_channel *channel, int64_t timeout_
 				  struct npuq_mbuf **out);
 
 /*
- * Waits until the peer has enqueued all that a sender's queue holds now, or until a receiver has
+ * Waits until all that a sender's queue holds now has arrived or been dropped, or until a receiver has
  * enqueued and acknowledged all that it has begun. Whatever the result, @left, which may be null,
  * receives how many of those messages remain. They are still in the sender's queue.
  */
@@ -184,6 +201,13 @@ struct npuq_channel_stats {
 	uint64_t peer_changes;
 	struct npuq_positions maybe_lost;
 	struct npuq_positions maybe_repeated;
+
+	/* Messages that left a sender's queue without arriving. */
+	uint64_t dropped;
+	/* How many senders a receiver is linked to. */
+	uint64_t senders;
+	/* Of the newest message in a sender's queue. */
+	uint64_t last_position;
 };
 
 struct npuq_endpoint_stats {

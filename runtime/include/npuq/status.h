@@ -69,6 +69,25 @@ struct npuq_queue_status {
 	struct npuq_queue_stats stats;
 };
 
+/* A sender that an open receiver is linked to, or remembers. Counts last as long as it does. */
+struct npuq_sender_status {
+	struct npuq_sender_status *next;
+	/* The receiver's. */
+	const struct npuq_queue_status *queue;
+	/* Names the sender's queue, since senders' own names need not differ. */
+	uint64_t id;
+	char name[NPUQ_SENDER_NAME_SIZE];
+	char address[NPUQ_SENDER_ADDRESS_SIZE];
+	bool linked;
+	/* Its last message was an end of stream. */
+	bool ended;
+	/* How long it has had a link, or none. */
+	uint64_t age_ns;
+	uint64_t enqueued;
+	/* Messages that left its queue without arriving. */
+	uint64_t dropped;
+};
+
 struct npuq_status {
 	char name[NPUQ_GROUP_NAME_SIZE];
 	/* "kernel" or "embedded". */
@@ -97,6 +116,7 @@ struct npuq_status {
 	/* The id of a member that is stopped while it holds the allocator's lock, or 0. */
 	uint32_t stopped_lock_holder;
 	struct npuq_memory_status memory;
+	struct npuq_sender_status *senders;
 };
 
 /* Cleans up after dead members first. The caller frees @out, lists included, with the next call. */

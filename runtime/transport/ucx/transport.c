@@ -274,6 +274,7 @@ static void receive_posted(struct connection *connection)
 		connection->spill_end = connection->spilling ? connection->receiving : 0;
 		connection->receiving = 0;
 	}
+	stream->filling = connection->receiving && !connection->spilling;
 	size = connection->spill_end - connection->spill_start;
 	if (size) {
 		size = size < stream->in[0].iov_len ? size : stream->in[0].iov_len;

@@ -242,6 +242,34 @@ void check_varied_message(struct npuq_mbuf *message, uint64_t number)
 	npuq_mbuf_free(message);
 }
 
+struct npuq_mbuf *end_of_stream(struct npuq_group *group)
+{
+	struct npuq_mbuf *end = new_mbuf(group, 0);
+
+	must(npuq_flow_set(end, &(struct npuq_flow){ .flags = NPUQ_FLOW_EOS, .null_data = true }));
+	return end;
+}
+
+bool is_end_of_stream(struct npuq_mbuf *message)
+{
+	return npuq_mbuf_head(message)->flow_flags & NPUQ_FLOW_EOS;
+}
+
+struct npuq_sender_status sender_status(struct npuq_group *group, const char *name)
+{
+	struct npuq_sender_status found = {};
+	struct npuq_status *status;
+
+	must(npuq_group_status(group, &status));
+	for (const struct npuq_sender_status *each = status->senders; each; each = each->next)
+		if (!strcmp(each->name, name))
+			found = *each;
+	npuq_status_free(status);
+	found.next = NULL;
+	found.queue = NULL;
+	return found;
+}
+
 struct child start_channel(const struct host *host, enum npuq_channel_role role,
 			   enum transport transport, const char *url, const char *log,
 			   const char *const *options)

@@ -108,6 +108,13 @@ struct npuq_mbuf *varied_message(struct npuq_group *group, uint64_t number);
 /* Aborts unless @message is that one, and frees it. */
 void check_varied_message(struct npuq_mbuf *message, uint64_t number);
 
+/* A message with nothing but NPUQ_FLOW_EOS, and whether one has that flag. */
+struct npuq_mbuf *end_of_stream(struct npuq_group *group);
+bool is_end_of_stream(struct npuq_mbuf *message);
+
+/* What status says of the sender called @name, or zeros. Its pointers are null. */
+struct npuq_sender_status sender_status(struct npuq_group *group, const char *name);
+
 /*
  * Starts `npuq channel` on @host's queue, with stdout and stderr appended to @log. @options end
  * with a null.

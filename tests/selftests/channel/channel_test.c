@@ -48,7 +48,8 @@ static void open_receiver(pair *self)
 
 static void open_sender(pair *self)
 {
-	open_end(&self->from, self->opts, NPUQ_SENDER, self->url, NULL);
+	open_end(&self->from, self->opts, NPUQ_SENDER, self->url,
+		 OPTS(npuq_channel_opts, .name = "camera"));
 }
 
 static void link_up(pair *self)
@@ -103,7 +104,7 @@ TEST_F(channel, carries_every_size)
 	EXPECT_TRUE(ends_clean(self));
 }
 
-TEST_F(channel, carries_the_whole_head_and_only_the_length_of_the_data)
+TEST_F(channel, carries_the_head_but_no_reply_address_and_only_the_length_of_the_data)
 {
 	struct npuq_mbuf *mbuf = patterned_mbuf(self->from.group, 1000, 1);
 	struct npuq_head head;
@@ -111,11 +112,44 @@ TEST_F(channel, carries_the_whole_head_and_only_the_length_of_the_data)
 	link_up(self);
 	fill_pattern(&head, sizeof(head), 2);
 	head.data_flags = 0;
+	head.flow_flags &= ~NPUQ_FLOW_EOS;
 	*npuq_mbuf_head(mbuf) = head;
 	must(npuq_mbuf_set_length(mbuf, 0));
 	mbuf = carry(self, mbuf);
+	head.call = head.call_number = head.failure = 0;
 	EXPECT_EQ(0, memcmp(&head, npuq_mbuf_head(mbuf), sizeof(head)));
 	EXPECT_EQ(0, npuq_mbuf_length(mbuf));
+}
+
+TEST_F(channel, carries_named_tensors_and_their_metadata)
+{
+	struct npuq_message_tensor tensors[] = {
+		{ "image", { .dtype = NPUQ_DT_UINT8, .shape = { 3, { 1080, 1920, 3 } } } },
+		{ "boxes", { .dtype = NPUQ_DT_FLOAT, .shape = { 2, { 5, 4 } } } },
+	};
+	struct npuq_message *message;
+	struct npuq_mbuf *mbuf;
+	const char *meta;
+
+	link_up(self);
+	must(npuq_message_alloc(self->from.group, tensors, 2, "{\"camera\": 3}", 0, &mbuf));
+	for (int i = 0; i < 2; i++)
+		fill_pattern(tensors[i].data, tensors[i].size, i);
+	must(npuq_message_open(carry(self, mbuf), &message));
+	ASSERT_EQ(2, message->count);
+	for (int i = 0; i < 2; i++) {
+		const struct npuq_message_tensor *got = &message->tensors[i];
+
+		EXPECT_STREQ(tensors[i].name, got->name);
+		EXPECT_EQ(tensors[i].desc.dtype, got->desc.dtype);
+		ASSERT_EQ(tensors[i].desc.shape.rank, got->desc.shape.rank);
+		EXPECT_EQ(0, memcmp(tensors[i].desc.shape.dims, got->desc.shape.dims,
+				    got->desc.shape.rank * sizeof(*got->desc.shape.dims)));
+		EXPECT_TRUE(has_pattern(got->data, tensors[i].size, i));
+	}
+	must(npuq_message_meta(message, &meta));
+	EXPECT_STREQ("{\"camera\": 3}", meta);
+	npuq_message_close(message);
 }
 
 TEST_F(channel, carries_the_longest_chain)
@@ -419,6 +453,7 @@ TEST_F(channel, says_what_is_in_doubt_when_the_senders_group_is_lost)
 	queue_up(self, 1, 4);
 	expect_numbers(self, 1, 4);
 	close_end(&self->from);
+	until(!RECEIVER.senders);
 
 	self->from = new_host(MIB);
 	open_sender(self);

@@ -191,4 +191,106 @@ TEST_F_TIMEOUT(command, kills_at_random_lose_and_repeat_nothing, 120)
 	EXPECT_TRUE(is_empty(self->to.group));
 }
 
+#define CAMERAS 3
+/* The last camera's queue drops. */
+#define LOSSY (CAMERAS - 1)
+
+static struct child start_camera(const struct host *host, enum transport transport, const char *url,
+				 const char *log, uint64_t camera)
+{
+	return start_channel(host, NPUQ_SENDER, transport, url, log,
+			     (const char *[]){ textf("--name=camera%" PRIu64, camera), NULL });
+}
+
+struct tally {
+	uint64_t made[CAMERAS], last[CAMERAS], received[CAMERAS], total;
+};
+
+static void feed(struct host *cameras, struct tally *tally)
+{
+	for (uint32_t camera = 0; camera < CAMERAS; camera++) {
+		struct npuq_mbuf *message;
+
+		if (camera != LOSSY && stats_of(cameras[camera].queue).full)
+			continue;
+		message = varied_message(cameras[camera].group, ++tally->made[camera]);
+		npuq_mbuf_head(message)->data_label = camera;
+		must(npuq_enqueue(cameras[camera].queue, message, PATIENCE));
+	}
+}
+
+/* Returns whether the stream has ended. */
+static bool take(struct npuq_queue *queue, struct tally *tally)
+{
+	struct npuq_mbuf *message;
+
+	while (!npuq_dequeue(queue, 0, &message)) {
+		uint64_t number = npuq_flow_transaction_id(message);
+		uint32_t camera = npuq_mbuf_head(message)->data_label;
+
+		if (is_end_of_stream(message)) {
+			npuq_mbuf_free(message);
+			return true;
+		}
+		require(camera == LOSSY ? number > tally->last[camera] :
+					  number == tally->last[camera] + 1);
+		check_varied_message(message, number);
+		tally->last[camera] = number;
+		tally->received[camera]++;
+		tally->total++;
+	}
+	return false;
+}
+
+TEST_F_TIMEOUT(command, many_senders_and_their_receiver_are_killed_at_random, 120)
+{
+	int kills = getenv("NPUQ_GUEST") ? 4 : 16;
+	struct npuq_sender_status lossy;
+	struct child senders[CAMERAS];
+	struct host cameras[CAMERAS];
+	struct tally tally = {};
+	uint64_t seed = 3;
+
+	for (int i = 0; i < CAMERAS; i++) {
+		cameras[i] = new_host(8 * MIB, .depth = i == LOSSY ? 2 : 16,
+				      .policy = i == LOSSY ? NPUQ_QUEUE_OVERWRITE : 0);
+		senders[i] = start_camera(&cameras[i], variant->transport, self->url,
+					  self->sender_log, i);
+	}
+	wait_until(sender_status(self->to.group, "camera0").linked &&
+		   sender_status(self->to.group, "camera1").linked &&
+		   sender_status(self->to.group, "camera2").linked);
+	for (int i = 0; i < kills; i++) {
+		uint64_t goal = tally.total + 20 + next_random(&seed) % 60;
+		int victim = i <= CAMERAS ? i : (int)(next_random(&seed) % (CAMERAS + 1));
+
+		wait_until((require(!take(self->to.queue, &tally)), feed(cameras, &tally),
+			    tally.total >= goal));
+		kill_child(victim < CAMERAS ? senders[victim] : self->receiver);
+		if (victim < CAMERAS)
+			senders[victim] = start_camera(&cameras[victim], variant->transport,
+						       self->url, self->sender_log, victim);
+		else
+			self->receiver = start_channel(&self->to, NPUQ_RECEIVER, variant->transport,
+						       self->url, self->receiver_log, NULL);
+	}
+	for (int i = 0; i < CAMERAS; i++) {
+		wait_until((require(!take(self->to.queue, &tally)),
+			    !stats_of(cameras[i].queue).length));
+		must(npuq_enqueue(cameras[i].queue, end_of_stream(cameras[i].group), 0));
+	}
+	wait_until(take(self->to.queue, &tally));
+	for (int i = 0; i < CAMERAS; i++) {
+		EXPECT_EQ(tally.made[i], tally.last[i]);
+		wait_until(!stats_of(cameras[i].queue).length);
+		kill_child(senders[i]);
+		EXPECT_TRUE(is_empty(cameras[i].group));
+	}
+	lossy = sender_status(self->to.group, "camera2");
+	EXPECT_EQ(tally.made[LOSSY], tally.received[LOSSY] + lossy.dropped);
+	EXPECT_EQ(tally.total + 1, stats_of(self->to.queue).enqueued);
+	EXPECT_EQ(NULL, strstr(text_of_file(self->sender_log), "in doubt"));
+	EXPECT_EQ(NULL, strstr(text_of_file(self->receiver_log), "in doubt"));
+}
+
 TEST_HARNESS_MAIN

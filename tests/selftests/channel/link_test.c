@@ -2,16 +2,19 @@
 // Back ends: embedded kernel
 /* Handshakes, and peers that do not keep to the protocol. The bytes here are the documented ones. */
 #include <arpa/inet.h>
+#include <inttypes.h>
 #include <kselftest_harness.h>
 #include <netinet/tcp.h>
 
 #include "channel/channel_helpers.h"
 
 #define MAGIC 0x7175706e
+#define VERSION 2
 
 struct hello {
-	uint32_t magic, version, sender_rank, receiver_rank, tag, depth, silence_ms, reserved;
+	uint32_t magic, version, sender_rank, receiver_rank, tag, depth, silence_ms, flags;
 	uint64_t origin, consumed;
+	char name[96];
 };
 
 struct reply {
@@ -19,7 +22,8 @@ struct reply {
 	uint64_t position, value;
 };
 
-static const struct hello good_hello = { MAGIC, 1, .depth = 8, .silence_ms = 60000, .origin = 5 };
+static const struct hello good_hello = { MAGIC, VERSION, .depth = 8, .silence_ms = 60000,
+					 .origin = 5 };
 
 PAIR_FIXTURE(link, new_host(MIB), new_host(MIB));
 
@@ -83,13 +87,21 @@ static struct reply await_reply(pair *self, int fd)
 	return reply;
 }
 
-static int pose_as_sender(pair *self)
+static int pose_as(pair *self, uint64_t origin, uint32_t reply_kind)
 {
 	int fd = dial(npuq_channel_url(self->to.channel));
+	struct hello hello = good_hello;
 
-	say(fd, &good_hello, sizeof(good_hello));
-	require(await_reply(self, fd).kind == 1);
+	hello.origin = origin;
+	snprintf(hello.name, sizeof(hello.name), "\033[%" PRIu64, origin);
+	say(fd, &hello, sizeof(hello));
+	require(await_reply(self, fd).kind == reply_kind);
 	return fd;
+}
+
+static int pose_as_sender(pair *self)
+{
+	return pose_as(self, good_hello.origin, 1);
 }
 
 /* Returns the socket, with the hello read. */
@@ -107,7 +119,7 @@ static int pose_as_receiver(pair *self)
 		 url_for(PLAIN, "127.0.0.1", ntohs(at.sin_port)), NULL);
 	until((fd = accept(listening, NULL, NULL)) >= 0);
 	await_bytes(self, fd, &hello, sizeof(hello));
-	require(hello.magic == MAGIC && hello.version == 1 && hello.origin);
+	require(hello.magic == MAGIC && hello.version == VERSION && hello.origin);
 	return fd;
 }
 
@@ -168,11 +180,11 @@ TEST_F(link, a_receiver_answers_another_version_with_its_own)
 	int fd = dial(listen_with(self, endpoint_opts(PLAIN)));
 	struct reply reply;
 
-	say(fd, (uint32_t[]){ MAGIC, 2 }, 8);
+	say(fd, (uint32_t[]){ MAGIC, 1 }, 8);
 	reply = await_reply(self, fd);
-	EXPECT_EQ(1, reply.version);
+	EXPECT_EQ(VERSION, reply.version);
 	EXPECT_EQ(5, reply.kind);
-	EXPECT_TRUE(was_logged("wrong version: the peer speaks 2, and this end 1"));
+	EXPECT_TRUE(was_logged("wrong version: the peer speaks 1, and this end 2"));
 }
 
 TEST_F(link, a_sender_refuses_another_version)
@@ -185,13 +197,14 @@ TEST_F(link, a_sender_refuses_another_version)
 TEST_F(link, a_sender_frees_nothing_that_it_has_not_sent)
 {
 	send_number(self->from.group, self->from.queue, 1);
-	say(pose_as_receiver(self), &(struct reply){ MAGIC, 1, 1, 8, 60000, .position = 1 },
+	say(pose_as_receiver(self), &(struct reply){ MAGIC, VERSION, 1, 8, 60000, .position = 1 },
 	    sizeof(struct reply));
 	EXPECT_EQ(-ERANGE, run_until_refused(&self->from, NULL));
 	close_end(&self->from);
 
 	say(pose_as_receiver(self),
-	    (struct reply[]){ { MAGIC, 1, 1, 8, 60000 }, { MAGIC, 1, 2, .position = 2 } },
+	    (struct reply[]){ { MAGIC, VERSION, 1, 8, 60000 },
+			      { MAGIC, VERSION, 2, .position = 2 } },
 	    2 * sizeof(struct reply));
 	until(was_logged("acknowledged message 2 out of turn"));
 	EXPECT_EQ(1, stats_of(self->from.queue).length);
@@ -231,7 +244,7 @@ TEST_F(link, a_small_message_costs_eight_bytes_more)
 	int fd = pose_as_receiver(self);
 
 	send_number(self->from.group, self->from.queue, 'x');
-	say(fd, &(struct reply){ MAGIC, 1, 1, 8, 60000 }, sizeof(struct reply));
+	say(fd, &(struct reply){ MAGIC, VERSION, 1, 8, 60000 }, sizeof(struct reply));
 	await_bytes(self, fd, frame, sizeof(frame));
 	EXPECT_EQ(0, memcmp(frame, (uint8_t[16]){ 1, 8, [8] = 'x' }, sizeof(frame)));
 }
@@ -285,8 +298,8 @@ TEST_F(link, a_stalled_or_absurd_ucx_greeting_holds_up_nobody)
 		SKIP(return, "%s", obstacle);
 	open_end(&self->to, endpoint_opts(UCX_TCP), NPUQ_RECEIVER, "ucx://127.0.0.1:0", NULL);
 	url = npuq_channel_url(self->to.channel);
-	say(dial(url), "nucx\1\0\0\0", 8);
-	say(dial(url), "nucx\1\0\0\0\0\0\0\0\0\0\0\1", 16);
+	say(dial(url), "nucx\2\0\0\0", 8);
+	say(dial(url), "nucx\2\0\0\0\0\0\0\0\0\0\0\1", 16);
 	until(was_logged("UCX address has an impossible size"));
 	EXPECT_TRUE(carries_a_message(self, UCX_TCP));
 }
@@ -304,16 +317,69 @@ TEST_F(link, a_stalled_handshake_is_cut)
 	EXPECT_TRUE(was_logged("the handshake did not end within 0.03 s"));
 }
 
-TEST_F(link, a_second_sender_waits_for_the_first_to_go)
+TEST_F(link, a_skip_moves_the_position_but_not_within_a_message)
 {
-	const char *url = listen_with(self, endpoint_opts(PLAIN));
-	int first = pose_as_sender(self);
+	int fd;
 
-	open_end(&self->from, endpoint_opts(PLAIN), NPUQ_SENDER, url, NULL);
-	until(was_logged("the receiver is linked to another sender"));
-	EXPECT_EQ(NPUQ_LINK_UNCONNECTED, channel_stats(self->from.channel).state);
-	close(first);
-	until(channel_stats(self->from.channel).state == NPUQ_LINK_CONNECTED);
+	listen_with(self, endpoint_opts(PLAIN));
+	fd = pose_as_sender(self);
+	say(fd, (uint64_t[]){ 7 << 8 | 16, 1 }, 16);
+	EXPECT_EQ(8, await_reply(self, fd).position);
+	EXPECT_EQ(7, RECEIVER.dropped);
+	say(fd, (uint64_t[]){ 3, 1 << 8 | 16 }, 16);
+	until(was_logged("sender \\x1b[5: it sent a frame with the flags 0x10"));
+	EXPECT_EQ(1, stats_of(self->to.queue).enqueued);
+}
+
+TEST_F(link, a_sender_beyond_the_limit_is_refused)
+{
+	struct npuq_endpoint_opts opts = endpoint_opts(PLAIN);
+	const char *url;
+	int fd = -1;
+
+	opts.silence_ns = 3600000 * MS;
+	url = listen_with(self, opts);
+	for (uint64_t origin = 1; origin <= NPUQ_MAX_SENDERS; origin++)
+		fd = pose_as(self, origin, 1);
+	EXPECT_EQ(-EUSERS, refusal_of(self, opts, url, NULL));
+	EXPECT_NE(NULL, says("the receiver is linked to its limit of 256 senders"));
+	EXPECT_EQ(1, SENDER.queued);
+	/* One that has only just gone keeps its place, and a known one may always link again. */
+	close(fd);
+	until(RECEIVER.senders == NPUQ_MAX_SENDERS - 1);
+	pose_as(self, 1000, 3);
+	pose_as(self, NPUQ_MAX_SENDERS, 1);
+	pose_as(self, 1, 1);
+	EXPECT_EQ(NPUQ_MAX_SENDERS, RECEIVER.senders);
+}
+
+TEST_F(link, the_sender_that_has_been_gone_longest_is_forgotten_and_learns_of_it)
+{
+	struct npuq_endpoint_opts opts = endpoint_opts(PLAIN);
+	const char *url = textf("%s", listen_with(self, opts));
+
+	ASSERT_TRUE(carries_a_message(self, PLAIN));
+	send_number(self->from.group, self->from.queue, 43);
+	until(RECEIVER.position == 2);
+	close_end(&self->from);
+	until(!RECEIVER.senders);
+	for (uint64_t origin = 1; origin < NPUQ_MAX_SENDERS; origin++)
+		close(pose_as(self, origin, 1));
+	EXPECT_FALSE(sender_status(self->to.group, "\\x1b[1").linked);
+	close_end(&self->to);
+	opts.silence_ns = 500 * MS;
+	open_end(&self->to, opts, NPUQ_RECEIVER, url, NULL);
+	sleep_ns(500 * MS);
+	record_log();
+	pose_as(self, 1000, 1);
+	EXPECT_TRUE(was_logged(textf("/%s/q, to make room", self->from.name)));
+
+	open_end(&self->from, opts, NPUQ_SENDER, url, NULL);
+	until(SENDER.peer_changes);
+	EXPECT_TRUE(was_logged("forgets sender \\x1b[1,"));
+	EXPECT_TRUE(was_logged("or has forgotten this sender"));
+	EXPECT_EQ(2, SENDER.maybe_repeated.first);
+	EXPECT_EQ(2, SENDER.maybe_repeated.last);
 }
 
 TEST_F(link, a_sender_does_not_link_to_itself)

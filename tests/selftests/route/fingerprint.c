@@ -2,7 +2,7 @@
 #include "queue/queue.h"
 #include "route/fingerprint.h"
 
-static uint64_t mix(uint64_t sum, const void *memory, size_t size)
+uint64_t mix_words(uint64_t sum, const void *memory, size_t size)
 {
 	for (const uint64_t *word = memory; size; size -= sizeof(*word))
 		sum = sum * 31 + *word++;
@@ -17,9 +17,11 @@ uint64_t route_fingerprint(struct npuq_queue *const *queues)
 	for (; *queues; queues++) {
 		struct npuq_ring *ring = &(*queues)->ring;
 
-		sum = mix(sum + ring->queue->head, &ring->queue->relay, sizeof(ring->queue->relay));
-		sum = mix(sum, &ring->queue->route, sizeof(ring->queue->route));
-		sum = mix(sum + ring->queue->tail, ring->slots, (ring->mask + 1) * sizeof(__u64));
+		sum = mix_words(sum + ring->queue->head, &ring->queue->relay,
+				sizeof(ring->queue->relay));
+		sum = mix_words(sum, &ring->queue->route, sizeof(ring->queue->route));
+		sum = mix_words(sum + ring->queue->tail, ring->slots,
+				(ring->mask + 1) * sizeof(__u64));
 	}
 	for (uint32_t i = 1; i < npuq_shm_mbuf_top(shm); i++)
 		sum = sum * 31 + shm->mbufs[i].state;

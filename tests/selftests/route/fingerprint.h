@@ -5,6 +5,9 @@
 
 #include <npuq/queue.h>
 
+/* Adds 64-bit words to a fingerprint. */
+uint64_t mix_words(uint64_t sum, const void *memory, size_t size);
+
 /* Changes with each write that decides where a message of @queues is. They end with null. */
 uint64_t route_fingerprint(struct npuq_queue *const *queues);
 

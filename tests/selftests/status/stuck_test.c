@@ -200,6 +200,41 @@ TEST_F(stuck, a_channel_has_lost_its_link)
 	close_end(&from);
 }
 
+TEST_F(stuck, each_sender_of_a_receiver_is_shown)
+{
+	struct host front = new_host(MIB, .depth = 1, .policy = NPUQ_QUEUE_OVERWRITE);
+	struct host back = new_host(MIB), to = new_host(MIB);
+	const char *out;
+
+	enter_own_network();
+	open_end(&to, endpoint_opts(PLAIN), NPUQ_RECEIVER, LOOPBACK,
+		 OPTS(npuq_channel_opts, .senders = 2));
+	open_end(&front, endpoint_opts(PLAIN), NPUQ_SENDER, npuq_channel_url(to.channel),
+		 OPTS(npuq_channel_opts, .name = "front \"door\"\n"));
+	open_end(&back, endpoint_opts(PLAIN), NPUQ_SENDER, npuq_channel_url(to.channel), NULL);
+	for (uint64_t number = 0; number < 3; number++)
+		send_number(front.group, front.queue, number);
+	must(npuq_enqueue(back.queue, end_of_stream(back.group), 0));
+	run_until(&front, &to, !stats_of(front.queue).length);
+	run_until(&back, &to, !stats_of(back.queue).length);
+	close_end(&back);
+	run_until(&front, &to, channel_stats(to.channel).senders == 1);
+
+	out = run_npuq("top", "-n1", "-i10ms", "-g", to.name).out;
+	EXPECT_LIKE("*\nconnected * 1         2  front \"door\"?x0a at 127.0.0.1 to q\n*", out);
+	EXPECT_LIKE(
+		textf("*\ngone * 0         0  */%.31s/q at 127.0.0.1 to q; its stream has ended\n*",
+		      back.name),
+		out);
+	EXPECT_LIKE(
+		"*\nnpuq_sender_dropped_total{*,queue=\"q\",name=\"front *\",sender=\"*\"} 2\n*",
+		run_npuq("status", "--prometheus", "-g", to.name).out);
+	EXPECT_LIKE("*\"senders\": *\"linked\": true*\"dropped\": 2*\"ended\": true*",
+		    run_npuq("status", "--json", "-g", to.name).out);
+	close_end(&front);
+	close_end(&to);
+}
+
 TEST_F(stuck, metrics_are_grouped_and_their_labels_escaped)
 {
 	const char *group = getenv("NPUQ_GROUP"), *out;
