@@ -181,8 +181,8 @@ TEST_F(message, each_of_its_tensors_is_checked_for_overflow)
 	ASSERT_EQ(0, npuq_dump_flush(NULL));
 	dump = dump_at(DATA_DUMP);
 	EXPECT_HAS(dump->dfx_message, "output 1 holds NaN or infinity");
-	EXPECT_EQ(0x3c00, *(const uint16_t *)dump->tensors[1].tensor.data);
-	EXPECT_EQ(0x7c00, *(const uint16_t *)dump->tensors[3].tensor.data);
+	EXPECT_EQ(0, memcmp(dump->tensors[1].tensor.data, &(uint16_t){ 0x3c00 }, 2));
+	EXPECT_EQ(0, memcmp(dump->tensors[3].tensor.data, &(uint16_t){ 0x7c00 }, 2));
 }
 
 TEST_F(message, one_in_a_chain_is_dumped_by_name_and_a_damaged_one_as_its_bytes)
