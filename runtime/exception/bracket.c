@@ -96,15 +96,23 @@ static int describe_operand(struct npuq_shm_op *op, unsigned int index,
 	return 0;
 }
 
-/* With a @type, a name need not be the model's. */
-static __always_inline int find_op_index(const struct npuq_run *run, const struct npuq_task *task,
-					 const char *type, uint32_t *index)
+static __always_inline int find_op_index(const struct npuq_run *run,
+					 const struct npuq_op_opts *opts, uint32_t *index)
 {
+	const struct npuq_task *task = &opts->task;
+	const char *type = opts->type;
+
 	_Static_assert(NPUQ_NO_OP == NPUQ_OP_BY_ID, "an unbound task is left to its ids");
 
 	*index = task->whole_model ? NPUQ_OP_WHOLE_MODEL : NPUQ_OP_BY_ID;
 	if (task->whole_model)
 		return 0;
+	if (opts->op_number) {
+		*index = opts->op_number - 1;
+		if (run->model && *index < npuq_dbg_op_count(run->model->info.dbg))
+			return 0;
+		return npuq_fail(-ENOENT, "the run's model has no operator %u", *index);
+	}
 	if (!task->name && run->model)
 		*index = npuq_binding_lookup(run->model->info.binding, task->stream, task->task);
 	if (!task->name ||
@@ -174,7 +182,7 @@ static __always_inline int begin_op(struct npuq_run *run, const struct npuq_op_o
 		return npuq_group_closed(run->group);
 	if (unlikely(count > NPUQ_MAX_TENSORS))
 		return npuq_fail(-E2BIG, "an operator has at most %d operands", NPUQ_MAX_TENSORS);
-	ret = find_op_index(run, task, opts->type, &op_index);
+	ret = find_op_index(run, opts, &op_index);
 	if (unlikely(ret))
 		return ret;
 	slot = next_ended_slot(run);
@@ -249,7 +257,11 @@ int npuq_op_open(struct npuq_run *run, const struct npuq_op_opts *opts, struct n
 			      model->op_index != NPUQ_OP_WHOLE_MODEL || ours.task.whole_model))
 		return npuq_fail(-EINVAL,
 				 "in_model puts an operator in an open whole model of its run");
-	return begin_op(run, &ours, op);
+	ret = begin_op(run, &ours, op);
+	/* A framework's operators are too far apart for the slots to stay in the cache. */
+	prefetchw(&run->area->ops[run->next_slot]);
+	prefetchw(&run->area->ops[run->next_slot].in_model);
+	return ret;
 }
 
 enum npuq_dump_kind npuq_run_dump_kind(struct npuq_run *run, const struct npuq_op_opts *opts)
@@ -257,8 +269,7 @@ enum npuq_dump_kind npuq_run_dump_kind(struct npuq_run *run, const struct npuq_o
 	struct npuq_dumped_op op = { .name = opts->task.name, .type = opts->type };
 
 	if (!run->group->open || npuq_dumper_is_idle(&run->dumper, run->group) ||
-	    find_op_index(run, &opts->task, opts->type, &op.index) ||
-	    !npuq_dumper_wants(&run->dumper, op, run->step))
+	    find_op_index(run, opts, &op.index) || !npuq_dumper_wants(&run->dumper, op, run->step))
 		return NPUQ_DUMP_OFF;
 	return run->dumper.plan->config->public.kind;
 }

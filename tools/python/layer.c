@@ -1,45 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/*
- * What stands in for the call of a watched layer. All that a layer costs while nothing happens is
- * here: it opens an operator inside its model's. The rest is up to these methods of the watch:
- *
- * enter_model(layer, args, kwargs) -> None to just call, or an Op, its handle and its step
- * enter_layer(model_op, layer, call, args, kwargs) -> the Op of a layer that is being dumped, or None
- * leave(op, result)
- * fail(model_op, error)
- * note_failure(model_op, error, layer, call, args, kwargs)
- */
-#include "op.h"
+/* What stands in for the call of a watched layer: it opens an operator inside its model's. */
+#include "layer.h"
 
 #include <structmember.h>
-
-#define PASS_CAPSULE "npuq.pass"
-
-struct layer {
-	PyObject ob_base;
-	PyObject *watch;
-	/* The watch's context variable, which has the pass that is under way. */
-	PyObject *current;
-	PyObject *module;
-	PyObject *attribute;
-	PyObject *inner;
-	/* None for the model itself. */
-	PyObject *name;
-	const char *name_text;
-	uint32_t index;
-	uint32_t layer_count;
-};
-
-/* One call of a model. */
-struct pass {
-	/* What enter_model() gave, which keeps the next two. Null once the pass is over. */
-	PyObject *entered;
-	PyObject *op;
-	struct handle *handle;
-	uint64_t step;
-	/* By layer: how often it has been called. */
-	uint32_t calls[];
-};
 
 struct raised {
 	PyObject *type, *error, *traceback;
@@ -66,25 +29,46 @@ static PyObject *raise_again(struct raised raised, PyObject *report)
 	return NULL;
 }
 
-/* Ends @op with the layer's @result, which it takes over and passes on. */
-static PyObject *leave(struct layer *layer, PyObject *op, PyObject *result)
+/* An error of npuq's own becomes a warning. False if there is still an exception, as for Ctrl-C. */
+static bool give_up(struct layer *layer)
 {
-	PyObject *done = PyObject_CallMethod(layer->watch, "leave", "OO", op, result);
+	struct raised raised;
+	PyObject *done;
 
-	if (!done)
-		Py_CLEAR(result);
+	if (!PyErr_ExceptionMatches(PyExc_Exception))
+		return false;
+	raised = take_raised();
+	done = PyObject_CallMethod(layer->watch, "give_up", "(O)", raised.error);
+	Py_XDECREF(raised.type);
+	Py_XDECREF(raised.error);
+	Py_XDECREF(raised.traceback);
 	Py_XDECREF(done);
+	return done;
+}
+
+/* Passes on the layer's @result, which it takes over, once its operator has been @ended. */
+static PyObject *pass_on(struct layer *layer, PyObject *ended, PyObject *result)
+{
+	if (!ended && !give_up(layer))
+		Py_CLEAR(result);
+	Py_XDECREF(ended);
 	return result;
+}
+
+static PyObject *leave(struct layer *layer, PyObject *dumped, PyObject *result)
+{
+	return pass_on(layer, PyObject_CallMethod(layer->watch, "leave", "OO", dumped, result),
+		       result);
 }
 
 static PyObject *call_dumped(struct layer *layer, struct pass *pass, uint32_t call, PyObject *args,
 			     PyObject *kwargs)
 {
-	PyObject *op = PyObject_CallMethod(layer->watch, "enter_layer", "OOIOO", pass->op, layer,
-					   call, args, kwargs ?: Py_None);
-	PyObject *result = op ? PyObject_Call(layer->inner, args, kwargs) : NULL;
+	PyObject *op = PyObject_CallMethod(layer->watch, "enter_layer", "OOIOO", pass, layer, call,
+					   args, kwargs ?: Py_None);
+	PyObject *result = op || give_up(layer) ? PyObject_Call(layer->inner, args, kwargs) : NULL;
 
-	if (result && op != Py_None)
+	if (result && op)
 		result = leave(layer, op, result);
 	/* One that has not ended is cancelled by this. */
 	Py_XDECREF(op);
@@ -94,16 +78,14 @@ static PyObject *call_dumped(struct layer *layer, struct pass *pass, uint32_t ca
 static PyObject *call_as_op(struct layer *layer, struct pass *pass, PyObject *args,
 			    PyObject *kwargs)
 {
-	const struct npuq_op_opts opts = {
-		sizeof(opts),
-		{ .task = pass->calls[layer->index]++, .name = layer->name_text },
-		.in_model = &pass->handle->op,
-	};
-	/* Another thread that shares the pass may end it meanwhile. */
-	PyObject *entered = Py_NewRef(pass->entered), *result;
-	struct npuq_run *run = pass->handle->parent->run;
+	const struct npuq_op_opts opts = { sizeof(opts),
+					   { .task = pass->calls[layer->index]++ },
+					   .in_model = &pass->op->op,
+					   .op_number = layer->index };
+	struct npuq_run *run = pass->op->parent->run;
 	struct raised raised;
 	struct npuq_op op;
+	PyObject *result;
 
 	npuq_run_set_step(run, pass->step);
 	if (npuq_run_dump_kind(run, &opts) != NPUQ_DUMP_OFF) {
@@ -115,107 +97,83 @@ static PyObject *call_as_op(struct layer *layer, struct pass *pass, PyObject *ar
 		result = PyObject_Call(layer->inner, args, kwargs);
 		(result ? npuq_op_end : npuq_op_cancel)(&op);
 	}
-	if (!result) {
-		raised = take_raised();
-		raise_again(raised, PyObject_CallMethod(layer->watch, "note_failure", "OOOIOO",
-							pass->op, raised.error, layer,
-							opts.task.task, args, kwargs ?: Py_None));
-	}
-	Py_DECREF(entered);
-	return result;
+	if (result || pass->over)
+		return result;
+	raised = take_raised();
+	return raise_again(raised, PyObject_CallMethod(layer->watch, "note_failure", "OOOIOO", pass,
+						       raised.error, layer, opts.task.task, args,
+						       kwargs ?: Py_None));
 }
 
 static PyObject *call_inside(struct layer *layer, struct pass *pass, PyObject *args,
 			     PyObject *kwargs)
 {
-	if (layer->name_text)
+	if (layer->index)
 		return call_as_op(layer, pass, args, kwargs);
 	return PyObject_Call(layer->inner, args, kwargs);
 }
 
-static void free_pass(PyObject *capsule)
-{
-	PyMem_Free(PyCapsule_GetPointer(capsule, PASS_CAPSULE));
-}
-
-/* Calls the layer with @pass as the one under way. It takes over @pass. */
 static PyObject *call_in_pass(struct layer *layer, struct pass *pass, PyObject *args,
 			      PyObject *kwargs)
 {
-	PyObject *capsule = PyCapsule_New(pass, PASS_CAPSULE, free_pass), *token, *result = NULL;
+	PyObject *token = PyContextVar_Set(layer->current, (PyObject *)pass), *result;
+	struct raised raised;
 
-	if (!capsule) {
-		PyMem_Free(pass);
+	if (!token)
 		return NULL;
-	}
-	token = PyContextVar_Set(layer->current, capsule);
-	if (token) {
-		struct raised raised;
-
-		result = call_inside(layer, pass, args, kwargs);
-		PyErr_Fetch(&raised.type, &raised.error, &raised.traceback);
-		if (PyContextVar_Reset(layer->current, token))
-			PyErr_Clear();
-		PyErr_Restore(raised.type, raised.error, raised.traceback);
-		Py_DECREF(token);
-	}
+	result = call_inside(layer, pass, args, kwargs);
 	/* A task or a thread that the model started may have a copy of the context. */
-	pass->entered = NULL;
-	Py_DECREF(capsule);
+	pass->over = true;
+	PyErr_Fetch(&raised.type, &raised.error, &raised.traceback);
+	if (PyContextVar_Reset(layer->current, token))
+		PyErr_Clear();
+	PyErr_Restore(raised.type, raised.error, raised.traceback);
+	Py_DECREF(token);
 	return result;
 }
 
-static PyObject *call_entered(struct layer *layer, PyObject *entered, PyObject *args,
-			      PyObject *kwargs)
+static PyObject *end_pass(struct layer *layer, struct pass *pass, PyObject *result)
 {
-	PyObject *op, *handle, *result;
 	struct raised raised;
-	struct pass *pass;
-	uint64_t step;
 
-	if (!PyArg_ParseTuple(entered, "OO!O&", &op, &handle_type, &handle, to_u64, &step))
-		return NULL;
-	pass = PyMem_Calloc(1, sizeof(*pass) + layer->layer_count * sizeof(*pass->calls));
-	if (!pass)
-		return PyErr_NoMemory();
-	*pass = (struct pass){ entered, op, (struct handle *)handle, step };
-	result = call_in_pass(layer, pass, args, kwargs);
+	if (result && pass->dump_kind != NPUQ_DUMP_OFF)
+		return leave(layer, (PyObject *)pass, result);
 	if (result)
-		return leave(layer, op, result);
+		return pass_on(layer, finish_op(pass->op, NULL), result);
 	raised = take_raised();
 	return raise_again(raised,
-			   PyObject_CallMethod(layer->watch, "fail", "OO", op, raised.error));
+			   PyObject_CallMethod(layer->watch, "fail", "OO", pass, raised.error));
 }
 
 static PyObject *call_outermost(struct layer *layer, PyObject *args, PyObject *kwargs)
 {
-	PyObject *entered = PyObject_CallMethod(layer->watch, "enter_model", "OOO", layer, args,
-						kwargs ?: Py_None);
-	PyObject *result;
+	PyObject *begun = begin_pass(layer, args, kwargs), *result;
+	struct pass *pass = (struct pass *)begun;
 
-	if (!entered)
+	if (!begun && !give_up(layer))
 		return NULL;
-	if (entered == Py_None)
+	if (!begun || begun == Py_None) {
 		result = PyObject_Call(layer->inner, args, kwargs);
-	else
-		result = call_entered(layer, entered, args, kwargs);
-	Py_DECREF(entered);
+	} else {
+		result = end_pass(layer, pass, call_in_pass(layer, pass, args, kwargs));
+		/* The exception's frames may refer to the pass. */
+		Py_CLEAR(pass->failure);
+	}
+	Py_XDECREF(begun);
 	return result;
 }
 
 static PyObject *call_layer(struct layer *layer, PyObject *args, PyObject *kwargs)
 {
-	PyObject *capsule, *result;
-	struct pass *pass;
+	PyObject *pass, *result;
 
-	if (PyContextVar_Get(layer->current, NULL, &capsule))
+	if (PyContextVar_Get(layer->current, NULL, &pass))
 		return NULL;
-	pass = capsule ? PyCapsule_GetPointer(capsule, PASS_CAPSULE) : NULL;
-	if (!pass || !pass->entered)
-		result = call_outermost(layer, args, kwargs);
+	if (pass && !((struct pass *)pass)->over)
+		result = call_inside(layer, (struct pass *)pass, args, kwargs);
 	else
-		result = call_inside(layer, pass, args, kwargs);
-	Py_XDECREF(capsule);
+		result = call_outermost(layer, args, kwargs);
+	Py_XDECREF(pass);
 	return result;
 }
 
@@ -223,13 +181,13 @@ static PyObject *new_layer(PyTypeObject *type, PyObject *args, PyObject *keyword
 {
 	struct layer given = {}, *layer;
 
-	if (!PyArg_ParseTuple(args, "OO!OUOOO&O&", &given.watch, &PyContextVar_Type, &given.current,
-			      &given.module, &given.attribute, &given.inner, &given.name, to_u32,
-			      &given.index, to_u32, &given.layer_count) ||
-	    !PyArg_Parse(given.name, "z", &given.name_text))
+	if (!PyArg_ParseTuple(args, "OO!OOUOOO&O&", &given.watch, &PyContextVar_Type,
+			      &given.current, &given.steps, &given.module, &given.attribute,
+			      &given.inner, &given.name, to_u32, &given.index, to_u32,
+			      &given.layer_count))
 		return NULL;
-	if (given.index >= given.layer_count)
-		return PyErr_Format(PyExc_ValueError, "the index is past the count of layers");
+	if (given.index >= given.layer_count || !PyIter_Check(given.steps))
+		return PyErr_Format(PyExc_ValueError, "a layer needs an index and an iterator");
 	layer = PyObject_GC_New(struct layer, type);
 	if (!layer)
 		return NULL;
@@ -237,6 +195,7 @@ static PyObject *new_layer(PyTypeObject *type, PyObject *args, PyObject *keyword
 	*layer = given;
 	Py_INCREF(layer->watch);
 	Py_INCREF(layer->current);
+	Py_INCREF(layer->steps);
 	Py_INCREF(layer->module);
 	Py_INCREF(layer->attribute);
 	Py_INCREF(layer->inner);
@@ -259,6 +218,8 @@ static void free_layer(struct layer *layer)
 	PyObject_GC_UnTrack(layer);
 	Py_DECREF(layer->watch);
 	Py_DECREF(layer->current);
+	free_known_call(layer->known);
+	Py_DECREF(layer->steps);
 	Py_DECREF(layer->module);
 	Py_DECREF(layer->attribute);
 	Py_DECREF(layer->inner);

@@ -30,4 +30,11 @@ int start_operands(struct operands *operands, struct handle *group);
 int add_operands(struct operands *operands, PyObject *objects, enum npuq_role role,
 		 enum operand_flags flags);
 
+/* A new operator's handle, or null with an exception. @opts needs no operands. */
+PyObject *open_op(struct handle *run, struct npuq_op_opts *opts, uint64_t step,
+		  const struct operands *operands);
+
+/* Ends @op with @outputs, a tuple or null. Gives the list that keeps their bytes, or null. */
+PyObject *finish_op(struct handle *op, PyObject *outputs);
+
 #endif

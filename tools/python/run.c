@@ -110,8 +110,8 @@ static PyObject *dump_kind(PyObject *module, PyObject *args)
 	return PyLong_FromLong(npuq_run_dump_kind(run->run, &opts));
 }
 
-static PyObject *open_op(struct handle *run, struct npuq_op_opts *opts, uint64_t step,
-			 const struct operands *operands)
+PyObject *open_op(struct handle *run, struct npuq_op_opts *opts, uint64_t step,
+		  const struct operands *operands)
 {
 	struct handle *op = new_handle(&op_kind, run);
 	int ret;
@@ -132,17 +132,16 @@ static PyObject *open_op(struct handle *run, struct npuq_op_opts *opts, uint64_t
 
 static PyObject *begin_op(PyObject *module, PyObject *args)
 {
-	PyObject *object, *subject, *outer, *inputs, *outputs, *workspaces, *result = NULL;
+	PyObject *object, *subject, *outer, *inputs, *outputs, *result = NULL;
 	struct npuq_op_opts opts = { sizeof(opts) };
 	struct handle *run, *model = NULL;
-	int synchronous, lenient;
+	int synchronous;
 	struct operands operands;
 	enum operand_flags flags;
 	uint64_t step;
 
-	if (!PyArg_ParseTuple(args, "OO!OO!O!O!pp", &object, &PyTuple_Type, &subject, &outer,
-			      &PyTuple_Type, &inputs, &PyTuple_Type, &outputs, &PyTuple_Type,
-			      &workspaces, &synchronous, &lenient))
+	if (!PyArg_ParseTuple(args, "OO!OO!O!p", &object, &PyTuple_Type, &subject, &outer,
+			      &PyTuple_Type, &inputs, &PyTuple_Type, &outputs, &synchronous))
 		return NULL;
 	run = parse_subject(object, subject, &opts, &step);
 	if (!run || (outer != Py_None && !(model = as_handle(outer, &op_kind))) ||
@@ -150,11 +149,10 @@ static PyObject *begin_op(PyObject *module, PyObject *args)
 		return NULL;
 	opts.in_model = model ? &model->op : NULL;
 	opts.synchronous = synchronous;
-	/* No record has the tensors of an operator that is inside a model. */
-	flags = (model ? 0 : OPERAND_KEEP) | (lenient ? OPERAND_LENIENT : 0);
+	/* A layer's tensors are in no record, and are no reason for its model to fail. */
+	flags = model ? OPERAND_LENIENT : OPERAND_KEEP;
 	if (!add_operands(&operands, inputs, NPUQ_INPUT, flags) &&
-	    !add_operands(&operands, outputs, NPUQ_OUTPUT, flags) &&
-	    !add_operands(&operands, workspaces, NPUQ_WORKSPACE, flags))
+	    !add_operands(&operands, outputs, NPUQ_OUTPUT, flags))
 		result = open_op(run, &opts, step, &operands);
 	Py_DECREF(operands.held);
 	return result;
@@ -170,20 +168,14 @@ static struct handle *as_open_op(PyObject *object)
 	return (struct handle *)raise_closed(op_kind.name);
 }
 
-/* Returns what keeps the bytes of @outputs. */
-static PyObject *end_op(PyObject *module, PyObject *args)
+PyObject *finish_op(struct handle *op, PyObject *outputs)
 {
-	PyObject *object, *outputs;
 	struct operands operands;
-	struct handle *op;
 	int ret;
 
-	if (!PyArg_ParseTuple(args, "OO!", &object, &PyTuple_Type, &outputs))
+	if (start_operands(&operands, op->parent->parent))
 		return NULL;
-	op = as_open_op(object);
-	if (!op || start_operands(&operands, op->parent->parent))
-		return NULL;
-	ret = add_operands(&operands, outputs, NPUQ_OUTPUT, OPERAND_LENIENT);
+	ret = outputs ? add_operands(&operands, outputs, NPUQ_OUTPUT, OPERAND_LENIENT) : 0;
 	if (!ret) {
 		ret = npuq_op_end_with(&op->op, operands.list, operands.descs, operands.count);
 		ret = ret == -EBADF ? 0 : raise_if_failed(ret);
@@ -193,6 +185,17 @@ static PyObject *end_op(PyObject *module, PyObject *args)
 	if (ret)
 		Py_CLEAR(operands.held);
 	return operands.held;
+}
+
+static PyObject *end_op(PyObject *module, PyObject *args)
+{
+	PyObject *object, *outputs;
+	struct handle *op;
+
+	if (!PyArg_ParseTuple(args, "OO!", &object, &PyTuple_Type, &outputs))
+		return NULL;
+	op = as_open_op(object);
+	return op ? finish_op(op, outputs) : NULL;
 }
 
 static PyObject *cancel_op(PyObject *module, PyObject *object)

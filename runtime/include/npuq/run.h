@@ -131,12 +131,14 @@ struct npuq_op_opts {
 	/* Null, or one for each operand. NPUQ_DT_UNDEFINED leaves it to the model or the mbuf. */
 	const struct npuq_tensor_desc *descs;
 	unsigned int count;
+	/* Unless 0, one more than its index in the model (else -ENOENT), which spares a search. */
+	uint32_t op_number;
 	/*
 	 * Its inputs are complete as it begins, and its outputs intact as it ends, whichever other
 	 * operators are open.
 	 */
 	bool synchronous;
-	uint8_t reserved[3];
+	uint8_t reserved[7];
 };
 
 /* npuq_op_begin(), with more to say. */

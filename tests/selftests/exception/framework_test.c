@@ -133,6 +133,7 @@ TEST_F(framework, what_cannot_be_kept_is_refused)
 
 	memset(name, 'n', sizeof(name) - 1);
 	EXPECT_EQ(-ENOENT, OPEN(&op, .task.name = "new"));
+	EXPECT_EQ(-ENOENT, OPEN(&op, .op_number = 3));
 	EXPECT_EQ(-ENAMETOOLONG, OPEN(&op, .task.name = name, .type = "Type"));
 	EXPECT_EQ(-ENAMETOOLONG, OPEN(&op, .task.name = "new", .type = name + 128));
 	EXPECT_EQ(-EMSGSIZE,

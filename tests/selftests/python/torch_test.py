@@ -173,6 +173,35 @@ def test_nested_arguments_come_back_with_their_types_and_layouts(group, records)
         assert same_bits(got, given.detach()) and got.stride() == given.stride()
 
 
+def test_a_call_is_never_taken_for_the_one_before(group, records):
+    class Two(nn.Module):
+        def forward(self, a, b):
+            assert a.sum() > 0
+
+    model, a, b = Two(), torch.ones(2, 3), torch.ones(2, 3)
+    with npuq.torch.watch(model):
+        minus = -a
+        for args in [(minus, b), (minus, minus), (minus.int(), b), (minus.reshape(3, 2), b),
+                     (-torch.ones(3, 2).T, b), (a._neg_view(), b)]:
+            model(a, b)
+            with pytest.raises(AssertionError):
+                model(*args)
+            path, = records()
+            got = npuq.torch.replay(model, path)
+            path.unlink()
+            assert same_bits(got[0], args[0].resolve_neg()) and got[0].stride() == args[0].stride()
+            assert (got[0] is got[1]) == (args[0] is args[1])
+
+
+def test_a_model_outlives_its_group(group):
+    model, x = small(), torch.ones(4)
+    with npuq.Group() as own:
+        npuq.torch.watch(model, own)
+        expected = model(x)
+    with pytest.warns(RuntimeWarning, match="is not watched: .* closed"):
+        assert same_bits(model(x), expected)
+
+
 def test_replay_says_what_it_lacks(group, records, tmp_path):
     model = Nested()
     on_call(model.last, 0, throw)

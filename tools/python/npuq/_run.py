@@ -90,9 +90,16 @@ class Run(Closing):
         early = tuple(takewhile(_is_message, results))
         # Only a message can be in the hands of a device that runs ahead of the program.
         synchronous = not early and not any(map(_is_message, given))
-        op = Op(self, (name, kind, 0, self.step), given, early, synchronous=synchronous)
+        op = self._open((name, kind, 0, self.step), None, given, early, synchronous)
         op._outputs += results[len(early):]
         return op
+
+    def _open(self, subject: tuple[str | None, str | None, int, int], model: _core.Handle | None,
+              inputs: tuple[object, ...], outputs: tuple[object, ...], synchronous: bool) -> Op:
+        """subject is the name, the type, the task and the step."""
+        dump_kind = _core.dump_kind(self._handle, subject)
+        handle = _core.begin_op(self._handle, subject, model, inputs, outputs, synchronous)
+        return Op(self, subject[0], handle, len(inputs) + len(outputs), dump_kind)
 
 
 class Op(Closing):
@@ -101,16 +108,11 @@ class Op(Closing):
     So it does if an exception leaves its with block, and the operator is then not dumped.
     """
 
-    def __init__(self, run: Run, subject: tuple[str | None, str | None, int, int],
-                 inputs: tuple[object, ...], outputs: tuple[object, ...] = (),
-                 workspaces: tuple[object, ...] = (), *, model: Op | None = None,
-                 synchronous: bool = True, lenient: bool = False) -> None:
-        self._run, self._name = run, subject[0]
+    def __init__(self, run: Run, name: str | None, handle: _core.Handle, operand_count: int,
+                 dump_kind: int) -> None:
+        self._run, self._name, self._handle, self._dump_kind = run, name, handle, dump_kind
+        self._room = _core.MAX_TENSORS - operand_count
         self._outputs: list[object] = []
-        self._room = _core.MAX_TENSORS - len(inputs) - len(outputs) - len(workspaces)
-        self._dump_kind = _core.dump_kind(run._handle, subject)
-        self._handle = _core.begin_op(run._handle, subject, model._handle if model else None,
-                                      inputs, outputs, workspaces, synchronous, lenient)
 
     def output(self, tensor: _Output) -> _Output:
         """Makes tensor the next output, and returns it. It is read, if at all, at the end."""

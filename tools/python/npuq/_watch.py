@@ -12,8 +12,6 @@ from functools import cache
 from threading import Lock
 from typing import Any, NamedTuple, TypeVar
 
-import npuq
-
 from . import _core
 from ._arguments import Encoder, tensors_in, torch
 from ._group import Group
@@ -21,6 +19,7 @@ from ._handle import Closing
 from ._layers import (StandIns, call_attribute, class_name, hides_layers, is_compiled_wrapper,
                       layers_of)
 from ._run import Op, Run
+from ._worker import current_worker
 
 # Enough for 16 threads that are each 8 layers deep. Beyond it a record names an outer layer.
 _MOST_OPEN = 128
@@ -70,16 +69,16 @@ def _start_following_compiling() -> None:
 
 
 class _Failure(NamedTuple):
+    """The innermost layer that an exception came through."""
+
     error: BaseException
     layer: str
     call: int
     arguments: object
 
 
-class _ModelOp(Op):
-    step = 0
-    # The innermost layer that the latest exception came through.
-    failure: _Failure | None = None
+def _op_of(model: _core.Pass) -> Op:
+    return Op(model.run, None, model.op, model.operand_count, model.dump_kind)
 
 
 class Watch(Closing):
@@ -97,7 +96,7 @@ class Watch(Closing):
         self._types = {each: class_name(module) for each, module in layers if each}
         self._group_name = group.name if group else None
         self._open(group)
-        self._reopening = Lock()
+        self._closed, self._reopening = False, Lock()
         self._steps = itertools.count()
         self._current: ContextVar[object] = ContextVar("npuq pass")
         self._stand_ins = StandIns()
@@ -106,7 +105,7 @@ class Watch(Closing):
         _start_following_compiling()
 
     def _open(self, group: Group | None) -> None:
-        worker: Any = getattr(npuq, "current_worker", bool)()
+        worker = current_worker()
         group = group or (worker.group if worker else Group(self._group_name))
         self._run = group._adopt(Run(group._handle, self._name, self._types, 0, self._device,
                                      self._deadline, _MOST_OPEN))
@@ -114,74 +113,61 @@ class Watch(Closing):
 
     def _stand_in(self, module: Any, name: str | None, index: int) -> None:
         self._stand_ins.add(module, lambda inner: _core.Layer(
-            self, self._current, module, call_attribute(module), inner, name, index,
+            self, self._current, self._steps, module, call_attribute(module), inner, name, index,
             len(self._types) + 1))
 
     def close(self) -> None:
         """Leaves the model as it was."""
+        self._closed = True
         self._stand_ins.remove()
         self._run.close()
 
     remove = close
 
-    def _begin_model(self, layer: _core.Layer, args: tuple[Any, ...],
-                     kwargs: _Keywords | None) -> _ModelOp:
+    @_uncompiled
+    def describe_call(self, layer: _core.Layer, args: tuple[Any, ...], kwargs: _Keywords | None
+                      ) -> tuple[Run, _core.Handle | None, tuple[object, ...], bytes] | None:
+        if self._closed or torch.jit.is_tracing() or _is_compiling():
+            return None
         if self._pid != os.getpid():
             with self._reopening:
                 if self._pid != os.getpid():
                     self._open(None)
         encoder = Encoder()
-        call = _to_json({"layer": layer.name, "grad": torch.is_grad_enabled(),
-                         "args": encoder.encode(list(args)),
-                         "kwargs": {key: encoder.encode(kwargs[key]) for key in kwargs}
-                         if kwargs else {}})
-        step = next(self._steps)
-        op = _ModelOp(self._run, (None, None, 0, step), tuple(encoder.tensors[:_MOST_MODEL_INPUTS]),
-                      (), (call.encode(),), lenient=True)
-        op.step = step
-        return op
+        call = {"layer": layer.name, "grad": torch.is_grad_enabled(),
+                "args": encoder.encode(list(args)),
+                "kwargs": {key: encoder.encode(value) for key, value in (kwargs or {}).items()}}
+        return (self._run, self._run._handle, tuple(encoder.tensors[:_MOST_MODEL_INPUTS]),
+                _to_json(call).encode())
 
     @_uncompiled
-    def enter_model(self, layer: _core.Layer, args: tuple[Any, ...], kwargs: _Keywords | None
-                    ) -> tuple[_ModelOp, _core.Handle | None, int] | None:
-        """The model goes on, unwatched, whatever goes wrong here."""
-        if not self._run._handle or torch.jit.is_tracing() or _is_compiling():
-            return None
-        try:
-            op = self._begin_model(layer, args, kwargs)
-        except (OSError, RuntimeError) as error:
-            warnings.warn(f"npuq: a call of {self._name} is not watched: {error}", RuntimeWarning)
-            return None
-        return op, op._handle, op.step
+    def give_up(self, error: Exception) -> None:
+        warnings.warn(f"npuq: a call in {self._name} is not watched: {error}", RuntimeWarning)
 
     @_uncompiled
-    def enter_layer(self, model: _ModelOp, layer: _core.Layer, call: int, args: tuple[Any, ...],
-                    kwargs: _Keywords | None) -> Op | None:
-        try:
-            return Op(model._run, (layer.name, None, call, model.step),
-                      tuple(tensors_in((args, kwargs))[:_MOST_LAYER_INPUTS]), model=model,
-                      lenient=True)
-        except (OSError, RuntimeError) as error:
-            warnings.warn(f"npuq: a call of {layer.name} is not dumped: {error}", RuntimeWarning)
-            return None
+    def enter_layer(self, model: _core.Pass, layer: _core.Layer, call: int, args: tuple[Any, ...],
+                    kwargs: _Keywords | None) -> Op:
+        run: Run = model.run
+        return run._open((layer.name, None, call, model.step), model.op,
+                         tuple(tensors_in((args, kwargs))[:_MOST_LAYER_INPUTS]), (), True)
 
     @_uncompiled
-    def leave(self, op: Op, result: Any) -> None:
-        if op._dump_kind:
-            op._outputs = tensors_in(result)
+    def leave(self, ended: Op | _core.Pass, result: Any) -> None:
+        op = ended if isinstance(ended, Op) else _op_of(ended)
+        op._outputs = tensors_in(result)
         op.close()
 
     @_uncompiled
-    def note_failure(self, model: _ModelOp, error: BaseException, layer: _core.Layer, call: int,
+    def note_failure(self, model: _core.Pass, error: BaseException, layer: _core.Layer, call: int,
                      args: tuple[Any, ...], kwargs: _Keywords | None) -> None:
         """Only an exception that leaves the model is a fault."""
         if layer.name and not (model.failure and _comes_from(error, model.failure.error)):
             model.failure = _Failure(error, layer.name, call, (args, kwargs))
 
     @_uncompiled
-    def fail(self, model: _ModelOp, error: BaseException) -> None:
-        failure, model.failure = model.failure, None
+    def fail(self, model: _core.Pass, error: BaseException) -> None:
+        op, failure = _op_of(model), model.failure
         if failure and _comes_from(error, failure.error):
-            model._fail(error, failure.layer, failure.call, tuple(tensors_in(failure.arguments)))
+            op._fail(error, failure.layer, failure.call, tuple(tensors_in(failure.arguments)))
         else:
-            model._fail(error)
+            op._fail(error)
