@@ -3,8 +3,8 @@
 obj-m += npuq.o
 obj-$(NPUQ_TEST_DRIVER) += npuq_test_driver.o toy_npu.o
 
-npuq-y := $(addprefix kmod/,client.o device.o group.o member.o memory.o queue.o report.o trigger.o \
-	view.o watch.o)
+npuq-y := $(addprefix kmod/,client.o device.o group.o lease.o member.o memory.o queue.o report.o \
+	trigger.o view.o watch.o)
 npuq-y += $(addprefix runtime/core/,call.o capture.o chain.o event.o evidence.o failure.o heap.o \
 	lease.o lease_record.o mbuf.o member.o parts.o queue.o records.o report.o request.o ring.o \
 	run.o share.o stream.o tracing.o view.o)

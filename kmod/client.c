@@ -6,8 +6,8 @@
 
 #include "core/chain.h"
 #include "device.h"
+#include "lease.h"
 #include "npuq_driver.h"
-#include "queue.h"
 #include "watch.h"
 
 struct npuq_client {
@@ -102,6 +102,18 @@ void npuq_client_close(struct npuq_client *client)
 }
 EXPORT_SYMBOL_GPL(npuq_client_close);
 
+static int call(struct npuq_client *client, int (*handler)(struct npuq_member *member, void *data),
+		void *data)
+{
+	int ret;
+
+	mutex_lock(&client->member.lock);
+	npuq_view_begin(&client->member.view);
+	ret = handler(&client->member, data);
+	mutex_unlock(&client->member.lock);
+	return ret;
+}
+
 int npuq_client_queue_open(struct npuq_client *client, const char *name)
 {
 	struct npuq_ioc_queue_open request = {};
@@ -109,10 +121,7 @@ int npuq_client_queue_open(struct npuq_client *client, const char *name)
 
 	if (strscpy(request.name, name, sizeof(request.name)) < 0)
 		return -ENAMETOOLONG;
-	mutex_lock(&client->member.lock);
-	npuq_view_begin(&client->member.view);
-	ret = npuq_ioctl_queue_open(&client->member, &request);
-	mutex_unlock(&client->member.lock);
+	ret = call(client, npuq_ioctl_queue_open, &request);
 	return ret ? ret : (int)request.queue;
 }
 EXPORT_SYMBOL_GPL(npuq_client_queue_open);
@@ -162,7 +171,7 @@ static int run(struct npuq_client *client, npuq_mbuf_fn operation, u32 queue,
 			arm_watch(client, ret, queue);
 	}
 	mutex_unlock(&client->member.lock);
-	if (ret || !out)
+	if (ret < 0 || !out)
 		return ret;
 	*out = (struct npuq_client_mbuf){
 		.handle = mbuf.handle,
@@ -171,8 +180,9 @@ static int run(struct npuq_client *client, npuq_mbuf_fn operation, u32 queue,
 		.size = mbuf.size,
 		.length = mbuf.length,
 		.next = mbuf.next,
+		.deliveries = mbuf.deliveries,
 	};
-	return out->data ? 0 : -EUCLEAN;
+	return out->data ? ret : -EUCLEAN;
 }
 
 int npuq_client_alloc_aligned(struct npuq_client *client, u64 size, u32 align,
@@ -246,6 +256,40 @@ int npuq_client_dequeue(struct npuq_client *client, u32 queue, struct npuq_clien
 }
 EXPORT_SYMBOL_GPL(npuq_client_dequeue);
 
+int npuq_client_lease(struct npuq_client *client, u32 queue, struct npuq_client_mbuf *mbuf)
+{
+	return run(client, npuq_lease_first, queue, (struct npuq_ioc_mbuf){}, mbuf);
+}
+EXPORT_SYMBOL_GPL(npuq_client_lease);
+
+int npuq_client_finish(struct npuq_client *client, const struct npuq_client_mbuf *leased,
+		       const struct npuq_client_mbuf *result, u32 output)
+{
+	struct npuq_ioc_mbuf request = {};
+
+	if (result)
+		request = (struct npuq_ioc_mbuf){ result->handle, result->size, result->length };
+	request.lease = leased->handle;
+	return run(client, npuq_lease_finish, output, request, NULL);
+}
+EXPORT_SYMBOL_GPL(npuq_client_finish);
+
+int npuq_client_give_back(struct npuq_client *client, const struct npuq_client_mbuf *leased)
+{
+	return run(client, npuq_lease_give_back, 0, (struct npuq_ioc_mbuf){ leased->handle }, NULL);
+}
+EXPORT_SYMBOL_GPL(npuq_client_give_back);
+
+int npuq_client_fail(struct npuq_client *client, const struct npuq_client_mbuf *leased,
+		     const char *text)
+{
+	struct npuq_ioc_lease_fail request = { leased->handle };
+
+	strscpy(request.text, text, sizeof(request.text));
+	return call(client, npuq_ioctl_lease_fail, &request);
+}
+EXPORT_SYMBOL_GPL(npuq_client_fail);
+
 int npuq_client_check(struct npuq_client *client)
 {
 	struct npuq_group *group = client->program.group;
@@ -289,16 +333,17 @@ long npuq_client_wait(struct npuq_client *client, u32 event, long timeout)
 {
 	struct npuq_group *group = client->member.view.group;
 	struct npuq_shm *shm = &group->view.shm;
+	u32 slot = client->member.view.shm.slot;
 	long left;
 
 	if (event <= NPUQ_EVENT_RECORDS || !npuq_is_event(group, event))
 		return -EINVAL;
 	left = wait_event_interruptible_timeout(*npuq_bell(group, event),
-						npuq_arm_and_check(group, 0, event) ||
+						npuq_arm_and_check(group, slot, event) ||
 							npuq_shm_is_removed(shm),
 						timeout);
 	if (npuq_shm_is_removed(shm) &&
-	    (npuq_event_side(event) == NPUQ_PRODUCERS || !npuq_arm_and_check(group, 0, event)))
+	    (npuq_event_side(event) == NPUQ_PRODUCERS || !npuq_arm_and_check(group, slot, event)))
 		return -EIDRM;
 	return left;
 }

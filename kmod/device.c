@@ -6,7 +6,7 @@
 
 #include "device.h"
 #include "features.h"
-#include "queue.h"
+#include "lease.h"
 #include "report.h"
 #include "trigger.h"
 #include "watch.h"
@@ -24,12 +24,16 @@ enum needs {
 	IOCTL = BIT(2),
 	/* It may take long, so io_uring has to run it on a worker. */
 	WORKER = BIT(3),
+	/* The elements of its batch are written back. */
+	REPLIES = BIT(4),
 };
 
 struct operation {
 	unsigned int command;
 	enum needs needs;
 	int (*handler)(struct npuq_member *member, void *data);
+	/* Or, for a batch: what to do with each element, and with those after the first if that differs. */
+	npuq_mbuf_fn first, later;
 };
 
 static int npuq_ioctl_version(struct npuq_member *member, void *data)
@@ -45,6 +49,8 @@ static int npuq_ioctl_version(struct npuq_member *member, void *data)
 
 #define OPERATION(name, handler, needs) \
 	[_IOC_NR(NPUQ_IOCTL_##name)] = { NPUQ_IOCTL_##name, needs, handler }
+#define BATCH(name, needs, ...) \
+	[_IOC_NR(NPUQ_IOCTL_##name)] = { NPUQ_IOCTL_##name, (needs) | MEMBER | LOCK, NULL, __VA_ARGS__ }
 
 static const struct operation operations[] = {
 	OPERATION(VERSION, npuq_ioctl_version, 0),
@@ -55,11 +61,18 @@ static const struct operation operations[] = {
 	OPERATION(GROUP_STATUS, npuq_ioctl_group_status, MEMBER | IOCTL),
 	OPERATION(QUEUE_OPEN, npuq_ioctl_queue_open, MEMBER | LOCK),
 	OPERATION(QUEUE_CLOSE, npuq_ioctl_queue_close, MEMBER | LOCK),
-	OPERATION(MBUF_ALLOC, npuq_ioctl_mbuf_alloc, MEMBER | LOCK),
-	OPERATION(MBUF_FREE, npuq_ioctl_mbuf_free, MEMBER | LOCK),
-	OPERATION(MBUF_INFO, npuq_ioctl_mbuf_info, MEMBER | LOCK),
-	OPERATION(ENQUEUE, npuq_ioctl_enqueue, MEMBER | LOCK),
-	OPERATION(DEQUEUE, npuq_ioctl_dequeue, MEMBER | LOCK),
+	OPERATION(QUEUE_STATS, npuq_ioctl_queue_stats, MEMBER | LOCK | WORKER),
+	OPERATION(QUEUE_REMOVE, npuq_ioctl_queue_remove, MEMBER | LOCK | WORKER),
+	BATCH(MBUF_ALLOC, REPLIES, npuq_mbuf_alloc),
+	BATCH(MBUF_FREE, 0, npuq_mbuf_free),
+	BATCH(MBUF_INFO, REPLIES, npuq_mbuf_info),
+	BATCH(ENQUEUE, 0, npuq_enqueue),
+	BATCH(DEQUEUE, REPLIES, npuq_dequeue),
+	BATCH(LEASE, REPLIES, npuq_lease_first, npuq_lease_more),
+	BATCH(LEASE_FINISH, 0, npuq_lease_finish),
+	BATCH(LEASE_GIVE_BACK, 0, npuq_lease_give_back),
+	OPERATION(LEASE_FAIL, npuq_ioctl_lease_fail, MEMBER | LOCK | WORKER),
+	OPERATION(LEASE_CONFIGURE, npuq_ioctl_lease_configure, MEMBER | LOCK | WORKER),
 	OPERATION(WATCH, npuq_ioctl_watch, MEMBER | IOCTL),
 	OPERATION(WAKE, npuq_ioctl_wake, MEMBER | IOCTL),
 	OPERATION(TRIGGER, npuq_ioctl_trigger, MEMBER | LOCK | WORKER),
@@ -75,6 +88,44 @@ static const struct operation *find_operation(unsigned int command)
 		&operations[npuq_bound(_IOC_NR(command), ARRAY_SIZE(operations))];
 
 	return (operation->command ^ command) & ~IOCSIZE_MASK ? NULL : operation;
+}
+
+static int run_element(struct npuq_member *member, const struct npuq_ioc_batch *batch,
+		       npuq_mbuf_fn run, bool replies, void __user *element)
+{
+	struct npuq_ioc_mbuf mbuf;
+	int ret = copy_struct_from_user(&mbuf, sizeof(mbuf), element, batch->stride);
+
+	if (ret)
+		return ret;
+	/* A message must not leave its queue for memory that cannot be written. */
+	if (replies && npuq_copy_out(element, batch->stride, &mbuf, sizeof(mbuf)))
+		return -EFAULT;
+	npuq_view_begin(&member->view);
+	ret = run(member, batch->queue, &mbuf);
+	if (ret >= 0 && replies && npuq_copy_out(element, batch->stride, &mbuf, sizeof(mbuf)))
+		return -EFAULT;
+	return ret;
+}
+
+static int run_batch(struct npuq_member *member, const struct operation *operation,
+		     const struct npuq_ioc_batch *batch)
+{
+	char __user *element = u64_to_user_ptr(batch->mbufs);
+	npuq_mbuf_fn run = operation->first;
+	int done = 0, ret = 0;
+
+	if (batch->flags || batch->count > NPUQ_MAX_BATCH || !npuq_is_stride(batch->stride))
+		return -EINVAL;
+	for (; !ret && done < batch->count; element += batch->stride) {
+		if (npuq_should_give_up())
+			ret = -EINTR;
+		else
+			ret = run_element(member, batch, run, operation->needs & REPLIES, element);
+		done += ret >= 0;
+		run = operation->later ?: run;
+	}
+	return done ? done : ret;
 }
 
 static int lock(struct npuq_member *member, bool nowait)
@@ -97,8 +148,10 @@ static int call(struct npuq_member *member, const struct operation *operation, v
 	if (ret)
 		return ret;
 	ret = operation->needs & MEMBER ? PTR_ERR_OR_ZERO(npuq_member_group(member)) : 0;
-	if (!ret)
+	if (!ret && operation->handler)
 		ret = operation->handler(member, data);
+	else if (!ret)
+		ret = run_batch(member, operation, data);
 	if (operation->needs & LOCK)
 		mutex_unlock(&member->lock);
 	return nowait && ret == -ENOLCK ? -EAGAIN : ret;

@@ -162,6 +162,8 @@ static int reserve_memory(struct npuq_group *group, const struct npuq_shm_geomet
 
 static void release_memory(struct npuq_group *group)
 {
+	for (size_t slot = 0; slot < NPUQ_MAX_MEMBERS; slot++)
+		kvfree(group->open_queues[slot]);
 	kvfree(group->reports);
 	kvfree(group->view.shm.records);
 	npuq_memory_release(&group->memory);

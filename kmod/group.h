@@ -25,6 +25,14 @@ struct npuq_hold {
 	struct pid *pid;
 };
 
+/* What goes with a queue that a member has opened through the module. */
+struct npuq_open_queue {
+	u64 deadline_ns;
+	u32 ends_had;
+	/* npuq_wake_mark() when its last lease had to wait for other workers, or 0. */
+	u32 held_back_at;
+};
+
 struct npuq_group {
 	/* One for the name, and one for each hold. */
 	struct kref kref;
@@ -67,6 +75,9 @@ struct npuq_group {
 	/* A ring of NPUQ_MAX_RECORDS, made for the first stream. Taking needs the group's lock too. */
 	struct npuq_report *reports;
 	unsigned int reports_made, reports_taken;
+
+	/* By slot and queue. Made on first use, and kept for watches that outlast their member. */
+	struct npuq_open_queue *open_queues[NPUQ_MAX_MEMBERS];
 
 	wait_queue_head_t bells[NPUQ_BELLS];
 	/* How often each has rung. */

@@ -17,6 +17,7 @@ struct npuq_member {
 	struct mutex lock;
 	/* Large, so it goes when the membership ends, however long the file stays open. */
 	struct npuq_cache *cache;
+	u64 set_aside_time;
 	/* Set once, by whoever ends the membership. */
 	atomic_t ended;
 	/* The group's count of ended memberships in its slot, until then. */

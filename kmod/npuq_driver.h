@@ -54,6 +54,8 @@ struct npuq_client_mbuf {
 	u64 length;
 	/* The handle of the next mbuf of its chain, or 0. */
 	u64 next;
+	/* Of a leased message, counting this one. */
+	u32 deliveries;
 };
 
 /* Joins the group that the calling process has open as @fd. Returns an ERR_PTR() on failure. */
@@ -86,6 +88,18 @@ int npuq_client_free_atomic(struct npuq_client *client, const struct npuq_client
 int npuq_client_enqueue(struct npuq_client *client, u32 queue, const struct npuq_client_mbuf *mbuf);
 int npuq_client_dequeue(struct npuq_client *client, u32 queue, struct npuq_client_mbuf *mbuf);
 
+/*
+ * As NPUQ_IOCTL_LEASE and the three that end a lease. The first returns 1 for a message that is
+ * delivered again, and should run alone. Closing the client has its leases delivered again.
+ */
+int npuq_client_lease(struct npuq_client *client, u32 queue, struct npuq_client_mbuf *mbuf);
+/* @result may be null, and @output NPUQ_NO_QUEUE. After a failure the client still has both. */
+int npuq_client_finish(struct npuq_client *client, const struct npuq_client_mbuf *leased,
+		       const struct npuq_client_mbuf *result, u32 output);
+int npuq_client_give_back(struct npuq_client *client, const struct npuq_client_mbuf *leased);
+int npuq_client_fail(struct npuq_client *client, const struct npuq_client_mbuf *leased,
+		     const char *text);
+
 /* -EIDRM once the group is removed, else -EOWNERDEAD once the program has left it or died, else 0. */
 int npuq_client_check(struct npuq_client *client);
 
@@ -94,9 +108,9 @@ int npuq_client_check(struct npuq_client *client);
 
 /*
  * Until the client is closed, queues @work whenever a call that failed is worth making again: for
- * NPUQ_EVENT_READABLE() a dequeue, for _WRITABLE() an enqueue, and for NPUQ_EVENT_MEMORY an
- * allocation or reference. Only a failure asks for that, so make the call until it fails. @work is
- * also queued now, and at times for nothing. It may serve several events, and may close the client.
+ * NPUQ_EVENT_READABLE() after -ENODATA, _WRITABLE() after -ENOSPC, and NPUQ_EVENT_MEMORY after
+ * -ENOBUFS or -ENOLCK. Only a failure asks for that, so make the call until it fails. @work is also
+ * queued now, and at times for nothing. It may serve several events, and may close the client.
  */
 int npuq_client_watch(struct npuq_client *client, u32 event, struct work_struct *work);
 

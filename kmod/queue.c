@@ -1,25 +1,51 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
+#include <linux/slab.h>
+
 #include "core/chain.h"
+#include "core/failure.h"
+#include "core/lease.h"
 #include "core/queue.h"
-#include "device.h"
+#include "core/stream.h"
 #include "queue.h"
 #include "trace.h"
 
 int npuq_ioctl_queue_open(struct npuq_member *member, void *data)
 {
 	struct npuq_shm *shm = &member->view.shm;
+	struct npuq_open_queue **table = &member->view.group->open_queues[shm->slot];
 	struct npuq_ioc_queue_open *request = data;
+	struct npuq_ring ring;
+	bool was_open;
+	int ret;
 
 	if (npuq_is_reserved_name(request->name))
 		return -EPERM;
-	return npuq_patiently(shm, npuq_shm_queue_open(shm, request));
+	/* Pairs with npuq_load_queue(). */
+	smp_store_release(table,
+			  *table ?: kvcalloc(shm->queue_count, sizeof(**table), NPUQ_GFP_TABLE));
+	if (!*table)
+		return -ENOMEM;
+	was_open = !npuq_ring_find(shm, request->name, &ring) &&
+		   npuq_members_has(&ring.queue->users[NPUQ_BY_DEVICE], shm->slot);
+	ret = npuq_patiently(shm, npuq_shm_queue_open(shm, request, NPUQ_BY_DEVICE));
+	if (!ret && !was_open && !npuq_ring_load(shm, request->queue, &ring))
+		(*table)[ring.id] = (struct npuq_open_queue){ .ends_had = ring.ends_had };
+	return ret;
 }
 
-static int load_open_ring(struct npuq_shm *shm, u32 id, struct npuq_ring *ring)
+struct npuq_open_queue *npuq_load_queue(struct npuq_view *view, u32 id, struct npuq_ring *ring)
 {
-	if (npuq_ring_load(shm, id, ring) || !npuq_members_has(&ring->queue->users, shm->slot))
-		return -EBADF;
-	return 0;
+	struct npuq_shm *shm = &view->shm;
+	/* Pairs with npuq_ioctl_queue_open(). */
+	struct npuq_open_queue *open = smp_load_acquire(&view->group->open_queues[shm->slot]);
+
+	if (npuq_ring_load(shm, id, ring) || !npuq_queue_has_user(ring->queue, shm->slot))
+		return ERR_PTR(-EBADF);
+	if (!open || !npuq_members_has(&ring->queue->users[NPUQ_BY_DEVICE], shm->slot))
+		return NULL;
+	open += npuq_bound(id, shm->queue_count);
+	ring->ends_had = READ_ONCE(open->ends_had);
+	return open;
 }
 
 int npuq_ioctl_queue_close(struct npuq_member *member, void *data)
@@ -27,15 +53,46 @@ int npuq_ioctl_queue_close(struct npuq_member *member, void *data)
 	struct npuq_ioc_queue_close *request = data;
 	struct npuq_shm *shm = &member->view.shm;
 	struct npuq_ring ring;
-	int ret = request->pad ? -EINVAL : load_open_ring(shm, request->queue, &ring);
 
-	if (!ret)
-		npuq_shm_queue_leave(&ring, shm->slot, false);
-	return ret;
+	if (request->pad)
+		return -EINVAL;
+	if (IS_ERR_OR_NULL(npuq_load_queue(&member->view, request->queue, &ring)))
+		return -EBADF;
+	npuq_shm_queue_close(&ring, NPUQ_BY_DEVICE);
+	npuq_patiently(shm, npuq_set_aside(shm));
+	return 0;
 }
 
-static void describe(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, struct npuq_ioc_mbuf *out)
+int npuq_ioctl_queue_stats(struct npuq_member *member, void *data)
 {
+	struct npuq_ioc_queue_stats *stats = data;
+	struct npuq_ring ring;
+
+	if (stats->pad)
+		return -EINVAL;
+	if (IS_ERR(npuq_load_queue(&member->view, stats->queue, &ring)))
+		return -EBADF;
+	npuq_members_service(member->view.group);
+	npuq_ring_read_stats(&ring, stats);
+	return 0;
+}
+
+int npuq_ioctl_queue_remove(struct npuq_member *member, void *data)
+{
+	struct npuq_ioc_queue_remove *request = data;
+	struct npuq_shm *shm = &member->view.shm;
+
+	if (strnlen(request->name, sizeof(request->name)) == sizeof(request->name))
+		return -ENAMETOOLONG;
+	if (npuq_is_reserved_name(request->name))
+		return -EPERM;
+	npuq_members_service(member->view.group);
+	return npuq_patiently(shm, npuq_shm_queue_remove(shm, request->name));
+}
+
+void npuq_mbuf_describe(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, struct npuq_ioc_mbuf *out)
+{
+	u64 state = npuq_shm_state(mbuf);
 	struct npuq_shm_mbuf *next = npuq_chain_next(shm, mbuf);
 
 	out->handle = npuq_shm_handle(shm, mbuf);
@@ -44,6 +101,7 @@ static void describe(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, struct np
 	out->data = npuq_shm_place(shm, mbuf);
 	out->head = (char *)npuq_shm_head(shm, mbuf) - (char *)shm->header;
 	out->next = next ? npuq_shm_handle(shm, next) : 0;
+	out->deliveries = npuq_state_kind(state) == NPUQ_LEASED ? npuq_lease_count(state) : 0;
 }
 
 int npuq_mbuf_alloc(struct npuq_member *member, u32 queue, struct npuq_ioc_mbuf *request)
@@ -55,7 +113,7 @@ int npuq_mbuf_alloc(struct npuq_member *member, u32 queue, struct npuq_ioc_mbuf 
 	ret = npuq_patiently(shm, npuq_shm_alloc(shm, member->cache, request->size, request->align,
 						 NPUQ_THOROUGH, &mbuf));
 	if (!ret)
-		describe(shm, mbuf, request);
+		npuq_mbuf_describe(shm, mbuf, request);
 	return ret == -ENOBUFS && npuq_shm_is_removed(shm) ? -EIDRM : ret;
 }
 
@@ -75,8 +133,20 @@ int npuq_mbuf_info(struct npuq_member *member, u32 queue, struct npuq_ioc_mbuf *
 	int ret = npuq_shm_resolve(&member->view.shm, request->handle, NPUQ_BORROW, &mbuf);
 
 	if (!ret)
-		describe(&member->view.shm, mbuf, request);
+		npuq_mbuf_describe(&member->view.shm, mbuf, request);
 	return ret;
+}
+
+int npuq_mbuf_to_send(struct npuq_shm *shm, struct npuq_ioc_mbuf *request,
+		      struct npuq_shm_mbuf **out)
+{
+	int ret = npuq_shm_resolve(shm, request->handle, NPUQ_OWN, out);
+
+	if (ret)
+		return ret;
+	if (!request->length && !request->size)
+		request->length = READ_ONCE((*out)->length);
+	return request->length > READ_ONCE((*out)->size) ? -EMSGSIZE : 0;
 }
 
 int npuq_enqueue(struct npuq_member *member, u32 queue, struct npuq_ioc_mbuf *request)
@@ -87,16 +157,12 @@ int npuq_enqueue(struct npuq_member *member, u32 queue, struct npuq_ioc_mbuf *re
 	u64 old_length;
 	int ret;
 
-	ret = load_open_ring(shm, queue, &ring);
-	if (!ret)
-		ret = npuq_shm_resolve(shm, request->handle, NPUQ_OWN, &mbuf);
+	if (IS_ERR(npuq_load_queue(&member->view, queue, &ring)))
+		return -EBADF;
+	ret = npuq_mbuf_to_send(shm, request, &mbuf);
 	if (ret)
 		return ret;
-	if (request->length > READ_ONCE(mbuf->size))
-		return -EMSGSIZE;
 	old_length = READ_ONCE(mbuf->length);
-	if (!request->length && !request->size)
-		request->length = old_length;
 	WRITE_ONCE(mbuf->length, request->length);
 	ret = npuq_ring_attach(&ring, NPUQ_PRODUCERS, false);
 	if (!ret)
@@ -117,80 +183,21 @@ int npuq_dequeue(struct npuq_member *member, u32 queue, struct npuq_ioc_mbuf *re
 	/* Read first, so that a message from just before the removal is not missed. */
 	bool removed = npuq_shm_is_removed(shm);
 	struct npuq_ring ring;
-	int ret;
+	struct npuq_open_queue *open = npuq_load_queue(&member->view, queue, &ring);
+	int ret = IS_ERR(open) ? -EBADF : npuq_ring_attach(&ring, NPUQ_CONSUMERS, false);
 
-	ret = load_open_ring(shm, queue, &ring);
-	if (!ret)
-		ret = npuq_ring_attach(&ring, NPUQ_CONSUMERS, false);
 	if (ret)
 		return ret;
 	mbuf = npuq_ring_dequeue(&ring, member->cache, &(u64){ 0 });
-	if (!mbuf) {
+	if (!mbuf)
+		ret = npuq_patiently(shm, npuq_stream_make_end(&ring, member->cache, &mbuf));
+	if (open)
+		WRITE_ONCE(open->ends_had, ring.ends_had);
+	if (ret == -ENODATA)
 		npuq_ring_count_blocked(&ring, NPUQ_CONSUMERS);
-		return removed ? -EIDRM : -ENODATA;
-	}
-	describe(shm, mbuf, request);
+	if (ret)
+		return ret == -ENODATA && removed ? -EIDRM : ret;
+	npuq_mbuf_describe(shm, mbuf, request);
 	trace_npuq_dequeue(member, queue, request);
 	return 0;
-}
-
-static int run_one(struct npuq_member *member, const struct npuq_ioc_batch *batch, npuq_mbuf_fn run,
-		   void __user *element)
-{
-	bool replies = run != npuq_mbuf_free && run != npuq_enqueue;
-	struct npuq_ioc_mbuf mbuf;
-	int ret;
-
-	ret = copy_struct_from_user(&mbuf, sizeof(mbuf), element, batch->stride);
-	if (ret)
-		return ret;
-	if (mbuf.pad)
-		return -EINVAL;
-	/* A message must not leave its queue for memory that cannot be written. */
-	if (replies && npuq_copy_out(element, batch->stride, &mbuf, sizeof(mbuf)))
-		return -EFAULT;
-	npuq_view_begin(&member->view);
-	ret = run(member, batch->queue, &mbuf);
-	return ret || !replies ? ret : npuq_copy_out(element, batch->stride, &mbuf, sizeof(mbuf));
-}
-
-static int run_batch(struct npuq_member *member, const struct npuq_ioc_batch *batch,
-		     npuq_mbuf_fn run)
-{
-	char __user *element = u64_to_user_ptr(batch->mbufs);
-
-	if (batch->flags || batch->count > NPUQ_MAX_BATCH || !npuq_is_stride(batch->stride))
-		return -EINVAL;
-	for (u32 done = 0; done < batch->count; done++, element += batch->stride) {
-		int ret = npuq_should_give_up() ? -EINTR : run_one(member, batch, run, element);
-
-		if (ret)
-			return done ? (int)done : ret;
-	}
-	return batch->count;
-}
-
-int npuq_ioctl_mbuf_alloc(struct npuq_member *member, void *data)
-{
-	return run_batch(member, data, npuq_mbuf_alloc);
-}
-
-int npuq_ioctl_mbuf_free(struct npuq_member *member, void *data)
-{
-	return run_batch(member, data, npuq_mbuf_free);
-}
-
-int npuq_ioctl_mbuf_info(struct npuq_member *member, void *data)
-{
-	return run_batch(member, data, npuq_mbuf_info);
-}
-
-int npuq_ioctl_enqueue(struct npuq_member *member, void *data)
-{
-	return run_batch(member, data, npuq_enqueue);
-}
-
-int npuq_ioctl_dequeue(struct npuq_member *member, void *data)
-{
-	return run_batch(member, data, npuq_dequeue);
 }

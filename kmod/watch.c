@@ -4,6 +4,7 @@
 #include <linux/poll.h>
 #include <linux/slab.h>
 
+#include "queue.h"
 #include "watch.h"
 
 struct npuq_watch {
@@ -18,6 +19,11 @@ struct npuq_watch {
 static atomic64_t *wake_count(struct npuq_group *group, u32 event)
 {
 	return &group->wakes[npuq_bell(group, event) - group->bells];
+}
+
+u32 npuq_wake_mark(struct npuq_group *group, u32 event)
+{
+	return atomic64_read(wake_count(group, event)) << 1 | 1;
 }
 
 int npuq_shm_wake(struct npuq_shm *shm, u32 event)
@@ -46,6 +52,18 @@ int npuq_ioctl_wake(struct npuq_member *member, void *data)
 	return npuq_shm_wake(&group->view.shm, request->event);
 }
 
+static bool is_ready(struct npuq_view *view, u32 event)
+{
+	struct npuq_open_queue *open = NULL;
+	struct npuq_ring ring;
+
+	if (event > NPUQ_EVENT_RECORDS && npuq_event_side(event) == NPUQ_CONSUMERS)
+		open = npuq_load_queue(view, npuq_event_queue(event), &ring);
+	if (!IS_ERR_OR_NULL(open) && npuq_ring_owes_end(&ring))
+		return READ_ONCE(open->held_back_at) != npuq_wake_mark(view->group, event);
+	return npuq_shm_is_ready(&view->shm, event);
+}
+
 bool npuq_arm_and_check(struct npuq_group *group, u32 slot, u32 event)
 {
 	/* No lock is held, so each look has budgets of its own. */
@@ -54,7 +72,7 @@ bool npuq_arm_and_check(struct npuq_group *group, u32 slot, u32 event)
 	view.shm.slot = slot;
 	npuq_shm_arm(&view.shm, event);
 	/* poll() looks at all its files before it looks for signals. */
-	return !fatal_signal_pending(current) && npuq_shm_is_ready(&view.shm, event);
+	return !fatal_signal_pending(current) && is_ready(&view, event);
 }
 
 static __poll_t check(struct npuq_watch *watch)

@@ -15,6 +15,9 @@ static inline bool npuq_is_event(struct npuq_group *group, u32 event)
 	return event < NPUQ_EVENT_READABLE(group->view.shm.queue_count);
 }
 
+/* Changes whenever the event's bell rings, and is never 0. */
+u32 npuq_wake_mark(struct npuq_group *group, u32 event);
+
 /* For one who is on the event's bell: asks for a wake-up, and says whether the event holds. */
 bool npuq_arm_and_check(struct npuq_group *group, u32 slot, u32 event);
 

@@ -23,7 +23,7 @@
 /*
  * 1.0: the first interface.
  * 2.0: NPUQ_QUEUE_* share no bit with NPUQ_OPEN_*.
- * 2.1: ENQUEUE takes a bare handle, and batches of ALLOC, FREE and INFO ignore their queue.
+ * 2.1: LEASE*, QUEUE_STATS and QUEUE_REMOVE. ENQUEUE takes a bare handle.
  */
 #define NPUQ_ABI_MAJOR 2
 #define NPUQ_ABI_MINOR 1
@@ -142,15 +142,57 @@ struct npuq_ioc_queue_open {
 	__u32 queue; /* out */
 };
 
+/*
+ * Ends this member's leases of it too. On libnpuq's own file it undoes only QUEUE_OPEN, and not what
+ * the library has open.
+ */
 struct npuq_ioc_queue_close {
 	__u32 queue;
 	__u32 pad;
 };
 
+/* Frees its messages too. -EBUSY: a member has it open. -EPERM: the name is reserved. */
+struct npuq_ioc_queue_remove {
+	char name[NPUQ_QUEUE_NAME_SIZE];
+};
+
+struct npuq_ioc_side_stats {
+	__u32 members;
+	__u32 exclusive; /* the id of the only member allowed, or 0 */
+	__u64 deaths;
+	__u64 blocked; /* calls that found the queue full, or empty */
+};
+
+/* Of an open queue. enqueued = dequeued + overwritten + aged_out + length. */
+struct npuq_ioc_queue_stats {
+	__u32 queue; /* the rest is out */
+	__u32 depth;
+	__u32 policy;
+	__u32 length;
+	__u64 max_age_ns;
+	__u64 enqueued;
+	__u64 dequeued;
+	__u64 overwritten;
+	__u64 aged_out;
+	__u64 reader_position; /* of the last message consumed */
+	__u64 writer_position; /* that the exclusive writer stored last */
+	struct npuq_ioc_side_stats producers;
+	struct npuq_ioc_side_stats consumers;
+	__u32 full; /* by its depth, or by its share of the group's memory */
+	__u32 leased; /* messages that workers have now */
+	__u32 returned; /* and that wait for another delivery; both count as dequeued */
+	__u32 pad;
+	__u64 redelivered;
+	__u64 failed;
+};
+
 /*
- * ALLOC reads size and align, and FREE and INFO read handle. ENQUEUE reads handle and length, but
- * if size and length are both 0 the mbuf keeps its length. ALLOC, DEQUEUE and INFO fill in all but
- * align.
+ * ALLOC reads size and align. FREE, INFO and LEASE_GIVE_BACK read handle. ENQUEUE reads handle and
+ * length, but if size and length are both 0 the mbuf keeps its length. ALLOC, DEQUEUE, LEASE and INFO
+ * fill in all but align and lease.
+ *
+ * LEASE_FINISH ends the lease, and in the same step sends this mbuf as ENQUEUE would: to the caller
+ * if the request was a call, and else to the batch's queue. With a handle of 0 there is no result.
  */
 struct npuq_ioc_mbuf {
 	__u64 handle;
@@ -160,10 +202,13 @@ struct npuq_ioc_mbuf {
 	__u64 head; /* offset of its struct npuq_head */
 	__u64 next; /* the handle of the next mbuf of its chain, or 0 */
 	__u32 align; /* a power of two up to a page; 0 means 64 */
-	__u32 pad;
+	__u32 deliveries; /* of a leased message, counting this one; else 0 */
+	__u64 lease; /* for LEASE_FINISH: the handle of the leased message */
 };
 
 #define NPUQ_MAX_BATCH 1024
+/* For LEASE_FINISH: a result that has no caller is freed. */
+#define NPUQ_NO_QUEUE (~0U)
 
 /*
  * The result is the number of mbufs done, in order, or the first one's error:
@@ -172,16 +217,32 @@ struct npuq_ioc_mbuf {
  * -ENOSPC	the queue is full		-EALREADY	the mbuf was freed already
  * -ENOBUFS	the group is full		-ESTALE		it has been sent or reused
  * -EMSGSIZE	size or length too large	-EXDEV		it is another member's
- * -ENOLCK	the allocator is busy		-EPERM		it is inside a chain
+ * -ENOLCK	the allocator is busy		-EPERM		inside a chain; or leased, or not
  * -EPROTO	custom ids are not allowed	-EBUSY		an exclusive stage or an operator
- * -EIDRM	the group was removed
+ * -EIDRM	the group was removed		-ESHUTDOWN	for LEASE: a stream has ended
+ *
+ * LEASE lends messages, read-only, from a queue that QUEUE_OPEN opened. One that is delivered again
+ * comes alone. -ENAMETOOLONG: the queue's name leaves no room for NPUQ_FAILED_SUFFIX.
  */
 struct npuq_ioc_batch {
 	__u64 mbufs; /* the address of an array of struct npuq_ioc_mbuf */
 	__u32 count;
 	__u32 stride; /* the size of an element */
-	__u32 queue; /* ALLOC, FREE and INFO ignore it */
+	__u32 queue; /* ignored where the handles say it all */
 	__u32 flags;
+};
+
+/* Optional. The deadline is for this member's later leases of the queue. */
+struct npuq_ioc_lease_configure {
+	__u32 queue;
+	__u32 max_deliveries; /* for all workers, up to 255; 0 leaves it, at first 3 */
+	__u64 deadline_ns; /* a lease that lasts this long makes a record; 0 for never */
+};
+
+/* Ends a lease with an error. A caller is told, and any other message goes to the failed queue. */
+struct npuq_ioc_lease_fail {
+	__u64 handle;
+	char text[256]; /* the last byte counts as NUL */
 };
 
 /* What a member can wait for. */
@@ -314,5 +375,12 @@ struct npuq_ioc_stream {
 /* Ends the membership now, as the file's last close would, whoever else still holds the file. */
 #define NPUQ_IOCTL_GROUP_LEAVE _IO(NPUQ_IOCTL_TYPE, 0x11)
 #define NPUQ_IOCTL_GROUP_NEXT _IOWR(NPUQ_IOCTL_TYPE, 0x12, struct npuq_ioc_group_next)
+#define NPUQ_IOCTL_QUEUE_STATS _IOWR(NPUQ_IOCTL_TYPE, 0x13, struct npuq_ioc_queue_stats)
+#define NPUQ_IOCTL_QUEUE_REMOVE _IOW(NPUQ_IOCTL_TYPE, 0x14, struct npuq_ioc_queue_remove)
+#define NPUQ_IOCTL_LEASE _IOW(NPUQ_IOCTL_TYPE, 0x15, struct npuq_ioc_batch)
+#define NPUQ_IOCTL_LEASE_FINISH _IOW(NPUQ_IOCTL_TYPE, 0x16, struct npuq_ioc_batch)
+#define NPUQ_IOCTL_LEASE_GIVE_BACK _IOW(NPUQ_IOCTL_TYPE, 0x17, struct npuq_ioc_batch)
+#define NPUQ_IOCTL_LEASE_FAIL _IOW(NPUQ_IOCTL_TYPE, 0x18, struct npuq_ioc_lease_fail)
+#define NPUQ_IOCTL_LEASE_CONFIGURE _IOW(NPUQ_IOCTL_TYPE, 0x19, struct npuq_ioc_lease_configure)
 
 #endif

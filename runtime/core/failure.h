@@ -7,6 +7,13 @@
 
 /* A failure has 24 bits: the number of its note, above its cause. It is never 0. */
 #define NPUQ_FAILURE_CAUSE_BITS 3
+#define NPUQ_SET_ASIDE_INTERVAL_NS 100000000
+
+/* Whether a queue of this name, which is padded with zeros, can have a failed queue. */
+static inline bool npuq_has_room_for_suffix(const char name[NPUQ_QUEUE_NAME_SIZE])
+{
+	return !name[NPUQ_QUEUE_NAME_SIZE - sizeof(NPUQ_FAILED_SUFFIX)];
+}
 
 static inline enum npuq_failure_cause npuq_failure_cause_of(__u32 failure)
 {
@@ -36,6 +43,15 @@ static inline bool npuq_has_failures_waiting(struct npuq_shm *shm)
  * finds no room there goes on waiting. 0 or -ENOLCK.
  */
 int npuq_set_aside(struct npuq_shm *shm);
+
+/* For workers, since nothing tells when room or the lock comes free. @due keeps it seldom. */
+static inline void npuq_retry_setting_aside(struct npuq_shm *shm, __u64 *due)
+{
+	if (likely(!npuq_has_failures_waiting(shm)) || npuq_now_coarse() < READ_ONCE(*due))
+		return;
+	WRITE_ONCE(*due, npuq_now_coarse() + NPUQ_SET_ASIDE_INTERVAL_NS);
+	npuq_set_aside(shm);
+}
 
 /* For whoever takes the lock from the dead: undoes a move of @mbuf that was cut short. */
 void npuq_set_aside_undo(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf);

@@ -12,7 +12,7 @@
 #include "port.h"
 
 #define NPUQ_LAYOUT_MAGIC 0x7175706eU
-#define NPUQ_LAYOUT_VERSION 11
+#define NPUQ_LAYOUT_VERSION 12
 
 #define NPUQ_LINE 64
 #define __npuq_own_line __aligned(NPUQ_LINE)
@@ -193,6 +193,13 @@ struct npuq_shm_relay {
 	__u64 next_progress; /* holds from the moment a queue accepts that mbuf */
 };
 
+/* A member of the library's may also open queues through its file. Neither closes the other's. */
+enum npuq_opener {
+	NPUQ_BY_LIBRARY,
+	NPUQ_BY_DEVICE,
+	NPUQ_OPENERS,
+};
+
 struct npuq_shm_queue {
 	__u64 live;
 	__u64 ring; /* the offset of its slots, each a lap (40 bits) and an mbuf */
@@ -234,7 +241,7 @@ struct npuq_shm_queue {
 	struct npuq_shm_relay relay;
 	struct npuq_shm_notes route; /* see runtime/route/notes.h */
 
-	struct npuq_shm_members users __npuq_apart;
+	struct npuq_shm_members users[NPUQ_OPENERS] __npuq_apart;
 	struct npuq_shm_side sides[NPUQ_SIDES];
 	char name[NPUQ_QUEUE_NAME_SIZE];
 };

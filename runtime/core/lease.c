@@ -197,6 +197,19 @@ enum npuq_lease_result npuq_ring_lease(struct npuq_ring *ring, struct npuq_cache
 	return NPUQ_LEASE_NONE;
 }
 
+int npuq_ring_configure_leases(struct npuq_ring *ring, __u32 max_deliveries, __u64 deadline_ns)
+{
+	__u64 *shortest = &npuq_shm_member(ring->shm, ring->shm->slot)->lease_deadline_ns;
+
+	if (max_deliveries > NPUQ_MAX_DELIVERIES)
+		return -EINVAL;
+	if (max_deliveries)
+		WRITE_ONCE(ring->queue->max_deliveries, max_deliveries);
+	if (deadline_ns)
+		WRITE_ONCE(*shortest, npuq_min(*shortest ?: ~0ULL, deadline_ns));
+	return 0;
+}
+
 void npuq_lease_set_due(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u64 due)
 {
 	struct npuq_shm_lease *lease = npuq_shm_lease(shm, mbuf);
@@ -233,6 +246,37 @@ void npuq_lease_release(struct npuq_ring *ring, struct npuq_cache *cache,
 	npuq_shm_free(ring->shm, cache, mbuf);
 	if (unlikely(READ_ONCE(ring->queue->end_awaited)))
 		npuq_ring_notify(ring, NPUQ_CONSUMERS);
+}
+
+void npuq_lease_pass_identity(struct npuq_shm *shm, struct npuq_shm_mbuf *request,
+			      struct npuq_shm_mbuf *result)
+{
+	const struct npuq_head *from = &shm->heads[npuq_shm_index(shm, request)];
+	struct npuq_head *to = &shm->heads[npuq_shm_index(shm, result)];
+
+	/* It may be a reference copy of the request. */
+	if (result->has_head)
+		npuq_head_forget_call(to);
+	if (*npuq_shm_transaction_id(shm, result))
+		return;
+	*npuq_shm_transaction_id(shm, result) = *npuq_shm_transaction_id(shm, request);
+	if (!request->has_head || !(from->deals[0] | from->route_label))
+		return;
+	npuq_shm_head(shm, result);
+	memcpy(to->deals, from->deals, sizeof(to->deals));
+	to->route_label = from->route_label;
+}
+
+void npuq_lease_reply(struct npuq_ring *ring, struct npuq_cache *cache,
+		      struct npuq_shm_mbuf *request, struct npuq_shm_mbuf *result)
+{
+	bool taken;
+
+	npuq_lease_prepare(ring->shm, request, result);
+	taken = npuq_call_reply(ring->shm, request, result);
+	npuq_lease_release(ring, cache, request);
+	if (!taken)
+		npuq_shm_free(ring->shm, cache, result);
 }
 
 static void put_back(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u64 state)
@@ -316,7 +360,7 @@ void npuq_lease_leave(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf)
 
 static bool has_used_leases(struct npuq_shm_queue *queue, __u32 slot)
 {
-	return READ_ONCE(queue->has_leases) && npuq_members_has(&queue->users, slot);
+	return READ_ONCE(queue->has_leases) && npuq_queue_has_user(queue, slot);
 }
 
 void npuq_leases_end(struct npuq_shm *shm, struct npuq_ring *only, __u32 slot, bool died)

@@ -74,6 +74,9 @@ enum npuq_lease_result npuq_ring_lease(struct npuq_ring *ring, struct npuq_cache
 /* For a plain dequeue that finds the ring empty: the oldest returned message, to keep. Or null. */
 struct npuq_shm_mbuf *npuq_ring_dequeue_returned(struct npuq_ring *ring, __u64 *at);
 
+/* Either may be 0, to change nothing. Whoever keeps the deadlines must then be told. -EINVAL. */
+int npuq_ring_configure_leases(struct npuq_ring *ring, __u32 max_deliveries, __u64 deadline_ns);
+
 /* Makes this member's lease overdue at @due. Its member's lease_deadline_ns must be set. */
 void npuq_lease_set_due(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u64 due);
 
@@ -84,6 +87,13 @@ void npuq_lease_set_due(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u64 
 void npuq_lease_prepare(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf,
 			struct npuq_shm_mbuf *result);
 void npuq_lease_resume(struct npuq_shm_mbuf *mbuf);
+
+/* Gives @result what lets a reader, or a merge, tell which request it belongs to. */
+void npuq_lease_pass_identity(struct npuq_shm *shm, struct npuq_shm_mbuf *request,
+			      struct npuq_shm_mbuf *result);
+/* Ends the lease of a call with @result, whether or not its caller still waits. */
+void npuq_lease_reply(struct npuq_ring *ring, struct npuq_cache *cache,
+		      struct npuq_shm_mbuf *request, struct npuq_shm_mbuf *result);
 
 /* Frees a leased message. */
 void npuq_lease_release(struct npuq_ring *ring, struct npuq_cache *cache,

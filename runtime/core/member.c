@@ -93,7 +93,7 @@ static void undo_enqueue(struct npuq_shm *shm, struct npuq_shm_mbuf *mbuf, __u32
 	struct npuq_ring ring;
 
 	if (npuq_state_kind(state) != NPUQ_QUEUED || READ_ONCE(mbuf->sender) != slot ||
-	    !npuq_members_has(&npuq_shm_queue(shm, npuq_state_who(state))->users, slot) ||
+	    !npuq_queue_has_user(npuq_shm_queue(shm, npuq_state_who(state)), slot) ||
 	    npuq_ring_load(shm, npuq_state_who(state), &ring) ||
 	    npuq_ring_waiting_at(&ring, npuq_state_detail(state)) == mbuf)
 		return;
@@ -164,8 +164,7 @@ static void leave_queues(struct npuq_shm *shm, __u32 slot, bool died)
 	struct npuq_ring ring;
 
 	for (__u32 id = npuq_shm_queue_top(shm); id--;) {
-		if (npuq_members_has(&shm->queues[id].users, slot) &&
-		    !npuq_ring_load(shm, id, &ring))
+		if (npuq_queue_has_user(&shm->queues[id], slot) && !npuq_ring_load(shm, id, &ring))
 			npuq_shm_queue_leave(&ring, slot, died);
 		cond_resched();
 	}

@@ -27,8 +27,7 @@ bool npuq_ring_has_dead_user(struct npuq_ring *ring)
 	for (__u32 slot = 1; slot < NPUQ_MAX_MEMBERS; slot++) {
 		__u64 status = npuq_observe(&npuq_shm_member(ring->shm, slot)->status);
 
-		if (npuq_status_life(status) == NPUQ_DEAD &&
-		    npuq_members_has(&ring->queue->users, slot))
+		if (npuq_status_life(status) == NPUQ_DEAD && npuq_queue_has_user(ring->queue, slot))
 			return true;
 	}
 	return false;
@@ -130,7 +129,8 @@ static bool suits(const struct npuq_shm_queue *queue, const struct npuq_ioc_queu
 	       (!request->max_age_ns || request->max_age_ns == queue->max_age_ns);
 }
 
-int npuq_shm_queue_open(struct npuq_shm *shm, struct npuq_ioc_queue_open *request)
+int npuq_shm_queue_open(struct npuq_shm *shm, struct npuq_ioc_queue_open *request,
+			enum npuq_opener opener)
 {
 	int id;
 
@@ -152,7 +152,7 @@ int npuq_shm_queue_open(struct npuq_shm *shm, struct npuq_ioc_queue_open *reques
 		/* Whoever was first, a depth that is asked for is kept. */
 		if (request->depth)
 			WRITE_ONCE(queue->has_given_depth, true);
-		npuq_members_add(&queue->users, shm->slot);
+		npuq_members_add(&queue->users[opener], shm->slot);
 		request->queue = id;
 	}
 	npuq_shm_unlock(shm);
@@ -191,7 +191,8 @@ int npuq_shm_queue_remove(struct npuq_shm *shm, const char *name)
 		ret = npuq_ring_load(shm, ret, &ring);
 	if (!ret && npuq_ring_has_dead_user(&ring))
 		ret = -ENOLCK;
-	if (!ret && npuq_members_count(&ring.queue->users))
+	if (!ret && (npuq_members_count(&ring.queue->users[NPUQ_BY_LIBRARY]) ||
+		     npuq_members_count(&ring.queue->users[NPUQ_BY_DEVICE])))
 		ret = -EBUSY;
 	if (!ret) {
 		drain(&ring);
@@ -313,9 +314,71 @@ void npuq_ring_detach(struct npuq_ring *ring, enum npuq_side side_id, __u32 slot
 		npuq_publish(&side->exclusive, 0);
 }
 
-void npuq_shm_queue_leave(struct npuq_ring *ring, __u32 slot, bool died)
+static void leave_sides(struct npuq_ring *ring, __u32 slot, bool died)
 {
 	npuq_ring_detach(ring, NPUQ_CONSUMERS, slot, died);
 	npuq_ring_detach(ring, NPUQ_PRODUCERS, slot, died);
-	npuq_members_remove(&ring->queue->users, slot);
+}
+
+void npuq_shm_queue_close(struct npuq_ring *ring, enum npuq_opener opener)
+{
+	__u32 slot = ring->shm->slot;
+
+	if (!npuq_members_has(&ring->queue->users[!opener], slot)) {
+		npuq_leases_end(ring->shm, ring, slot, false);
+		leave_sides(ring, slot, false);
+	}
+	npuq_members_remove(&ring->queue->users[opener], slot);
+}
+
+void npuq_shm_queue_leave(struct npuq_ring *ring, __u32 slot, bool died)
+{
+	leave_sides(ring, slot, died);
+	npuq_members_remove(&ring->queue->users[NPUQ_BY_LIBRARY], slot);
+	npuq_members_remove(&ring->queue->users[NPUQ_BY_DEVICE], slot);
+}
+
+static struct npuq_ioc_side_stats side_stats(struct npuq_ring *ring, enum npuq_side side_id)
+{
+	const struct npuq_shm_side *side = &ring->queue->sides[side_id];
+	__u64 exclusive = READ_ONCE(side->exclusive);
+
+	return (struct npuq_ioc_side_stats){
+		.members = npuq_members_count(&side->members),
+		.deaths = READ_ONCE(side->deaths),
+		.exclusive =
+			exclusive ? READ_ONCE(npuq_shm_member(ring->shm, exclusive)->status) : 0,
+		.blocked = READ_ONCE(*npuq_ring_blocked(ring, side_id)),
+	};
+}
+
+void npuq_ring_read_stats(struct npuq_ring *ring, struct npuq_ioc_queue_stats *stats)
+{
+	/* In this order, so that no difference can come out negative. */
+	__u64 overwritten = npuq_observe(&ring->queue->overwritten);
+	__u64 aged_out = npuq_observe(&ring->queue->aged_out);
+	__u64 head = npuq_ring_head(ring), tail = npuq_ring_tail(ring);
+	struct npuq_lease_counts leases = npuq_ring_count_leases(ring);
+
+	head = npuq_max(head, tail - npuq_min(tail, npuq_ring_capacity(ring)));
+	*stats = (struct npuq_ioc_queue_stats){
+		.queue = ring->id,
+		.depth = ring->depth,
+		.policy = ring->policy,
+		.length = tail - head,
+		.max_age_ns = ring->max_age_ns,
+		.enqueued = tail,
+		.dequeued = head - overwritten - aged_out,
+		.overwritten = overwritten,
+		.aged_out = aged_out,
+		.reader_position = head,
+		.writer_position = npuq_ring_marked(ring),
+		.producers = side_stats(ring, NPUQ_PRODUCERS),
+		.consumers = side_stats(ring, NPUQ_CONSUMERS),
+		.full = npuq_ring_is_full(ring, tail),
+		.leased = leases.leased,
+		.returned = leases.returned,
+		.redelivered = READ_ONCE(ring->queue->redelivered),
+		.failed = READ_ONCE(ring->queue->failed),
+	};
 }

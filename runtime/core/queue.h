@@ -10,13 +10,22 @@ static inline bool npuq_is_reserved_name(const char *name)
 	return !strncmp(name, NPUQ_RESERVED_PREFIX, sizeof(NPUQ_RESERVED_PREFIX) - 1);
 }
 
+static inline bool npuq_queue_has_user(const struct npuq_shm_queue *queue, __u32 slot)
+{
+	return npuq_members_has(&queue->users[NPUQ_BY_LIBRARY], slot) ||
+	       npuq_members_has(&queue->users[NPUQ_BY_DEVICE], slot);
+}
+
 /* Without the lock, for an onlooker: the queue may go at any time. 0 or -ENOENT. */
 int npuq_ring_find(struct npuq_shm *shm, const char *name, struct npuq_ring *ring);
 
 /* Under the lock, for a valid request whose name is not taken. The id, -ENFILE or -ENOBUFS. */
 int npuq_shm_queue_create(struct npuq_shm *shm, const struct npuq_ioc_queue_open *request);
 /* Finds or creates a queue, as NPUQ_IOCTL_QUEUE_OPEN describes, and counts us among its users. */
-int npuq_shm_queue_open(struct npuq_shm *shm, struct npuq_ioc_queue_open *request);
+int npuq_shm_queue_open(struct npuq_shm *shm, struct npuq_ioc_queue_open *request,
+			enum npuq_opener opener);
+/* Undoes that. The member stays on its sides while the other opener has the queue. */
+void npuq_shm_queue_close(struct npuq_ring *ring, enum npuq_opener opener);
 /* Takes the member in @slot off both sides and off the users. */
 void npuq_shm_queue_leave(struct npuq_ring *ring, __u32 slot, bool died);
 /* Frees the queue's messages too. -EBUSY while it has users; -ENOENT; -ENOLCK. */
@@ -29,6 +38,8 @@ int npuq_ring_load(struct npuq_shm *shm, __u32 id, struct npuq_ring *ring);
 int npuq_ring_make_annex(struct npuq_ring *ring, __u64 size);
 /* Null unless the queue has an annex of at least @size. */
 void *npuq_ring_annex(const struct npuq_ring *ring, __u64 size);
+
+void npuq_ring_read_stats(struct npuq_ring *ring, struct npuq_ioc_queue_stats *stats);
 
 /* Joins a side. -EBUSY if an exclusive member has it, or if @exclusive and anyone is on it. */
 int npuq_ring_attach(struct npuq_ring *ring, enum npuq_side side, bool exclusive);

@@ -10,15 +10,12 @@
 #include "queue/mbuf.h"
 #include "queue/transfer.h"
 
-#define LONGEST_NAME (NPUQ_QUEUE_NAME_SIZE - sizeof(NPUQ_FAILED_SUFFIX))
-#define SET_ASIDE_INTERVAL_NS 100000000
 /* How often one caller must have been alone before a batch stops waiting for others. */
 #define LONE_CALLS 2
 
 int npuq_lease_configure(struct npuq_queue *queue, const struct npuq_lease_opts *opts)
 {
 	struct npuq_shm *shm = queue->ring.shm;
-	struct npuq_shm_member *member;
 	struct npuq_lease_opts ours;
 	int ret = npuq_group_check(queue->group);
 
@@ -26,22 +23,17 @@ int npuq_lease_configure(struct npuq_queue *queue, const struct npuq_lease_opts 
 		ret = npuq_copy_opts(&ours, sizeof(ours), opts);
 	if (ret)
 		return ret;
-	if (ours.max_deliveries > NPUQ_MAX_DELIVERIES)
+	if (npuq_ring_configure_leases(&queue->ring, ours.max_deliveries, ours.deadline_ns))
 		return npuq_fail(-EINVAL, "a message can be delivered up to %d times, not %u",
 				 NPUQ_MAX_DELIVERIES, ours.max_deliveries);
-	member = npuq_shm_member(shm, shm->slot);
 	if (ours.deadline_ns) {
-		WRITE_ONCE(member->lease_deadline_ns,
-			   npuq_min(member->lease_deadline_ns ?: UINT64_MAX, ours.deadline_ns));
 		ret = npuq_deadlines_keep(queue->group);
 		if (ret)
 			return ret;
 	}
 	queue->worker.deadline_ns = npuq_min(ours.deadline_ns, INT64_MAX);
-	if (ours.max_deliveries)
-		WRITE_ONCE(queue->ring.queue->max_deliveries, ours.max_deliveries);
 	if (ours.supervisor)
-		WRITE_ONCE(member->supervisor, ours.supervisor);
+		WRITE_ONCE(npuq_shm_member(shm, shm->slot)->supervisor, ours.supervisor);
 	return 0;
 }
 
@@ -50,23 +42,12 @@ static int check_worker(struct npuq_queue *queue, int64_t timeout_ns)
 	if (unlikely(npuq_queue_is_exclusive(queue, NPUQ_CONSUMERS)))
 		return npuq_fail(-EPERM, "the exclusive reader of queue '%s' cannot take leases",
 				 queue->name);
-	if (unlikely(queue->name[LONGEST_NAME]))
+	if (unlikely(!npuq_has_room_for_suffix(queue->name)))
 		return npuq_fail(-ENAMETOOLONG,
 				 "the name of queue '%s' leaves no room for '" NPUQ_FAILED_SUFFIX
 				 "'",
 				 queue->name);
 	return npuq_queue_attach_within(queue, NPUQ_CONSUMERS, timeout_ns);
-}
-
-/* For those that found their failed queue full, or the lock taken. Nothing tells when that ends. */
-static void retry_setting_aside(struct npuq_queue *queue)
-{
-	uint64_t now = npuq_now_coarse();
-
-	if (now < READ_ONCE(queue->worker.set_aside_time))
-		return;
-	WRITE_ONCE(queue->worker.set_aside_time, now + SET_ASIDE_INTERVAL_NS);
-	npuq_set_aside(queue->ring.shm);
 }
 
 /* Who waits for this request and can send nothing else meanwhile, or 0. */
@@ -121,8 +102,7 @@ int npuq_lease_batch(struct npuq_queue *queue, int64_t timeout_ns, uint64_t max_
 
 	if (ret || !count)
 		return ret;
-	if (unlikely(npuq_has_failures_waiting(queue->ring.shm)))
-		retry_setting_aside(queue);
+	npuq_retry_setting_aside(queue->ring.shm, &queue->worker.set_aside_time);
 	ret = npuq_queue_lease_next(queue, true, timeout_ns, &first);
 	if (ret < 0)
 		return ret;
@@ -186,41 +166,6 @@ static void trace_work(struct npuq_queue *queue, struct npuq_shm_mbuf *mbuf, int
 	npuq_span_write(queue->group, call->traced.session, &span);
 }
 
-/* What lets a reader, or a merge, tell which request @result belongs to. */
-static void inherit_identity(struct npuq_shm *shm, struct npuq_shm_mbuf *result,
-			     struct npuq_shm_mbuf *request)
-{
-	const struct npuq_head *from = &shm->heads[npuq_shm_index(shm, request)];
-	struct npuq_head *to = &shm->heads[npuq_shm_index(shm, result)];
-
-	/* It may be a reference copy of the request. */
-	if (result->has_head)
-		npuq_head_forget_call(to);
-	if (*npuq_shm_transaction_id(shm, result))
-		return;
-	*npuq_shm_transaction_id(shm, result) = *npuq_shm_transaction_id(shm, request);
-	if (!request->has_head || !(from->deals[0] | from->route_label))
-		return;
-	npuq_shm_head(shm, result);
-	memcpy(to->deals, from->deals, sizeof(to->deals));
-	to->route_label = from->route_label;
-}
-
-/* Ends the lease of a call, whether or not its caller still waits. */
-static void reply(struct npuq_queue *queue, struct npuq_shm_mbuf *request,
-		  struct npuq_shm_mbuf *result)
-{
-	struct npuq_cache *cache = npuq_cache_of(queue->group);
-	struct npuq_shm *shm = queue->ring.shm;
-	bool taken;
-
-	npuq_lease_prepare(shm, request, result);
-	taken = npuq_call_reply(shm, request, result);
-	npuq_lease_release(&queue->ring, cache, request);
-	if (!taken)
-		npuq_shm_free(shm, cache, result);
-}
-
 static int publish(struct npuq_queue *queue, struct npuq_shm_mbuf *request,
 		   struct npuq_mbuf *result, struct npuq_queue *output, int64_t timeout_ns)
 {
@@ -229,7 +174,7 @@ static int publish(struct npuq_queue *queue, struct npuq_shm_mbuf *request,
 
 	if (ret)
 		return ret;
-	inherit_identity(found.shm, found.mbuf, request);
+	npuq_lease_pass_identity(found.shm, request, found.mbuf);
 	npuq_lease_prepare(found.shm, request, found.mbuf);
 	ret = npuq_enqueue(output, result, timeout_ns);
 	if (ret)
@@ -265,10 +210,10 @@ static int finish_call(struct npuq_queue *queue, struct npuq_shm_mbuf *request,
 		ret = check_not_in_op(found.shm, found.mbuf);
 	if (ret)
 		return ret;
-	inherit_identity(found.shm, found.mbuf, request);
+	npuq_lease_pass_identity(found.shm, request, found.mbuf);
 	if (npuq_is_traced(found.shm))
 		trace_work(queue, request, 0);
-	reply(queue, request, found.mbuf);
+	npuq_lease_reply(&queue->ring, npuq_cache_of(queue->group), request, found.mbuf);
 	return 0;
 }
 
@@ -309,7 +254,7 @@ static bool reply_with_error(struct npuq_queue *queue, struct npuq_shm_mbuf *req
 	npuq_shm_head(shm, error)->failure =
 		npuq_failure_note(shm, npuq_shm_state(request), NPUQ_FAILURE_ERROR, "");
 	npuq_fetch_add(&queue->ring.queue->failed, 1);
-	reply(queue, request, error);
+	npuq_lease_reply(&queue->ring, npuq_cache_of(queue->group), request, error);
 	return true;
 }
 

@@ -160,7 +160,7 @@ static int open_ring(struct npuq_group *group, struct npuq_ioc_queue_open *reque
 	int ret;
 
 	pthread_mutex_lock(&group->lock);
-	ret = npuq_shm_queue_open(npuq_shm_of(group), request);
+	ret = npuq_shm_queue_open(npuq_shm_of(group), request, NPUQ_BY_LIBRARY);
 	if (!ret)
 		ret = npuq_ring_load(npuq_shm_of(group), request->queue, ring);
 	if (!ret)
@@ -243,7 +243,7 @@ static void leave(struct npuq_queue *queue)
 		if (queue->attached[side] && !--handles->sides[side])
 			npuq_ring_detach(&queue->ring, side, slot, false);
 	if (!--handles->open)
-		npuq_shm_queue_leave(&queue->ring, slot, false);
+		npuq_shm_queue_close(&queue->ring, NPUQ_BY_LIBRARY);
 	pthread_mutex_unlock(&queue->group->lock);
 	npuq_set_aside_soon(queue->group);
 }
@@ -290,49 +290,37 @@ int npuq_queue_writable_fd(struct npuq_queue *queue)
 	return npuq_watch_export(queue->group, &queue->watches[NPUQ_PRODUCERS]);
 }
 
-static struct npuq_queue_side_stats side_stats(struct npuq_ring *ring, enum npuq_side side_id)
+static struct npuq_queue_side_stats side_stats(const struct npuq_ioc_side_stats *side)
 {
-	const struct npuq_shm_side *side = &ring->queue->sides[side_id];
-	uint64_t exclusive = READ_ONCE(side->exclusive);
-
-	return (struct npuq_queue_side_stats){
-		.members = npuq_members_count(&side->members),
-		.deaths = READ_ONCE(side->deaths),
-		.exclusive =
-			exclusive ? READ_ONCE(npuq_shm_member(ring->shm, exclusive)->status) : 0,
-		.blocked = READ_ONCE(*npuq_ring_blocked(ring, side_id)),
-	};
+	return (struct npuq_queue_side_stats){ side->members, side->deaths, side->exclusive,
+					       side->blocked };
 }
 
 void npuq_ring_stats(struct npuq_ring *ring, struct npuq_queue_stats *stats)
 {
-	/* In this order, so that no difference can come out negative. */
-	uint64_t overwritten = npuq_observe(&ring->queue->overwritten);
-	uint64_t aged_out = npuq_observe(&ring->queue->aged_out);
-	uint64_t head = npuq_ring_head(ring), tail = npuq_ring_tail(ring);
-	struct npuq_lease_counts leases = npuq_ring_count_leases(ring);
+	struct npuq_ioc_queue_stats now;
 
-	head = npuq_max(head, tail - npuq_min(tail, npuq_ring_capacity(ring)));
+	npuq_ring_read_stats(ring, &now);
 	*stats = (struct npuq_queue_stats){
 		.struct_size = sizeof(*stats),
-		.id = ring->id,
-		.depth = ring->depth,
-		.policy = ring->policy,
-		.length = tail - head,
-		.max_age_ns = ring->max_age_ns,
-		.enqueued = tail,
-		.dequeued = head - overwritten - aged_out,
-		.overwritten = overwritten,
-		.aged_out = aged_out,
-		.reader_position = head,
-		.writer_position = npuq_ring_marked(ring),
-		.producers = side_stats(ring, NPUQ_PRODUCERS),
-		.consumers = side_stats(ring, NPUQ_CONSUMERS),
-		.full = npuq_ring_is_full(ring, tail),
-		.leased = leases.leased,
-		.returned = leases.returned,
-		.redelivered = READ_ONCE(ring->queue->redelivered),
-		.failed = READ_ONCE(ring->queue->failed),
+		.id = now.queue,
+		.depth = now.depth,
+		.policy = now.policy,
+		.length = now.length,
+		.max_age_ns = now.max_age_ns,
+		.enqueued = now.enqueued,
+		.dequeued = now.dequeued,
+		.overwritten = now.overwritten,
+		.aged_out = now.aged_out,
+		.reader_position = now.reader_position,
+		.writer_position = now.writer_position,
+		.producers = side_stats(&now.producers),
+		.consumers = side_stats(&now.consumers),
+		.full = now.full,
+		.leased = now.leased,
+		.returned = now.returned,
+		.redelivered = now.redelivered,
+		.failed = now.failed,
 	};
 }
 

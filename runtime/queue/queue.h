@@ -20,7 +20,7 @@ struct npuq_pace {
 /* What a handle keeps for its leases. Threads may garble all but the first at no harm. */
 struct npuq_worker {
 	uint64_t deadline_ns;
-	uint64_t set_aside_time;
+	__u64 set_aside_time;
 	/* Whose call began the last batch, and for how many batches it has been the only one. */
 	uint64_t caller;
 	unsigned int lone_calls;

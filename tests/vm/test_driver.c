@@ -19,6 +19,8 @@ struct context {
 	struct npuq_client_mbuf dma;
 	struct page *pinned;
 	u8 *pinned_byte;
+	struct irq_work dma_done;
+	int freed;
 };
 
 struct interrupt {
@@ -109,6 +111,31 @@ static int end_dma(struct context *context)
 	return first;
 }
 
+static void handle_dma_done(struct irq_work *work)
+{
+	struct context *context = container_of(work, struct context, dma_done);
+
+	context->freed = npuq_client_free_atomic(context->client, &context->dma);
+}
+
+static int end_dma_atomic(struct context *context)
+{
+	init_irq_work(&context->dma_done, handle_dma_done);
+	irq_work_queue(&context->dma_done);
+	irq_work_sync(&context->dma_done);
+	return context->freed;
+}
+
+static int give_back(struct npuq_client *client)
+{
+	struct npuq_client_mbuf leased;
+	int alone = npuq_client_lease(client, npuq_client_queue_open(client, "to_device"), &leased);
+
+	if (alone < 0)
+		return alone;
+	return npuq_client_give_back(client, &leased) ?: 1000 * alone + (int)leased.deliveries;
+}
+
 static int pin(struct context *context, unsigned long address)
 {
 	if (context->pinned)
@@ -163,6 +190,10 @@ static long test_ioctl(struct file *file, unsigned int command, unsigned long ar
 		return npuq_client_ref(context->client, argument, &context->dma);
 	case TEST_DRIVER_END_DMA:
 		return end_dma(context);
+	case TEST_DRIVER_END_DMA_ATOMIC:
+		return end_dma_atomic(context);
+	case TEST_DRIVER_GIVE_BACK:
+		return give_back(context->client);
 	default:
 		return -ENOTTY;
 	}

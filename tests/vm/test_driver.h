@@ -27,6 +27,10 @@ struct test_driver_fault {
 #define TEST_DRIVER_START_DMA _IO('T', 0xe3)
 /* Lets go of it. The result is the first byte of its first page. */
 #define TEST_DRIVER_END_DMA _IO('T', 0xe4)
+/* Lets go of it from a hard interrupt. */
+#define TEST_DRIVER_END_DMA_ATOMIC _IO('T', 0xe5)
+/* Leases from "to_device" and gives it back. The result is 1000 if it came alone, plus its deliveries. */
+#define TEST_DRIVER_GIVE_BACK _IO('T', 0xe6)
 /* Pins the page at the address that is the argument, for the long term. The result is that byte. */
 #define TEST_DRIVER_PIN _IO('T', 0xef)
 /* Overwrites that page as a device would, and unpins it. The result is what the byte had become. */

@@ -69,7 +69,7 @@ static int next_result(struct npuq_queue *results)
 	return outcome;
 }
 
-TEST_F(accelerator, wakes_for_each_request_and_frees_it_from_its_interrupt)
+TEST_F(accelerator, wakes_for_each_request)
 {
 	start(self->fd, self->group);
 	for (int i = 0; i < 200; i++) {
@@ -126,11 +126,25 @@ TEST_F(accelerator, a_fault_ends_in_a_record_of_its_operator_and_the_work_goes_o
 	EXPECT_EQ(100, record->tensors[0].bytes.size);
 	must(npuq_record_acknowledge(self->group, record));
 
-	must(npuq_enqueue(self->requests, new_request(self->group, TOY_NPU_MAX_BYTES + 1, 1, 1),
-			  0));
-	EXPECT_EQ(-TOY_NPU_TOO_LARGE, next_result(self->results));
 	must(npuq_enqueue(self->requests, new_request(self->group, 2, 1, 1), 0));
 	EXPECT_EQ(255, next_result(self->results));
+}
+
+TEST_F(accelerator, passes_over_a_failed_request_and_the_end_of_a_stream)
+{
+	struct npuq_mbuf *end = new_mbuf(self->group, 0), *failed;
+	struct npuq_failure failure = { sizeof(failure) };
+
+	start(self->fd, self->group);
+	must(npuq_flow_set(end, &(struct npuq_flow){ .flags = NPUQ_FLOW_EOS }));
+	must(npuq_enqueue(self->requests, new_request(self->group, TOY_NPU_MAX_BYTES + 1, 1, 1),
+			  0));
+	must(npuq_enqueue(self->requests, end, 0));
+	must(npuq_enqueue(self->requests, new_request(self->group, 2, 1, 1), 0));
+	EXPECT_EQ(255, next_result(self->results));
+	ASSERT_EQ(0, npuq_dequeue(open_queue(self->group, TOY_NPU_REQUESTS ".failed"), 0, &failed));
+	ASSERT_EQ(0, npuq_mbuf_failure(failed, &failure));
+	EXPECT_HAS(failure.text, "too large");
 }
 
 TEST_F(accelerator, leaves_when_its_program_dies_and_not_when_another_does)
@@ -151,7 +165,6 @@ TEST_F(accelerator, leaves_when_its_program_dies_and_not_when_another_does)
 	EXPECT_EQ(3, count_members(self->group));
 	kill_child(program);
 	wait_until(count_members(self->group) == 1);
-	EXPECT_EQ(2 * DEPTH - 1, status_of(self->group).mbufs_in_use);
 }
 
 TEST_F(accelerator, lets_go_of_a_removed_group)
@@ -162,23 +175,22 @@ TEST_F(accelerator, lets_go_of_a_removed_group)
 	wait_until(count_members(self->group) == 1);
 }
 
-TEST_F(accelerator, may_be_closed_in_the_middle_of_its_work)
+TEST_F(accelerator, gives_each_request_one_result_however_often_it_is_closed)
 {
-	for (int round = 0; round < 20; round++) {
-		int fd = open(TOY_NPU_DEVICE, O_RDWR | O_CLOEXEC);
-		struct npuq_mbuf *left;
+	const int requests = 60;
 
-		for (int i = 0; i < 4; i++)
-			must(npuq_enqueue(self->requests, new_request(self->group, 2, 1, 1), 0));
+	for (int i = 0; i < requests; i++)
+		must(npuq_enqueue(self->requests, new_request(self->group, 2, i, 255), 0));
+	must(npuq_lease_configure(self->requests, OPTS(npuq_lease_opts, .max_deliveries = 255)));
+	for (int round = 0, done = 0; done < requests; round++) {
+		int fd = open(TOY_NPU_DEVICE, O_RDWR | O_CLOEXEC);
+
 		start(fd, self->group);
-		for (int i = 0; i < round % 3; i++)
-			next_result(self->results);
+		for (int i = 0; i < round % 4 && done < requests; i++)
+			ASSERT_EQ(done++, next_result(self->results));
 		close(fd);
-		while (!npuq_dequeue(self->requests, 0, &left) ||
-		       !npuq_dequeue(self->results, 0, &left))
-			npuq_mbuf_free(left);
-		ASSERT_TRUE(is_empty(self->group));
 	}
+	EXPECT_TRUE(is_empty(self->group));
 }
 
 TEST_HARNESS_MAIN

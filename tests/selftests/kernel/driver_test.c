@@ -390,4 +390,28 @@ TEST_F(driver, a_drivers_reference_outlives_the_program)
 	EXPECT_EQ(0, npuq_mbuf_alloc(self->group, 600 * KIB, 0, &mbuf));
 }
 
+TEST_F(driver, an_interrupt_frees_a_reference_and_wakes_those_who_wait_for_memory)
+{
+	struct npuq_mbuf *mbuf = new_mbuf(self->group, 600 * KIB);
+
+	ASSERT_EQ(0, ioctl(self->fd, TEST_DRIVER_ATTACH, npuq_group_device_fd(self->group)));
+	ASSERT_EQ(0, ioctl(self->fd, TEST_DRIVER_START_DMA, npuq_mbuf_handle(mbuf)));
+	npuq_mbuf_free(mbuf);
+	EXPECT_EQ(-EAGAIN, npuq_mbuf_alloc(self->group, 600 * KIB, 0, &mbuf));
+	EXPECT_EQ(0, ioctl(self->fd, TEST_DRIVER_END_DMA_ATOMIC));
+	EXPECT_EQ(0, npuq_mbuf_alloc(self->group, 600 * KIB, PATIENCE, &mbuf));
+	EXPECT_EQ(ESTALE, ioctl(self->fd, TEST_DRIVER_END_DMA_ATOMIC) ? errno : 0);
+}
+
+TEST_F(driver, a_lease_that_it_gives_back_comes_again_alone)
+{
+	struct npuq_queue *queue = open_queue(self->group, "to_device");
+
+	ASSERT_EQ(0, ioctl(self->fd, TEST_DRIVER_ATTACH, npuq_group_device_fd(self->group)));
+	send_number(self->group, queue, 5);
+	EXPECT_EQ(1, ioctl(self->fd, TEST_DRIVER_GIVE_BACK));
+	EXPECT_EQ(1001, ioctl(self->fd, TEST_DRIVER_GIVE_BACK));
+	EXPECT_EQ(5, receive_number(queue));
+}
+
 TEST_HARNESS_MAIN

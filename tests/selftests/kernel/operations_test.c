@@ -182,7 +182,8 @@ TEST_F(abi, padding_and_unknown_flags_are_refused)
 	struct npuq_record record;
 	struct raw *raw = &self->raw;
 
-	EXPECT_EQ(-EINVAL, ALLOC(&(struct npuq_ioc_mbuf){ .pad = 1 }, 1));
+	EXPECT_EQ(-EINVAL, raw_call(raw, NPUQ_IOCTL_QUEUE_STATS,
+				    &(struct npuq_ioc_queue_stats){ .pad = 1 }));
 	batch = good, batch.flags = 1;
 	EXPECT_EQ(-EINVAL, raw_call(raw, NPUQ_IOCTL_MBUF_ALLOC, &batch));
 	batch = good, batch.stride = 12;
@@ -207,7 +208,7 @@ TEST_F(abi, padding_and_unknown_flags_are_refused)
 	EXPECT_EQ(-EINVAL,
 		  raw_call(raw, NPUQ_IOCTL_STREAM, &(struct npuq_ioc_stream){ .flags = 2 }));
 	EXPECT_EQ(-EINVAL, raw_call(raw, NPUQ_IOCTL_STREAM, &(struct npuq_ioc_stream){ .pad = 1 }));
-	EXPECT_EQ(-EINVAL, raw_watch(raw, NPUQ_EVENT_READABLE(self->id), 2));
+	EXPECT_EQ(-EINVAL, raw_watch(raw, NPUQ_EVENT_READABLE(self->id), 4));
 	EXPECT_EQ(-EINVAL, raw_watch(raw, ~0U, 0));
 	EXPECT_EQ(-EINVAL, raw_ioctl(raw, NPUQ_IOCTL_WAKE, &(struct npuq_ioc_wake){ .pad = 1 }));
 	EXPECT_EQ(-ENOTTY, raw_call(raw, _IOW(NPUQ_IOCTL_TYPE, 0x7f, int), &batch));
@@ -377,6 +378,81 @@ TEST_F(abi, the_librarys_own_descriptor_takes_commands)
 	send_number(self->group, self->queue, 9);
 	ASSERT_EQ(1, raw_batch(&borrowed, NPUQ_IOCTL_DEQUEUE, stats_of(self->queue).id, &mbuf, 1));
 	EXPECT_EQ(9, number_in(npuq_mbuf_from_handle(self->group, mbuf.handle)));
+}
+
+TEST_F(abi, closing_on_the_librarys_descriptor_leaves_the_librarys_hold)
+{
+	struct npuq_queue *queue = open_queue(self->group, "own", .use = NPUQ_EXCLUSIVE_WRITER);
+	struct npuq_ioc_queue_close request = { stats_of(queue).id };
+	struct raw borrowed = self->raw;
+
+	borrowed.fd = npuq_group_device_fd(self->group);
+	EXPECT_EQ(-EBADF, raw_call(&borrowed, NPUQ_IOCTL_QUEUE_CLOSE, &request));
+	ASSERT_EQ(request.queue, raw_queue_open(&borrowed, "own", 0));
+	EXPECT_EQ(0, raw_call(&borrowed, NPUQ_IOCTL_QUEUE_CLOSE, &request));
+	EXPECT_EQ(-EBUSY, npuq_queue_remove(self->group, "own"));
+	EXPECT_EQ(npuq_group_member(self->group), stats_of(queue).producers.exclusive);
+
+	ASSERT_EQ(request.queue, raw_queue_open(&borrowed, "own", 0));
+	close_queue(queue);
+	EXPECT_EQ(-EBUSY, npuq_queue_remove(self->group, "own"));
+	EXPECT_EQ(0, raw_call(&borrowed, NPUQ_IOCTL_QUEUE_CLOSE, &request));
+	EXPECT_EQ(0, npuq_queue_remove(self->group, "own"));
+}
+
+TEST_F(abi, a_queue_has_statistics)
+{
+	struct npuq_ioc_queue_stats stats = { self->id };
+	struct npuq_ioc_mbuf mbuf = {};
+
+	EXPECT_EQ(-ENODATA, DEQUEUE(&mbuf, 1));
+	for (int i = 0; i < 3; i++)
+		send_number(self->group, self->queue, i);
+	ASSERT_EQ(1, DEQUEUE(&mbuf, 1));
+	ASSERT_EQ(0, raw_call(&self->raw, NPUQ_IOCTL_QUEUE_STATS, &stats));
+	EXPECT_EQ(4, stats.depth);
+	EXPECT_EQ(2, stats.length);
+	EXPECT_EQ(3, stats.enqueued);
+	EXPECT_EQ(1, stats.dequeued);
+	EXPECT_EQ(1, stats.producers.members);
+	EXPECT_EQ(1, stats.consumers.blocked);
+	stats.queue++;
+	EXPECT_EQ(-EBADF, raw_call(&self->raw, NPUQ_IOCTL_QUEUE_STATS, &stats));
+}
+
+TEST_F(abi, a_queue_that_nobody_has_open_is_removed_with_its_messages)
+{
+	struct npuq_ioc_queue_remove request = { "q" };
+
+	send_number(self->group, self->queue, 1);
+	close_queue(self->queue);
+	EXPECT_EQ(-EBUSY, raw_call(&self->raw, NPUQ_IOCTL_QUEUE_REMOVE, &request));
+	must(raw_call(&self->raw, NPUQ_IOCTL_QUEUE_CLOSE,
+		      &(struct npuq_ioc_queue_close){ self->id }));
+	EXPECT_EQ(0, raw_call(&self->raw, NPUQ_IOCTL_QUEUE_REMOVE, &request));
+	EXPECT_TRUE(is_empty(self->group));
+	EXPECT_EQ(-ENOENT, raw_call(&self->raw, NPUQ_IOCTL_QUEUE_REMOVE, &request));
+	request = (struct npuq_ioc_queue_remove){ NPUQ_RESERVED_PREFIX };
+	EXPECT_EQ(-EPERM, raw_call(&self->raw, NPUQ_IOCTL_QUEUE_REMOVE, &request));
+	memset(request.name, 'x', sizeof(request.name));
+	EXPECT_EQ(-ENAMETOOLONG, raw_call(&self->raw, NPUQ_IOCTL_QUEUE_REMOVE, &request));
+}
+
+TEST_F(abi, an_end_of_stream_that_another_took_is_given_once_here_too)
+{
+	int readable = must(raw_watch(&self->raw, NPUQ_EVENT_READABLE(self->id), 0));
+	struct npuq_mbuf *end = new_mbuf(self->group, 0);
+	struct npuq_ioc_mbuf mbufs[2] = {};
+
+	must(npuq_flow_set(end, &(struct npuq_flow){ .flags = NPUQ_FLOW_EOS }));
+	must(npuq_enqueue(self->queue, end, 0));
+	must(npuq_dequeue(self->queue, 0, &end));
+	ASSERT_EQ(self->id, raw_queue_open(&self->raw, "q", 0));
+	EXPECT_TRUE(polls_readable(readable, 0));
+	ASSERT_EQ(1, DEQUEUE(mbufs, 2));
+	EXPECT_EQ(NPUQ_FLOW_EOS, head_of(&self->raw, mbufs)->flow_flags);
+	EXPECT_FALSE(polls_readable(readable, 0));
+	close(readable);
 }
 
 TEST_F(abi, a_default_queue_is_full_at_its_share_until_memory_is_freed)

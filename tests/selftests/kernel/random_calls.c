@@ -33,10 +33,11 @@ static void sometimes_spoil(struct caller *caller, void *data, size_t size)
 
 static bool is_known_error(int error)
 {
-	static const int errors[] = { E2BIG,  EALREADY, EBADF,	      EBUSY,   EEXIST,	  EFAULT,
-				      EINVAL, EMSGSIZE, ENAMETOOLONG, ENFILE,  ENOBUFS,	  ENODATA,
-				      ENOENT, ENOLCK,	ENOSPC,	      ENOTTY,  EPERM,	  EPROTO,
-				      ESRCH,  ESTALE,	EXDEV,	      EISCONN, EOWNERDEAD };
+	static const int errors[] = {
+		E2BIG,	      EALREADY, EBADF,	 EBUSY,	    EEXIST, EFAULT, EINVAL,  EMSGSIZE,
+		ENAMETOOLONG, ENFILE,	ENOBUFS, ENODATA,   ENOENT, ENOLCK, ENOSPC,  ENOTTY,
+		EPERM,	      EPROTO,	ESRCH,	 ESHUTDOWN, ESTALE, EXDEV,  EISCONN, EOWNERDEAD
+	};
 
 	for (size_t i = 0; i < sizeof(errors) / sizeof(errors[0]); i++)
 		if (error == errors[i])
@@ -47,7 +48,8 @@ static bool is_known_error(int error)
 static int call(struct caller *caller, unsigned int command, void *argument)
 {
 	bool has_output = command == NPUQ_IOCTL_RECORD_READ || command == NPUQ_IOCTL_MBUF_ALLOC ||
-			  command == NPUQ_IOCTL_MBUF_INFO || command == NPUQ_IOCTL_DEQUEUE;
+			  command == NPUQ_IOCTL_MBUF_INFO || command == NPUQ_IOCTL_DEQUEUE ||
+			  command == NPUQ_IOCTL_LEASE;
 	uint64_t output = has_output ? *(uint64_t *)argument : 0;
 	struct raw *raw = &caller->raw;
 	int result;
@@ -73,9 +75,8 @@ static void call_batch(struct caller *caller, unsigned int command)
 {
 	/* A spoiled count or stride must still lead the kernel to nothing else of ours. */
 	static __thread struct npuq_ioc_mbuf mbufs[NPUQ_MAX_BATCH];
-	bool queued = command == NPUQ_IOCTL_ENQUEUE || command == NPUQ_IOCTL_DEQUEUE;
 	struct npuq_ioc_batch batch = { (uintptr_t)mbufs, 1 + below(caller, MAX_ELEMENTS),
-					sizeof(*mbufs), queued ? below(caller, KNOWN_QUEUES) : 0 };
+					sizeof(*mbufs), below(caller, KNOWN_QUEUES) };
 	int done;
 
 	for (uint32_t i = 0; i < batch.count; i++) {
@@ -87,6 +88,42 @@ static void call_batch(struct caller *caller, unsigned int command)
 	if (command == NPUQ_IOCTL_MBUF_ALLOC || command == NPUQ_IOCTL_DEQUEUE)
 		for (int i = 0; i < done && i < MAX_ELEMENTS; i++)
 			*any_handle(caller) = mbufs[i].next ?: mbufs[i].handle;
+}
+
+static void work_on_lease(struct caller *caller)
+{
+	static __thread struct npuq_ioc_mbuf mbufs[NPUQ_MAX_BATCH];
+	uint32_t queue = below(caller, KNOWN_QUEUES);
+	struct npuq_ioc_batch batch = { (uintptr_t)mbufs, 1, sizeof(*mbufs), queue }, copy = batch;
+	struct npuq_ioc_queue_remove failed = {};
+
+	call(caller, NPUQ_IOCTL_QUEUE_OPEN,
+	     &(struct npuq_ioc_queue_open){ { (char)('0' + queue) } });
+	*mbufs = (struct npuq_ioc_mbuf){ .size = 8 };
+	if (raw_ioctl(&caller->raw, NPUQ_IOCTL_MBUF_ALLOC, &batch) == 1)
+		raw_ioctl(&caller->raw, NPUQ_IOCTL_ENQUEUE, &batch);
+	call(caller, NPUQ_IOCTL_LEASE_CONFIGURE,
+	     &(struct npuq_ioc_lease_configure){ queue, below(caller, 3), below(caller, 2) });
+	*mbufs = (struct npuq_ioc_mbuf){ *any_handle(caller) };
+	call(caller, NPUQ_IOCTL_LEASE, &copy);
+	switch (below(caller, 4)) {
+	case 0:
+		*mbufs = (struct npuq_ioc_mbuf){ below(caller, 2) * *any_handle(caller),
+						 .lease = mbufs->handle };
+		call(caller, NPUQ_IOCTL_LEASE_FINISH, &batch);
+		break;
+	case 1:
+		call(caller, NPUQ_IOCTL_LEASE_GIVE_BACK, &batch);
+		break;
+	case 2:
+		call(caller, NPUQ_IOCTL_LEASE_FAIL, &(struct npuq_ioc_lease_fail){ mbufs->handle });
+		break;
+	default:
+		*any_handle(caller) = mbufs->handle;
+	}
+	call(caller, NPUQ_IOCTL_QUEUE_STATS, &(struct npuq_ioc_queue_stats){ queue });
+	snprintf(failed.name, sizeof(failed.name), "%u" NPUQ_FAILED_SUFFIX, queue);
+	call(caller, NPUQ_IOCTL_QUEUE_REMOVE, &failed);
 }
 
 static void trigger(struct caller *caller)
@@ -170,7 +207,8 @@ static void use_driver(struct caller *caller)
 	     &(struct npuq_ioc_stream){ 0, fault.stream, !below(caller, 4) });
 	ioctl(caller->driver, below(caller, 4) ? TEST_DRIVER_FAULT : TEST_DRIVER_OVERFLOW, &fault);
 	if (!ioctl(caller->driver, TEST_DRIVER_START_DMA, *any_handle(caller)))
-		ioctl(caller->driver, TEST_DRIVER_END_DMA);
+		ioctl(caller->driver,
+		      below(caller, 2) ? TEST_DRIVER_END_DMA : TEST_DRIVER_END_DMA_ATOMIC);
 }
 
 void call_at_random(struct caller *caller)
@@ -178,8 +216,9 @@ void call_at_random(struct caller *caller)
 	static const unsigned int batches[] = { NPUQ_IOCTL_MBUF_ALLOC, NPUQ_IOCTL_MBUF_FREE,
 						NPUQ_IOCTL_MBUF_INFO, NPUQ_IOCTL_ENQUEUE,
 						NPUQ_IOCTL_DEQUEUE };
-	static void (*const others[])(struct caller *) = { trigger, collect, watch, reopen_queue,
-							   use_driver };
+	static void (*const others[])(struct caller *) = {
+		trigger, collect, watch, reopen_queue, use_driver, work_on_lease
+	};
 
 	if (!below(caller, 32))
 		call(caller, NPUQ_IOCTL_GROUP_STATUS, &(struct npuq_ioc_group_status){});

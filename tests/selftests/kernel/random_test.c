@@ -156,8 +156,10 @@ TEST_F_TIMEOUT(random, calls_harm_neither_the_kernel_nor_another_group, SECONDS)
 	}
 	TH_LOG("%llu calls", (unsigned long long)counts->calls);
 	/* The damage must not be such that every call is refused at the door. */
-	for (size_t number = _IOC_NR(NPUQ_IOCTL_GROUP_STATUS); number <= _IOC_NR(NPUQ_IOCTL_STREAM);
-	     number++) {
+	for (size_t number = _IOC_NR(NPUQ_IOCTL_GROUP_STATUS); number < OPERATION_COUNT; number++) {
+		if (number == _IOC_NR(NPUQ_IOCTL_GROUP_LEAVE) ||
+		    number == _IOC_NR(NPUQ_IOCTL_GROUP_NEXT))
+			continue;
 		EXPECT_LT(0, counts->successes[number])
 		TH_LOG("operation %zu never succeeded", number);
 	}

@@ -58,6 +58,7 @@ static __u64 *pick_word(struct npuq_shm *shm, uint64_t *seed)
 		{ &shm->mbufs[mbuf], sizeof(*shm->mbufs) },
 		{ &shm->places[mbuf], sizeof(*shm->places) },
 		{ &shm->heads[mbuf], sizeof(*shm->heads) },
+		{ &shm->leases[mbuf], sizeof(*shm->leases) },
 		{ &shm->blocks[mbuf], sizeof(*shm->blocks) },
 		{ base + shm->queues[entry].ring % shm->map_size, 64 * sizeof(__u64) },
 		{ base + header->runs[entry % 2].area % shm->map_size, 5ULL * NPUQ_LINE },

@@ -44,8 +44,6 @@ static u32 compute(const u8 *input, u8 *output, u64 length)
 {
 	u8 largest = 0;
 
-	if (length > TOY_NPU_MAX_BYTES)
-		return TOY_NPU_TOO_LARGE;
 	for (u64 i = 0; i < length; i++)
 		largest = max_t(u8, largest, input[i]);
 	if (!largest)
@@ -75,14 +73,27 @@ static enum hrtimer_restart handle_interrupt(struct hrtimer *hardware)
 							     .data_size = sizeof(length),
 						     });
 	memcpy(output->head->user_data, input->head->user_data, NPUQ_USER_DATA_SIZE);
-	output->head->transaction_id = input->head->transaction_id;
 	output->head->return_code = status;
 	output->length = status ? 0 : length;
-	npuq_client_free_atomic(stream->client, input);
 	/* Pairs with advance(). */
 	smp_store_release(&stream->stage, DONE);
 	queue_work(system_unbound_wq, &stream->work);
 	return HRTIMER_NORESTART;
+}
+
+/* On lease, so that it is delivered again if the stream stops before its result is out. */
+static bool take_request(struct toy_stream *stream)
+{
+	int ret = npuq_client_lease(stream->client, stream->requests, &stream->input);
+
+	if (ret >= 0 && stream->input.length <= TOY_NPU_MAX_BYTES)
+		return true;
+	if (ret >= 0)
+		npuq_client_fail(stream->client, &stream->input, "too large for the toy NPU");
+	/* There may be more behind it, or behind the end of a stream. */
+	if (ret >= 0 || ret == -ESHUTDOWN)
+		queue_work(system_unbound_wq, &stream->work);
+	return false;
 }
 
 /* Goes on until it has to wait. A call that fails has the work queued when it is worth repeating. */
@@ -94,21 +105,20 @@ static void advance(struct toy_stream *stream)
 
 	if (stage == RUNNING)
 		return;
-	if (stage == DONE && !npuq_client_enqueue(client, stream->results, &stream->output))
+	if (stage == DONE &&
+	    !npuq_client_finish(client, &stream->input, &stream->output, stream->results))
 		stage = NEEDS_REQUEST;
-	if (stage == NEEDS_REQUEST &&
-	    !npuq_client_dequeue(client, stream->requests, &stream->input))
+	if (stage == NEEDS_REQUEST && take_request(stream))
 		stage = NEEDS_OUTPUT;
-	if (stage == NEEDS_OUTPUT &&
-	    !npuq_client_alloc_aligned(client, min_t(u64, stream->input.length, TOY_NPU_MAX_BYTES),
-				       DMA_ALIGNMENT, &stream->output))
+	if (stage == NEEDS_OUTPUT && !npuq_client_alloc_aligned(client, stream->input.length,
+								DMA_ALIGNMENT, &stream->output))
 		stage = RUNNING;
 	stream->stage = stage;
 	if (stage == RUNNING)
 		hrtimer_start(&stream->hardware, TASK_NS, HRTIMER_MODE_REL);
 }
 
-/* The hardware first, since closing the client frees the mbufs that it works on. */
+/* The hardware first, since closing the client gives up the mbufs that it works on. */
 static void stop(struct toy_stream *stream)
 {
 	hrtimer_cancel(&stream->hardware);

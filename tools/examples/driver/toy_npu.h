@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: (GPL-2.0-only WITH Linux-syscall-note) OR MIT */
 /*
  * The interface of toy_npu.ko. It has one operator, which scales a message's bytes so that the
- * largest becomes 255. Each request gives one result, with the request's user data.
+ * largest becomes 255. Each request gives one result, with the request's user data, or fails if
+ * it is too large. A request may be a call.
  */
 #ifndef TOY_NPU_H
 #define TOY_NPU_H
@@ -17,7 +18,6 @@
 
 /* A result's return_code, and the error code of the fault's record. */
 #define TOY_NPU_DIVIDED_BY_ZERO 1
-#define TOY_NPU_TOO_LARGE 2
 
 /* At the start of a request's user data. */
 struct toy_npu_request {
