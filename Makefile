@@ -59,7 +59,7 @@ $(O)/obj/runtime/%.o: runtime/%.c | $(proto_sources)
 	$(compile) $(private_flags) -fPIC -fvisibility=hidden -fno-semantic-interposition -c -o $@ $<
 
 # The assembler includes the page, so the compiler's list of prerequisites lacks it.
-$(O)/obj/runtime/inspect/report.o: runtime/inspect/report.html
+$(O)/obj/runtime/inspect/report_page.o: runtime/inspect/report.html
 
 $(O)/obj/tools/%.o: tools/%.c
 	@mkdir -p $(@D)

@@ -6,7 +6,8 @@
 #include "common/array.h"
 #include "common/parallel.h"
 #include "dumpfile/csv.h"
-#include "inspect/pairing.h"
+#include "inspect/findings.h"
+#include "inspect/report.h"
 #include "inspect/verdict.h"
 
 struct job {
@@ -20,23 +21,18 @@ struct job {
 	_Atomic(bool) out_of_memory;
 };
 
-struct loaded_tensor {
-	const struct npuq_dump_tensor *tensor;
-	const struct npuq_tree_file *file;
-};
-
 /* A run's files, read. */
 struct loaded_run {
 	struct npuq_op_run *run;
 	array_of(struct npuq_dump *) dumps;
 	/* Inputs and then outputs, each by index. */
-	array_of(struct loaded_tensor) tensors;
+	array_of(struct npuq_loaded_tensor) tensors;
+	size_t outputs;
 };
 
 /* The rows of one run, as they are made. */
 struct row_list {
 	struct job *job;
-	size_t op;
 	const char *op_name;
 	array_of(struct npuq_compare_row) rows;
 };
@@ -60,8 +56,8 @@ static const char *keep_text(struct job *job, const char *text)
 
 static int by_role_then_index(const void *left, const void *right)
 {
-	const struct npuq_dump_tensor *a = ((const struct loaded_tensor *)left)->tensor;
-	const struct npuq_dump_tensor *b = ((const struct loaded_tensor *)right)->tensor;
+	const struct npuq_dump_tensor *a = ((const struct npuq_loaded_tensor *)left)->tensor;
+	const struct npuq_dump_tensor *b = ((const struct npuq_loaded_tensor *)right)->tensor;
 
 	return ORDER(a->role, b->role) ?: ORDER(a->index, b->index);
 }
@@ -74,8 +70,11 @@ static bool add_dump(struct loaded_run *loaded, struct npuq_dump *dump,
 		return false;
 	}
 	for (size_t i = 0; i < dump->tensor_count && dump->tensors[i].role <= NPUQ_OUTPUT; i++) {
-		struct loaded_tensor tensor = { &dump->tensors[i], file };
+		struct npuq_loaded_tensor tensor = { &dump->tensors[i], file };
 
+		if (dump->recorded)
+			tensor.recorded = &dump->recorded[i];
+		loaded->outputs += tensor.tensor->role == NPUQ_OUTPUT;
 		if (array_push(&loaded->tensors, tensor))
 			return false;
 	}
@@ -95,6 +94,8 @@ static bool load(struct job *job, enum npuq_tree_side side, struct npuq_op_run *
 	}
 	if (run->file_count > 1)
 		array_sort(&loaded->tensors, by_role_then_index);
+	run->output_count = loaded->outputs;
+	run->tensor_count = loaded->tensors.count;
 	return loaded->dumps.count == run->file_count;
 }
 
@@ -106,30 +107,24 @@ static void unload(struct loaded_run *loaded)
 	array_free(&loaded->tensors);
 }
 
-static const struct loaded_tensor *find(const struct loaded_run *loaded, enum npuq_role role,
-					uint32_t index)
+static const struct npuq_loaded_tensor *find(const struct loaded_run *loaded, enum npuq_role role,
+					     uint32_t index)
 {
 	const struct npuq_dump_tensor wanted = { .role = role, .index = index };
-	const struct loaded_tensor key = { &wanted };
+	const struct npuq_loaded_tensor key = { &wanted };
 
 	return array_search(&loaded->tensors, &key, by_role_then_index);
 }
 
-static const struct npuq_dump_entry *entry_of(const struct npuq_op_run *run)
-{
-	return run ? &run->files[0]->entry : NULL;
-}
-
-static struct npuq_compare_row blank_row(size_t op, const struct npuq_op_run *tested,
+static struct npuq_compare_row blank_row(const struct npuq_op_run *tested,
 					 const struct npuq_op_run *reference,
 					 enum npuq_verdict verdict, const char *note)
 {
 	return (struct npuq_compare_row){
-		.op = op,
-		.tested = { entry_of(tested), NPUQ_DT_UNDEFINED },
-		.reference = { entry_of(reference), NPUQ_DT_UNDEFINED },
+		.tested = { npuq_run_entry(tested), NPUQ_DT_UNDEFINED },
+		.reference = { npuq_run_entry(reference), NPUQ_DT_UNDEFINED },
 		.verdict = verdict,
-		.op_name = entry_of(tested ?: reference)->op_name,
+		.op_name = npuq_run_entry(tested ?: reference)->op_name,
 		.shape = "",
 		.breach = "",
 		.note = note,
@@ -143,21 +138,23 @@ static void add_row(struct row_list *list, const struct npuq_compare_row *row)
 }
 
 static void describe_side(struct npuq_compare_row *row, struct npuq_compared_side *side,
-			  const struct loaded_tensor *loaded)
+			  const struct npuq_loaded_tensor *loaded)
 {
 	if (!loaded)
 		return;
 	row->role = loaded->tensor->role;
 	row->index = loaded->tensor->index;
+	side->entry = &loaded->file->entry;
+	side->index = loaded->tensor->index;
 	side->dtype = loaded->tensor->tensor.dtype;
 	side->address = loaded->tensor->address;
 }
 
 /* One of @a and @b may be null. */
 static void compare_tensors(struct row_list *list, const struct loaded_run runs[2],
-			    const struct loaded_tensor *a, const struct loaded_tensor *b)
+			    const struct npuq_loaded_tensor *a, const struct npuq_loaded_tensor *b)
 {
-	struct npuq_compare_row row = blank_row(list->op, runs[0].run, runs[1].run, NPUQ_UNPAIRED,
+	struct npuq_compare_row row = blank_row(runs[0].run, runs[1].run, NPUQ_UNPAIRED,
 						a ? "the reference lacks this tensor" :
 						    "only the reference has this tensor");
 	struct npuq_row_text text;
@@ -168,23 +165,43 @@ static void compare_tensors(struct row_list *list, const struct loaded_run runs[
 	describe_side(&row, &row.reference, b);
 	describe_side(&row, &row.tested, a);
 	if (a && b) {
-		npuq_judge(&list->job->result, a->tensor, b->tensor,
-			   a->file->fields.npy || b->file->fields.npy, &row, &text);
+		npuq_judge(list->job->pairing.opts, a, b, &row, &text);
+		if (row.tested.statistics) {
+			row.tested.statistics = keep(list->job, text.stats, sizeof(*text.stats));
+			row.reference.statistics =
+				keep(list->job, text.stats + 1, sizeof(*text.stats));
+		}
 		row.shape = keep_text(list->job, text.shape);
 		row.breach = keep_text(list->job, text.breach);
 		row.note = keep_text(list->job, text.note);
 	}
+	for (size_t side = 0; side < 2 && row.verdict <= NPUQ_DIVERGES; side++) {
+		runs[side].run->tensor_compared = true;
+		if (row.role == NPUQ_OUTPUT)
+			runs[side].run->output_compared = true;
+	}
 	add_row(list, &row);
+}
+
+/* As when a Dequant is mapped to the Conv2D that it completes. */
+static bool only_outputs_correspond(const struct loaded_run runs[2])
+{
+	return runs[0].run->renamed && strcasecmp(npuq_run_entry(runs[0].run)->op_type,
+						  npuq_run_entry(runs[1].run)->op_type) != 0;
 }
 
 static void compare_by_index(struct row_list *list, const struct loaded_run runs[2])
 {
 	size_t i = 0, j = 0;
 
+	if (only_outputs_correspond(runs)) {
+		i = runs[0].tensors.count - runs[0].outputs;
+		j = runs[1].tensors.count - runs[1].outputs;
+	}
 	while (i < runs[0].tensors.count || j < runs[1].tensors.count) {
-		const struct loaded_tensor *a =
+		const struct npuq_loaded_tensor *a =
 			i < runs[0].tensors.count ? &runs[0].tensors.items[i] : NULL;
-		const struct loaded_tensor *b =
+		const struct npuq_loaded_tensor *b =
 			j < runs[1].tensors.count ? &runs[1].tensors.items[j] : NULL;
 		int order = a && b ? by_role_then_index(a, b) : a ? -1 : 1;
 
@@ -199,7 +216,7 @@ static bool outputs_correspond(const struct loaded_run runs[2])
 {
 	for (size_t i = 0; i < runs[0].tensors.count; i++) {
 		const struct npuq_dump_tensor *each = runs[0].tensors.items[i].tensor;
-		const struct loaded_tensor *other = find(&runs[1], each->role, each->index);
+		const struct npuq_loaded_tensor *other = find(&runs[1], each->role, each->index);
 
 		if (each->role == NPUQ_OUTPUT && other &&
 		    !npuq_same_origin(each, other->tensor, runs[0].dumps.items[0]->op_name))
@@ -212,7 +229,7 @@ static void add_unreadable(struct row_list *list, const struct npuq_op_run *test
 			   const struct npuq_op_run *reference)
 {
 	struct npuq_compare_row row =
-		blank_row(list->op, tested, reference, NPUQ_SKIPPED, "a file could not be read");
+		blank_row(tested, reference, NPUQ_SKIPPED, "a file could not be read");
 
 	add_row(list, &row);
 }
@@ -226,7 +243,7 @@ static bool compare_namesakes(struct row_list *list, struct loaded_run runs[2],
 
 	if (!load(list->job, NPUQ_REFERENCE, reference, &runs[1]) || !tested_is_whole)
 		add_unreadable(list, runs[0].run, reference);
-	else if (list->job->second_round || outputs_correspond(runs))
+	else if (list->job->second_round || runs[0].run->renamed || outputs_correspond(runs))
 		compare_by_index(list, runs);
 	else
 		done = false;
@@ -240,7 +257,7 @@ static bool compare_namesakes(struct row_list *list, struct loaded_run runs[2],
 static void compare_output_pairs(struct row_list *list, struct loaded_run runs[2])
 {
 	for (size_t i = 0; i < runs[0].tensors.count; i++) {
-		const struct loaded_tensor *output = &runs[0].tensors.items[i];
+		const struct npuq_loaded_tensor *output = &runs[0].tensors.items[i];
 		const struct npuq_output_pair *pair = runs[0].run->output_pairs;
 
 		if (output->tensor->role != NPUQ_OUTPUT)
@@ -272,7 +289,7 @@ static void compare_run(void *context, size_t index)
 {
 	struct job *job = context;
 	struct npuq_op_run *run = job->pairing.runs[NPUQ_TESTED][index];
-	struct row_list list = { .job = job, .op = index, .op_name = entry_of(run)->op_name };
+	struct row_list list = { .job = job, .op_name = npuq_run_entry(run)->op_name };
 	struct loaded_run runs[2];
 	locale_t callers;
 	bool whole;
@@ -318,13 +335,16 @@ static int collect_rows(struct job *job)
 	job->result.row_count = count;
 	for (size_t side = 0; side < 2; side++) {
 		for (size_t i = 0; i < pairing->counts[side]; i++) {
-			const struct npuq_op_run *run = pairing->runs[side][i];
+			struct npuq_op_run *run = pairing->runs[side][i];
 
 			if (run->row_count)
-				rows = mempcpy(rows, run->rows, run->row_count * sizeof(*rows));
+				memcpy(rows, run->rows, run->row_count * sizeof(*rows));
 			if (!run->settled)
-				*rows++ = blank_row(op, side ? NULL : run, side ? run : NULL,
-						    NPUQ_UNPAIRED, notes[side]);
+				rows[run->row_count++] =
+					blank_row(side ? NULL : run, side ? run : NULL,
+						  NPUQ_UNPAIRED, notes[side]);
+			for (run->rows = rows; rows < run->rows + run->row_count; rows++)
+				rows->op = op;
 			op += side == NPUQ_TESTED || !run->settled;
 		}
 	}
@@ -334,25 +354,23 @@ static int collect_rows(struct job *job)
 static int run_job(struct job *job)
 {
 	struct npuq_pairing *pairing = &job->pairing;
-	struct npuq_dump_tree *const *trees = pairing->trees;
-	size_t problems;
 	int ret;
 
 	ret = npuq_pair_by_name(pairing);
 	if (ret)
 		return ret;
-	job->progress = (struct npuq_progress){ trees[NPUQ_TESTED], pairing->counts[NPUQ_TESTED] };
+	job->progress =
+		(struct npuq_progress){ pairing->trees[NPUQ_TESTED], pairing->counts[NPUQ_TESTED] };
 	npuq_parallel(pairing->counts[NPUQ_TESTED], NPUQ_ALL_CORES, compare_run, job);
 	ret = npuq_pair_by_original_name(pairing);
 	if (ret)
 		return ret;
 	job->second_round = true;
 	npuq_parallel(pairing->counts[NPUQ_TESTED], NPUQ_ALL_CORES, compare_run, job);
-	problems = trees[0]->problems + (trees[1] == trees[0] ? 0 : trees[1]->problems);
-	ret = collect_rows(job);
-	if (ret)
-		return ret;
-	return npuq_conclude(&job->result, problems);
+	ret = npuq_order_runs(pairing);
+	if (!ret)
+		ret = collect_rows(job);
+	return ret ? ret : npuq_conclude(&job->result, pairing);
 }
 
 int npuq_compare(struct npuq_dump_tree *tested, struct npuq_dump_tree *reference,
@@ -374,11 +392,42 @@ int npuq_compare(struct npuq_dump_tree *tested, struct npuq_dump_tree *reference
 	job->pairing.trees[NPUQ_REFERENCE] = reference;
 	job->result.order = ours.order;
 	job->result.thresholds = *(ours.thresholds ?: &defaults);
+	ours.thresholds = &job->result.thresholds;
+	job->pairing.opts = &ours;
 	ret = run_job(job);
+	job->pairing.opts = NULL;
+	npuq_name_map_free(&job->pairing.name_map);
 	if (ret)
 		npuq_comparison_free(&job->result);
 	else
 		*out = &job->result;
+	return ret;
+}
+
+int npuq_row_picture(const struct npuq_comparison *comparison, const struct npuq_compare_row *row,
+		     struct npuq_picture *out)
+{
+	struct job *job = container_of(comparison, struct job, result);
+	const struct npuq_compared_side *const sides[] = { &row->tested, &row->reference };
+	const struct npuq_loaded_tensor *found[2];
+	struct loaded_run loaded[2];
+	int ret;
+
+	for (size_t side = 0; side < 2; side++) {
+		struct npuq_tree_file *file =
+			container_of(sides[side]->entry, struct npuq_tree_file, entry);
+
+		load(job, side, &(struct npuq_op_run){ &file, 1 }, &loaded[side]);
+		found[side] = find(&loaded[side], row->role, sides[side]->index);
+	}
+	if (found[0] && found[1])
+		ret = npuq_tensor_picture(&found[0]->tensor->tensor, &found[1]->tensor->tensor,
+					  npuq_order_for(comparison->order, found[0], found[1]),
+					  out);
+	else
+		ret = npuq_fail(-ENOENT, "%s: its tensor is gone", row->op_name);
+	unload(&loaded[0]);
+	unload(&loaded[1]);
 	return ret;
 }
 

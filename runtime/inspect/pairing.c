@@ -14,6 +14,7 @@ struct item {
 	size_t position;
 	struct npuq_op_run *run;
 	uint32_t output;
+	bool renamed;
 };
 
 typedef array_of(struct item) item_array;
@@ -76,6 +77,15 @@ static int pair_items(struct npuq_pairing *pairing,
 	return ret;
 }
 
+static bool is_of_newest_run(const struct npuq_pairing *pairing, enum npuq_tree_side side,
+			     const struct npuq_dump_entry *entry)
+{
+	uint64_t stamp =
+		pairing->newest[side].earlier_folders ? npuq_run_stamp(entry->relative_path) : 0;
+
+	return !stamp || stamp >= pairing->newest[side].first;
+}
+
 static void choose_keys(struct npuq_pairing *pairing)
 {
 	bool device[2] = {}, model[2] = {}, step[2] = {};
@@ -85,6 +95,8 @@ static void choose_keys(struct npuq_pairing *pairing)
 			const struct npuq_dump_entry *entry =
 				&pairing->trees[side]->files.items[i]->entry;
 
+			if (!is_of_newest_run(pairing, side, entry))
+				continue;
 			device[side] |= entry->device >= 0;
 			model[side] |= *entry->model != '\0';
 			step[side] |= entry->step >= 0;
@@ -109,14 +121,6 @@ static bool continues_run(const struct npuq_op_run *run, const struct npuq_tree_
 	return true;
 }
 
-/* Whether @file, which has @run's key, was exported from it. It then sorts after the dump. */
-static bool is_export_of(const struct npuq_op_run *run, const struct npuq_tree_file *file)
-{
-	const struct npuq_name_fields *fields = &file->fields, *first = &run->files[0]->fields;
-
-	return fields->npy && !first->npy && fields->has_ids && fields->time == first->time;
-}
-
 /* Leaves one item for each run. */
 static int gather_runs(struct npuq_pairing *pairing, enum npuq_tree_side side, item_array *items)
 {
@@ -129,17 +133,18 @@ static int gather_runs(struct npuq_pairing *pairing, enum npuq_tree_side side, i
 		return npuq_fail_nomem();
 	for (size_t i = 0; i < items->count; i++) {
 		struct item item = items->items[i];
-		bool same_key = kept && item.file->fields.npy &&
-				!order_keys(pairing, &items->items[kept - 1], &item);
+		bool same_key = kept && !order_keys(pairing, &items->items[kept - 1], &item);
 
 		files[i] = item.file;
-		if (same_key && is_export_of(&runs[kept - 1], item.file))
-			continue;
 		if (same_key && continues_run(&runs[kept - 1], item.file)) {
 			runs[kept - 1].file_count++;
 			continue;
 		}
-		runs[kept] = (struct npuq_op_run){ .files = &files[i], .file_count = 1 };
+		runs[kept] = (struct npuq_op_run){ .files = &files[i],
+						   .file_count = 1,
+						   .renamed = item.renamed };
+		if (same_key)
+			runs[kept].previous = &runs[kept - 1];
 		order[item.position] = item.run = &runs[kept];
 		items->items[kept++] = item;
 	}
@@ -151,6 +156,24 @@ static int gather_runs(struct npuq_pairing *pairing, enum npuq_tree_side side, i
 	return 0;
 }
 
+/* The name map outranks an operator that happens to bear the name that it gives to another. */
+static int rename_items(struct npuq_pairing *pairing, item_array *items)
+{
+	int ret = 0;
+
+	for (size_t i = 0; i < items->count && !ret; i++) {
+		struct item *item = &items->items[i];
+		const char *own = item->name;
+
+		ret = npuq_name_map_apply(&pairing->name_map, &item->name);
+		item->renamed = item->name != own;
+	}
+	for (size_t i = 0; i < items->count && !ret; i++)
+		if (!items->items[i].renamed)
+			ret = npuq_name_map_give_way(&pairing->name_map, &items->items[i].name);
+	return ret;
+}
+
 static int list_runs(struct npuq_pairing *pairing, enum npuq_tree_side side, item_array *items)
 {
 	const struct npuq_dump_tree *tree = pairing->trees[side];
@@ -159,11 +182,14 @@ static int list_runs(struct npuq_pairing *pairing, enum npuq_tree_side side, ite
 	for (size_t i = 0; i < tree->files.count && !ret; i++) {
 		struct npuq_tree_file *file = tree->files.items[i];
 
-		if (strcmp(file->entry.op_type, NPUQ_OVERFLOW_OP_TYPE) != 0)
+		if (strcmp(file->entry.op_type, NPUQ_OVERFLOW_OP_TYPE) != 0 &&
+		    is_of_newest_run(pairing, side, &file->entry))
 			ret = array_push(items, (struct item){ .file = file,
 							       .name = file->entry.op_name,
 							       .position = i });
 	}
+	if (!ret && side == NPUQ_TESTED)
+		ret = rename_items(pairing, items);
 	if (ret)
 		return ret;
 	sort_items(pairing, items);
@@ -177,10 +203,46 @@ static int join_namesakes(struct npuq_pairing *pairing, const struct item *teste
 	return 0;
 }
 
+static bool is_of_ignored_type(const struct npuq_pairing *pairing, const struct npuq_op_run *run)
+{
+	const char *type = npuq_run_entry(run)->op_type;
+
+	for (size_t i = 0; i < pairing->opts->ignored_type_count && *type; i++)
+		if (!strcasecmp(type, pairing->opts->ignored_types[i]))
+			return true;
+	return false;
+}
+
+/* A namesake goes too, since a .npy file has no type; but the name map outranks the types. */
+static void ignore_types(struct npuq_pairing *pairing)
+{
+	for (size_t side = 2; side--;) {
+		for (size_t i = 0; i < pairing->counts[side]; i++) {
+			struct npuq_op_run *run = pairing->runs[side][i], *namesake = run->namesake;
+			bool ignored = is_of_ignored_type(pairing, run);
+
+			if (namesake) {
+				ignored = !run->renamed && (ignored || namesake->ignored);
+				namesake->ignored = namesake->settled = ignored;
+			}
+			run->ignored = run->settled = ignored;
+		}
+	}
+}
+
 int npuq_pair_by_name(struct npuq_pairing *pairing)
 {
+	int ret = npuq_name_map_init(&pairing->name_map, pairing->opts);
+
+	for (size_t side = 0; side < 2 && !ret; side++)
+		ret = npuq_find_newest_run(pairing->trees[side], &pairing->newest[side]);
+	if (ret)
+		return ret;
 	choose_keys(pairing);
-	return pair_items(pairing, list_runs, join_namesakes);
+	ret = pair_items(pairing, list_runs, join_namesakes);
+	if (!ret)
+		ignore_types(pairing);
+	return ret;
 }
 
 bool npuq_same_origin(const struct npuq_dump_tensor *a, const struct npuq_dump_tensor *b,
@@ -202,8 +264,10 @@ static int list_outputs(struct npuq_pairing *pairing, const struct npuq_dump *du
 			*each->original_name ? each->original_name : item.file->entry.op_name;
 		char *name;
 
+		item.run->tensor_count += each->role <= NPUQ_OUTPUT;
 		if (each->role != NPUQ_OUTPUT)
 			continue;
+		item.run->output_count++;
 		name = npuq_arena_text(&pairing->arena, given, strlen(given));
 		if (!name)
 			return npuq_fail_nomem();
@@ -222,10 +286,13 @@ static int list_unsettled(struct npuq_pairing *pairing, enum npuq_tree_side side
 {
 	int ret = 0;
 
-	for (size_t i = 0; i < pairing->counts[side]; i++) {
+	for (size_t i = 0; i < pairing->counts[side] && !ret; i++) {
 		struct npuq_op_run *run = pairing->runs[side][i];
 
-		for (size_t j = 0; j < run->file_count && !run->settled && !ret; j++) {
+		if (run->settled)
+			continue;
+		run->output_count = run->tensor_count = 0;
+		for (size_t j = 0; j < run->file_count && !ret; j++) {
 			struct item item = { .file = run->files[j], .position = i, .run = run };
 			struct npuq_dump *dump = npuq_tree_read(pairing->trees[side], item.file);
 
@@ -234,6 +301,8 @@ static int list_unsettled(struct npuq_pairing *pairing, enum npuq_tree_side side
 			npuq_dump_close(dump);
 		}
 	}
+	if (!ret && side == NPUQ_TESTED)
+		ret = rename_items(pairing, items);
 	sort_items(pairing, items);
 	return ret;
 }

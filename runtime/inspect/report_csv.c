@@ -5,9 +5,9 @@
 #include <math.h>
 
 #include "dumpfile/csv.h"
+#include "inspect/findings.h"
 #include "inspect/report.h"
 #include "inspect/tree.h"
-#include "inspect/verdict.h"
 #include "tensor/kernels.h"
 #include "tensor/types.h"
 
@@ -146,7 +146,10 @@ static void print_row(FILE *to, const struct npuq_compare_row *row, struct layou
 	print_text(to, row->has_tensor ? text : "NaN");
 	print_text(to, *row->shape ? row->shape : "NaN");
 	print_metrics(to, row, order);
-	print_text(to, row->note);
+	/* The columns do not show these causes. */
+	print_text(to, !*row->note && (!row->has_metrics || row->metrics.shapes_differ) ?
+			       row->breach :
+			       row->note);
 	if (layout.places)
 		print_text(to, npuq_place_text(text, sizeof(text), entry));
 	fputs_unlocked("\r\n", to);

@@ -3,11 +3,16 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/error.h"
 #include "inspect/verdict.h"
+#include "tensor/locate.h"
 
-#define print_to(array, ...) snprintf(array, sizeof(array), __VA_ARGS__)
+/* The limits on a patch's error and on any one value's: in max_distance, and in the noise. */
+#define PATCH_SHARE 0.25
+#define PATCH_NOISES 45
+#define VALUE_NOISES 130
 
 const char *npuq_verdict_name(enum npuq_verdict verdict)
 {
@@ -17,7 +22,7 @@ const char *npuq_verdict_name(enum npuq_verdict verdict)
 	return (size_t)verdict < ARRAY_SIZE(names) ? names[verdict] : "unknown";
 }
 
-static void add_note(struct npuq_row_text *text, const char *first, const char *second)
+void npuq_add_note(struct npuq_row_text *text, const char *first, const char *second)
 {
 	size_t length = strlen(text->note);
 
@@ -25,28 +30,82 @@ static void add_note(struct npuq_row_text *text, const char *first, const char *
 		 first, second);
 }
 
-static void print_shape(struct npuq_row_text *text, const struct npuq_view *view)
+void npuq_print_shape(char text[NPUQ_SHAPE_TEXT], const struct npuq_view *view)
 {
 	const int64_t flat = (int64_t)view->elements;
 	struct npuq_shape shape = view->shape.rank ? view->shape : (struct npuq_shape){ &flat, 1 };
-	size_t length = 0, room = sizeof(text->shape) - sizeof(",9223372036854775807]");
+	size_t length = 0, room = NPUQ_SHAPE_TEXT - sizeof(",9223372036854775807]");
 
 	for (size_t i = 0; i < shape.rank && length < room; i++)
-		length += sprintf(text->shape + length, "%c%" PRId64, i ? ',' : '[', shape.dims[i]);
-	memcpy(text->shape + length, "]", 2);
+		length += sprintf(text + length, "%c%" PRId64, i ? ',' : '[', shape.dims[i]);
+	memcpy(text + length, "]", 2);
 }
 
-/* Indexes, counts and masks are right or wrong, however large they are. */
-static bool is_discrete(enum npuq_dtype dtype)
+bool npuq_is_discrete(enum npuq_dtype dtype)
 {
 	return dtype == NPUQ_DT_BOOL || dtype == NPUQ_DT_INT32 || dtype == NPUQ_DT_UINT32 ||
 	       dtype == NPUQ_DT_INT64 || dtype == NPUQ_DT_UINT64;
 }
 
+/* Such as "[0,5,:,:]", with a colon for each axis that @patch spans. */
+static const char *place_text(char text[NPUQ_SHAPE_TEXT], const struct npuq_view *view,
+			      uint64_t place, enum npuq_patch patch)
+{
+	size_t rank = view->shape.rank, from_end = 0;
+	char *start = text + NPUQ_SHAPE_TEXT - sizeof("]"), index[24];
+
+	memcpy(start, "]", sizeof("]"));
+	place /= view->values / view->elements;
+	if (!rank || rank > NPUQ_MAX_RANK) {
+		snprintf(text, NPUQ_SHAPE_TEXT, "[%" PRIu64 "]", place);
+		return text;
+	}
+	while (rank--) {
+		uint64_t size = view->shape.dims[rank];
+		bool spanned = size > 1 && ((patch == NPUQ_PATCH_COLUMN && from_end) ||
+					    (patch == NPUQ_PATCH_ROW && !from_end) ||
+					    (patch == NPUQ_PATCH_PLANE && from_end < 2));
+		int length = spanned ? print_to(index, ",:") :
+				       print_to(index, ",%" PRIu64, place % size);
+
+		start = memcpy(start - length, index, length);
+		place /= size;
+		from_end += size > 1;
+	}
+	*start = '[';
+	return start;
+}
+
+/* Rounding spreads over a tensor, so a part of it is also held against the noise in the rest. */
+static void apply_robust_limits(double max_distance, const struct npuq_metrics *metrics,
+				const struct npuq_view *view, struct npuq_row_text *text)
+{
+	double least = MAX(max_distance, NPUQ_NEGLIGIBLE_ERROR / PATCH_SHARE);
+	double patch_limit = MAX(PATCH_SHARE * least, PATCH_NOISES * metrics->noise);
+	double value_limit = MAX(least, VALUE_NOISES * metrics->noise);
+	char place[NPUQ_SHAPE_TEXT];
+
+	if (!(metrics->patch_error <= patch_limit))
+		print_to(text->breach, "robust error %.3g %s%s is above %.3g", metrics->patch_error,
+			 metrics->patch == NPUQ_PATCH_TILE ? "in the tile at " : "in ",
+			 place_text(place, view, metrics->patch_place, metrics->patch),
+			 patch_limit);
+	else if (!(metrics->robust_distance <= max_distance))
+		print_to(text->breach, "robust distance %.3g is above %g", metrics->robust_distance,
+			 max_distance);
+	else if (!(metrics->largest_robust_error <= value_limit))
+		print_to(text->breach, "robust error %.3g at %s is above %.3g",
+			 metrics->largest_robust_error,
+			 place_text(place, view, metrics->largest_place, NPUQ_PATCH_NONE),
+			 value_limit);
+	else if (!(fabs(metrics->offset) <= least))
+		print_to(text->breach, "offset %.3g is beyond %g", metrics->offset, least);
+}
+
 /* The tests are so worded that NaN fails them. */
 static enum npuq_verdict apply_limits(const struct npuq_thresholds *limits,
 				      const struct npuq_metrics *metrics, bool discrete,
-				      struct npuq_row_text *text)
+				      const struct npuq_view *view, struct npuq_row_text *text)
 {
 	/* The metric of that name is 0 for a reference of zeros, which would pass anything. */
 	double distance = metrics->root_mean_square_error * sqrt((double)metrics->count) /
@@ -59,7 +118,8 @@ static enum npuq_verdict apply_limits(const struct npuq_thresholds *limits,
 		print_to(text->breach,
 			 "NaN or infinity on one side only, in %" PRIu64 " of %" PRIu64 " values",
 			 metrics->lone_nonfinite, metrics->count + metrics->shared_nonfinite);
-	else if (limits->tolerance > 0 && metrics->max_absolute_error <= limits->tolerance)
+	else if ((limits->tolerance > 0 || metrics->unlike_masks) &&
+		 metrics->max_absolute_error <= limits->tolerance)
 		return NPUQ_AGREES;
 	else if (discrete)
 		print_to(text->breach, "values that must be equal differ");
@@ -75,6 +135,8 @@ static enum npuq_verdict apply_limits(const struct npuq_thresholds *limits,
 	else if (!(metrics->cosine >= limits->min_cosine))
 		print_to(text->breach, "cosine %.6f is below %g", metrics->cosine,
 			 limits->min_cosine);
+	else
+		apply_robust_limits(limits->max_distance, metrics, view, text);
 	return *text->breach ? NPUQ_DIVERGES : NPUQ_AGREES;
 }
 
@@ -100,43 +162,97 @@ static int measure(const struct npuq_tensor *tested, const struct npuq_tensor *r
 	return npuq_tensor_compare(tested, reference, order, metrics, view);
 }
 
-static void note_mark(struct npuq_row_text *text, const char *whose, enum npuq_dump_mark mark)
+/* Returns whether it is missing. Statistics are so marked for want of bytes that they never had. */
+static bool note_mark(struct npuq_row_text *text, const char *whose,
+		      const struct npuq_loaded_tensor *loaded)
 {
+	enum npuq_dump_mark mark = loaded->recorded ? NPUQ_DUMP_INTACT : loaded->tensor->mark;
+
 	if (mark != NPUQ_DUMP_INTACT)
-		add_note(text, whose,
-			 mark == NPUQ_DUMP_MISSING ? " is missing from its dump" :
-						     " may have changed while it was dumped");
+		npuq_add_note(text, whose,
+			      mark == NPUQ_DUMP_MISSING ? " is missing from its dump" :
+							  " may have changed while it was dumped");
+	return mark == NPUQ_DUMP_MISSING;
 }
 
-void npuq_judge(const struct npuq_comparison *comparison, const struct npuq_dump_tensor *tested,
-		const struct npuq_dump_tensor *reference, bool either_is_npy,
-		struct npuq_compare_row *row, struct npuq_row_text *text)
+void npuq_reject_shapes(const struct npuq_view *reference, struct npuq_compare_row *row,
+			struct npuq_row_text *text)
 {
-	enum npuq_order order = either_is_npy ? NPUQ_ORDER_ORIGINAL : comparison->order;
-	struct npuq_view view;
+	char shape[NPUQ_SHAPE_TEXT];
+
+	npuq_print_shape(shape, reference);
+	print_to(text->breach, "the shapes differ, %.120s against %.120s", text->shape, shape);
+	row->verdict = NPUQ_DIVERGES;
+	row->error = NPUQ_GROSS_ERROR;
+}
+
+static void judge_values(const struct npuq_compare_opts *opts, const struct npuq_tensor *tested,
+			 const struct npuq_tensor *reference, enum npuq_order order,
+			 struct npuq_compare_row *row, struct npuq_row_text *text)
+{
+	struct npuq_metrics *metrics = &row->metrics;
+	struct npuq_view view, other;
 	bool discrete;
 
-	*text->shape = *text->breach = *text->note = '\0';
-	note_mark(text, "the tensor", tested->mark);
-	note_mark(text, "the reference", reference->mark);
-	if (tested->mark == NPUQ_DUMP_MISSING || reference->mark == NPUQ_DUMP_MISSING) {
-		row->verdict = NPUQ_SKIPPED;
-		return;
-	}
-	if (measure(&tested->tensor, &reference->tensor, order, &row->metrics, &view)) {
-		add_note(text, npuq_last_error(), "");
+	if (measure(tested, reference, order, metrics, &view)) {
+		npuq_add_note(text, npuq_last_error(), "");
 		row->verdict = NPUQ_DIVERGES;
+		row->error = NPUQ_GROSS_ERROR;
 		return;
 	}
 	discrete = !view.numeric ||
-		   (is_discrete(tested->tensor.dtype) && is_discrete(reference->tensor.dtype));
+		   (npuq_is_discrete(tested->dtype) && npuq_is_discrete(reference->dtype));
 	row->has_metrics = true;
-	row->verdict = apply_limits(&comparison->thresholds, &row->metrics, discrete, text);
-	print_shape(text, &view);
-	if (view.caveat)
-		add_note(text, "compared as stored: ", view.caveat);
-	if (row->metrics.shared_nonfinite)
-		add_note(text, "both sides have NaN or infinity in the same places", "");
-	if (row->metrics.shared_nonfinite && comparison->order == NPUQ_ORDER_DEVICE)
-		make_nan(&row->metrics);
+	row->verdict = apply_limits(opts->thresholds, metrics, discrete, &view, text);
+	row->error = metrics->robust_distance;
+	if (row->verdict == NPUQ_DIVERGES && (discrete || metrics->lone_nonfinite))
+		row->error = NPUQ_GROSS_ERROR;
+	npuq_print_shape(text->shape, &view);
+	if (metrics->shapes_differ && !opts->any_shape) {
+		other = view;
+		npuq_tensor_view(reference, order, &other);
+		npuq_reject_shapes(&other, row, text);
+	}
+	if (view.caveat || (metrics->shapes_differ && opts->any_shape))
+		npuq_add_note(text, "compared as stored: ", view.caveat ?: "the shapes differ");
+	if (metrics->unlike_masks)
+		npuq_add_note(text, "both sides are masked, with different values", "");
+	if (metrics->shared_nonfinite)
+		npuq_add_note(text, "both sides have NaN or infinity in the same places", "");
+	if (metrics->shared_nonfinite && opts->order == NPUQ_ORDER_DEVICE)
+		make_nan(metrics);
+}
+
+static bool is_quantised(enum npuq_dtype dtype)
+{
+	return dtype == NPUQ_DT_INT8 || dtype == NPUQ_DT_UINT8 || dtype == NPUQ_DT_INT4 ||
+	       dtype == NPUQ_DT_QINT8 || dtype == NPUQ_DT_QUINT8;
+}
+
+enum npuq_order npuq_order_for(enum npuq_order wanted, const struct npuq_loaded_tensor *a,
+			       const struct npuq_loaded_tensor *b)
+{
+	return a->file->fields.npy || b->file->fields.npy ? NPUQ_ORDER_ORIGINAL : wanted;
+}
+
+void npuq_judge(const struct npuq_compare_opts *opts, const struct npuq_loaded_tensor *tested,
+		const struct npuq_loaded_tensor *reference, struct npuq_compare_row *row,
+		struct npuq_row_text *text)
+{
+	const struct npuq_tensor *a = &tested->tensor->tensor, *b = &reference->tensor->tensor;
+	bool missing;
+
+	*text->shape = *text->breach = *text->note = '\0';
+	row->verdict = NPUQ_SKIPPED;
+	missing = note_mark(text, "the tensor", tested);
+	if (note_mark(text, "the reference", reference) || missing)
+		return;
+	/* It comes from a quantiser, which is most likely what is being ignored. */
+	if (opts->ignored_type_count && row->role == NPUQ_INPUT &&
+	    is_quantised(a->dtype) != is_quantised(b->dtype))
+		npuq_add_note(text, "quantised on one side only", "");
+	else if (tested->recorded || reference->recorded)
+		npuq_judge_statistics(opts, tested, reference, row, text);
+	else
+		judge_values(opts, a, b, npuq_order_for(opts->order, tested, reference), row, text);
 }

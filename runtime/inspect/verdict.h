@@ -1,27 +1,54 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
-/* From metrics to a verdict on each pair of tensors, and from those to the findings. */
+/* The verdict on one pair of tensors, from their values or from their statistics. */
 #ifndef NPUQ_INSPECT_VERDICT_H
 #define NPUQ_INSPECT_VERDICT_H
 
+#include <stdio.h>
+
 #include <npuq/compare.h>
 
-/* Room for the text that a row points at. */
-struct npuq_row_text {
-	char shape[256], breach[128], note[256];
+#include "inspect/tree.h"
+
+#define NPUQ_SHAPE_TEXT 256
+
+#define print_to(array, ...) snprintf(array, sizeof(array), __VA_ARGS__)
+
+struct npuq_loaded_tensor {
+	const struct npuq_dump_tensor *tensor;
+	const struct npuq_tree_file *file;
+	/* Null unless the file holds only statistics. */
+	const struct npuq_recorded_stats *recorded;
 };
 
-/* Fills in @row's verdict, metrics and text. @either_is_npy matters in the device's order. */
-void npuq_judge(const struct npuq_comparison *comparison, const struct npuq_dump_tensor *tested,
-		const struct npuq_dump_tensor *reference, bool either_is_npy,
-		struct npuq_compare_row *row, struct npuq_row_text *text);
+/* Room for what a row points at. */
+struct npuq_row_text {
+	char shape[NPUQ_SHAPE_TEXT], breach[320], note[256];
+	struct npuq_recorded_stats stats[2];
+};
 
-/* Fills in all that follows from the rows. The caller frees the summary. */
-int npuq_conclude(struct npuq_comparison *comparison, size_t problems);
+/* Fills in @row's verdict, error and metrics, and @text. @opts has its thresholds. */
+void npuq_judge(const struct npuq_compare_opts *opts, const struct npuq_loaded_tensor *tested,
+		const struct npuq_loaded_tensor *reference, struct npuq_compare_row *row,
+		struct npuq_row_text *text);
 
-/* Such as "device 0, model m, step 3", or empty. */
-const char *npuq_place_text(char *out, size_t size, const struct npuq_dump_entry *entry);
+/* Its part for a pair of which at least one side is only statistics. */
+void npuq_judge_statistics(const struct npuq_compare_opts *opts,
+			   const struct npuq_loaded_tensor *tested,
+			   const struct npuq_loaded_tensor *reference, struct npuq_compare_row *row,
+			   struct npuq_row_text *text);
 
-/* Orders two entries by step, device and model, in the way of qsort(). */
-int npuq_order_places(const void *left, const void *right);
+/* A .npy file is in the original order, whatever is @wanted. */
+enum npuq_order npuq_order_for(enum npuq_order wanted, const struct npuq_loaded_tensor *a,
+			       const struct npuq_loaded_tensor *b);
+
+/* Indexes, counts and masks are right or wrong, however large they are. */
+bool npuq_is_discrete(enum npuq_dtype dtype);
+
+void npuq_add_note(struct npuq_row_text *text, const char *first, const char *second);
+void npuq_print_shape(char text[NPUQ_SHAPE_TEXT], const struct npuq_view *view);
+
+/* Makes @row diverge. @text has the tested side's shape. */
+void npuq_reject_shapes(const struct npuq_view *reference, struct npuq_compare_row *row,
+			struct npuq_row_text *text);
 
 #endif

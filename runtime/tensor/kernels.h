@@ -76,6 +76,8 @@ struct npuq_pair_sums {
 	double products;
 	double errors, squared_errors, max_error;
 	double relative_errors, max_relative_error;
+	/* Of the errors over the larger of b's magnitude and a least size. */
+	double squared_robust_errors, max_robust_error;
 };
 
 /* What the second pass needs of the first. A value's weight is (value - origin) * scale. */
@@ -98,6 +100,22 @@ struct npuq_pair_spread {
 #define NPUQ_EPSILON 0x1p-52
 #define NPUQ_MIN_WEIGHT 0x1p-23
 
+/* No robust error counts for more. Beyond it, a value is simply unrelated. */
+#define NPUQ_GROSS_ERROR 2.0
+/* The arrays of a row have room for a multiple of this many values. */
+#define NPUQ_ROW_PADDING 8
+
+/* A robust error is @weight times the error, over a size that is at least @least. */
+struct npuq_error_frame {
+	double typical, least, weight;
+	double mask_floor;
+};
+
+/* Only @largest takes in masks. @offsets adds up the signed errors of all but the large values. */
+struct npuq_error_sums {
+	double squares, unmasked, offsets, largest;
+};
+
 struct npuq_kernels {
 	/* For the encodings that numpy lacks, and F16. */
 	void (*to_floats)(enum npuq_encoding encoding, const void *data, size_t count, float *out);
@@ -108,11 +126,18 @@ struct npuq_kernels {
 		      struct npuq_tally *tally);
 	bool (*has_nonfinite)(enum npuq_encoding encoding, const void *data, size_t count);
 	/* These two overwrite their result. */
-	void (*sum_pairs)(const double *a, const double *b, size_t count,
+	void (*sum_pairs)(const double *a, const double *b, size_t count, double least_size,
 			  struct npuq_pair_sums *sums);
 	void (*spread_pairs)(const double *a, const double *b, size_t count,
 			     const struct npuq_side_frame frames[2],
 			     struct npuq_pair_spread *spread);
+	/* The geometric mean of a row's magnitudes, with the typical for masks and smaller ones. */
+	double (*size_row)(const double *values, size_t count,
+			   const struct npuq_error_frame *frame);
+	/* Stores a row's robust errors, adds their squares to @squares, and overwrites @sums. */
+	void (*weigh_errors)(const double *a, const double *b, const double *least_sizes,
+			     size_t count, const struct npuq_error_frame *frame, double *errors,
+			     double *squares, struct npuq_error_sums *sums);
 };
 
 extern const struct npuq_kernels npuq_kernels_avx512, npuq_kernels_avx2, npuq_kernels_baseline;

@@ -7,7 +7,7 @@
 
 #include "common/error.h"
 #include "common/parallel.h"
-#include "tensor/plan.h"
+#include "tensor/locate.h"
 #include "tensor/types.h"
 
 /* The values decoded at once. Both sides' doubles stay in the first-level cache. */
@@ -15,12 +15,15 @@
 /* Each thread that converts layouts holds two slabs. */
 #define MAX_CONVERTING_THREADS 16
 
+/* Enough to tell whether the error is worth locating. */
+#define SCALE_SAMPLES 64
+
 /* The results for one slab. They are added up in order, so threads cannot change the outcome. */
 struct part {
 	struct npuq_pair_sums sums;
 	struct npuq_pair_spread spread;
-	uint64_t shared_nonfinite, lone_nonfinite;
-	bool bytes_differ;
+	uint64_t shared_nonfinite, lone_nonfinite, unlike_masks;
+	bool cleared_masks, bytes_differ;
 	bool out_of_memory;
 };
 
@@ -31,6 +34,9 @@ struct comparison {
 	struct part *parts;
 	/* A double cannot tell all their values apart. */
 	bool long_integers;
+	bool may_have_masks;
+	/* At most what npuq_locate_error() would measure errors against. */
+	double least_size;
 	bool second_pass;
 	struct npuq_side_frame frames[2];
 };
@@ -63,6 +69,8 @@ static void add_sums(struct npuq_pair_sums *total, const struct npuq_pair_sums *
 	total->max_error = larger(total->max_error, more->max_error);
 	total->relative_errors += more->relative_errors;
 	total->max_relative_error = larger(total->max_relative_error, more->max_relative_error);
+	total->squared_robust_errors += more->squared_robust_errors;
+	total->max_robust_error = larger(total->max_robust_error, more->max_robust_error);
 }
 
 static void add_spread(struct npuq_pair_spread *total, const struct npuq_pair_spread *more)
@@ -96,12 +104,18 @@ static void sum_piece(const struct comparison *comparison, double *a, double *b,
 {
 	struct npuq_pair_sums sums;
 
-	comparison->kernels->sum_pairs(a, b, count, &sums);
+	comparison->kernels->sum_pairs(a, b, count, comparison->least_size, &sums);
+	if (comparison->may_have_masks && sums.a.min <= NPUQ_HIGHEST_FILL &&
+	    (sums.max_error >= 1 || isinf(sums.b.squares))) {
+		part->cleared_masks = true;
+		part->unlike_masks += npuq_clear_unlike_masks(a, b, count, 0);
+		comparison->kernels->sum_pairs(a, b, count, comparison->least_size, &sums);
+	}
 	if (!isfinite(sums.errors)) {
 		size_t kept = drop_shared_nonfinite(a, b, count, &part->lone_nonfinite);
 
 		part->shared_nonfinite += count - kept;
-		comparison->kernels->sum_pairs(a, b, kept, &sums);
+		comparison->kernels->sum_pairs(a, b, kept, comparison->least_size, &sums);
 	}
 	add_sums(&part->sums, &sums);
 }
@@ -112,6 +126,8 @@ static void spread_piece(const struct comparison *comparison, double *a, double 
 	struct npuq_pair_spread spread;
 	uint64_t counted_before = 0;
 
+	if (part->cleared_masks)
+		npuq_clear_unlike_masks(a, b, count, 0);
 	if (part->shared_nonfinite)
 		count = drop_shared_nonfinite(a, b, count, &counted_before);
 	comparison->kernels->spread_pairs(a, b, count, comparison->frames, &spread);
@@ -179,6 +195,8 @@ static struct part run_pass(struct comparison *comparison, size_t slabs)
 		add_spread(&total.spread, &part->spread);
 		total.shared_nonfinite += part->shared_nonfinite;
 		total.lone_nonfinite += part->lone_nonfinite;
+		total.unlike_masks += part->unlike_masks;
+		total.cleared_masks |= part->cleared_masks;
 		total.bytes_differ |= part->bytes_differ;
 		total.out_of_memory |= part->out_of_memory;
 	}
@@ -242,14 +260,19 @@ static struct npuq_metrics metrics_of(const struct part *total, uint64_t count)
 		.norm = sqrt(sums->a.squares),
 		.reference_norm = reference_norm,
 		.reference_peak = larger(0, larger(-sums->b.min, sums->b.max)),
+		.robust_distance = sqrt(sums->squared_robust_errors / divisor),
+		.largest_robust_error = sums->max_robust_error,
 		.count = count,
 		.shared_nonfinite = total->shared_nonfinite,
 		.lone_nonfinite = total->lone_nonfinite,
-		.identical = !sums->errors && !total->bytes_differ,
+		.unlike_masks = total->unlike_masks,
+		.of_probabilities = sums->b.min >= 0 && sums->b.max <= 1,
+		.identical = !sums->errors && !total->unlike_masks && !total->bytes_differ,
 	};
 }
 
-static int run_passes(struct comparison *comparison, struct npuq_metrics *out)
+static int run_passes(struct comparison *comparison, struct npuq_metrics *out,
+		      struct npuq_pair_survey *survey)
 {
 	const struct npuq_plan *plans = comparison->plans;
 	size_t widest = plans[plans[0].element_bytes < plans[1].element_bytes].element_bytes, slabs;
@@ -277,11 +300,14 @@ static int run_passes(struct comparison *comparison, struct npuq_metrics *out)
 	if (total.out_of_memory)
 		return npuq_fail_nomem();
 	*out = metrics_of(&total, count);
+	out->typical_size = comparison->least_size;
+	*survey = (struct npuq_pair_survey){ { total.sums.a.min, total.sums.b.min },
+					     { total.sums.a.max, total.sums.b.max },
+					     total.cleared_masks };
 	return 0;
 }
 
-/* Apart from dimensions of 1, which do not move anything. A flat tensor goes with any shape. */
-static bool same_shape(struct npuq_shape a, struct npuq_shape b)
+bool npuq_same_shape(struct npuq_shape a, struct npuq_shape b)
 {
 	size_t i = 0, j = 0;
 
@@ -313,7 +339,7 @@ static bool follow(const struct npuq_tensor *tensor, struct npuq_plan *plan,
 	if (npuq_format_letters(other->view.format))
 		guided.original_format = other->view.format;
 	if (npuq_plan_make(&guided, NPUQ_ORDER_ORIGINAL, &attempt) || attempt.view.caveat ||
-	    !same_shape(attempt.view.shape, other->view.shape))
+	    !npuq_same_shape(attempt.view.shape, other->view.shape))
 		return false;
 	/* A recorded shape may be permuted, but never cut down to fit. */
 	if (!plan->view.caveat && attempt.view.elements != plan->view.elements)
@@ -326,7 +352,7 @@ static bool in_one_order(const struct npuq_view *a, const struct npuq_view *b)
 {
 	bool both_named = npuq_format_letters(a->format) && npuq_format_letters(b->format);
 
-	return !a->caveat && !b->caveat && same_shape(a->shape, b->shape) &&
+	return !a->caveat && !b->caveat && npuq_same_shape(a->shape, b->shape) &&
 	       (a->format == b->format || !both_named);
 }
 
@@ -335,7 +361,7 @@ static bool stored_alike(const struct npuq_view *a, const struct npuq_view *b)
 {
 	return a->format == b->format ||
 	       ((a->format == NPUQ_FORMAT_ND || b->format == NPUQ_FORMAT_ND) &&
-		a->shape.rank == b->shape.rank && same_shape(a->shape, b->shape));
+		a->shape.rank == b->shape.rank && npuq_same_shape(a->shape, b->shape));
 }
 
 static bool same_axes(const struct npuq_plan *a, const struct npuq_plan *b)
@@ -375,13 +401,6 @@ static int plan_both(const struct npuq_tensor *tensor, const struct npuq_tensor 
 	if (a->elements != b->elements)
 		return npuq_fail(-EINVAL, "the lengths differ, %" PRIu64 " against %" PRIu64,
 				 a->elements, b->elements);
-	if (!a->caveat && !same_shape(a->shape, b->shape))
-		a->caveat = "the shapes differ";
-	if (same_axes(&plans[0], &plans[1]) &&
-	    plans[0].device_elements == plans[1].device_elements) {
-		npuq_plan_ignore_order(&plans[0]);
-		npuq_plan_ignore_order(&plans[1]);
-	}
 	return 0;
 }
 
@@ -397,27 +416,75 @@ static void convert_in_advance(struct npuq_plan *plan, void **copy)
 	plan->packed_bits = 0;
 }
 
-int npuq_tensor_compare(const struct npuq_tensor *tensor, const struct npuq_tensor *reference,
-			enum npuq_order order, struct npuq_metrics *out, struct npuq_view *view)
+/* Without a layout to move them, as in 1x6 against 6x1, even dimensions of 1 have their places. */
+static bool shapes_differ(const struct npuq_view *a, const struct npuq_view *b)
 {
-	struct comparison comparison;
+	if (a->format == b->format && a->shape.rank && a->shape.rank == b->shape.rank)
+		return memcmp(a->shape.dims, b->shape.dims, a->shape.rank * sizeof(int64_t)) != 0;
+	return !npuq_same_shape(a->shape, b->shape);
+}
+
+static int sum_up(const struct npuq_plan in_order[2], enum npuq_order order,
+		  struct npuq_metrics *out, struct npuq_pair_survey *survey)
+{
+	struct comparison comparison = { npuq_kernels(), { in_order[0], in_order[1] } };
 	struct npuq_plan *plans = comparison.plans;
+	struct npuq_scale scale;
 	void *copies[2] = {};
 	int ret;
 
-	ret = plan_both(tensor, reference, order, plans);
-	if (ret)
-		return ret;
-	comparison.kernels = npuq_kernels();
+	if (same_axes(&plans[0], &plans[1]) &&
+	    plans[0].device_elements == plans[1].device_elements) {
+		npuq_plan_ignore_order(&plans[0]);
+		npuq_plan_ignore_order(&plans[1]);
+	}
 	comparison.long_integers =
 		plans[0].encoding >= NPUQ_I64 && plans[0].encoding == plans[1].encoding;
-	comparison.second_pass = false;
 	convert_in_advance(&plans[0], &copies[0]);
 	convert_in_advance(&plans[1], &copies[1]);
-	ret = run_passes(&comparison, out);
-	if (!ret && view)
-		*view = plans[0].view;
+	scale = npuq_plan_scale(&plans[1], SCALE_SAMPLES);
+	comparison.least_size = npuq_least_size(plans, scale.median, scale.mean);
+	comparison.may_have_masks = order == NPUQ_ORDER_ORIGINAL && scale.mean < NPUQ_LARGE_VALUE &&
+				    !npuq_encoding_is_integer(plans[0].encoding) &&
+				    !npuq_encoding_is_integer(plans[1].encoding);
+	ret = run_passes(&comparison, out, survey);
 	free(copies[0]);
 	free(copies[1]);
 	return ret;
+}
+
+int npuq_tensor_compare(const struct npuq_tensor *tensor, const struct npuq_tensor *reference,
+			enum npuq_order order, struct npuq_metrics *out, struct npuq_view *view)
+{
+	struct npuq_pair_survey survey;
+	struct npuq_plan plans[2];
+	int ret;
+
+	ret = plan_both(tensor, reference, order, plans);
+	if (!ret)
+		ret = sum_up(plans, order, out, &survey);
+	if (!ret && (out->largest_robust_error > NPUQ_NEGLIGIBLE_ERROR || out->lone_nonfinite))
+		ret = npuq_locate_error(plans, &survey, out, NULL);
+	if (ret)
+		return ret;
+	out->shapes_differ = shapes_differ(&plans[0].view, &plans[1].view);
+	if (view)
+		*view = plans[0].view;
+	return 0;
+}
+
+int npuq_tensor_picture(const struct npuq_tensor *tensor, const struct npuq_tensor *reference,
+			enum npuq_order order, struct npuq_picture *out)
+{
+	struct npuq_pair_survey survey;
+	struct npuq_metrics metrics;
+	struct npuq_plan plans[2];
+	int ret;
+
+	ret = plan_both(tensor, reference, order, plans);
+	if (!ret && !plans->view.values)
+		return npuq_fail(-EINVAL, "the tensor is empty");
+	if (!ret)
+		ret = sum_up(plans, order, &metrics, &survey);
+	return ret ? ret : npuq_locate_error(plans, &survey, &metrics, out);
 }

@@ -52,6 +52,9 @@ void npuq_plan_simplify(struct npuq_plan *plan);
 /* For work that takes the elements in any order: reads straight through if there is no padding. */
 void npuq_plan_ignore_order(struct npuq_plan *plan);
 
+/* Apart from dimensions of 1, which do not move anything. Rank 0 goes with any shape. */
+bool npuq_same_shape(struct npuq_shape a, struct npuq_shape b);
+
 /* The names of a plain format's axes, such as "NHWC", or null. */
 const char *npuq_format_letters(enum npuq_format format);
 

@@ -15,6 +15,7 @@
  *   look_up(table, codes, odd)                  optional; vector_codes.h has the plain form
  */
 #include "tensor/vector_decode.h"
+#include "tensor/vector_errors.h"
 #include "tensor/vector_pairs.h"
 #include "tensor/vector_tally.h"
 
@@ -25,4 +26,6 @@ const struct npuq_kernels KERNELS = {
 	.has_nonfinite = has_nonfinite,
 	.sum_pairs = sum_pairs,
 	.spread_pairs = spread_pairs,
+	.size_row = size_row,
+	.weigh_errors = weigh_errors,
 };

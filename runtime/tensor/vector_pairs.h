@@ -28,6 +28,7 @@ struct side_lanes {
 struct pair_lanes {
 	struct side_lanes a, b;
 	vdouble products, errors, squared_errors, max_error, relative_errors, max_relative_error;
+	vdouble squared_robust_errors, max_robust_error;
 };
 
 INLINE vdouble add_to_side(struct side_lanes *side, vdouble v, vlong used)
@@ -40,14 +41,18 @@ INLINE vdouble add_to_side(struct side_lanes *side, vdouble v, vlong used)
 	return v;
 }
 
-INLINE void add_pair(struct pair_lanes *lanes, vdouble a, vdouble b, vlong used)
+INLINE void add_pair(struct pair_lanes *lanes, vdouble a, vdouble b, double per_size, vlong used)
 {
-	vdouble error, relative;
+	vdouble error, relative, robust;
 
 	a = add_to_side(&lanes->a, a, used);
 	b = add_to_side(&lanes->b, b, used);
 	error = magnitudes(a - b);
-	relative = keep_doubles(magnitudes(b) > NPUQ_EPSILON, magnitudes(a / b - 1));
+	relative = magnitudes(a / b - 1);
+	robust = min_doubles(relative, error * per_size);
+	relative = keep_doubles(magnitudes(b) > NPUQ_EPSILON, relative);
+	lanes->squared_robust_errors += robust * robust;
+	lanes->max_robust_error = max_doubles(robust, lanes->max_robust_error);
 	lanes->products += a * b;
 	lanes->errors += error;
 	lanes->squared_errors += error * error;
@@ -62,20 +67,21 @@ INLINE struct npuq_side_sums reduce_side(const struct side_lanes *side)
 					min_lane(side->min), max_lane(side->max) };
 }
 
-static TARGET void sum_pairs(const double *a, const double *b, size_t count,
+static TARGET void sum_pairs(const double *a, const double *b, size_t count, double least_size,
 			     struct npuq_pair_sums *sums)
 {
 	const struct side_lanes empty = { .min = doubles_of(INFINITY),
 					  .max = doubles_of(-INFINITY) };
 	struct pair_lanes lanes = { .a = empty, .b = empty };
+	const double per_size = 1 / least_size;
 
 	for (; count >= DOUBLE_LANES; count -= DOUBLE_LANES, a += DOUBLE_LANES, b += DOUBLE_LANES)
-		add_pair(&lanes, *(const vdouble *)a, *(const vdouble *)b, ALL_LANES);
+		add_pair(&lanes, *(const vdouble *)a, *(const vdouble *)b, per_size, ALL_LANES);
 	if (count) {
 		vlong used;
 		vdouble last_a = load_rest(a, count, &used), last_b = load_rest(b, count, &used);
 
-		add_pair(&lanes, last_a, last_b, used);
+		add_pair(&lanes, last_a, last_b, per_size, used);
 	}
 	*sums = (struct npuq_pair_sums){
 		.a = reduce_side(&lanes.a),
@@ -86,6 +92,8 @@ static TARGET void sum_pairs(const double *a, const double *b, size_t count,
 		.max_error = max_lane(lanes.max_error),
 		.relative_errors = sum_lanes(lanes.relative_errors),
 		.max_relative_error = max_lane(lanes.max_relative_error),
+		.squared_robust_errors = sum_lanes(lanes.squared_robust_errors),
+		.max_robust_error = max_lane(lanes.max_robust_error),
 	};
 }
 

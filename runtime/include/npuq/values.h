@@ -80,6 +80,15 @@ NPUQ_API int npuq_tensor_histogram(const struct npuq_tensor *tensor, enum npuq_o
 NPUQ_API int npuq_tensor_save_npy(const struct npuq_tensor *tensor, enum npuq_order order,
 				  const char *path, uint32_t flags);
 
+/* A part of a tensor: along the last axis, at one index of it, or across the last two. */
+enum npuq_patch {
+	NPUQ_PATCH_NONE,
+	NPUQ_PATCH_ROW,
+	NPUQ_PATCH_COLUMN,
+	NPUQ_PATCH_TILE,
+	NPUQ_PATCH_PLANE,
+};
+
 /* How far a tensor is from a reference. Documentation/compare.md defines each figure. */
 struct npuq_metrics {
 	double cosine;
@@ -102,13 +111,31 @@ struct npuq_metrics {
 	uint64_t lone_nonfinite;
 	/* Whether all the values are equal; exact for 64-bit integers of one type too. */
 	bool identical;
+	/* Whether the shapes differ although no layout explains it. The lengths are the same. */
+	bool shapes_differ;
+	/* Whether all of the reference lies between 0 and 1. */
+	bool of_probabilities;
+	/* Places where both have a mask's fill, but not the same. The figures take both for 0. */
+	uint64_t unlike_masks;
+	/* The size of the reference's ordinary values. No robust error is measured against less. */
+	double typical_size;
+	/* Of the robust errors, which no mask or outlier hides: root mean square, and largest. */
+	double robust_distance, largest_robust_error;
+	/*
+	 * The rest is 0 unless an error is above 0.0125. The worst patch's root mean square; the
+	 * lower quartile; and the mean signed error, over the median magnitude.
+	 */
+	double patch_error, noise, offset;
+	enum npuq_patch patch;
+	/* Counted in values: where that patch starts, and where the largest robust error is. */
+	uint64_t patch_place, largest_place;
 };
 
 /*
  * Compares in double precision. With NPUQ_ORDER_ORIGINAL, the two may differ in layout, and each
  * supplies what the other does not know of the original. Unless @view is null it receives the order
- * used; the caveat may then also say that the shapes differ. Fails with -EINVAL if the lengths
- * differ. Large tensors are shared among threads, which end before the call returns.
+ * used. Fails with -EINVAL if the lengths differ. Large tensors are shared among threads, which end
+ * before the call returns.
  */
 NPUQ_API int npuq_tensor_compare(const struct npuq_tensor *tensor,
 				 const struct npuq_tensor *reference, enum npuq_order order,

@@ -124,7 +124,7 @@ TEST_F_TIMEOUT(demo, compare_names_a_planted_regression, SECONDS)
 	result = run_npuq("dump", "compare", "bad", "good");
 	EXPECT_EQ(1, result.status);
 	EXPECT_HAS(result.out,
-		   "outputs do not: MatMul dense, output 0 (device 0, model classifier, step 14)");
+		   "most error: MatMul dense, output 0 (device 0, model classifier, step 14)");
 }
 
 TEST_HARNESS_MAIN

@@ -8,12 +8,16 @@
 /* Runs in the page after the page's own script, and leaves what it saw in the title. */
 static const char probe[] =
 	"<script>"
-	"const names = () => [...document.querySelectorAll('tbody td:nth-child(2)')]"
+	"const names = () => [...document.querySelectorAll('#rows td:nth-child(2)')]"
 	"	.map(cell => cell.textContent.length).join();"
-	"const sort = () => [...document.querySelectorAll('th button')]"
+	"const sort = () => [...document.querySelectorAll('#rows th button')]"
 	"	.find(button => button.textContent === 'Relative distance').click();"
 	"const seen = [names(), (sort(), names()), (sort(), names())];"
 	"const pixels = canvas.getContext('2d').getImageData(points[2].x, points[2].y, 1, 1).data;"
+	"const ink = id => byId(id).getContext('2d').getImageData(0, 0, 300, 150).data"
+	"	.some(value => value);"
+	"seen.push(byId('suspect').textContent.length, ink('histograms'), ink('map'),"
+	"	byId('tested').textContent.slice(-2), byId('reference').textContent.slice(-2));"
 	"document.title = `${seen.join(' ')} ${document.images.length} ${pixels[0] > 2 * pixels[2]}"
 	" ${points[1].y > points[0].y} ${document.querySelector('.culprit td').textContent}`;"
 	"</script>";
@@ -49,7 +53,7 @@ TEST_F_TIMEOUT(page, plots_sorts_and_keeps_names_as_text, 120)
 		"--disable-background-networking", "--disable-component-update", "--disable-sync",
 		textf("--user-data-dir=%s", scratch_path("profile")), "--dump-dom",
 		textf("file://%s", path), geteuid() ? NULL : "--no-sandbox", NULL });
-	EXPECT_HAS(run.out, "<title>1,2,20 2,1,20 20,1,2 0 true true 2</title>");
+	EXPECT_HAS(run.out, "<title>1,2,20 2,1,20 20,1,2 37 true true /a /b 0 true true 2</title>");
 }
 
 TEST_HARNESS_MAIN

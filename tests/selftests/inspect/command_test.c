@@ -187,7 +187,6 @@ TEST(what_needs_tensors_says_that_there_are_only_statistics)
 	const char *run = scratch_path("run");
 
 	save_statistics("a", 0, OUTPUT(1), NPUQ_STATS_DEFAULT);
-	EXPECT_EQ(1, run_npuq("dump", "compare", run, run).status);
 	EXPECT_HAS(run_npuq("dump", "show", run).err, "only their statistics");
 	EXPECT_HAS(run_npuq("dump", "stats", run, "--csv", "-").err, "only their statistics");
 	EXPECT_HAS(run_npuq("dump", "show", textf("%s/Op.a.1.2.%ld.csv", run, DUMP_TIME)).err,

@@ -10,7 +10,7 @@
 #define STEPS 3
 #define LAYERS 4
 #define LATER "20231114221320"
-#define CULPRIT "First operator whose inputs agree and whose outputs do not: "
+#define CULPRIT "Adds the most error: "
 
 #define compare(...) \
 	run_npuq("dump", "compare", scratch_path("a"), scratch_path("b"), ##__VA_ARGS__)
@@ -54,7 +54,8 @@ TEST(equal_runs_pass_whatever_their_times_and_model_ids)
 	save_run(reference);
 	run = compare();
 	EXPECT_EQ(0, run.status);
-	EXPECT_STREQ("The models' inputs are identical.\nNo operator diverges.\n"
+	EXPECT_STREQ("No operator diverges.\nThe models' inputs are identical.\n"
+		     "Outputs compared: 12, of 12 in the run and 12 in the reference.\n"
 		     "Identical: 24, agreeing: 0, diverging: 0, skipped: 0, unpaired: 0.\n",
 		     run.out);
 }
@@ -67,8 +68,7 @@ TEST(a_planted_regression_is_the_one_named)
 	save_run(reference);
 	run = compare();
 	EXPECT_EQ(1, run.status);
-	EXPECT_HAS(run.out,
-		   "The models' inputs are identical.\n" CULPRIT
+	EXPECT_HAS(run.out, CULPRIT
 		   "Op block/x, output 0 (device 0, model net, step 1): relative distance 0.5 ");
 }
 
@@ -91,7 +91,7 @@ TEST(different_inputs_blame_no_operator)
 	run = compare();
 	EXPECT_EQ(1, run.status);
 	EXPECT_EQ(run.out, strstr(run.out, "The models' inputs differ: Op block/z, input 0"));
-	EXPECT_HAS(run.out, "No operator diverges unless its inputs do.");
+	EXPECT_HAS(compare("--json").out, "\"culprit\":null");
 }
 
 TEST(a_different_weight_is_told_from_a_faulty_operator)
@@ -121,7 +121,7 @@ TEST(repeated_operators_pair_by_occurrence)
 		SAVE_OP("a", "loop", OUTPUT((float)i));
 	for (int i = 0; i < 2; i++)
 		SAVE_OP("b", "loop", OUTPUT((float)i));
-	EXPECT_EQ(0, compare().status);
+	EXPECT_HAS(compare().out, "Identical: 2,");
 	EXPECT_HAS(compare().out, "loop (only in the run under test)");
 }
 
@@ -284,7 +284,8 @@ TEST(marks_are_honoured)
 	SAVE_OP("a", "op", missing, doubtful);
 	SAVE_OP("b", "op", INPUT(1), OUTPUT(2));
 	text = compare().out;
-	EXPECT_HAS(text, "its inputs not compared: Op op, output 0");
+	EXPECT_HAS(text, CULPRIT "Op op, output 0");
+	EXPECT_HAS(text, "Its inputs were not compared");
 	EXPECT_HAS(text, "the tensor may have changed while it was dumped.\n");
 	EXPECT_HAS(text, "(the tensor is missing from its dump)");
 }

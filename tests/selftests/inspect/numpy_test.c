@@ -40,6 +40,17 @@ TEST_F_TIMEOUT(numpy, agrees_on_large_tensors_in_different_layouts, SLOW_SECONDS
 	EXPECT_ORACLE("large_tensors");
 }
 
+/* No limit was tuned to these seeds. In full, it gives the rates in Documentation/compare.md. */
+TEST_F_TIMEOUT(numpy, planted_faults_fail_and_are_ranked_first, 10 * SLOW_SECONDS)
+{
+	struct run_result run = run_program((const char *const[]){
+		"env", "OPENBLAS_NUM_THREADS=1", "/usr/bin/python3", "-B",
+		"tests/selftests/inspect/planted.py", "1000", is_deep() ? "100" : "2", NULL });
+
+	TH_LOG("%s", run.out);
+	EXPECT_EQ(0, run.status) TH_LOG("%s", run.err);
+}
+
 TEST(a_raw_export_with_a_long_name_loads)
 {
 	EXPECT_ORACLE("raw_and_long_names");
