@@ -163,7 +163,7 @@ static int serve(struct options *options)
 	return close_group(group, NULL, status);
 }
 
-/* Each sender takes a descriptor, and over UCX a dozen. */
+/* Each sender takes a descriptor, and over UCX about sixteen. */
 static void raise_descriptor_limit(void)
 {
 	struct rlimit limit;

@@ -56,7 +56,7 @@ class Channel(Background):
         start = time.monotonic()
         for queue in list(self._channels):
             stats = self.stats(queue)
-            last = stats["position"] + stats["queued"]
+            last = stats["last_position"]
             while stats["queued"] and stats["position"] < last:
                 if self._task.ended.is_set():
                     self._task.result()
