@@ -156,6 +156,31 @@ TEST(the_first_nan_is_on_the_rank_that_spread_it)
 	EXPECT_HAS(stats("d").out, "Torch.div.0.forward, output 0: not counted, in step0/rank1/");
 }
 
+TEST(compare_names_the_culprit_in_msprobes_and_mindspores_statistics)
+{
+	static const char *const runs[] = { "good", "same", "bad" };
+
+	for (int i = 0; i < 3; i++) {
+		const char *output =
+			i < 2 ? SOUND : TENSOR("'Max': 5, 'Min': -2, 'Mean': 1, 'Norm': 6");
+		const char *figures = i < 2 ? "1,0,2" : "2,0,4";
+
+		save_text(textf("json/%s/step0/proc%d/dump.json", runs[i], i),
+			  textf(MSPROBE(CALL("Torch.z.0.forward",
+					     SOUND) "," CALL("Torch.y.0.forward", "%s")),
+				output));
+		save_text(textf("csv/%s/rank_0/Net/0/0/statistic.csv", runs[i]),
+			  textf(HEADING ROW("z", 1, "output,0", "1,0,2")
+					ROW("y", 2, "output,0", "%s") ROW("x", 3, "output,0", "%s"),
+				figures, figures));
+	}
+	EXPECT_EQ(0, compare("json/same", "json/good").status);
+	EXPECT_EQ(0, compare("csv/same", "csv/good").status);
+	EXPECT_HAS(compare("json/bad", "json/good").out,
+		   "Adds the most error: y Torch.y.0.forward");
+	EXPECT_HAS(compare("csv/bad", "csv/good").out, "Adds the most error: Add Default_y");
+}
+
 TEST(a_file_that_was_sorted_does_not_pass_its_order_off)
 {
 	save_text("dump.json", "{'data': {" CALL("a", TENSOR("'Max': NaN")) "," CALL(
