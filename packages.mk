@@ -44,6 +44,7 @@ check-deep_packages += $(check-debug-kernel_packages) $(check-module-arm64_packa
 
 demo_packages := $(build_packages) dataset-fashion-mnist zlib1g-dev
 demo-python_packages := $(demo_packages) $(python_packages)
+demo-serve_packages := $(demo-python_packages) python3-torch
 demo-trace_packages := $(demo_packages)
 demo-vm_packages := $(demo_packages) $(guest_packages)
 demo-hosts_packages := $(demo_packages) iproute2 libucx-dev mount

@@ -7,7 +7,7 @@ $(O)/examples/%: $(O)/obj/tools/examples/%.o $(library)
 	@mkdir -p $(@D)
 	$(link) -o $@ $< $(call use_libnpuq,..) $(libs) -lz
 
-.PHONY: examples demo demo-hosts demo-python demo-trace demo-vm
+.PHONY: examples demo demo-hosts demo-python demo-serve demo-trace demo-vm
 examples: all $(examples)
 
 demo-python: export FASHION_NORMALISE := tools/examples/fashion-normalise.py
@@ -16,6 +16,10 @@ demo-python: python
 demo demo-python: examples
 	@rm -rf $(O)/demo && mkdir $(O)/demo
 	@tools/scripts/in-scratch $(O) sh tools/examples/demo.sh $(DATASET) $(O)/demo
+
+demo-serve: python
+	@rm -rf $(O)/demo-serve && mkdir $(O)/demo-serve
+	@tools/scripts/in-scratch $(O) $(PYTHON) -B tools/examples/demo-serve.py $(DATASET) $(O)/demo-serve
 
 demo-trace: examples
 	@rm -rf $(O)/demo && mkdir $(O)/demo

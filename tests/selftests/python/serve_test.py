@@ -105,6 +105,8 @@ def test_the_input_that_kills_workers_is_dumped_with_its_name(group, serve, tmp_
         group.client("q").call({"x": np.arange(5)}, PATIENCE, meta={"act": "crash"})
     dumps = [npuq.load_dump(group.collect(tmp_path, timeout=0)["path"]) for _ in range(2)]
     assert dumps[1].op_name == "conv" and "last delivery from queue q" in dumps[1].summary
+    assert dumps[1].inputs[0].array.tolist() == list(range(5))
+    assert dumps[1].inputs[0].name == "x"
 
 
 def test_a_killed_workers_batch_is_answered_and_its_number_is_kept(group, serve, starts, tmp_path):
@@ -157,6 +159,7 @@ def test_sigterm_lets_the_accepted_requests_finish(group, serve, starts, tmp_pat
     (tmp_path / "go").touch()
     assert server.communicate(timeout=PATIENCE)[0] == "stopped\n" and not server.returncode
     assert [bool(future.exception()) for future in futures] == [False] * 21 + [True, False]
+    assert group.status()["members_died"] == 3
 
 
 def test_a_second_signal_stops_it_at_once(group, serve, tmp_path):

@@ -241,6 +241,7 @@ class _Supervisor:
                                     self._draining)
                 _flush_output()
                 _core.finish_dumps()
+                _core.announce_exit()
         finally:
             os._exit(status)
 
