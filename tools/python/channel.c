@@ -59,8 +59,9 @@ static PyObject *open_channel(PyObject *module, PyObject *args)
 	PyObject *object;
 	int sends;
 
-	if (!PyArg_ParseTuple(args, "OpssO&O&O&", &object, &sends, &queue, &url, to_u32, &opts.tag,
-			      to_u32, &opts.peer_rank, to_u64, &opts.depth))
+	if (!PyArg_ParseTuple(args, "OpssO&O&O&zO&", &object, &sends, &queue, &url, to_u32,
+			      &opts.tag, to_u32, &opts.peer_rank, to_u64, &opts.depth, &opts.name,
+			      to_u32, &opts.senders))
 		return NULL;
 	endpoint = as_handle(object, &endpoint_kind);
 	channel = endpoint ? new_handle(&channel_kind, endpoint) : NULL;

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR MIT
 # Back ends: embedded
 """Channels, between two groups over loopback."""
+import contextlib
 import errno
 import json
 import os
@@ -53,6 +54,23 @@ def test_more_than_a_group_holds_arrives_while_statistics_are_read(group, far, k
     producer.join()
     sender.drain(30)
     assert (sender.stats()["completed"], near.stats()["length"]) == (40, 0)
+
+
+def test_cameras_that_drop_share_a_receiver(group, far, key):
+    receiver = far.channel("q", ANY_PORT, role="receiver", key=key, senders=2)
+    for name in ("front", "back"):
+        camera = group.queue(name, depth=2, overwrite=True)
+        sender = group.channel(name, receiver.url, role="sender", key=key, name=name)
+        for number in range(200):
+            camera.send(np.full(2000, number), meta={"camera": name})
+        camera.send_eos()
+        while camera.stats()["length"]:
+            with contextlib.suppress(TimeoutError):
+                far.queue("q").recv(0.01).close()
+        sender.drain(30)
+    (queue,) = far.status()["queues"]
+    assert [(each["name"], each["enqueued"] + each["dropped"], each["ended"])
+            for each in queue["senders"]] == [("front", 200, True), ("back", 201, True)]
 
 
 def test_closing_delivers_what_is_queued_and_frees_the_port(group, far):

@@ -26,7 +26,8 @@ class Channel(Background):
     """From Group.channel(). url has the port that a receiver was given."""
 
     def __init__(self, endpoint: _core.Handle, queues: tuple[str, ...], url: str, sends: bool,
-                 first_tag: int, peer_rank: int, window: int) -> None:
+                 first_tag: int, peer_rank: int, window: int, name: str | None,
+                 senders: int) -> None:
         if not queues:
             raise ValueError("a channel needs a queue")
         self._channels: dict[str, _core.Handle] = {}
@@ -34,7 +35,7 @@ class Channel(Background):
         try:
             for tag, queue in enumerate(queues, first_tag):
                 self._channels[queue] = _core.open_channel(endpoint, sends, queue, self.url, tag,
-                                                           peer_rank, window)
+                                                           peer_rank, window, name, senders)
                 self.url = _core.channel_url(self._channels[queue])
         except BaseException:
             # The traceback would keep the port.

@@ -160,17 +160,18 @@ class Group(Awaitable):
 
     def channel(self, queues: Names, url: str, *, role: Literal["sender", "receiver"],
                 key: str | os.PathLike[str] | None = None, plaintext: bool = False, tag: int = 0,
-                rank: int = 0, peer_rank: int = 0, window: int = 0, silence: float = 10) -> Channel:
+                rank: int = 0, peer_rank: int = 0, window: int = 0, silence: float = 10,
+                name: str | None = None, senders: int = 0) -> Channel:
         """Carries queues to or from another host, on a thread, until it is closed.
 
-        A receiver listens at url, such as "tcp://10.0.0.2:7000", and a sender connects to it. Both
+        A receiver listens at url, such as "tcp://10.0.0.2:7000", and senders connect to it. Both
         have a copy of the file key, or else both say plaintext. The rest is as in "npuq channel".
         """
         if role not in ("sender", "receiver"):
             raise ValueError(f"a channel's role is 'sender' or 'receiver', not {role!r}")
         endpoint = _core.open_endpoint(self._handle, _optional_path(key), plaintext, rank, silence)
         return self._adopt(Channel(endpoint, as_names(queues), url, role == "sender", tag,
-                                   peer_rank, window))
+                                   peer_rank, window, name, senders))
 
     def apply_dump_config(self, settings: Settings) -> None:
         """Has every member follow settings like those of configure_dumps(). None undoes it."""
