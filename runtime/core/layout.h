@@ -274,6 +274,7 @@ struct npuq_shm_member {
 	__u64 refused_at;
 	__u64 lease_deadline_ns; /* the shortest that it has set, or 0 */
 	__u32 supervisor; /* a member's id, or 0 */
+	__u32 exiting; /* its process has said that it will end without leaving */
 	struct npuq_shm_shown_wait waits[NPUQ_SHOWN_WAITS];
 };
 

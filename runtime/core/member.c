@@ -40,6 +40,7 @@ void npuq_shm_introduce(struct npuq_shm *shm, __u32 pid, const char comm[NPUQ_CO
 	member->refused_at = 0;
 	WRITE_ONCE(member->lease_deadline_ns, 0);
 	member->supervisor = 0;
+	WRITE_ONCE(member->exiting, false);
 	memset(member->waits, 0, sizeof(member->waits));
 	memcpy(member->comm, comm, NPUQ_COMM_SIZE);
 	memset(member->name, 0, sizeof(member->name));
@@ -170,12 +171,14 @@ static void leave_queues(struct npuq_shm *shm, __u32 slot, bool died)
 	}
 }
 
-int npuq_shm_recover(struct npuq_shm *shm, __u32 slot, bool died)
+int npuq_shm_recover(struct npuq_shm *shm, __u32 slot, bool gone)
 {
+	/* An exit is no death, though it too stops the other threads at any instruction. */
+	bool died = gone && !READ_ONCE(npuq_shm_member(shm, slot)->exiting);
 	int ret;
 
 	npuq_tracing_release(shm, slot);
-	if (died && (free_the_lock(shm) || npuq_capture_death(shm, slot)))
+	if ((gone && free_the_lock(shm)) || (died && npuq_capture_death(shm, slot)))
 		return -ENOLCK;
 	npuq_leases_end(shm, NULL, slot, died);
 	close_runs(shm, slot);
@@ -186,5 +189,5 @@ int npuq_shm_recover(struct npuq_shm *shm, __u32 slot, bool died)
 	ret = npuq_set_aside(shm);
 	npuq_fetch_add(&shm->header->members_died, died && !ret);
 	npuq_shm_notify_all(shm);
-	return died ? ret : 0;
+	return gone ? ret : 0;
 }

@@ -32,11 +32,12 @@ void npuq_shm_declare_dead(struct npuq_shm *shm, __u32 slot);
 bool npuq_shm_has_sent(struct npuq_shm *shm, __u64 handle, __u32 slot);
 
 /*
- * Gives back all that the member in @slot had, after recording its open operators if it @died. One
- * caller does this at a time. If that one dies too, the next starts over, which misses nothing but
- * may record an operator, or count a lost mbuf or the death, again. After -ENOLCK, try again.
+ * Gives back all that the member in @slot had. If it is @gone without leaving or announcing its exit,
+ * it died, and its open operators are recorded first. One caller does this at a time. If that one
+ * dies too, the next starts over, which misses nothing but may record an operator, or count a lost
+ * mbuf or the death, again. After -ENOLCK, try again.
  */
-int npuq_shm_recover(struct npuq_shm *shm, __u32 slot, bool died);
+int npuq_shm_recover(struct npuq_shm *shm, __u32 slot, bool gone);
 void npuq_shm_vacate(struct npuq_shm *shm, __u32 slot);
 
 #endif

@@ -232,6 +232,19 @@ void npuq_group_close(struct npuq_group *group)
 	npuq_group_put(group);
 }
 
+void npuq_announce_exit(void)
+{
+	enter_registry();
+	for (size_t index = 0; index < NPUQ_MAX_OPEN_GROUPS; index++) {
+		struct npuq_group *group = npuq_open_groups[index];
+		struct npuq_shm *shm = group ? npuq_shm_of(group) : NULL;
+
+		if (shm)
+			WRITE_ONCE(npuq_shm_member(shm, shm->slot)->exiting, true);
+	}
+	unlock_registry();
+}
+
 int npuq_group_remove(const char *name)
 {
 	char chosen[NPUQ_GROUP_NAME_SIZE];

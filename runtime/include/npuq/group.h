@@ -57,6 +57,13 @@ NPUQ_API int npuq_group_open(const char *name, const struct npuq_group_opts *opt
 NPUQ_API void npuq_group_close(struct npuq_group *group);
 
 /*
+ * Says that this process is about to end on purpose. For each group that it has open, its end then
+ * counts as leaving: no death is counted, and no open operator leaves a record. It is for an exit at
+ * which other threads may still use the groups, so that they cannot be closed.
+ */
+NPUQ_API void npuq_announce_exit(void);
+
+/*
  * Takes the name away; the memory goes with the last member. Members can still take the messages
  * and records that are there. But enqueue fails with -EIDRM, as does any call that would have to
  * wait, and every descriptor polls readable. Deleting an embedded group's files does the same.
