@@ -5,6 +5,12 @@
  */
 #include "core.h"
 
+static PyObject *announce_exit(PyObject *module, PyObject *unused)
+{
+	npuq_announce_exit();
+	Py_RETURN_NONE;
+}
+
 /* Python has room for 32 of these. Without one, such an exit merely counts as a death. */
 static int follow_exit(PyObject *module)
 {
@@ -12,4 +18,6 @@ static int follow_exit(PyObject *module)
 	return 0;
 }
 
-MODULE_PART(.prepare = follow_exit);
+static PyMethodDef functions[] = { { "announce_exit", announce_exit, METH_NOARGS }, {} };
+
+MODULE_PART(.functions = functions, .prepare = follow_exit);

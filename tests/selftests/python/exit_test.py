@@ -44,7 +44,7 @@ def die_later():
 
 
 @pytest.mark.parametrize("code, deaths", [
-    ("leak()", 0), ("keep_busy()", 0),
+    ("leak()", 0), ("keep_busy()", 0), ("in_worker(hold)", 0), ("in_worker(keep_busy)", 0),
     ("leak(); os._exit(0)", 1), ("die_later()", 1), ("in_worker(die_later)", 1)])
 def test_only_an_end_that_python_did_not_reach_is_a_death(group, python, status, code, deaths):
     assert python("-c", START + code).wait() in ((0, -9) if deaths else (0,))
