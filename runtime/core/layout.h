@@ -12,7 +12,7 @@
 #include "port.h"
 
 #define NPUQ_LAYOUT_MAGIC 0x7175706eU
-#define NPUQ_LAYOUT_VERSION 12
+#define NPUQ_LAYOUT_VERSION 13
 
 #define NPUQ_LINE 64
 #define __npuq_own_line __aligned(NPUQ_LINE)
@@ -459,6 +459,7 @@ struct npuq_shm_failure {
 struct npuq_shm_failures {
 	__u64 waiting; /* grows whenever a failed message may be waiting to be set aside */
 	__u64 placed; /* what that was when none was left */
+
 	__u64 count __npuq_apart;
 	__u64 exits[NPUQ_EXITS]; /* a member's id, above how its process ended */
 	struct npuq_shm_failure notes[NPUQ_FAILURE_NOTES];
