@@ -24,6 +24,15 @@ struct operands {
 	struct npuq_tensor_desc descs[NPUQ_MAX_TENSORS];
 };
 
+/* As copy_view(), but other threads run meanwhile if it is large. */
+void copy_out(const struct tensor_view *view, void *to);
+
+static inline bool is_same_desc(const struct npuq_tensor_desc *a, const struct npuq_tensor_desc *b)
+{
+	return a->dtype == b->dtype && a->shape.rank == b->shape.rank &&
+	       !memcmp(a->shape.dims, b->shape.dims, a->shape.rank * sizeof(*a->shape.dims));
+}
+
 /* Both give 0, or -1 with an exception. After a start the caller drops held. */
 int start_operands(struct operands *operands, struct handle *group);
 /* @objects is a tuple of messages, of whatever view_tensor() takes, and of None for a gap. */

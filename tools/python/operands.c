@@ -38,7 +38,7 @@ static struct block *find_block(struct handle *group, const struct tensor_view *
 	return *offset < npuq_mbuf_length(block->mbuf) ? block : NULL;
 }
 
-static void copy_out(const struct tensor_view *view, void *to)
+void copy_out(const struct tensor_view *view, void *to)
 {
 	PyThreadState *thread = view->size < COPY_WITHOUT_GIL_FROM ? NULL : PyEval_SaveThread();
 

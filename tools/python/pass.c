@@ -79,13 +79,9 @@ static bool is_known(const struct known_call *known, const struct call_shape *sh
 	if (!known || known->shape.count != shape->count ||
 	    known->shape.with_gradients != shape->with_gradients)
 		return false;
-	for (Py_ssize_t i = 0; i < shape->count; i++) {
-		const struct npuq_tensor_desc *a = &known->shape.descs[i], *b = &shape->descs[i];
-
-		if (a->dtype != b->dtype || a->shape.rank != b->shape.rank ||
-		    memcmp(a->shape.dims, b->shape.dims, a->shape.rank * sizeof(int64_t)) != 0)
+	for (Py_ssize_t i = 0; i < shape->count; i++)
+		if (!is_same_desc(&known->shape.descs[i], &shape->descs[i]))
 			return false;
-	}
 	return known->pid == getpid();
 }
 

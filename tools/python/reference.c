@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* Writing a framework's tensors as dumps with no group, and finding in dumps what to run it on. */
-#include "core.h"
+#include "op.h"
 
 /* A tensor as it was, which a layer that works in place can no longer change. */
 struct snapshot {
@@ -15,28 +15,43 @@ static PyTypeObject snapshot_type = {
 	.tp_itemsize = 1,
 };
 
-/* None for what cannot be read as a tensor. */
-static PyObject *take_snapshot(PyObject *module, PyObject *object)
+static bool is_snapshot_of(PyObject *object, const struct tensor_view *view)
 {
-	struct snapshot *snapshot;
-	struct tensor_view view;
-	PyThreadState *thread;
+	const struct snapshot *snapshot = (struct snapshot *)object;
 
+	return Py_IS_TYPE(object, &snapshot_type) && view->contiguous &&
+	       is_same_desc(&snapshot->desc, &view->desc) &&
+	       !memcmp(snapshot->data, view->data, view->size);
+}
+
+static PyObject *new_snapshot(const struct tensor_view *view)
+{
+	struct snapshot *snapshot = PyObject_NewVar(struct snapshot, &snapshot_type, view->size);
+
+	if (snapshot) {
+		snapshot->desc = view->desc;
+		copy_out(view, snapshot->data);
+	}
+	return (PyObject *)snapshot;
+}
+
+/* One layer's output is mostly the next one's input, so the last snapshot may do. None for no tensor. */
+static PyObject *take_snapshot(PyObject *module, PyObject *args)
+{
+	PyObject *object, *last, *snapshot;
+	struct tensor_view view;
+
+	if (!PyArg_ParseTuple(args, "OO", &object, &last))
+		return NULL;
 	if (object == Py_None || view_tensor(object, &view)) {
 		if (object != Py_None && !PyErr_ExceptionMatches(PyExc_Exception))
 			return NULL;
 		PyErr_Clear();
 		Py_RETURN_NONE;
 	}
-	snapshot = PyObject_NewVar(struct snapshot, &snapshot_type, view.size);
-	if (snapshot) {
-		snapshot->desc = view.desc;
-		thread = PyEval_SaveThread();
-		copy_view(&view, snapshot->data);
-		PyEval_RestoreThread(thread);
-	}
+	snapshot = is_snapshot_of(last, &view) ? Py_NewRef(last) : new_snapshot(&view);
 	release_view(&view);
-	return (PyObject *)snapshot;
+	return snapshot;
 }
 
 static int describe_snapshots(PyObject *snapshots, enum npuq_role role,
@@ -154,7 +169,7 @@ static PyObject *read_dump_bytes(PyObject *module, PyObject *args)
 }
 
 static PyMethodDef functions[] = {
-	{ "take_snapshot", take_snapshot, METH_O },
+	{ "take_snapshot", take_snapshot, METH_VARARGS },
 	{ "write_dump", write_dump, METH_VARARGS },
 	{ "list_dumps", list_dumps, METH_VARARGS },
 	{ "read_dump_bytes", read_dump_bytes, METH_VARARGS },

@@ -266,6 +266,36 @@ def test_a_messages_tensor_is_pinned(group, records):
     assert same_bits(npuq.torch.replay(model, *records())[0], x)
 
 
+@pytest.mark.parametrize("watched_in", ["setup", "parent"])
+def test_a_served_request_is_pinned_and_its_caller_learns_the_layer(group, records, watched_in):
+    model, x = small(), torch.randn(2, 4)
+
+    def die_if_asked(layer, args):
+        if args[0].ndim == 2:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def serve():
+        model.second.dense.register_forward_pre_hook(die_if_asked)
+        if watched_in == "parent":
+            npuq.torch.watch(model)
+        npuq.serve("q", lambda requests: [model(torch.from_dlpack(each.dlpack("x")))
+                                          for each in requests], workers=1, max_deliveries=1,
+                   setup=lambda: watched_in == "setup" and npuq.torch.watch(model))
+
+    pid, client = in_child(serve), group.client("q")
+    try:
+        assert client.call({"x": x[0]}, timeout=200).array.tolist() == model(x[0]).tolist()
+        with pytest.raises(npuq.RequestFailed, match="second.dense"):
+            client.call({"before": [1], "x": x}, timeout=200)
+    finally:
+        os.kill(pid, signal.SIGTERM)
+        os.waitpid(pid, 0)
+    path, = (path for path in records() if npuq.load_dump(path).inputs[0].of_model)
+    # A copy would have no transaction.
+    assert "input 0: transaction id 2" in npuq.load_dump(path).summary
+    assert same_bits(npuq.torch.replay(model, path)[0], model.first(x))
+
+
 def test_settings_choose_layers_and_steps_in_every_thread(group, dumps):
     model, meeting = small(), threading.Barrier(4, timeout=100)
     model.second.act.register_forward_hook(lambda _, args, y: (meeting.wait(), y)[1])

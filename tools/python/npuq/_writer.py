@@ -14,8 +14,12 @@ from typing import Union
 from . import _core
 
 Snapshots = tuple[Union[_core.Snapshot, None], ...]
+_Dump = tuple[str, str, int, int, Snapshots, Snapshots]
 
 _THREADS = 2
+# Handing work to a thread costs as much as a small file does.
+_BATCH_BYTES = 1 << 20
+_BATCH_DUMPS = 8
 _MOST_WAITING_BYTES = 64 << 20
 
 
@@ -25,8 +29,9 @@ def check_unused(folder: str | os.PathLike[str]) -> None:
         raise FileExistsError(errno.EEXIST, "dumps need a new or empty folder", os.fspath(folder))
 
 
-def take_snapshots(tensors: Iterable[object]) -> Snapshots:
-    return tuple(map(_core.take_snapshot, tensors))
+def _write_all(folder: bytes, batch: list[_Dump]) -> None:
+    for each in batch:
+        _core.write_dump(folder, *each)
 
 
 class Writer:
@@ -36,16 +41,30 @@ class Writer:
         os.makedirs(folder, exist_ok=True)
         self._folder = os.fsencode(os.path.abspath(folder))
         self._threads = ThreadPoolExecutor(_THREADS, "npuq-dump")
+        self._batch: list[_Dump] = []
         self._waiting: deque[tuple[Future[None], int]] = deque()
-        self._waiting_bytes = self._time_us = 0
+        self._batch_bytes = self._waiting_bytes = self._time_us = 0
+        self._last: _core.Snapshot | None = None
+
+    def take_snapshots(self, tensors: Iterable[object]) -> Snapshots:
+        snapshots = []
+        for tensor in tensors:
+            self._last = _core.take_snapshot(tensor, self._last)
+            snapshots.append(self._last)
+        return tuple(snapshots)
 
     def write(self, name: str, kind: str, task: int, inputs: Snapshots, outputs: Snapshots) -> None:
-        size = sum(map(sys.getsizeof, inputs + outputs))
-        self._wait_for(_MOST_WAITING_BYTES - size)
         # Readers put dumps in order by their times.
         self._time_us = max(time.time_ns() // 1000, self._time_us + 1)
-        self._waiting.append((self._threads.submit(_core.write_dump, self._folder, name, kind, task,
-                                                   self._time_us, inputs, outputs), size))
+        self._batch.append((name, kind, task, self._time_us, inputs, outputs))
+        self._batch_bytes += sum(map(sys.getsizeof, inputs + outputs))
+        if self._batch_bytes >= _BATCH_BYTES or len(self._batch) == _BATCH_DUMPS:
+            self._submit()
+
+    def _submit(self) -> None:
+        batch, size, self._batch, self._batch_bytes = self._batch, self._batch_bytes, [], 0
+        self._wait_for(_MOST_WAITING_BYTES - size)
+        self._waiting.append((self._threads.submit(_write_all, self._folder, batch), size))
         self._waiting_bytes += size
 
     def _wait_for(self, most_bytes: int) -> None:
@@ -59,4 +78,5 @@ class Writer:
 
     def __exit__(self, *error: object) -> None:
         with self._threads:
+            self._submit()
             self._wait_for(-1)

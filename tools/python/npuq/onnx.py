@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _core
 from ._dump import Dump, Tensor, load_dump
-from ._writer import Writer, check_unused, take_snapshots
+from ._writer import Writer, check_unused
 
 __all__ = ["dump", "dump_like"]
 
@@ -72,8 +72,8 @@ class _Model:
                              for each in self.session.get_inputs()]
         with Writer(folder) as writer:
             for task, (name, kind, inputs, outputs) in enumerate([*data, *self.nodes]):
-                writer.write(name, kind, task, *(take_snapshots(values[value] for value in side)
-                                                 for side in (inputs, outputs)))
+                writer.write(name, kind, task, writer.take_snapshots(map(values.get, inputs)),
+                             writer.take_snapshots(map(values.get, outputs)))
         return {name: values[name] for name in self.results}
 
 

@@ -16,7 +16,7 @@ from ._arguments import Decoder, tensors_in, torch
 from ._group import Group
 from ._layers import Call, StandIns, class_name, hides_layers, layers_of
 from ._watch import Watch, warn_of_hidden_layers
-from ._writer import Writer, check_unused, take_snapshots
+from ._writer import Writer, check_unused
 
 __all__ = ["Inputs", "Watch", "dump", "replay", "watch"]
 
@@ -45,9 +45,9 @@ def dump(model: Any, args: Any, folder: str | os.PathLike[str],
                   *given: Any, **keywords: Any) -> Any:
         if threading.get_ident() != caller:
             return inner(*given, **keywords)
-        call, inputs = next(calls), take_snapshots(tensors_in((given, keywords)))
+        call, inputs = next(calls), writer.take_snapshots(tensors_in((given, keywords)))
         result = inner(*given, **keywords)
-        outputs = take_snapshots(tensors_in(result))
+        outputs = writer.take_snapshots(tensors_in(result))
         if inputs or outputs:
             writer.write(layer, kind, call, inputs, outputs)
         return result
