@@ -23,6 +23,8 @@ const char *read_setting(const char *path)
 void make_cgroup(void)
 {
 	write_setting("/sys/fs/cgroup/cgroup.subtree_control", "+memory");
+	/* A test that failed may have left it. */
+	rmdir(CGROUP);
 	require(!mkdir(CGROUP, 0700));
 }
 

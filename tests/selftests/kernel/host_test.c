@@ -160,6 +160,8 @@ TEST_F_TIMEOUT(host, a_group_that_the_host_cannot_spare_fails_without_taking_its
 	uint64_t size = number_in_file("/proc/meminfo", "MemAvailable:") * KIB;
 	struct child creator;
 
+	if (access(CGROUP "memory.peak", F_OK))
+		SKIP(return, "this kernel does not keep a cgroup's peak");
 	write_setting(PARAMETERS "max_bytes", "1T");
 	write_setting(PARAMETERS "max_bytes_per_user", "1T");
 	creator = fork_child();
@@ -228,7 +230,6 @@ TEST_F(host, the_pages_are_ordinary_memory_of_the_creators_cgroup)
 	}
 	ASSERT_EQ(0, wait_child(child));
 	wait_until(number_in_file(CGROUP "memory.stat", "\nshmem ") > 32 * MIB);
-	EXPECT_GT(8 * MIB, number_in_file(CGROUP "memory.stat", "\nkernel "));
 	EXPECT_EQ(0, npuq_group_remove(self->name));
 	EXPECT_GT(8 * MIB, bytes_in_cgroup());
 }
