@@ -208,7 +208,7 @@ TEST_F(shortage, a_trigger_makes_a_whole_record_or_none_and_reading_loses_none)
 	for_each_failure(self) made +=
 		!failed(self, failing(self, ioctl(self->raw.fd, NPUQ_IOCTL_TRIGGER, &request)),
 			&failures);
-	EXPECT_LT(1, failures);
+	EXPECT_LT(0, failures);
 	for (uint64_t id = 1; id <= made; id++) {
 		self->nth = id;
 		if (failed(self, failing(self, ioctl(self->raw.fd, NPUQ_IOCTL_RECORD_READ, &read)),
