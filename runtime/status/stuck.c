@@ -130,7 +130,15 @@ static struct sleep most_telling_sleep(const struct survey *survey, uint32_t slo
 	return best;
 }
 
-/* Whether a call sleeps on although its message is there, as one that is out of sight may. */
+/* A sleeper that wakes and still has to wait, as for other workers, arms its event again. */
+static bool has_been_woken(struct npuq_shm *shm, uint32_t event)
+{
+	const struct npuq_shm_wait *wait = npuq_shm_wait_of(shm, event);
+
+	return READ_ONCE(wait->armed) == READ_ONCE(wait->woken) && npuq_shm_is_ready(shm, event);
+}
+
+/* Whether a call sleeps on although it was woken for a message. That shows in any namespace. */
 static bool oversleeps(struct survey *survey, uint32_t slot)
 {
 	for (unsigned int index = 0; index < NPUQ_SHOWN_WAITS; index++) {
@@ -145,12 +153,13 @@ static bool oversleeps(struct survey *survey, uint32_t slot)
 		    npuq_ring_load(survey->shm, npuq_event_queue(sleep.event), &ring))
 			continue;
 		head = npuq_ring_head(&ring);
-		if (!npuq_shm_is_ready(survey->shm, sleep.event))
+		if (!has_been_woken(survey->shm, sleep.event))
 			continue;
 		if (!survey->has_paused)
 			TEMP_FAILURE_RETRY(nanosleep(&pause, &pause));
 		survey->has_paused = true;
-		if (READ_ONCE(shown->since) == since && npuq_ring_head(&ring) == head)
+		if (READ_ONCE(shown->since) == since && npuq_ring_head(&ring) == head &&
+		    has_been_woken(survey->shm, sleep.event))
 			return true;
 	}
 	return false;

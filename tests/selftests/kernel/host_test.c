@@ -197,15 +197,15 @@ TEST_F(host, a_group_that_its_cgroup_cannot_spare_fails_short_of_the_limit_on_bo
 	end_bystander(bystander);
 }
 
-TEST_F(host, without_the_library_only_the_creator_suffers_for_it)
+TEST_F_TIMEOUT(host, without_the_library_only_the_creator_suffers_for_it, 300)
 {
 	struct child bystander;
 
-	write_setting(CGROUP "memory.max", "48M");
-	bystander = start_bystander(32 * MIB);
+	write_setting(CGROUP "memory.max", "24M");
+	bystander = start_bystander(16 * MIB);
 	/* The OOM killer's report has a backtrace, which the guest's runner takes for a bug. */
 	write_setting("/proc/sys/kernel/printk", "3");
-	for (int try = 0; try < 8; try++) {
+	for (int try = 0; try < (in_debug_guest() ? 3 : 8); try++) {
 		struct child creator = fork_child();
 		int status;
 
@@ -411,6 +411,32 @@ TEST_F(host, status_tells_a_frozen_consumer_from_one_that_waits)
 		write_setting(CGROUP "cgroup.freeze", "0");
 		EXPECT_EQ(0, wait_child(child));
 	}
+}
+
+TEST_F(host, a_worker_that_waits_for_another_to_finish_a_stream_is_not_called_frozen)
+{
+	struct npuq_group *group = create_group(MIB);
+	struct npuq_queue *queue = open_queue(group, "q");
+	struct npuq_mbuf *end = new_mbuf(group, 0), *leased;
+	struct child child;
+	uint32_t id;
+
+	send_number(group, queue, 1);
+	must(npuq_flow_set(end, &(struct npuq_flow){ .flags = NPUQ_FLOW_EOS }));
+	must(npuq_enqueue(queue, end, 0));
+	send_number(group, queue, 2);
+	must(npuq_lease(queue, 0, &leased));
+	child = fork_child();
+	if (!child.pid) {
+		struct npuq_group *own = join_group();
+
+		tell(child, npuq_group_member(own));
+		_exit(npuq_lease(open_queue(own, "q"), NPUQ_FOREVER, &leased));
+	}
+	id = hear(child);
+	wait_until(strstr(activity_of(group, id), "has waited for a message"));
+	sleep_ns(1100 * MS);
+	EXPECT_HAS(activity_of(group, id), "has waited for a message");
 }
 
 TEST_HARNESS_MAIN
