@@ -176,9 +176,8 @@ static void compare_tensors(struct row_list *list, const struct loaded_run runs[
 		row.note = keep_text(list->job, text.note);
 	}
 	for (size_t side = 0; side < 2 && row.verdict <= NPUQ_DIVERGES; side++) {
-		runs[side].run->tensor_compared = true;
-		if (row.role == NPUQ_OUTPUT)
-			runs[side].run->output_compared = true;
+		runs[side].run->tensors_compared++;
+		runs[side].run->outputs_compared += row.role == NPUQ_OUTPUT;
 	}
 	add_row(list, &row);
 }

@@ -35,9 +35,9 @@ static size_t count_in(const struct npuq_coverage *coverage, const struct npuq_o
 	return npuq_op_kind(run) == NPUQ_OP_COMPUTES ? run->output_count : 0;
 }
 
-static bool was_compared(const struct npuq_coverage *coverage, const struct npuq_op_run *run)
+static size_t compared_in(const struct npuq_coverage *coverage, const struct npuq_op_run *run)
 {
-	return coverage->counts_all_tensors ? run->tensor_compared : run->output_compared;
+	return coverage->counts_all_tensors ? run->tensors_compared : run->outputs_compared;
 }
 
 static void count_outputs(struct npuq_comparison *comparison, const struct npuq_pairing *pairing,
@@ -51,10 +51,8 @@ static void count_outputs(struct npuq_comparison *comparison, const struct npuq_
 		size_t count = count_in(coverage, run);
 
 		comparison->tested.outputs += count;
-		for (size_t j = 0; j < run->row_count && count; j++)
-			comparison->compared_outputs +=
-				run->rows[j].verdict <= NPUQ_DIVERGES &&
-				(run->rows[j].role == NPUQ_OUTPUT || coverage->counts_all_tensors);
+		if (count)
+			comparison->compared_outputs += compared_in(coverage, run);
 	}
 }
 
@@ -71,7 +69,7 @@ static void fall_short(struct npuq_coverage *coverage, enum npuq_shortfall short
 /* One model on one device. */
 struct model {
 	const struct npuq_op_run *last;
-	/* An operator that was not compared and is the last, or ties with it. */
+	/* An operator that was not wholly compared and is the last, or ties with it. */
 	const struct npuq_op_run *open_end;
 	bool compared;
 };
@@ -105,7 +103,7 @@ static int check_models(const struct npuq_pairing *pairing, enum npuq_tree_side 
 
 	for (size_t i = 0; i < pairing->counts[side]; i++) {
 		const struct npuq_op_run *run = pairing->runs[side][i];
-		bool compared = was_compared(coverage, run);
+		size_t compared = compared_in(coverage, run);
 		struct model *model;
 
 		if (!count_in(coverage, run))
@@ -115,12 +113,12 @@ static int check_models(const struct npuq_pairing *pairing, enum npuq_tree_side 
 			ret = -ENOMEM;
 			break;
 		}
-		model->compared |= compared;
+		model->compared |= compared > 0;
 		if (model->last && run->when[0] == NPUQ_NO_PLACE)
 			continue;
 		if (model->last && !npuq_runs_tie(model->last, run))
 			model->open_end = NULL;
-		if (!compared && end_is_known)
+		if (compared < count_in(coverage, run) && end_is_known)
 			model->open_end = run;
 		model->last = run;
 	}
@@ -155,7 +153,7 @@ int npuq_measure_coverage(struct npuq_comparison *comparison, const struct npuq_
 			const struct npuq_op_run *run = pairing->runs[side][i];
 
 			out->ignored_operators += run->ignored && side == NPUQ_TESTED;
-			if (!run->settled && run->previous && run->previous->tensor_compared)
+			if (!run->settled && run->previous && run->previous->tensors_compared)
 				fall_short(out, NPUQ_RUNS_MORE_OFTEN, run, side);
 		}
 	}

@@ -35,13 +35,6 @@ const char *npuq_place_text(char *out, size_t size, const struct npuq_dump_entry
 	return *out ? out + strlen(", ") : out;
 }
 
-int npuq_order_places(const void *left, const void *right)
-{
-	const struct npuq_dump_entry *a = left, *b = right;
-
-	return ORDER(a->step, b->step) ?: ORDER(a->device, b->device) ?: strcmp(a->model, b->model);
-}
-
 /* Names come from files, and must not reach a terminal as they are. */
 static __printf(2, 3) void print_line(FILE *to, const char *format, ...)
 {
@@ -158,7 +151,7 @@ static void print_shortfall(const struct findings *findings)
 	case NPUQ_END_NOT_REACHED:
 		print_line(
 			to,
-			"Too little was compared: the reference ends with %s, and the run has no such output.",
+			"Too little was compared: the reference ends with %s, and the run lacks an output of it.",
 			operator_text(entry, NULL).text);
 		break;
 	case NPUQ_RUNS_MORE_OFTEN:

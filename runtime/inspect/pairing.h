@@ -40,8 +40,7 @@ struct npuq_op_run {
 	bool ignored;
 	/* On the tested side: the name map gave it its namesake. */
 	bool renamed;
-	/* Whether one of its outputs, or any of its tensors, was compared. */
-	_Atomic(bool) output_compared, tensor_compared;
+	_Atomic(uint32_t) outputs_compared, tensors_compared;
 	/* The run before it of the same operator in the same place, or null. */
 	const struct npuq_op_run *previous;
 	/* Known once it has been read. */

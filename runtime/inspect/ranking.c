@@ -273,6 +273,13 @@ static void weigh_operator(struct ranker *ranker, struct step *step, const struc
 	remember_outputs(ranker, step, run);
 }
 
+int npuq_order_places(const void *left, const void *right)
+{
+	const struct npuq_dump_entry *a = left, *b = right;
+
+	return ORDER(a->step, b->step) ?: ORDER(a->device, b->device) ?: strcmp(a->model, b->model);
+}
+
 static struct step *find_step(struct ranker *ranker, const struct npuq_dump_entry *entry)
 {
 	struct step *const *found = tfind(entry, &ranker->steps, npuq_order_places), *step;

@@ -10,9 +10,12 @@
 #include "tensor/locate.h"
 
 /* The limits on a patch's error and on any one value's: in max_distance, and in the noise. */
-#define PATCH_SHARE 0.25
+#define PATCH_SHARE 0.5
+#define VALUE_SHARE 2
 #define PATCH_NOISES 45
 #define VALUE_NOISES 130
+/* A smaller max_distance does not tighten them: such errors are not even located. */
+#define LEAST_DISTANCE (4 * NPUQ_NEGLIGIBLE_ERROR)
 
 const char *npuq_verdict_name(enum npuq_verdict verdict)
 {
@@ -80,9 +83,9 @@ static const char *place_text(char text[NPUQ_SHAPE_TEXT], const struct npuq_view
 static void apply_robust_limits(double max_distance, const struct npuq_metrics *metrics,
 				const struct npuq_view *view, struct npuq_row_text *text)
 {
-	double least = MAX(max_distance, NPUQ_NEGLIGIBLE_ERROR / PATCH_SHARE);
+	double least = MAX(max_distance, LEAST_DISTANCE);
 	double patch_limit = MAX(PATCH_SHARE * least, PATCH_NOISES * metrics->noise);
-	double value_limit = MAX(least, VALUE_NOISES * metrics->noise);
+	double value_limit = MAX(VALUE_SHARE * least, VALUE_NOISES * metrics->noise);
 	char place[NPUQ_SHAPE_TEXT];
 
 	if (!(metrics->patch_error <= patch_limit))
@@ -118,6 +121,8 @@ static enum npuq_verdict apply_limits(const struct npuq_thresholds *limits,
 		print_to(text->breach,
 			 "NaN or infinity on one side only, in %" PRIu64 " of %" PRIu64 " values",
 			 metrics->lone_nonfinite, metrics->count + metrics->shared_nonfinite);
+	else if (metrics->unlike_masks && !limits->max_distance)
+		print_to(text->breach, "the masks' values differ");
 	else if ((limits->tolerance > 0 || metrics->unlike_masks) &&
 		 metrics->max_absolute_error <= limits->tolerance)
 		return NPUQ_AGREES;

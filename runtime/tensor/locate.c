@@ -81,8 +81,11 @@ static void choose_frame(struct search *search, const struct npuq_pair_survey *s
 	size = MAX(MIN(scale.mean, 1.5 * scale.median), scale.mean / 2.5);
 	size = npuq_least_size(search->plans, search->of_probabilities ? scale.median : size, peak);
 	search->frame = (struct npuq_error_frame){ size, size, 1, scale.mask_floor };
-	if (search->of_probabilities && scale.mean > size)
-		search->frame.weight = 1 / (1 + MIN(log(scale.mean / size), 10) / 2);
+	if (search->of_probabilities && scale.mean > size) {
+		double sharpness = MIN(log(scale.mean / size), 10);
+
+		search->frame.weight = 1 / (1 + sharpness / 2 + sharpness * sharpness / 6);
+	}
 }
 
 static void choose_rows(struct search *search)

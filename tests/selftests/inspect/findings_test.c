@@ -123,6 +123,14 @@ TEST(a_fused_run_passes_but_not_one_that_stops_early)
 	EXPECT_EQ(0, compare().status);
 }
 
+TEST(the_last_operator_needs_all_its_outputs)
+{
+	save_letters("a", "xyz", 1);
+	save_letters("b", "xy", 1);
+	SAVE_OP("b", "z", OUTPUT(1), OUTPUT(2));
+	EXPECT_FAILS_WITH(compare(), "Too little was compared: the reference ends with Op z,");
+}
+
 TEST(constants_count_for_nothing_and_are_not_the_first_operator)
 {
 	for (int side = 0; side < 2; side++) {

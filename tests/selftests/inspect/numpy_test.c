@@ -45,7 +45,7 @@ TEST_F_TIMEOUT(numpy, planted_faults_fail_and_are_ranked_first, 10 * SLOW_SECOND
 {
 	struct run_result run = run_program((const char *const[]){
 		"env", "OPENBLAS_NUM_THREADS=1", "/usr/bin/python3", "-B",
-		"tests/selftests/inspect/planted.py", "1000", is_deep() ? "100" : "2", NULL });
+		"tests/selftests/inspect/planted.py", "3000", is_deep() ? "50" : "2", NULL });
 
 	TH_LOG("%s", run.out);
 	EXPECT_EQ(0, run.status) TH_LOG("%s", run.err);

@@ -110,6 +110,9 @@ TEST(masks_may_be_filled_differently_but_not_placed_differently)
 TEST(a_bare_mask_may_be_filled_differently)
 {
 	EXPECT_EQ(0, compare(values_of(OUTPUT(0, -65504)), values_of(OUTPUT(0, -FLT_MAX))).status);
+	EXPECT_EQ(1, compare(values_of(OUTPUT(0, -65504)), values_of(OUTPUT(0, -FLT_MAX)),
+			     "--max-distance", "0")
+			     .status);
 	EXPECT_EQ(1, compare(values_of(OUTPUT(1, -65504)), values_of(OUTPUT(0, -FLT_MAX))).status);
 }
 
@@ -151,7 +154,7 @@ TEST(a_wrong_tile_or_value_is_located)
 	EXPECT_BREACH(compare_matrices(), "in the tile at [16,12] is above");
 	fill();
 	b[5][6] = 0;
-	a[5][6] = 0.05F;
+	a[5][6] = 0.1F;
 	EXPECT_BREACH(compare_matrices(), " at [5,6] is above");
 }
 
