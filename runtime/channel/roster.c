@@ -197,13 +197,14 @@ enum npuq_ending npuq_roster_judge_end(struct npuq_roster_handle *handle,
 
 	for_each_entry(other, handle->roster)
 	{
-		if (!other->origin || other->replaced || other == entry)
+		if (!other->origin || other == entry)
 			continue;
+		/* An end counts even if a namesake has come since, which may be another camera. */
 		if (npuq_entry_has_ended(other))
 			ended += other->ended_round == handle->roster->round;
 		else if (other->linked)
 			return NPUQ_END_OF_SENDER;
-		else
+		else if (!other->replaced)
 			awaited |= !is_gone(handle, other);
 	}
 	if (handle->expected)

@@ -361,4 +361,21 @@ TEST_F(senders, two_may_have_one_name)
 	EXPECT_FALSE(was_logged("in doubt"));
 }
 
+TEST_F(senders, two_of_one_name_that_end_in_turn_both_count)
+{
+	self->to = new_host(MIB);
+	listen_for(self, 2);
+	for (int i = 0; i < 2; i++) {
+		self->cameras[i] = new_host(MIB);
+		open_end(&self->cameras[i], self->opts, NPUQ_SENDER, self->url,
+			 OPTS(npuq_channel_opts, .name = "camera"));
+		end(self, i);
+		flush(self, i);
+		close_end(&self->cameras[i]);
+		all_until(!RECEIVER.senders);
+		ASSERT_EQ(i, stats_of(self->to.queue).length);
+	}
+	EXPECT_EQ(NO_CAMERA, next_camera(self));
+}
+
 TEST_HARNESS_MAIN
