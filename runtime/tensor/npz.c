@@ -90,15 +90,18 @@ static int read_meta(struct npuq_bytes bytes, struct npuq_arena *arena, const ch
 	*meta = to = from && wide ? arena_new(arena, char, string.size + 1) : from;
 	if (!to)
 		return npuq_fail_nomem();
-	if (!wide)
-		return 0;
-	convert = iconv_open("UTF-8", "WCHAR_T");
-	if (convert == (iconv_t)-1)
-		return npuq_fail_errno("%m");
-	left = room = string.size;
-	iconv(convert, &from, &left, &to, &room);
-	iconv_close(convert);
-	return left ? npuq_fail(-EBADMSG, "its text is not Unicode") : 0;
+	if (wide) {
+		convert = iconv_open("UTF-8", "WCHAR_T");
+		if (convert == (iconv_t)-1)
+			return npuq_fail_errno("%m");
+		left = room = string.size;
+		iconv(convert, &from, &left, &to, &room);
+		iconv_close(convert);
+		if (left)
+			return npuq_fail(-EBADMSG, "its text is not Unicode");
+	}
+	*meta = text_without_bom(text_of(*meta)).data;
+	return 0;
 }
 
 /* Returns false for a comment that is not ours. */

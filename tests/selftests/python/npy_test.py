@@ -83,7 +83,8 @@ def test_an_archive_comes_out_with_its_names_and_metadata(group, command, receiv
     arrays = {f"a/{number} é": array for number, array in enumerate([*ARRAYS, GRID.T])}
     meta = {"camera": "東門", "at": [1, 2.5]}
     np.savez(tmp_path / "plain.npz", **arrays, __meta__=json.dumps(meta, ensure_ascii=False))
-    np.savez_compressed(tmp_path / "small.npz", __meta__=json.dumps(meta).encode(), **arrays)
+    as_saved_on_windows = (json.dumps(meta) + "\r\n").encode("utf-8-sig")
+    np.savez_compressed(tmp_path / "small.npz", __meta__=as_saved_on_windows, **arrays)
     assert command("send", "q", *tmp_path.glob("*.npz")).stderr == ""
     command("send", "q", receive(2)[0])
     files = receive(1)
