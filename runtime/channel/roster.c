@@ -7,9 +7,10 @@
 /* Senders that were started together, or were waiting for the receiver, have all linked by then. */
 #define GATHERING_NS (NPUQ_LONGEST_RETRY_NS * 3 / 2)
 
-#define for_each_entry(entry, roster)                             \
-	for (struct npuq_sender_entry *entry = (roster)->entries; \
-	     entry < (roster)->entries + NPUQ_MAX_SENDERS; entry++)
+static struct npuq_sender_entry *end_of(struct npuq_roster *roster)
+{
+	return roster->entries + NPUQ_MAX_SENDERS;
+}
 
 /* The last receiver may have died just after it enqueued a message for @entry. */
 static void recover(struct npuq_roster_handle *handle, struct npuq_sender_entry *entry)
@@ -37,7 +38,9 @@ int npuq_roster_open(struct npuq_roster_handle *handle, struct npuq_channel *cha
 	counted = READ_ONCE(roster->counted);
 	if (counted && counted <= NPUQ_MAX_SENDERS)
 		recover(handle, &roster->entries[counted - 1]);
-	for_each_entry(entry, roster) if (entry->linked) npuq_entry_set_linked(entry, false);
+	for (struct npuq_sender_entry *entry = roster->entries; entry < end_of(roster); entry++)
+		if (entry->linked)
+			npuq_entry_set_linked(entry, false);
 	return 0;
 }
 
@@ -72,10 +75,10 @@ static void stop_counting(struct npuq_roster_handle *handle)
 /* An unused entry, or else that of the sender which has been gone for longest. */
 static struct npuq_sender_entry *find_place(struct npuq_roster_handle *handle)
 {
+	struct npuq_roster *roster = handle->roster;
 	struct npuq_sender_entry *oldest = NULL;
 
-	for_each_entry(entry, handle->roster)
-	{
+	for (struct npuq_sender_entry *entry = roster->entries; entry < end_of(roster); entry++) {
 		if (!entry->origin)
 			return entry;
 		if (is_gone(handle, entry) && (!oldest || entry->since < oldest->since))
@@ -90,9 +93,9 @@ static struct npuq_sender_entry *find_place(struct npuq_roster_handle *handle)
 static void mark_replaced(struct npuq_roster_handle *handle, const char *name)
 {
 	struct npuq_channel_stats *stats = &handle->channel->stats;
+	struct npuq_roster *roster = handle->roster;
 
-	for_each_entry(entry, handle->roster)
-	{
+	for (struct npuq_sender_entry *entry = roster->entries; entry < end_of(roster); entry++) {
 		if (!entry->origin || entry->linked || entry->replaced ||
 		    strncmp(entry->name, name, sizeof(entry->name)) != 0)
 			continue;
@@ -130,7 +133,9 @@ static struct npuq_sender_entry *add(struct npuq_roster_handle *handle,
 
 static struct npuq_sender_entry *find(struct npuq_roster *roster, uint64_t origin)
 {
-	for_each_entry(entry, roster) if (entry->origin == origin) return entry;
+	for (struct npuq_sender_entry *entry = roster->entries; entry < end_of(roster); entry++)
+		if (entry->origin == origin)
+			return entry;
 	return NULL;
 }
 
@@ -192,16 +197,16 @@ enum npuq_ending npuq_roster_judge_end(struct npuq_roster_handle *handle,
 {
 	struct npuq_channel *channel = handle->channel;
 	uint64_t gathering_ns = npuq_min(GATHERING_NS, channel->endpoint->silence_ns);
+	struct npuq_roster *roster = handle->roster;
 	uint32_t ended = 1;
 	bool awaited = false;
 
-	for_each_entry(other, handle->roster)
-	{
+	for (struct npuq_sender_entry *other = roster->entries; other < end_of(roster); other++) {
 		if (!other->origin || other == entry)
 			continue;
 		/* An end counts even if a namesake has come since, which may be another camera. */
 		if (npuq_entry_has_ended(other))
-			ended += other->ended_round == handle->roster->round;
+			ended += other->ended_round == roster->round;
 		else if (other->linked)
 			return NPUQ_END_OF_SENDER;
 		else if (!other->replaced)
