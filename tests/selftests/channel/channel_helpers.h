@@ -42,6 +42,16 @@ bool enter_own_network(void);
 
 /* Enters an own network, and readies @transport. Returns null, or why it cannot be tested here. */
 const char *prepare_transport(enum transport transport);
+/* The same, for a fixture's setup, after whose skip no teardown runs. */
+#define prepare_transport_or_skip(transport)                          \
+	do {                                                          \
+		const char *obstacle_ = prepare_transport(transport); \
+		if (obstacle_) {                                      \
+			end_test();                                   \
+			SKIP(return, "%s", obstacle_);                \
+		}                                                     \
+	} while (0)
+
 const char *url_for(enum transport transport, const char *host, unsigned int port);
 unsigned int port_of(const char *url);
 

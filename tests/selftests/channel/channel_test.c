@@ -20,12 +20,7 @@ FOR_EACH_TRANSPORT(channel);
 
 FIXTURE_SETUP(channel)
 {
-	const char *obstacle = prepare_transport(variant->transport);
-
-	if (obstacle) {
-		end_test();
-		SKIP(return, "%s", obstacle);
-	}
+	prepare_transport_or_skip(variant->transport);
 	record_log();
 	self->opts = endpoint_opts(variant->transport);
 	self->url = url_for(variant->transport, "127.0.0.1", 0);

@@ -21,13 +21,9 @@ FOR_EACH_TRANSPORT(command);
 
 FIXTURE_SETUP(command)
 {
-	const char *obstacle = prepare_transport(variant->transport);
 	const char *text;
 
-	if (obstacle) {
-		end_test();
-		SKIP(return, "%s", obstacle);
-	}
+	prepare_transport_or_skip(variant->transport);
 	self->from = new_host(8 * MIB, .depth = 32);
 	self->to = new_host(8 * MIB, .depth = 24);
 	self->sender_log = scratch_path("sender");

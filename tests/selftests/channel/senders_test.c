@@ -20,12 +20,7 @@ FOR_EACH_TRANSPORT(senders);
 
 FIXTURE_SETUP(senders)
 {
-	const char *obstacle = prepare_transport(variant->transport);
-
-	if (obstacle) {
-		end_test();
-		SKIP(return, "%s", obstacle);
-	}
+	prepare_transport_or_skip(variant->transport);
 	record_log();
 	self->opts = endpoint_opts(variant->transport);
 	self->opts.silence_ns = 3600000 * MS;
