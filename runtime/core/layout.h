@@ -12,7 +12,7 @@
 #include "port.h"
 
 #define NPUQ_LAYOUT_MAGIC 0x7175706eU
-#define NPUQ_LAYOUT_VERSION 13
+#define NPUQ_LAYOUT_VERSION 14
 
 #define NPUQ_LINE 64
 #define __npuq_own_line __aligned(NPUQ_LINE)
@@ -87,12 +87,14 @@ struct npuq_shm_lease {
 	__u16 recorded;
 	__u32 failure;
 	struct npuq_timing traced;
+	__u64 holder; /* which of its member's handles has it, above the serial */
 } __npuq_own_line;
 
 /* The data of a ticket. */
 struct npuq_shm_call {
 	__u64 number; /* grows with each of the queue's calls */
 	__u64 size; /* that it has asked room for */
+	__u64 awake_until; /* after that its caller counts as stopped; all ones once it is sent */
 	__u64 blocked_thread; /* tells who waits for nothing else; or 0 */
 	struct npuq_timing traced;
 	__u32 queue;
@@ -239,6 +241,9 @@ struct npuq_shm_queue {
 	__u64 redelivered;
 	__u64 failed;
 	struct npuq_shm_relay relay;
+	__u64 end_to_pass; /* the count of ends, when a worker that tracks them last took one */
+	__u64 end_passer; /* the slot of the member that is using the next, or 0 */
+	struct npuq_shm_relay end_relay; /* its progress is the count of ends that were passed on */
 	struct npuq_shm_notes route; /* see runtime/route/notes.h */
 
 	struct npuq_shm_members users[NPUQ_OPENERS] __npuq_apart;

@@ -33,6 +33,11 @@ static bool awaits_redelivery(const struct npuq_ring *ring, __u64 state)
 	       !(state & NPUQ_LEASE_FAILED);
 }
 
+static __u64 holder_of(const struct npuq_ring *ring, __u32 serial)
+{
+	return (__u64)READ_ONCE(ring->holder) << 32 | serial;
+}
+
 static bool try_lease(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 state,
 		      __u32 deliveries)
 {
@@ -42,6 +47,7 @@ static bool try_lease(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 
 		      lease_state(NPUQ_LEASED, ring->shm->slot, serial, ring->id, deliveries)))
 		return false;
 	WRITE_ONCE(mbuf->serial, serial);
+	WRITE_ONCE(npuq_shm_lease(ring->shm, mbuf)->holder, holder_of(ring, serial));
 	return true;
 }
 
@@ -125,7 +131,7 @@ static struct npuq_shm_mbuf *lease_at(struct npuq_ring *ring, __u64 position)
 }
 
 /*
- * Whether another worker may yet return a message of the stream that has ended. A member that has
+ * Whether another worker may yet return a message of the stream that has ended. A handle that has
  * leases itself is not held back, or two could wait for each other.
  */
 static bool others_are_at_work(struct npuq_ring *ring)
@@ -142,7 +148,9 @@ static bool others_are_at_work(struct npuq_ring *ring)
 		__u64 state = npuq_observe(&shm->mbufs[index].state);
 
 		npuq_shm_cond_resched(index);
-		if (is_leased_from(ring, state) && npuq_state_who(state) == shm->slot)
+		if (is_leased_from(ring, state) && npuq_state_who(state) == shm->slot &&
+		    READ_ONCE(shm->leases[index].holder) ==
+			    holder_of(ring, npuq_state_serial(state)))
 			return false;
 		if (is_leased_from(ring, state) || awaits_redelivery(ring, state))
 			at_work |=

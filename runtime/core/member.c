@@ -111,20 +111,28 @@ bool npuq_shm_has_sent(struct npuq_shm *shm, __u64 handle, __u32 slot)
 	return npuq_shm_state(mbuf) != npuq_state(NPUQ_HELD, slot, npuq_handle_serial(handle));
 }
 
+static void settle_relay(struct npuq_shm *shm, struct npuq_shm_relay *relay, __u32 slot)
+{
+	__u64 copy = npuq_observe(&relay->copy);
+
+	if (!copy)
+		return;
+	if (npuq_shm_has_sent(shm, copy, slot))
+		npuq_publish(&relay->progress, READ_ONCE(relay->next_progress));
+	npuq_publish(&relay->copy, 0);
+}
+
 static void settle_relays(struct npuq_shm *shm, __u32 slot)
 {
 	for (__u32 id = npuq_shm_queue_top(shm); id--;) {
 		struct npuq_shm_queue *queue = &shm->queues[id];
-		__u64 copy;
 
-		if (READ_ONCE(queue->sides[NPUQ_CONSUMERS].exclusive) != slot)
-			continue;
-		copy = npuq_observe(&queue->relay.copy);
-		if (!copy)
-			continue;
-		if (npuq_shm_has_sent(shm, copy, slot))
-			npuq_publish(&queue->relay.progress, READ_ONCE(queue->relay.next_progress));
-		npuq_publish(&queue->relay.copy, 0);
+		if (READ_ONCE(queue->sides[NPUQ_CONSUMERS].exclusive) == slot)
+			settle_relay(shm, &queue->relay, slot);
+		if (READ_ONCE(queue->end_passer) == slot) {
+			settle_relay(shm, &queue->end_relay, slot);
+			npuq_publish(&queue->end_passer, 0);
+		}
 	}
 }
 

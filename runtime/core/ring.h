@@ -26,7 +26,7 @@
 
 #define NPUQ_END_COUNT_SHIFT 40
 
-/* A private, checked copy of what does not change in a queue, and one count of its user's. */
+/* A private, checked copy of what does not change in a queue, and a little state of its user's. */
 struct npuq_ring {
 	struct npuq_shm *shm;
 	struct npuq_shm_queue *queue;
@@ -41,6 +41,10 @@ struct npuq_ring {
 	__u64 trifle_size;
 	/* Ends of streams: those from before it was loaded, and those that it has had since. */
 	__u64 ends_had;
+	/* See npuq_stream_track_ends(). */
+	bool tracks_ends;
+	/* Tells its leases from those of its member's other handles. */
+	__u32 holder;
 };
 
 /* What a queue made of a message that it accepted. */

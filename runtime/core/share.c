@@ -36,6 +36,22 @@ static void add_cached(struct npuq_shm *shm, struct amount *free)
 	}
 }
 
+static struct amount free_in_heap(struct npuq_shm *shm)
+{
+	return (struct amount){ less(shm->geometry.size, READ_ONCE(shm->header->data_used)),
+				less(shm->geometry.max_mbufs,
+				     READ_ONCE(shm->header->mbufs_taken)) };
+}
+
+bool npuq_share_has_free(struct npuq_shm *shm, __u64 bytes, __u64 mbufs)
+{
+	struct amount free = free_in_heap(shm);
+
+	if (free.bytes < bytes || free.mbufs < mbufs)
+		add_cached(shm, &free);
+	return free.bytes >= bytes && free.mbufs >= mbufs;
+}
+
 static struct amount held_by(struct npuq_ring *ring, __u64 tail, __u64 units_in)
 {
 	__u64 head = npuq_ring_head(ring);
@@ -60,8 +76,7 @@ static __u64 room_in_share(struct npuq_ring *ring, __u64 position)
 	const struct npuq_shm_geometry *geometry = &ring->shm->geometry;
 	struct npuq_shm_header *header = ring->shm->header;
 	__u64 units_in = READ_ONCE(ring->queue->units_in), used = READ_ONCE(header->data_used);
-	struct amount free = { less(geometry->size, used),
-			       less(geometry->max_mbufs, READ_ONCE(header->mbufs_taken)) };
+	struct amount free = free_in_heap(ring->shm);
 	__u64 grant = free.bytes / NPUQ_SHARE_DIVISOR;
 	struct amount held;
 

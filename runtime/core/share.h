@@ -18,6 +18,9 @@
  */
 #define NPUQ_SHARE_DIVISOR 4
 
+/* Whether the group has that much free. It may take a sweep of the mbufs. */
+bool npuq_share_has_free(struct npuq_shm *shm, __u64 bytes, __u64 mbufs);
+
 /* How many messages may follow from @position, the tail, before the next look. 0 if it is full. */
 __u64 npuq_share_room(struct npuq_ring *ring, __u64 position);
 

@@ -19,11 +19,14 @@ static bool is_last_end(__u64 ends, __u64 position)
 void npuq_stream_announce_end(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 position)
 {
 	__u64 ends = npuq_observe(&ring->queue->ends);
+	__u64 next = ((ends | POSITION_MASK) + 1) | ((position + 1) & POSITION_MASK);
 
 	/* While it still waits, no later end can have been announced. */
-	if (!is_last_end(ends, position) && npuq_ring_waiting_at(ring, position) == mbuf)
-		npuq_cas(&ring->queue->ends, ends,
-			 ((ends | POSITION_MASK) + 1) | ((position + 1) & POSITION_MASK));
+	if (is_last_end(ends, position) || npuq_ring_waiting_at(ring, position) != mbuf)
+		return;
+	if (READ_ONCE(ring->tracks_ends))
+		WRITE_ONCE(ring->queue->end_to_pass, next >> NPUQ_END_COUNT_SHIFT);
+	npuq_cas(&ring->queue->ends, ends, next);
 }
 
 __u64 npuq_ring_try_dequeue_end(struct npuq_ring *ring, struct npuq_shm_mbuf *mbuf, __u64 position)
@@ -63,6 +66,22 @@ bool npuq_stream_take_end(struct npuq_ring *ring)
 bool npuq_stream_has_ended(struct npuq_ring *ring, __u64 position)
 {
 	return ((READ_ONCE(ring->queue->ends) - position - 1) & POSITION_MASK) < POSITION_MASK / 2;
+}
+
+bool npuq_stream_is_passed_on(struct npuq_ring *ring)
+{
+	__u64 passed = npuq_observe(&ring->queue->end_relay.progress);
+
+	return ((passed - READ_ONCE(ring->ends_had)) & COUNT_MASK) < COUNT_MASK / 2;
+}
+
+void npuq_stream_track_ends(struct npuq_ring *ring)
+{
+	__u64 had = READ_ONCE(ring->ends_had);
+
+	WRITE_ONCE(ring->tracks_ends, true);
+	if (had == READ_ONCE(ring->queue->end_to_pass) && !npuq_stream_is_passed_on(ring))
+		WRITE_ONCE(ring->ends_had, (had - 1) & COUNT_MASK);
 }
 
 int npuq_alloc_bare_end(struct npuq_shm *shm, struct npuq_cache *cache, struct npuq_shm_mbuf **out)

@@ -25,6 +25,11 @@ bool npuq_stream_take_end(struct npuq_ring *ring);
 /* Whether the message from @position is no later than the last end. */
 bool npuq_stream_has_ended(struct npuq_ring *ring, __u64 position);
 
+/* For a worker that passes ends on. It is owed one that such a worker took, and did not pass on. */
+void npuq_stream_track_ends(struct npuq_ring *ring);
+/* Whether the last end that this handle has had has been passed on. */
+bool npuq_stream_is_passed_on(struct npuq_ring *ring);
+
 /* A new end of stream, if this handle is owed one. -ENODATA if not; -ENOBUFS or -ENOLCK. */
 int npuq_stream_make_end(struct npuq_ring *ring, struct npuq_cache *cache,
 			 struct npuq_shm_mbuf **out);

@@ -6,6 +6,7 @@
 #include <npuq/call.h>
 
 #include "core/call.h"
+#include "core/share.h"
 #include "queue/cache.h"
 #include "queue/failure.h"
 #include "queue/mbuf.h"
@@ -13,10 +14,18 @@
 
 /* A queue's calls may take this fraction of what other queues' calls and records leave. */
 #define ROOM_DIVISOR 3
+/* A look at the group's free memory may be long, so it holds for replies of this fraction of it. */
+#define LOOK_DIVISOR 1024
+/* A caller that shows no life for this long before it has sent its request loses its turn. */
+#define TURN_NS 1000000000ULL
+#define LOOKS_PER_TURN 4
 
 struct npuq_client {
 	struct npuq_queue *queue;
 	uint32_t lane;
+	/* What the last look found, and for how many more bytes. Threads may garble them at no harm. */
+	bool has_room;
+	uint64_t bytes_to_next_look;
 	/* For npuq_client_next(), whose descriptor a wait for one call must not quiet. */
 	struct npuq_exported_watch any_call;
 	struct npuq_exported_watch one_call;
@@ -88,25 +97,33 @@ int npuq_client_fd(struct npuq_client *client)
  * A call's number is the count of bytes in all the queue's calls up to it. So the calls that are still
  * open take no more than its distance from calls_done, and only beyond that are they added up.
  */
-static bool has_turn(struct npuq_ring *ring, const struct npuq_shm_call *ours)
+static bool has_turn(struct npuq_ring *ring, struct npuq_shm_call *ours)
 {
 	struct npuq_shm *shm = ring->shm;
-	uint64_t taken = READ_ONCE(shm->header->data_recorded), earlier = 0;
+	uint64_t taken = READ_ONCE(shm->header->data_recorded), earlier = 0, stopped = 0, now;
 
 	if (!ours->size || ours->number - READ_ONCE(ring->queue->calls_done) <=
 				   shm->geometry.size / ROOM_DIVISOR / ROOM_DIVISOR)
 		return true;
+	now = npuq_now_coarse();
+	WRITE_ONCE(ours->awake_until, now + TURN_NS);
 	for (uint32_t index = npuq_shm_mbuf_top(shm); index-- > 1;) {
 		const struct npuq_shm_call *call = npuq_ticket_call(shm, &shm->mbufs[index]);
 
 		if (!npuq_ticket_is_pending(npuq_observe(&shm->mbufs[index].state)) || !call)
 			continue;
-		if (READ_ONCE(call->queue) != ring->id)
-			taken += READ_ONCE(call->admitted) ? READ_ONCE(call->size) : 0;
-		else if (READ_ONCE(call->number) < ours->number)
-			earlier += READ_ONCE(call->size);
+		if (READ_ONCE(call->queue) == ring->id) {
+			if (READ_ONCE(call->number) >= ours->number)
+				continue;
+			if (now <= READ_ONCE(call->awake_until)) {
+				earlier += READ_ONCE(call->size);
+				continue;
+			}
+			stopped += READ_ONCE(call->size);
+		}
+		taken += READ_ONCE(call->admitted) ? READ_ONCE(call->size) : 0;
 	}
-	WRITE_ONCE(ring->queue->calls_done, ours->number - ours->size - earlier);
+	WRITE_ONCE(ring->queue->calls_done, ours->number - ours->size - earlier - stopped);
 	taken = npuq_min(taken, shm->geometry.size);
 	return !earlier || earlier + ours->size <= (shm->geometry.size - taken) / ROOM_DIVISOR;
 }
@@ -115,7 +132,8 @@ static bool has_turn(struct npuq_ring *ring, const struct npuq_shm_call *ours)
 static int await_turn(struct npuq_call *call, int64_t timeout_ns)
 {
 	struct npuq_queue *queue = call->client->queue;
-	struct npuq_wait wait = { queue->group, &queue->group->watches.memory, timeout_ns };
+	struct npuq_wait wait = { queue->group, &queue->group->watches.memory, timeout_ns,
+				  .longest_sleep_ns = TURN_NS / LOOKS_PER_TURN };
 	int ret = 0;
 
 	while (!ret && !has_turn(&queue->ring, call->shared))
@@ -180,13 +198,15 @@ static int begin(struct npuq_client *client, const struct npuq_call_opts *opts, 
 
 	if (ret)
 		return ret;
-	*call = (struct npuq_call){ client, npuq_mbuf_owned(client->queue->group, ticket),
+	*call = (struct npuq_call){ client,
+				    npuq_shm_mbuf(shm, npuq_handle_index(npuq_handle_of(ticket))),
 				    .tag = opts->tag, .timing = npuq_span_begin(shm),
 				    .span = { .kind = NPUQ_SPAN_CALL } };
 	call->shared = npuq_data_of(shm, call->ticket);
 	*call->shared = (struct npuq_shm_call){
 		.number = npuq_fetch_add(&ring->queue->calls, size + 1) + size + 1,
 		.size = size,
+		.awake_until = npuq_now_coarse() + TURN_NS,
 		/* Only ever compared, and the same thread's address tells it from its neighbours. */
 		.blocked_thread = opts->tag ? 0 : (uint64_t)pthread_self() + shm->member,
 		.traced = call->timing,
@@ -253,6 +273,7 @@ int npuq_call_send(struct npuq_call *call, struct npuq_mbuf *request, int64_t ti
 		npuq_span_describe(&call->span, found.shm, found.mbuf);
 	/* First, since another thread may hear of the outcome before this one is back. */
 	call->sent = true;
+	WRITE_ONCE(call->shared->awake_until, UINT64_MAX);
 	ret = npuq_enqueue(queue, request, timeout_ns);
 	if (ret) {
 		call->sent = false;
@@ -364,6 +385,23 @@ int npuq_call(struct npuq_client *client, struct npuq_mbuf *request, int64_t tim
 		ret = npuq_call_wait(&call, time_left(timeout_ns, end), reply, failure);
 	cancel(&call, ret);
 	return ret;
+}
+
+bool npuq_client_may_keep(struct npuq_client *client, struct npuq_mbuf *reply)
+{
+	struct npuq_shm *shm = client->queue->ring.shm;
+	const struct npuq_shm_geometry *geometry = &shm->geometry;
+	uint64_t size = npuq_max(npuq_mbuf_size(reply), geometry->size / geometry->max_mbufs);
+	uint64_t left = READ_ONCE(client->bytes_to_next_look);
+
+	if (size < left) {
+		WRITE_ONCE(client->bytes_to_next_look, left - size);
+	} else if (client->queue->group->open) {
+		WRITE_ONCE(client->has_room,
+			   npuq_share_has_free(shm, geometry->size / 2, geometry->max_mbufs / 2));
+		WRITE_ONCE(client->bytes_to_next_look, geometry->size / LOOK_DIVISOR);
+	}
+	return READ_ONCE(client->has_room);
 }
 
 /* 0 if no call that is listed has an outcome. */

@@ -5,6 +5,7 @@
 #include "core/call.h"
 #include "core/failure.h"
 #include "core/lease.h"
+#include "core/share.h"
 #include "queue/cache.h"
 #include "queue/deadline.h"
 #include "queue/mbuf.h"
@@ -12,6 +13,8 @@
 
 /* How often one caller must have been alone before a batch stops waiting for others. */
 #define LONE_CALLS 2
+/* A batch below this fraction of the group is not worth a look at what is free. */
+#define SMALL_BATCH_DIVISOR 64
 
 int npuq_lease_configure(struct npuq_queue *queue, const struct npuq_lease_opts *opts)
 {
@@ -58,6 +61,13 @@ static uint64_t blocked_caller(struct npuq_shm *shm, struct npuq_shm_mbuf *reque
 	return call ? READ_ONCE(call->blocked_thread) : 0;
 }
 
+/* Whether a batch of @bytes may grow, and still leave room for results and the next requests. */
+static bool may_grow(struct npuq_shm *shm, uint64_t bytes)
+{
+	return bytes < shm->geometry.size / SMALL_BATCH_DIVISOR ||
+	       npuq_share_has_free(shm, 2 * bytes, 0);
+}
+
 /* Adds to a batch that has its @first message. Returns its length. */
 static unsigned int fill_batch(struct npuq_queue *queue, struct npuq_shm_mbuf *first,
 			       uint64_t max_wait_ns, struct npuq_mbuf **out, unsigned int count)
@@ -65,14 +75,18 @@ static unsigned int fill_batch(struct npuq_queue *queue, struct npuq_shm_mbuf *f
 	struct npuq_worker *worker = &queue->worker;
 	uint64_t caller = max_wait_ns ? blocked_caller(queue->ring.shm, first) : 0, end = 0;
 	unsigned int lone = caller == READ_ONCE(worker->caller) ? READ_ONCE(worker->lone_calls) : 0;
+	uint64_t bytes = npuq_message_bytes(queue->ring.shm, first);
 	struct npuq_shm_mbuf *mbuf;
 	unsigned int done = 1;
 
 	if (max_wait_ns && lone < LONE_CALLS)
 		end = npuq_now() + npuq_min(max_wait_ns, INT64_MAX);
-	while (done < count &&
-	       !npuq_queue_lease_next(queue, false, end ? (int64_t)npuq_time_until(end) : 0, &mbuf))
+	while (done < count && may_grow(queue->ring.shm, bytes) &&
+	       !npuq_queue_lease_next(queue, false, end ? (int64_t)npuq_time_until(end) : 0,
+				      &mbuf)) {
+		bytes += npuq_message_bytes(queue->ring.shm, mbuf);
 		out[done++] = npuq_mbuf_for(queue->group, mbuf);
+	}
 	WRITE_ONCE(worker->caller, caller);
 	WRITE_ONCE(worker->lone_calls, caller && done == 1 ? npuq_min(lone + 1, LONE_CALLS) : 0);
 	return done;
@@ -103,6 +117,8 @@ int npuq_lease_batch(struct npuq_queue *queue, int64_t timeout_ns, uint64_t max_
 	if (ret || !count)
 		return ret;
 	npuq_retry_setting_aside(queue->ring.shm, &queue->worker.set_aside_time);
+	if (unlikely(!READ_ONCE(queue->ring.holder)))
+		WRITE_ONCE(queue->ring.holder, (uint32_t)((uintptr_t)queue / sizeof(*queue)));
 	ret = npuq_queue_lease_next(queue, true, timeout_ns, &first);
 	if (ret < 0)
 		return ret;
@@ -175,6 +191,8 @@ static int publish(struct npuq_queue *queue, struct npuq_shm_mbuf *request,
 	if (ret)
 		return ret;
 	npuq_lease_pass_identity(found.shm, request, found.mbuf);
+	if (READ_ONCE(queue->ring.tracks_ends) && npuq_ends_stream(found.shm, found.mbuf))
+		npuq_shm_head(found.shm, found.mbuf)->flow_flags &= ~NPUQ_FLOW_EOS;
 	npuq_lease_prepare(found.shm, request, found.mbuf);
 	ret = npuq_enqueue(output, result, timeout_ns);
 	if (ret)

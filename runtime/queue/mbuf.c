@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "common/error.h"
+#include "core/call.h"
 #include "core/chain.h"
 #include "queue/cache.h"
 #include "queue/mbuf.h"
@@ -225,6 +226,10 @@ int npuq_mbuf_ref(struct npuq_mbuf *mbuf, struct npuq_mbuf **out)
 							npuq_shm_state(found.mbuf), &copy));
 	if (ret)
 		return npuq_group_fail(found.group, ret, "make a reference copy");
+	/* A leased call is its worker's to answer, and not that of a stage which is sent a copy. */
+	if (npuq_state_kind(npuq_shm_state(found.mbuf)) == NPUQ_LEASED &&
+	    npuq_is_call(found.shm, copy))
+		npuq_head_forget_call(npuq_shm_head(found.shm, copy));
 	*out = npuq_mbuf_for(found.group, copy);
 	return 0;
 }

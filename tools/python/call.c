@@ -41,7 +41,7 @@ static PyObject *open_client(PyObject *module, PyObject *args)
 }
 
 struct calling {
-	/* On the client. */
+	/* On the client, or while it is submitted on the call. */
 	struct wait wait;
 	struct npuq_call_opts opts;
 	struct npuq_call *call;
@@ -96,12 +96,14 @@ static int send_request(struct calling *calling, struct outgoing *outgoing)
 }
 
 /* A program that collects its replies in a list must not take the memory that the next ones need. */
-static PyObject *new_reply(struct handle *group, struct npuq_mbuf *mbuf)
+static PyObject *new_reply(struct handle *client, struct npuq_mbuf *mbuf)
 {
+	struct handle *group = client->parent;
 	size_t size = Py_MAX(npuq_mbuf_size(mbuf), LEAST_REPLY_SIZE);
 	struct message *reply = (struct message *)new_message(group, mbuf);
 
-	if (reply && group->replies_held + size <= group->reply_room) {
+	if (reply && group->replies_held + size <= group->reply_room &&
+	    npuq_client_may_keep(client->client, mbuf)) {
 		group->replies_held += size;
 		reply->block->held_as_reply = size;
 	} else if (reply && move_out_of_group(reply->block)) {
@@ -121,7 +123,7 @@ static PyObject *take_outcome(struct calling *calling)
 	if (run_wait(&calling->wait))
 		return NULL;
 	if (!calling->failure)
-		return new_reply(calling->wait.handle->parent, calling->wait.mbuf);
+		return new_reply(calling->wait.handle, calling->wait.mbuf);
 	error = new_failure(&failure);
 	if (error)
 		PyErr_SetObject((PyObject *)Py_TYPE(error), error);
@@ -143,10 +145,15 @@ static PyObject *call(PyObject *module, PyObject *const *args, Py_ssize_t count)
 	return reply;
 }
 
-/*
- * Of a client, a value, metadata, a dict, a tag and a timeout. The call is in the dict under its tag
- * before it is sent, and is cancelled by being taken out.
- */
+/* A call that is yet to be submitted. Closing and dropping it cancels it. */
+static PyObject *new_call(PyObject *module, PyObject *object)
+{
+	struct handle *client = as_handle(object, &client_kind);
+
+	return client ? (PyObject *)new_handle(&call_kind, client) : NULL;
+}
+
+/* Of such a call, a value, metadata, a tag and a timeout. After a failure it may be tried again. */
 static PyObject *submit(PyObject *module, PyObject *const *args, Py_ssize_t count)
 {
 	struct calling calling = { { try_open }, { sizeof(calling.opts) } };
@@ -154,20 +161,22 @@ static PyObject *submit(PyObject *module, PyObject *const *args, Py_ssize_t coun
 	struct handle *handle;
 	int ret;
 
-	if (start_wait(&calling.wait, &client_kind, args, count, 6) ||
-	    !to_u64(args[4], &calling.opts.tag))
+	if (start_wait(&calling.wait, &call_kind, args, count, 5) ||
+	    !to_u64(args[3], &calling.opts.tag))
 		return NULL;
-	handle = new_handle(&call_kind, calling.wait.handle);
-	if (!handle)
-		return NULL;
+	handle = calling.wait.handle;
+	calling.wait.handle = handle->parent;
 	ret = prepare(&calling, &outgoing, args[1], args[2]);
 	handle->call = calling.call;
-	if (!ret && PyObject_SetItem(args[3], args[4], (PyObject *)handle))
+	/* From here on, closing the call ends the wait. */
+	calling.wait.handle = handle;
+	if (!ret && !as_handle(args[0], &call_kind))
 		ret = end_outgoing(&outgoing, false);
-	if (!ret)
-		ret = send_request(&calling, &outgoing);
-	Py_DECREF(handle);
-	return ret ? NULL : Py_NewRef(Py_None);
+	if (!ret && !send_request(&calling, &outgoing))
+		Py_RETURN_NONE;
+	handle->call = NULL;
+	npuq_call_close(calling.call);
+	return NULL;
 }
 
 /* The tag of a call that has an outcome, or 0. */
@@ -188,6 +197,8 @@ static PyObject *outcome(PyObject *module, PyObject *object)
 
 	if (!handle)
 		return NULL;
+	if (!handle->call)
+		return raise_closed("call");
 	return take_outcome(
 		&(struct calling){ { .handle = handle->parent }, .call = handle->call });
 }
@@ -205,6 +216,7 @@ static PyObject *client_fd(PyObject *module, PyObject *object)
 static PyMethodDef functions[] = {
 	{ "open_client", open_client, METH_VARARGS },
 	{ "call", METHOD(call), METH_FASTCALL },
+	{ "new_call", new_call, METH_O },
 	{ "submit", METHOD(submit), METH_FASTCALL },
 	{ "next_outcome", next_outcome, METH_O },
 	{ "outcome", outcome, METH_O },

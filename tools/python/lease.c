@@ -336,6 +336,38 @@ static PyObject *configure_leases(PyObject *module, PyObject *args)
 	Py_RETURN_NONE;
 }
 
+static PyObject *track_ends(PyObject *module, PyObject *object)
+{
+	struct handle *queue = as_handle(object, &queue_kind);
+
+	if (!queue || raise_if_failed(npuq_lease_track_ends(queue->queue)))
+		return NULL;
+	Py_RETURN_NONE;
+}
+
+struct passing {
+	/* On the output. */
+	struct wait wait;
+	struct handle *queue;
+};
+
+static int try_pass_end(struct wait *wait, int64_t timeout_ns)
+{
+	return npuq_lease_pass_end(((struct passing *)wait)->queue->queue, wait->handle->queue,
+				   timeout_ns);
+}
+
+/* Of an output, the queue that has ended, and a timeout. */
+static PyObject *pass_end(PyObject *module, PyObject *const *args, Py_ssize_t count)
+{
+	struct passing passing = { { try_pass_end } };
+
+	if (start_wait(&passing.wait, &queue_kind, args, count, 3))
+		return NULL;
+	passing.queue = as_handle(args[1], &queue_kind);
+	return passing.queue && !run_wait(&passing.wait) ? Py_NewRef(Py_None) : NULL;
+}
+
 struct retrying {
 	struct wait wait;
 	const char *name;
@@ -370,6 +402,14 @@ static PyObject *member_id(PyObject *module, PyObject *object)
 	struct handle *group;
 
 	return to_group(object, &group) ? PyLong_FromUnsignedLong(npuq_group_member(group->group)) :
+					  NULL;
+}
+
+static PyObject *is_removed(PyObject *module, PyObject *object)
+{
+	struct handle *group;
+
+	return to_group(object, &group) ? PyBool_FromLong(npuq_group_is_removed(group->group)) :
 					  NULL;
 }
 
@@ -418,8 +458,11 @@ static PyMethodDef functions[] = {
 	{ "lease_batch", METHOD(lease_batch), METH_FASTCALL },
 	{ "finish_from", METHOD(finish_from), METH_FASTCALL },
 	{ "configure_leases", configure_leases, METH_VARARGS },
+	{ "track_ends", track_ends, METH_O },
+	{ "pass_end", METHOD(pass_end), METH_FASTCALL },
 	{ "retry", retry, METH_VARARGS },
 	{ "member_id", member_id, METH_O },
+	{ "is_removed", is_removed, METH_O },
 	{ "time_left", time_left, METH_VARARGS },
 	{ "report_exit", report_exit, METH_VARARGS },
 	{ "die_with_parent", die_with_parent, METH_NOARGS },

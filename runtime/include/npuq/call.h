@@ -30,7 +30,8 @@ struct npuq_call_opts {
 	/*
 	 * Of a request that is yet to be allocated. Opening then waits, in order of arrival, until the
 	 * queue's earlier calls and this one take up to a third of the group, so that many callers
-	 * with large requests leave the workers room for their replies.
+	 * with large requests leave the workers room for their replies. One that is stopped, or
+	 * has not sent its request a second after its turn came, holds up no others.
 	 */
 	uint64_t size;
 	/*
@@ -56,6 +57,12 @@ NPUQ_API int npuq_call_wait(struct npuq_call *call, int64_t timeout_ns, struct n
  * request that they have not begun, and a reply is freed.
  */
 NPUQ_API void npuq_call_close(struct npuq_call *call);
+
+/*
+ * For a caller that would keep @reply while it makes more calls. False once half of the group is in
+ * use: it should then copy the reply and free it, or the workers may find no room for the next ones.
+ */
+NPUQ_API bool npuq_client_may_keep(struct npuq_client *client, struct npuq_mbuf *reply);
 
 /* Waits for an outcome of any call that has a tag. Gives each such call's tag once. */
 NPUQ_API int npuq_client_next(struct npuq_client *client, int64_t timeout_ns, uint64_t *tag);

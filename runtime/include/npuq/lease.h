@@ -30,7 +30,7 @@ NPUQ_API int npuq_lease_configure(struct npuq_queue *queue, const struct npuq_le
 
 /*
  * Leases the next message, waiting while there is none. Each handle gets -ESHUTDOWN once for each end
- * of a stream, when the other members have finished that stream's messages. -ENAMETOOLONG if the
+ * of a stream, when the other handles have finished that stream's messages. -ENAMETOOLONG if the
  * queue's name has over 120 bytes, and -EPERM for an exclusive reader.
  */
 NPUQ_API int npuq_lease(struct npuq_queue *queue, int64_t timeout_ns, struct npuq_mbuf **out);
@@ -38,7 +38,7 @@ NPUQ_API int npuq_lease(struct npuq_queue *queue, int64_t timeout_ns, struct npu
 /*
  * Leases up to @count messages, waiting at most @max_wait_ns after the first. Returns how many, or
  * the first one's error. A thread that has twice been the only caller of npuq_call() is not kept
- * waiting for others.
+ * waiting for others, and a batch ends early rather than take the memory that its results need.
  */
 NPUQ_API int npuq_lease_batch(struct npuq_queue *queue, int64_t timeout_ns, uint64_t max_wait_ns,
 			      struct npuq_mbuf **out, unsigned int count);
@@ -74,6 +74,16 @@ NPUQ_API int npuq_lease_abandon(struct npuq_queue *queue, struct npuq_mbuf *leas
  */
 NPUQ_API int npuq_lease_renew(struct npuq_queue *queue, struct npuq_mbuf *leased,
 			      uint64_t deadline_ns);
+
+/*
+ * For workers whose results go to @output. Each calls the first before it leases, and the second after
+ * every -ESHUTDOWN. @output then gets one end for each of the queue's, between the two streams'
+ * results, whichever workers start late or are killed. A result's own NPUQ_FLOW_EOS is cleared.
+ * The second may wait for room, and after a failure is called again.
+ */
+NPUQ_API int npuq_lease_track_ends(struct npuq_queue *queue);
+NPUQ_API int npuq_lease_pass_end(struct npuq_queue *queue, struct npuq_queue *output,
+				 int64_t timeout_ns);
 
 #define NPUQ_FAILURE_TEXT_SIZE 4096
 

@@ -153,6 +153,36 @@ STEPPED(a_killed_worker_gives_exactly_one_result)
 		survives_kills((struct scene){ {}, send_requests, work, gives_one_result_each }));
 }
 
+static void send_only_an_end(struct side *test)
+{
+	send_end(test->group, open_queue(test->group, "q"));
+}
+
+static void pass_the_end(struct side *side)
+{
+	must(npuq_lease_track_ends(side->queue));
+	if (npuq_lease(side->queue, 0, &(struct npuq_mbuf *){ NULL }) == -ESHUTDOWN)
+		must(npuq_lease_pass_end(side->queue, side->output, 0));
+}
+
+static bool a_newcomer_leaves_one_end(struct side *test)
+{
+	struct npuq_mbuf *end;
+
+	test->queue = open_queue(test->group, "q");
+	pass_the_end(test);
+	must(npuq_dequeue(test->output, 0, &end));
+	npuq_mbuf_free(end);
+	return stats_of(test->output).enqueued == 1;
+}
+
+STEPPED(a_killed_worker_passes_on_exactly_one_end)
+{
+	NEED_PTRACE();
+	EXPECT_TRUE(survives_kills(
+		(struct scene){ {}, send_only_an_end, pass_the_end, a_newcomer_leaves_one_end }));
+}
+
 static void make_calls(struct side *side)
 {
 	for (uint64_t i = 0; i < REQUESTS; i++) {

@@ -20,6 +20,13 @@ def is_empty(group):
     return group.status()["mbufs_in_use"] == 0
 
 
+def wait_for_end_of_thread(name):
+    deadline = time.monotonic() + PATIENCE
+    while any(thread.name == name for thread in threading.enumerate()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 def test_a_result_goes_to_the_output_with_its_requests_id(group, queue):
     output = group.queue("out")
     queue.send({"x": np.arange(3)}, meta={"camera": 3})
@@ -201,7 +208,54 @@ def test_more_tasks_than_the_queue_holds_all_get_their_replies(group):
         return [reply.array.item() for reply in replies]
 
     assert asyncio.run(main()) == list(range(1, 199))
-    deadline = time.monotonic() + PATIENCE
-    while any(thread.name == "npuq-client" for thread in threading.enumerate()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    wait_for_end_of_thread("npuq-client")
+
+
+def test_a_task_keeps_its_timeout_behind_those_that_wait_for_room(group):
+    queue, client = group.queue("q", depth=1), group.client("q")
+
+    async def main():
+        sent, blocked = (asyncio.ensure_future(client.call_async(np.array(n))) for n in (0, 1))
+        late = asyncio.ensure_future(client.call_async(b"late", timeout=0.05))
+        assert (await asyncio.wait([late], timeout=PATIENCE))[0]
+        assert isinstance(late.exception(), TimeoutError)
+        blocked.cancel()
+        await asyncio.wait([blocked])
+        wait_for_end_of_thread("npuq-sender")
+        with queue.lease(0) as lease:
+            lease.finish(lease.message)
+        assert (await sent).array == 0 and queue.stats()["enqueued"] == 1
+
+    asyncio.run(main())
+    queue.send(b"fills it")
+    with pytest.raises(TimeoutError):
+        client.submit(b"x", 0.01)
+
+
+def test_many_members_that_keep_a_reply_leave_room_for_the_next(group):
+    queue, kept = group.queue("q"), []
+    for number in range(12):
+        future = npuq.Group().client("q").submit(b"x")
+        queue.lease(0).finish(np.full(400_000, number, np.uint8), timeout=PATIENCE)
+        kept.append(future.result(PATIENCE))
+    assert all((reply.array == number).all() for number, reply in enumerate(kept))
+
+
+def test_a_worker_that_starts_late_passes_on_the_end_that_was_left(group):
+    queue, output = group.queue("q"), group.queue("out")
+    last = group.copy(b"last")
+    with npuq.Flow(last) as flow:
+        flow.eos = True
+    queue.send(last)
+    next(queue.leases(output))
+    for lease in group.queue("q").leases(output):
+        lease.finish(lease.message, output)
+    assert not list(queue.leases(output))
+    assert [message.eos for message in output.recv_batch(9, 0)] == [False, True]
+
+
+def test_a_batch_leaves_room_for_its_results(group):
+    queue = group.queue("q", depth=8)
+    for _ in range(8):
+        queue.send(np.zeros(400_000, np.uint8))
+    assert len(queue.lease_batch(8)) == 2

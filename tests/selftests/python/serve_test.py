@@ -13,7 +13,7 @@ import npuq
 
 PATIENCE = 60
 SERVER = """
-import os, signal, sys, time, numpy as np, npuq
+import multiprocessing, os, signal, sys, time, numpy as np, npuq
 folder, options = sys.argv[1], eval(sys.argv[2])
 
 def setup():
@@ -27,6 +27,15 @@ def answer(request, batch):
     act = request.meta.get("act")
     if act == "raise":
         raise ValueError("not a picture")
+    if act == "fork":
+        ready = multiprocessing.get_context("fork").Event()
+        child = multiprocessing.get_context("fork").Process(
+            target=lambda: (ready.set(), time.sleep(30)))
+        child.start()
+        ready.wait()
+        child.terminate()
+        child.join()
+        return np.array(child.exitcode)
     if act == "exit":
         sys.exit(7)
     with npuq.current_worker().state.op("conv"):
@@ -140,6 +149,22 @@ def test_waiting_for_a_slow_reader_is_no_hang(group, serve, starts):
     assert len(starts()) == 2 and not output.stats()["length"]
 
 
+def test_each_end_of_stream_stands_once_between_the_results(group, serve):
+    output, queue = group.queue("out"), group.queue("q")
+    for stream, act in enumerate(["crash", None, "crash"]):
+        queue.send({"x": np.array(stream)})
+        last = group.copy({"x": np.array(stream)}, meta={"act": act})
+        with npuq.Flow(last) as flow:
+            flow.eos = True
+        queue.send(last)
+    server = serve(output="out", max_deliveries=1, max_batch=1)
+    results = [output.recv(PATIENCE) for _ in range(7)]
+    order = ["end" if each.eos else each["x"] for each in results]
+    assert order == [0, "end", 1, 1, "end", 2, "end"]
+    server.terminate()
+    assert server.wait(PATIENCE) == 0 and not output.stats()["length"]
+
+
 def test_a_setup_that_fails_is_tried_ever_less_often(group, serve, starts, tmp_path):
     (tmp_path / "no-model").touch()
     began = time.monotonic()
@@ -160,6 +185,21 @@ def test_sigterm_lets_the_accepted_requests_finish(group, serve, starts, tmp_pat
     assert server.communicate(timeout=PATIENCE)[0] == "stopped\n" and not server.returncode
     assert [bool(future.exception()) for future in futures] == [False] * 21 + [True, False]
     assert group.status()["members_died"] == 3
+
+
+def test_sigterm_does_not_wait_for_room_in_the_failed_queue(group, serve):
+    group.queue("q.failed", depth=1).send(b"fills it")
+    queue = group.queue("q")
+    queue.send({"x": np.array(1)}, meta={"act": "raise"})
+    server = serve(workers=1)
+    wait_until(lambda: queue.stats()["returned"])
+    server.terminate()
+    assert server.wait(PATIENCE) == 0
+
+
+def test_a_handler_can_terminate_its_children(group, serve):
+    serve(workers=1)
+    assert submit(group.client("q"), ["fork"])[0].result().array == -signal.SIGTERM
 
 
 def test_a_second_signal_stops_it_at_once(group, serve, tmp_path):
@@ -188,10 +228,23 @@ def test_it_moves_to_the_next_group_of_that_name(serve, starts):
         assert group.client("q").call({"x": np.array(1)}, PATIENCE)["x"] == 1
 
 
+def test_it_watches_the_next_group_even_if_no_worker_saw_the_last_one_go(serve, starts, tmp_path):
+    (tmp_path / "no-model").touch()
+    serve(workers=1, deadline=0.2, max_deliveries=1)
+    wait_until(lambda: len(starts()) >= 3 and not is_running(starts()[-1][1]))
+    npuq.remove_group()
+    (tmp_path / "no-model").unlink()
+    with npuq.Group(size=4 << 20) as group:
+        assert submit(group.client("q"), ["hang"])[0].exception().cause == "deadline"
+
+
 def test_bad_arguments_start_nothing(group):
     for options in {"workers": 0}, {"max_batch": 0}, {"max_wait": -1}, {"deadline": 0}:
         with pytest.raises(ValueError):
             npuq.serve("q", list, **options)
+    for name in "q" * 121, "out":
+        with pytest.raises(ValueError):
+            npuq.serve(name, list, output="out")
     with pytest.raises(OSError, match="255"):
         npuq.serve("q", list, max_deliveries=256)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler

@@ -173,6 +173,44 @@ TEST_F(call, many_callers_with_4k_frames_leave_room_for_the_replies)
 	wait_until(is_empty(group));
 }
 
+TEST_F(call, a_stage_that_is_sent_a_copy_of_the_request_does_not_answer_it)
+{
+	struct npuq_queue *log = open_queue(self->group, "log");
+	struct npuq_queue *output = open_queue(self->group, "out");
+	struct npuq_call *call = submit(self->group, self->client, 4);
+	struct npuq_mbuf *request = lease_one(self->queue), *copy;
+
+	must(npuq_mbuf_ref(request, &copy));
+	must(npuq_enqueue(log, copy, 0));
+	must(npuq_lease_finish(log, lease_one(log), numbered_mbuf(self->group, 7), output, 0));
+	answer(self->group, self->queue, request);
+	ASSERT_EQ(40, reply_to(call));
+	EXPECT_EQ(7, receive_number(output));
+}
+
+TEST_F(call, a_stopped_caller_loses_its_turn)
+{
+	const struct npuq_call_opts *large = OPTS(npuq_call_opts, .size = MIB);
+	struct npuq_call *first, *last;
+	struct child child;
+
+	must(npuq_call_open(self->client, large, 0, &first));
+	must(npuq_call_send(first, new_mbuf(self->group, MIB), 0));
+	child = fork_child();
+	if (!child.pid) {
+		struct npuq_client *client = open_client(join_group());
+
+		tell(child, 0);
+		_exit(!npuq_call_open(client, large, NPUQ_FOREVER, &last));
+	}
+	hear(child);
+	wait_until_asleep(child.pid);
+	stop_child(child);
+	npuq_call_close(first);
+	ASSERT_EQ(0, npuq_call_open(self->client, large, PATIENCE, &last));
+	npuq_call_close(last);
+}
+
 TEST_F(call, a_lone_caller_stops_waiting_for_a_batch)
 {
 	const int64_t max_wait_ns = 500 * MS;

@@ -135,3 +135,38 @@ TEST_F(stream, a_worker_stays_until_the_others_have_finished)
 }
 
 TEST_HARNESS_MAIN
+
+TEST_F(stream, waits_for_a_worker_in_the_same_process)
+{
+	struct npuq_queue *slow = open_queue(self->group, "q"),
+			  *fast = open_queue(self->group, "q");
+	struct npuq_mbuf *leased, *none;
+
+	send_number(self->group, slow, 1);
+	send_end(self->group, slow);
+	leased = lease_one(slow);
+	EXPECT_EQ(-EAGAIN, npuq_lease(fast, 0, &none));
+	must(npuq_lease_finish(slow, leased, NULL, NULL, 0));
+	EXPECT_EQ(-ESHUTDOWN, npuq_lease(fast, 0, &none));
+}
+
+TEST_F(stream, is_passed_on_once_when_there_is_room)
+{
+	struct npuq_queue *one = open_queue(self->group, "q"),
+			  *other = open_queue(self->group, "q");
+	struct npuq_queue *output = open_queue(self->group, "out", .depth = 1);
+	struct npuq_mbuf *none;
+
+	must(npuq_lease_track_ends(one));
+	must(npuq_lease_track_ends(other));
+	send_number(self->group, output, 1);
+	send_end(self->group, one);
+	ASSERT_EQ(-ESHUTDOWN, npuq_lease(one, 0, &none));
+	ASSERT_EQ(-ESHUTDOWN, npuq_lease(other, 0, &none));
+	EXPECT_EQ(-ETIMEDOUT, npuq_lease_pass_end(one, output, MS));
+	EXPECT_EQ(1, receive_number(output));
+	EXPECT_EQ(0, npuq_lease_pass_end(other, output, 0));
+	EXPECT_EQ(0, npuq_lease_pass_end(one, output, 0));
+	EXPECT_TRUE(receives_end(output));
+	EXPECT_TRUE(is_empty(self->group));
+}

@@ -10,23 +10,20 @@ import select
 import socket
 import threading
 import time
+from collections import OrderedDict
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
 from . import _core
 from ._core import Message
 from ._message import Data, Meta
 
-if TYPE_CHECKING:
-    import asyncio
-
-# How long the thread stays after the last call, and a task's wait for room keeps a thread.
+# How long the thread stays after the last call.
 _LINGER_SECONDS = 1
-_SLICE_SECONDS = 0.1
 _LONGEST_POLL_SECONDS = 3600
+# It ends in TimeoutError, where 0 would in BlockingIOError.
+_SHORTEST_WAIT_SECONDS = 1e-9
 
 
 class Futures:
@@ -36,34 +33,32 @@ class Futures:
         self._tags = itertools.count(1)
         self._futures: dict[int, Future[Message]] = {}
         self._calls: dict[int, _core.Handle] = {}
-        self._turns: WeakKeyDictionary[object, asyncio.Lock] = WeakKeyDictionary()
+        # Tasks' requests that wait for room, with the time at which they stop waiting.
+        self._unsent: OrderedDict[int, tuple[Data, Meta, float]] = OrderedDict()
         self._lock = threading.Lock()
         # Under the lock: a heap of times with their tags, and what wakes the thread if it runs.
         self._timeouts: list[tuple[float, int]] = []
         self._waker: socket.socket | None = None
+        self._has_sender = False
 
     def submit(self, data: Data, meta: Meta, timeout: float | None) -> Future[Message]:
         tag, future = self._begin(timeout)
         try:
             self._send(tag, data, meta, timeout)
-        except BaseException:
-            future.cancel()
-            self._calls.pop(tag, None)
+        except BaseException as error:
+            # A future that ends, as when its time is up, closes the call under this thread.
+            if not future.cancel() and isinstance(error, OSError) and error.errno == errno.EBADF:
+                raise future.exception() or error from None
             raise
         return future
 
     async def call_async(self, data: Data, meta: Meta, timeout: float | None) -> Message:
         import asyncio
 
-        loop = asyncio.get_running_loop()
         tag, future = self._begin(timeout)
         try:
-            # One at a time, so that calls keep their order and a thousand take only one thread.
-            async with self._turns.setdefault(loop, asyncio.Lock()):
-                sent = future.done() or self._try_to_send(tag, data, meta, 0)
-                while not sent and not future.done():
-                    sent = await loop.run_in_executor(None, self._try_to_send, tag, data, meta,
-                                                      _SLICE_SECONDS)
+            if self._has_sender or not self._try_to_send(tag, data, meta):
+                self._send_later(tag, data, meta, timeout)
             return await asyncio.wrap_future(future)
         finally:
             future.cancel()
@@ -77,6 +72,7 @@ class Futures:
         if timeout is not None and not timeout >= 0:
             raise ValueError(f"a time is None or at least 0 seconds, not {timeout!r}")
         tag = next(self._tags)
+        self._calls[tag] = _core.new_call(self._client)
         future: Future[Message] = Future()
         future.add_done_callback(partial(self._forget, tag))
         with self._lock:
@@ -93,21 +89,44 @@ class Futures:
         return tag, future
 
     def _send(self, tag: int, data: Data, meta: Meta, timeout: float | None) -> None:
-        _core.submit(self._client, data, meta, self._calls, tag, timeout)
-        if tag not in self._futures:
-            self._calls.pop(tag, None)
+        _core.submit(self._calls.get(tag), data, meta, tag, timeout)
 
-    def _try_to_send(self, tag: int, data: Data, meta: Meta, timeout: float) -> bool:
+    def _try_to_send(self, tag: int, data: Data, meta: Meta) -> bool:
         try:
-            self._send(tag, data, meta, timeout)
-        except (BlockingIOError, TimeoutError):
-            self._calls.pop(tag, None)
+            self._send(tag, data, meta, 0)
+        except BlockingIOError:
             return False
+        except OSError as error:
+            self._fail(tag, error)
         return True
+
+    def _send_later(self, tag: int, data: Data, meta: Meta, timeout: float | None) -> None:
+        """One at a time, so that calls keep their order and a thousand take only one thread."""
+        end = time.monotonic() + (math.inf if timeout is None else timeout)
+        with self._lock:
+            self._unsent[tag] = data, meta, end
+            if not self._has_sender:
+                threading.Thread(target=self._run_sender, name="npuq-sender", daemon=True).start()
+                self._has_sender = True
+
+    def _run_sender(self) -> None:
+        while True:
+            with self._lock:
+                try:
+                    tag, (data, meta, end) = self._unsent.popitem(last=False)
+                except KeyError:
+                    self._has_sender = False
+                    return
+            try:
+                self._send(tag, data, meta, max(end - time.monotonic(), _SHORTEST_WAIT_SECONDS))
+            except Exception as error:
+                self._fail(tag, error)
 
     def _forget(self, tag: int, future: Future[Message]) -> None:
         self._futures.pop(tag, None)
-        self._calls.pop(tag, None)
+        self._unsent.pop(tag, None)
+        with suppress(KeyError):
+            self._calls.pop(tag).close()
         # Until then concurrent.futures.wait() does not count it as done.
         if future.cancelled():
             future.set_running_or_notify_cancel()

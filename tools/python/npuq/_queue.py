@@ -138,11 +138,18 @@ class Queue(Awaitable):
             raise EOFError("the stream has ended")
         return leases
 
-    def leases(self) -> Iterator[Lease]:
-        """A lease on each message, up to the end of the stream."""
+    def leases(self, output: Queue | None = None) -> Iterator[Lease]:
+        """A lease on each message, up to the end of the stream.
+
+        One of the workers then passes that end on to output, after all their results.
+        """
         with self._for_a_loop() as queue:
+            if output:
+                _core.track_ends(queue._handle)
             while leases := _core.lease_batch(queue._handle, 1, 0, None):
                 yield leases.pop()
+            if output:
+                _core.pass_end(output._handle, queue._handle, None)
 
     def stats(self) -> dict[str, Any]:
         """Its length and counts, under the names that they have in Group.status()."""

@@ -19,6 +19,7 @@ from ._worker import Handler, Report, Service, Stage, run_worker
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGCHLD)
 _MOST_WORKERS = 250
 _MOST_IN_A_BATCH = 1024
+_LONGEST_NAME = 120
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 10
 # A worker that has lived this long did not die of starting.
@@ -48,6 +49,9 @@ def serve(name: str, handler: Handler, workers: int = 2, max_batch: int = 8,
                          f"{_MOST_IN_A_BATCH}, not {workers} with {max_batch}")
     if not max_wait >= 0 or not (deadline is None or deadline > 0):
         raise ValueError("max_wait is at least 0 seconds, and deadline is None or above 0")
+    if len(name.encode()) > _LONGEST_NAME or output == name:
+        raise ValueError(f"a served queue's name has up to {_LONGEST_NAME} bytes, and is not that "
+                         "of its output")
     if not callable(handler) or not (setup is None or callable(setup)):
         raise TypeError("handler and setup are functions")
     service = Service(name, handler, max_batch, max_wait, deadline, setup,
@@ -199,12 +203,13 @@ class _Supervisor:
         pid, stage, now = place.pid, place.report.stage, time.monotonic()
         self._report_exit(place, status)
         self._lost_group |= stage == Stage.LOST_GROUP
-        has_drained = self._draining and not status and not self._queue.stats()["returned"]
-        if self._lost_group or has_drained or (
-                self._draining and (stage == Stage.STARTING or not self._has_requests())):
+        # Another member may still be returning the dead worker's leases.
+        is_needed = not self._draining or (stage != Stage.STARTING and (
+            self._queue.stats()["leased"] or self._has_requests()))
+        if self._lost_group or not is_needed or (self._draining and stage == Stage.DRAINED):
             place.start_time = math.inf
             return
-        has_started = stage == Stage.HAS_WORKED or (
+        has_started = stage in (Stage.HAS_WORKED, Stage.DRAINED) or (
             stage == Stage.READY and now - place.start_time > _SETTLED_SECONDS)
         place.failed_starts = 0 if has_started else place.failed_starts + 1
         pause = 0.0 if has_started else min(
@@ -215,6 +220,10 @@ class _Supervisor:
               f"starting another{f' in {pause:g} s' if pause else ''}")
 
     def _start(self, place: _Place) -> None:
+        # The worker would join a new group, in which nobody watches it.
+        self._lost_group |= _core.is_removed(self._group._handle)
+        if self._lost_group:
+            return
         place.report = Report()
         place.start_time = time.monotonic()
         place.is_overdue = False

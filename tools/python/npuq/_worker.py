@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,7 +49,8 @@ class Stage(enum.IntEnum):
     STARTING = 0
     READY = 1
     HAS_WORKED = 2
-    LOST_GROUP = 3
+    DRAINED = 3
+    LOST_GROUP = 4
 
 
 class Report:
@@ -101,6 +103,8 @@ class _Loop:
         queue = self._worker.group.queue(self._service.name)
         _core.configure_leases(queue._handle, self._service.deadline, self._service.max_deliveries,
                                self._supervisor)
+        if self._service.output:
+            _core.track_ends(queue._handle)
         return queue
 
     def begin_draining(self, *signal_and_frame: object) -> None:
@@ -108,11 +112,15 @@ class _Loop:
         self._draining = True
         self._queue.close()
 
+    def let_child_be_terminated(self) -> None:
+        if signal.getsignal(signal.SIGTERM) == self.begin_draining:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
     def run(self) -> None:
         handle, most, max_wait = self._handle, self._service.max_batch, self._service.max_wait
         while True:
             try:
-                leases = _core.lease_batch(handle, most, max_wait, None)
+                leases = self._next_batch(handle, most, max_wait, None)
             except OSError as error:
                 if error.errno == errno.EBADF and self._draining:
                     return
@@ -125,17 +133,23 @@ class _Loop:
             accepted = queue.stats()["enqueued"]
             while (stats := queue.stats())["reader_position"] < accepted or stats["returned"]:
                 try:
-                    leases = _core.lease_batch(queue._handle, self._service.max_batch, 0, 0)
+                    leases = self._next_batch(queue._handle, self._service.max_batch, 0, 0)
                 except BlockingIOError:
                     return
                 self._work(leases)
+            # An end of stream may have been waiting for this worker.
+            with suppress(BlockingIOError):
+                if self._output:
+                    self._next_batch(queue._handle, 1, 0, 0)[0].give_back()
+
+    def _next_batch(self, queue: _core.Handle | None, most: int, max_wait: float,
+                    timeout: float | None) -> list[Lease]:
+        while not (leases := _core.lease_batch(queue, most, max_wait, timeout)):
+            if self._output:
+                _core.pass_end(self._output_handle, queue, None)
+        return leases
 
     def _work(self, leases: list[Lease]) -> None:
-        if not leases:
-            # The other workers have finished that stream, so one end after their results will do.
-            if self._output and not self._worker.number:
-                self._output.send_eos()
-            return
         if not self._has_worked:
             self._has_worked = True
             self._report.stage = Stage.HAS_WORKED
@@ -188,6 +202,7 @@ def _serve(service: Service, number: int, supervisor: int, report: Report, drain
     report.member = _core.member_id(_current.group._handle)
     loop = _Loop(service, _current, supervisor, report)
     signal.signal(signal.SIGTERM, loop.begin_draining)
+    os.register_at_fork(after_in_child=loop.let_child_be_terminated)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     if service.setup:
         _current.state = service.setup()
@@ -195,6 +210,7 @@ def _serve(service: Service, number: int, supervisor: int, report: Report, drain
     if not drains:
         loop.run()
     loop.drain()
+    report.stage = Stage.DRAINED
 
 
 def run_worker(service: Service, number: int, supervisor: int, report: Report, drains: bool) -> int:
