@@ -239,6 +239,7 @@ static PyMethodDef methods[] = { { "__reduce__", METHOD(reduce_layer), METH_NOAR
 static PyMemberDef members[] = {
 	{ "name", T_OBJECT, offsetof(struct layer, name), READONLY },
 	{ "watch", T_OBJECT, offsetof(struct layer, watch), READONLY },
+	{ "inner", T_OBJECT, offsetof(struct layer, inner), READONLY },
 	{},
 };
 
@@ -254,4 +255,18 @@ static PyTypeObject layer_type = {
 	.tp_members = members,
 };
 
-MODULE_PART(.types = { &layer_type });
+/*
+ * torch.compile traces the __call__ that it finds in a type's dict, and Python itself goes by the
+ * type's slot. So a layer can be left out of a graph without costing a frame of Python elsewhere.
+ */
+static PyObject *set_traced_call(PyObject *module, PyObject *function)
+{
+	if (PyDict_SetItemString(layer_type.tp_dict, "__call__", function))
+		return NULL;
+	PyType_Modified(&layer_type);
+	Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = { { "set_traced_call", set_traced_call, METH_O }, {} };
+
+MODULE_PART(.functions = functions, .types = { &layer_type });

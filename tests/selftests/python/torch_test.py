@@ -387,6 +387,12 @@ def compile_in_place(model):
     return model
 
 
+def compile_in_place_later(model):
+    npuq.torch.watch(model)
+    model.compile(backend="eager", fullgraph=True)
+    return model
+
+
 def script(model):
     scripted = torch.jit.script(model)
     npuq.torch.watch(scripted)
@@ -396,7 +402,8 @@ def script(model):
 @pytest.mark.parametrize("make", [small, Block])
 @pytest.mark.parametrize("prepare", [script, *(
     pytest.param(each, marks=needs_compile)
-    for each in (compile_then_watch, watch_then_compile, compile_in_place))])
+    for each in (compile_then_watch, watch_then_compile, compile_in_place,
+                 compile_in_place_later))])
 def test_a_compiled_model_keeps_its_inputs_and_says_so(group, records, make, prepare):
     model, x = make(), torch.randn(4)
     expected = model(x)
@@ -407,6 +414,24 @@ def test_a_compiled_model_keeps_its_inputs_and_says_so(group, records, make, pre
         compiled(x[:3])
     dump, = map(npuq.load_dump, records())
     assert dump.inputs[-1].array.tolist() == x[:3].tolist()
+
+
+@needs_compile
+@pytest.mark.filterwarnings("ignore:npuq")
+@pytest.mark.parametrize("make", [small, Block])
+@pytest.mark.parametrize("wrap", [lambda model: model, lambda model: lambda x: model(x) + 1])
+def test_a_watch_changes_no_compiled_graph(group, make, wrap):
+    def graphs(model):
+        sizes = []
+        torch.compiler.reset()
+        torch.compile(wrap(model), backend=lambda graph, _: sizes.append(len(graph.graph.nodes))
+                      or graph)(torch.ones(4))
+        return sizes
+
+    model = make()
+    unwatched = graphs(model)
+    with npuq.torch.watch(model):
+        assert graphs(model) == unwatched != []
 
 
 def culprit(tested, reference):
@@ -431,12 +456,13 @@ def test_planted_faults_are_found_at_their_layers(resnet, tmp_path):
         assert culprit(tmp_path / name, tmp_path / "reference") == name
 
 
-def test_a_fault_between_a_blocks_layers_is_the_blocks(tmp_path):
+def test_a_fault_between_layers_is_found_at_the_next_ones_input(tmp_path):
     model, x = small(), torch.randn(8, 4)
     npuq.torch.dump(model, x, tmp_path / "reference")
     model.second.gain = -1
     npuq.torch.dump(model, x, tmp_path / "tested")
-    assert culprit(tmp_path / "tested", tmp_path / "reference") == "second"
+    comparison = npuq.compare(tmp_path / "tested", tmp_path / "reference")
+    assert not comparison and "second.act, input 0" in comparison["summary"].splitlines()[0]
 
 
 def test_dump_keeps_types_and_refuses_a_used_folder(tmp_path):

@@ -72,8 +72,8 @@ class StandIns:
     def __init__(self) -> None:
         self._hidden: list[tuple[Any, str, Call | None]] = []
 
-    def add(self, module: Any, make: Callable[[Call], Call]) -> None:
-        attribute = call_attribute(module)
+    def add(self, module: Any, make: Callable[[Call], Call], attribute: str | None = None) -> None:
+        attribute = attribute or call_attribute(module)
         before = vars(module).get(attribute)
         own = MethodType(_own_call, module) if _IGNORES_ATTRIBUTE else getattr(module, attribute)
         self._hidden.append((module, attribute, before))

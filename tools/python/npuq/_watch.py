@@ -8,7 +8,7 @@ import os
 import warnings
 from collections.abc import Mapping
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from threading import Lock
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,8 +16,8 @@ from . import _core
 from ._arguments import Encoder, tensors_in, torch
 from ._group import Group
 from ._handle import Closing
-from ._layers import (StandIns, call_attribute, class_name, hides_layers, is_compiled_wrapper,
-                      layers_of)
+from ._layers import (Call, StandIns, call_attribute, class_name, hides_layers,
+                      is_compiled_wrapper, layers_of)
 from ._run import Op, Run
 from ._worker import current_worker
 
@@ -54,6 +54,10 @@ def warn_of_hidden_layers(name: str) -> None:
                   "seen; it counts as one operator, with its inputs", stacklevel=3)
 
 
+def _call_unwatched(layer: _core.Layer, /, *args: Any, **kwargs: Any) -> Any:
+    return layer.inner(*args, **kwargs)
+
+
 def _follow_compiling(parent: Any, name: str, child: Any) -> None:
     """torch.compile(model) may never call the model, so the module that it makes is watched too."""
     layer = vars(child).get("_call_impl") if is_compiled_wrapper(parent) else None
@@ -65,7 +69,23 @@ def _follow_compiling(parent: Any, name: str, child: Any) -> None:
 @cache
 def _start_following_compiling() -> None:
     if hasattr(torch, "compile"):
+        _core.set_traced_call(_call_unwatched)
         torch.nn.modules.module.register_module_module_registration_hook(_follow_compiling)
+
+
+class _CompileInPlace:
+    """Stands in for model.compile(), whose result is watched too."""
+
+    def __init__(self, watch: Watch, model: Any, inner: Call) -> None:
+        self._watch, self._model, self._inner = watch, model, inner
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        self._inner(*args, **kwargs)
+        warn_of_hidden_layers(class_name(self._model))
+        self._watch._stand_in(self._model, None, 0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self._model, "compile")
 
 
 class _Failure(NamedTuple):
@@ -102,6 +122,8 @@ class Watch(Closing):
         self._stand_ins = StandIns()
         for index, (each, module) in enumerate(layers):
             self._stand_in(module, each, index)
+        if hasattr(torch.nn.Module, "compile"):
+            self._stand_ins.add(model, partial(_CompileInPlace, self, model), "compile")
         _start_following_compiling()
 
     def _open(self, group: Group | None) -> None:
