@@ -49,7 +49,9 @@ def train() -> torch.nn.Module:
     torch.manual_seed(0)
     net = make_net()
     optimiser = torch.optim.Adam(net.parameters(), 0.005)
-    for images, labels in zip(*(torch.from_numpy(each).split(100) for each in load("train"))):
+    training_set = load("train")
+    for first in range(0, len(training_set[0]), 100):
+        images, labels = (torch.from_numpy(each[first:first + 100]) for each in training_set)
         optimiser.zero_grad()
         torch.autograd.backward(torch.nn.functional.cross_entropy(net(images), labels))
         optimiser.step()
