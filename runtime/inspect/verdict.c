@@ -205,8 +205,8 @@ static void judge_values(const struct npuq_compare_opts *opts, const struct npuq
 		row->error = NPUQ_GROSS_ERROR;
 		return;
 	}
-	discrete = !view.numeric ||
-		   (npuq_is_discrete(tested->dtype) && npuq_is_discrete(reference->dtype));
+	discrete = !view.numeric || npuq_is_discrete(tested->dtype) ||
+		   npuq_is_discrete(reference->dtype);
 	row->has_metrics = true;
 	row->verdict = apply_limits(opts->thresholds, metrics, discrete, &view, text);
 	row->error = metrics->robust_distance;

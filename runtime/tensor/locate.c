@@ -3,6 +3,9 @@
  * The tensor is taken as rows along its last axis. A value's robust error is its error over the
  * largest of: the reference's magnitude there, the tensor's typical one, and a share of its row's
  * and its column's. The last two allow for a large channel's errors where it happens to be near 0.
+ *
+ * Many large values make all of those large, so a group of small ones is also judged by itself. A
+ * few of its members are large values near 0, with errors to match; a geometric mean bears with them.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -32,6 +35,15 @@
 /* The bits of a double that a BF16 lacks, and the noise where both sides are that coarse. */
 #define BEYOND_BF16 ((1ULL << 45) - 1)
 #define BF16_NOISE 0x1p-11
+/* Added to each small value's error, so that exact ones do not bring a geometric mean to 0. */
+#define SMALL_ERROR_BASE 0.01
+/* A patch is judged by its small values if it has this many, and they are a quarter of it. */
+#define FEWEST_SMALL 8
+
+struct small_errors {
+	double logarithms;
+	uint64_t count;
+};
 
 struct search {
 	const struct npuq_kernels *kernels;
@@ -46,6 +58,8 @@ struct search {
 	double *values[2], *errors, *column_sizes, *band, *columns;
 	uint64_t band_start;
 	double plane;
+	/* The arrays have a row's length, and are null unless there is a group of small values. */
+	struct small_errors *small_band, *small_columns, small_total;
 	struct npuq_error_sums sums;
 	/* The mean square error of the worst patch. */
 	double worst_patch;
@@ -148,9 +162,69 @@ static void weigh_patch(struct search *search, enum npuq_patch patch, uint64_t f
 	}
 }
 
+static void add_small(struct small_errors *total, struct small_errors more)
+{
+	total->logarithms += more.logarithms;
+	total->count += more.count;
+}
+
+static double mean_of_small(struct small_errors small)
+{
+	return SMALL_ERROR_BASE * expm1(small.logarithms / (double)MAX(small.count, 1));
+}
+
+/* It counts half, since a patch's limit is half that of the whole. */
+static void weigh_small_patch(struct search *search, enum npuq_patch patch, uint64_t first,
+			      struct small_errors small, uint64_t count)
+{
+	if (small.count >= MAX(FEWEST_SMALL, count / 4))
+		weigh_patch(search, patch, first, pow(mean_of_small(small) / 2, 2) * FEWEST_VALUES,
+			    FEWEST_VALUES);
+}
+
+static void search_small_values(struct search *search, uint64_t first, size_t count)
+{
+	const double *a = search->values[0], *b = search->values[1];
+	double least = npuq_least_size(search->plans, search->scale.small_median, 1);
+	struct small_errors row = {};
+
+	for (size_t i = 0; i < count; i++) {
+		struct small_errors one = { .count = 1 };
+		double size = fabs(b[i]), error;
+
+		if (!(size > 0 && size < search->scale.small_ceiling))
+			continue;
+		error = fmin(fabs(a[i] - b[i]) / MAX(size, least), NPUQ_GROSS_ERROR);
+		one.logarithms = log(1 + error / SMALL_ERROR_BASE);
+		add_small(&row, one);
+		add_small(&search->small_band[i], one);
+	}
+	add_small(&search->small_total, row);
+	weigh_small_patch(search, search->folded ? NPUQ_PATCH_TILE : NPUQ_PATCH_ROW, first, row,
+			  count);
+}
+
+static void end_small_band(struct search *search)
+{
+	for (size_t left = 0; left < search->width; left += TILE_COLUMNS) {
+		struct small_errors tile = {};
+
+		for (size_t i = left; i < left + TILE_COLUMNS; i++) {
+			add_small(&tile, search->small_band[i]);
+			add_small(&search->small_columns[i], search->small_band[i]);
+			search->small_band[i] = (struct small_errors){};
+		}
+		weigh_small_patch(search, NPUQ_PATCH_TILE,
+				  search->band_start * search->width + left, tile,
+				  (uint64_t)TILE_ROWS * TILE_COLUMNS);
+	}
+}
+
 /* A band is a row of tiles. It ends before row number @end. */
 static void end_band(struct search *search, uint64_t end)
 {
+	if (search->small_band)
+		end_small_band(search);
 	for (size_t left = 0; left < search->width; left += TILE_COLUMNS) {
 		double squares = 0;
 
@@ -261,6 +335,8 @@ static void search_row(struct search *search, uint64_t row, size_t count)
 				      search->band, &sums);
 	add_row_sums(search, first, &sums);
 	sample_noise(search, first, count);
+	if (search->small_band)
+		search_small_values(search, first, count);
 	if (search->picture)
 		draw_row(search, row, count);
 	if (next - search->band_start == TILE_ROWS || plane_ends)
@@ -318,10 +394,15 @@ static void conclude(struct search *search)
 	struct npuq_metrics *metrics = search->metrics;
 	double unmasked = MAX(sums->unmasked, 1);
 
-	for (size_t i = 0; i < search->width && !search->folded; i++)
+	for (size_t i = 0; i < search->width && !search->folded; i++) {
 		weigh_patch(search, NPUQ_PATCH_COLUMN, i, search->columns[i], search->height);
+		if (search->small_columns)
+			weigh_small_patch(search, NPUQ_PATCH_COLUMN, i, search->small_columns[i],
+					  search->height);
+	}
 	metrics->typical_size = search->frame.typical;
-	metrics->robust_distance = sqrt(sums->squares / unmasked);
+	metrics->robust_distance =
+		MAX(sqrt(sums->squares / unmasked), mean_of_small(search->small_total));
 	metrics->largest_robust_error = sums->largest;
 	metrics->patch_error = sqrt(search->worst_patch);
 	metrics->offset =
@@ -331,6 +412,15 @@ static void conclude(struct search *search)
 		metrics->noise = npuq_magnitudes_at(noise, quarter - noise->zeros);
 	if (!(search->bits_used & BEYOND_BF16))
 		metrics->noise = MAX(metrics->noise, BF16_NOISE);
+}
+
+bool npuq_worth_locating(const struct npuq_plan plans[2], const struct npuq_metrics *metrics)
+{
+	if (metrics->largest_robust_error > NPUQ_NEGLIGIBLE_ERROR || metrics->lone_nonfinite)
+		return true;
+	return metrics->max_relative_error > NPUQ_NEGLIGIBLE_ERROR &&
+	       metrics->reference_peak >= NPUQ_LEAST_LARGE &&
+	       npuq_plan_scale(&plans[1], SCALE_SAMPLES).small_ceiling > 0;
 }
 
 int npuq_locate_error(const struct npuq_plan plans[2], const struct npuq_pair_survey *survey,
@@ -352,12 +442,21 @@ int npuq_locate_error(const struct npuq_plan plans[2], const struct npuq_pair_su
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
 		*rows[i] = memory + i * room;
 	choose_frame(&search, survey);
+	if (search.scale.small_ceiling > 0) {
+		search.small_band = calloc(2 * room, sizeof(*search.small_band));
+		if (!search.small_band) {
+			free(memory);
+			return npuq_fail_nomem();
+		}
+		search.small_columns = search.small_band + room;
+	}
 	size_columns(&search);
 	npuq_magnitudes_init(&search.noise);
 	if (picture)
 		frame_picture(&search, survey);
 	ret = search_rows(&search);
 	conclude(&search);
+	free(search.small_band);
 	free(memory);
 	return ret;
 }

@@ -33,6 +33,9 @@ struct npuq_pair_survey {
 /* No value's error is measured against less than this, given the reference's typical @size. */
 double npuq_least_size(const struct npuq_plan plans[2], double size, double reference_peak);
 
+/* Whether the robust figures of the first pass, which are in @metrics, may fall short. */
+bool npuq_worth_locating(const struct npuq_plan plans[2], const struct npuq_metrics *metrics);
+
 /* Fills in the robust figures of @metrics, and @picture unless that is null. */
 int npuq_locate_error(const struct npuq_plan plans[2], const struct npuq_pair_survey *survey,
 		      struct npuq_metrics *metrics, struct npuq_picture *picture);

@@ -463,7 +463,7 @@ int npuq_tensor_compare(const struct npuq_tensor *tensor, const struct npuq_tens
 	ret = plan_both(tensor, reference, order, plans);
 	if (!ret)
 		ret = sum_up(plans, order, out, &survey);
-	if (!ret && (out->largest_robust_error > NPUQ_NEGLIGIBLE_ERROR || out->lone_nonfinite))
+	if (!ret && npuq_worth_locating(plans, out))
 		ret = npuq_locate_error(plans, &survey, out, NULL);
 	if (ret)
 		return ret;

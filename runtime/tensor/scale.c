@@ -17,6 +17,10 @@
 #define RUN 4
 #define PIECE 256
 #define FEWEST_SAMPLES 32
+/* A group of small values has this many, and this share of all. Tinier ones may be mere residue. */
+#define FEWEST_SMALL 4
+#define SMALL_SHARE 64
+#define LEAST_SMALL 0x1p-10
 
 static size_t bin_of(double value)
 {
@@ -102,6 +106,45 @@ static bool remove_mask(struct npuq_magnitudes *magnitudes, double *mask_floor)
 	return true;
 }
 
+static uint64_t count_between(const struct npuq_magnitudes *magnitudes, size_t first, size_t end)
+{
+	uint64_t count = 0;
+
+	for (size_t bin = first; bin < MIN(end, magnitudes->end); bin++)
+		count += magnitudes->bins[bin];
+	return count;
+}
+
+/*
+ * Where large values are small by chance, the next two octaves hold three times as many. A group in
+ * its own right has few there. An activation's tail is none either: it spreads over many octaves.
+ */
+static void find_small_group(const struct npuq_magnitudes *magnitudes, struct npuq_scale *scale)
+{
+	double large = npuq_magnitudes_at(magnitudes, magnitudes->count * 7 / 8);
+	uint64_t below = 0;
+
+	if (large < NPUQ_LEAST_LARGE)
+		return;
+	for (size_t bin = magnitudes->low; middle_of(bin) < large / 8; bin++) {
+		size_t next = bin + 1, octave = NPUQ_BINS_PER_OCTAVE;
+		uint64_t count;
+		double median;
+
+		below += magnitudes->bins[bin];
+		if (below < MAX(FEWEST_SMALL, magnitudes->count / SMALL_SHARE) ||
+		    3 * count_between(magnitudes, next, next + 2 * octave) > below)
+			continue;
+		count = below + count_between(magnitudes, next, next + octave);
+		median = npuq_magnitudes_at(magnitudes, count / 2);
+		if (median < LEAST_SMALL || npuq_magnitudes_at(magnitudes, count / 4) < median / 8)
+			continue;
+		scale->small_median = median;
+		scale->small_ceiling = middle_of(next + octave);
+		return;
+	}
+}
+
 /* Outliers lie far above the median, measured by how far the small values lie below it. */
 static struct npuq_scale scale_of(struct npuq_magnitudes *magnitudes)
 {
@@ -124,6 +167,7 @@ static struct npuq_scale scale_of(struct npuq_magnitudes *magnitudes)
 		count += magnitudes->bins[bin];
 	}
 	scale.mean = sum / count;
+	find_small_group(magnitudes, &scale);
 	return scale;
 }
 

@@ -29,7 +29,12 @@ struct npuq_scale {
 	double median, mean;
 	/* Magnitudes from here up are a mask's. */
 	double mask_floor;
+	/* Of a group of small values that lies apart, below many large ones. Both are 0 if none does. */
+	double small_median, small_ceiling;
 };
+
+/* Small values are sought only below values of this size. */
+#define NPUQ_LEAST_LARGE 8
 
 /* Judges by about @samples values from all over the tensor, or by more if those say too little. */
 struct npuq_scale npuq_plan_scale(const struct npuq_plan *plan, uint64_t samples);

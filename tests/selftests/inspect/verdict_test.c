@@ -144,6 +144,58 @@ TEST(an_outlier_channel_may_have_errors_of_its_own_size_and_hides_none)
 	}
 }
 
+enum large_values {
+	LARGE_COLUMNS,
+	LARGE_ROWS,
+	SCATTERED_BIASES,
+	CAUSAL_BIASES,
+	LARGE_KINDS
+};
+
+static bool is_large(enum large_values kind, int row, int column)
+{
+	if (kind == SCATTERED_BIASES)
+		return drand48() < 0.9;
+	if (kind == CAUSAL_BIASES)
+		return column > row / 2;
+	return (kind == LARGE_ROWS ? row : column) % 4;
+}
+
+/* Most values are large, with errors to match. The others are multiplied by @gain. */
+static void fill_mostly_large(enum large_values kind, float large, float gain)
+{
+	fill();
+	for (int row = 0; row < SIDE; row++)
+		for (int column = 0; column < SIDE; column++) {
+			if (!is_large(kind, row, column)) {
+				a[row][column] *= gain;
+				continue;
+			}
+			b[row][column] =
+				large *
+				(kind >= SCATTERED_BIASES ? -powf(100, (float)drand48()) : noise());
+			a[row][column] = b[row][column] + large * noise() / 250;
+		}
+}
+
+TEST(a_majority_of_large_values_hides_no_error_in_the_rest)
+{
+	static const float sizes[] = { 100, 1e4F, 1e8F };
+
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		for (enum large_values kind = 0; kind < LARGE_KINDS; kind++) {
+			fill_mostly_large(kind, sizes[i], 1);
+			EXPECT_EQ(0, compare_matrices().status) TH_LOG("%g, %d", sizes[i], kind);
+			fill_mostly_large(kind, sizes[i], 1.1F);
+			EXPECT_EQ(1, compare_matrices().status) TH_LOG("%g, %d", sizes[i], kind);
+		}
+	}
+	fill_mostly_large(LARGE_COLUMNS, 1e4F, 1);
+	for (int row = 0; row < SIDE; row++)
+		a[row][20] += 0.1F;
+	EXPECT_BREACH(compare_matrices(), "robust error");
+}
+
 TEST(a_wrong_tile_or_value_is_located)
 {
 	fill();
@@ -172,6 +224,18 @@ TEST(rounding_to_bf16_agrees_with_floats_and_with_other_rounding)
 			}
 		EXPECT_EQ(0, compare_matrices().status);
 	}
+}
+
+TEST(indexes_must_be_equal_even_if_one_side_has_them_as_floats)
+{
+	static const int32_t indexes[] = { 1000, 2000 };
+	struct npuq_dump_tensor tensor = OUTPUT(0, 0);
+
+	tensor.tensor.dtype = NPUQ_DT_INT32;
+	tensor.tensor.data = indexes;
+	EXPECT_EQ(0, compare(values_of(tensor), values_of(OUTPUT(1000, 2000))).status);
+	EXPECT_BREACH(compare(values_of(tensor), values_of(OUTPUT(1000, 2001))), "must be equal");
+	EXPECT_BREACH(compare(values_of(OUTPUT(1000, 2001)), values_of(tensor)), "must be equal");
 }
 
 TEST(shapes_must_be_the_same_but_for_added_ones)
