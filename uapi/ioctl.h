@@ -295,6 +295,8 @@ struct npuq_ioc_tensor {
 #define NPUQ_TRIGGER_IN_MODEL (1U << 0)
 /* The cause is an exception. A last tensor that is a workspace of type STRING is the whole note. */
 #define NPUQ_TRIGGER_EXCEPTION (1U << 1)
+/* The cause is a fault that the device's runtime reported, at stream and task. Not with EXCEPTION. */
+#define NPUQ_TRIGGER_DEVICE (1U << 2)
 
 /*
  * With a member, records each operator that it has open, and only error_code counts besides.

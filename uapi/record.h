@@ -29,6 +29,7 @@ enum npuq_cause {
 	NPUQ_CAUSE_DEATH,
 	NPUQ_CAUSE_DEADLINE,
 	NPUQ_CAUSE_EXCEPTION,
+	NPUQ_CAUSE_DEVICE,
 };
 
 enum npuq_role {

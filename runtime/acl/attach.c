@@ -10,7 +10,11 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct npuq_acl_hook hook;
 static struct npuq_acl_opts chosen;
-static bool replaces_callback;
+static bool has_slot;
+/* For each thread, the one of our two callbacks that has handled its current fault. */
+static pthread_key_t handled_by;
+
+#define CALLBACK_NAME "npuq"
 
 /* A thread of the parent's may have been recording a fault. */
 static void reset_lock(void)
@@ -23,44 +27,99 @@ static __attribute__((constructor)) void watch_forks(void)
 	pthread_atfork(NULL, NULL, reset_lock);
 }
 
-/* Unregistering does not wait for running calls, so this one may come after the detach. */
-static void on_fault(struct aclrtExceptionInfo *info)
+static bool has_own_place(void)
+{
+	return hook.calls.name_callback || hook.calls.add_callback;
+}
+
+/*
+ * A hook that has both its own place and the slot is called twice, on one thread and in either order.
+ * Unregistering does not wait for running calls, so one may come after the detach.
+ */
+static acl_callback_fn handle_once(const struct aclrtExceptionInfo *info, const char *caller)
 {
 	acl_callback_fn callback;
 
 	pthread_mutex_lock(&lock);
-	if (hook.group && npuq_acl_record_fault(&hook, info))
-		npuq_log(NPUQ_LOG_WARNING, "a device fault has no record: %s", npuq_last_error());
+	if (hook.group) {
+		const char *earlier = pthread_getspecific(handled_by);
+		bool is_second = earlier && earlier != caller;
+
+		pthread_setspecific(handled_by, is_second || !has_slot ? NULL : caller);
+		if (!is_second)
+			npuq_acl_handle_exception(&hook, info);
+	}
 	callback = chosen.callback;
 	pthread_mutex_unlock(&lock);
+	return callback;
+}
+
+static void on_fault(struct aclrtExceptionInfo *info)
+{
+	handle_once(info, __func__);
+}
+
+/* The application's callback may never return, so the fault is recorded first. */
+static void on_fault_in_slot(struct aclrtExceptionInfo *info)
+{
+	acl_callback_fn callback = handle_once(info, __func__);
+
 	if (callback)
 		callback(info);
 }
 
-static int install(void)
+static int take_own_place(void)
 {
-	const struct npuq_acl_calls *acl = &hook.calls;
-	int status;
+	if (hook.calls.name_callback)
+		return hook.calls.name_callback(CALLBACK_NAME, on_fault);
+	return hook.calls.add_callback ? hook.calls.add_callback(on_fault) : 0;
+}
 
-	replaces_callback = acl->set_callback && (chosen.callback || !acl->add_callback);
-	if (replaces_callback && !chosen.callback && !chosen.no_callback)
-		return npuq_fail(
-			-EBUSY,
-			"this AscendCL has room for one exception callback; give the application's as npuq_acl_opts.callback, or set no_callback if it has none");
-	status = replaces_callback ? acl->set_callback(on_fault) : acl->add_callback(on_fault);
-	return status ? npuq_fail(-EIO, "AscendCL refused the exception callback with status %d",
-				  status) :
-			0;
+static int leave_own_place(void)
+{
+	if (hook.calls.name_callback)
+		return hook.calls.name_callback(CALLBACK_NAME, NULL);
+	return hook.calls.add_callback ? hook.calls.remove_callback(on_fault) : 0;
+}
+
+static int take_slot(void)
+{
+	int status = hook.calls.set_callback ? hook.calls.set_callback(on_fault_in_slot) : -1;
+
+	has_slot |= !status;
+	return status;
 }
 
 static void uninstall(void)
 {
-	int status = replaces_callback ? hook.calls.set_callback(chosen.callback) :
-					 hook.calls.remove_callback(on_fault);
+	int status = leave_own_place();
 
+	if (has_slot)
+		status = hook.calls.set_callback(chosen.callback) ?: status;
+	has_slot = false;
+	pthread_key_delete(handled_by);
 	if (status)
 		npuq_log(NPUQ_LOG_WARNING, "AscendCL kept the exception callback, with status %d",
 			 status);
+}
+
+static int install(void)
+{
+	int status;
+
+	if (!has_own_place() && !chosen.callback && !chosen.no_callback)
+		return npuq_fail(
+			-EBUSY,
+			"this AscendCL has room for one exception callback; give the application's as npuq_acl_opts.callback, or set no_callback if it has none");
+	if (pthread_key_create(&handled_by, NULL))
+		return npuq_fail_nomem();
+	status = take_own_place();
+	if (!status && (chosen.callback || !has_own_place()))
+		status = take_slot();
+	if (!status)
+		return 0;
+	uninstall();
+	return npuq_fail(-EIO, "AscendCL refused the exception callback with status %d", status);
 }
 
 static int take_group(void)
@@ -85,6 +144,7 @@ static void leave_group(void)
 	else if (hook.group)
 		npuq_group_put(hook.group);
 	hook.group = NULL;
+	hook.noticed = 0;
 }
 
 /* A model that is attached twice must not become its own rival for an operator's name. */

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-#include <dlfcn.h>
 #include <string.h>
 
 #include "acl/calls.h"
+#include "acl/symbol.h"
 #include "common/error.h"
 
 #define CALL(field) offsetof(struct npuq_acl_calls, field)
@@ -12,6 +12,7 @@ static const struct {
 	size_t offset;
 	bool optional;
 } symbols[] = {
+	{ "rtRegTaskFailCallbackByModule", CALL(name_callback), true },
 	{ "aclrtExceptionInfoCallbackRegister", CALL(add_callback), true },
 	{ "aclrtExceptionInfoCallbackUnregister", CALL(remove_callback), true },
 	{ "aclrtSetExceptionInfoCallback", CALL(set_callback), true },
@@ -29,28 +30,10 @@ static const struct {
 	{ "aclGetTensorDescType", CALL(dtype) },
 	{ "aclGetTensorDescFormat", CALL(format) },
 	{ "aclrtMemcpy", CALL(copy) },
+	{ "aclrtGetCurrentContext", CALL(context) },
+	{ "aclrtSetDevice", CALL(set_device) },
+	{ "aclrtResetDevice", CALL(reset_device) },
 };
-
-/*
- * A plug-in's libraries are loaded with RTLD_LOCAL, out of the default search's sight. The calls must
- * outlast the plug-in; what the default search finds, the loader keeps by itself.
- */
-static void *find_symbol(const char *name)
-{
-	static const char *const libraries[] = { "libascendcl.so", "libacl_rt.so",
-						 "libacl_mdl.so" };
-	void *symbol = dlsym(RTLD_DEFAULT, name);
-
-	for (size_t i = 0; !symbol && i < ARRAY_SIZE(libraries); i++) {
-		void *library = dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-
-		if (library) {
-			symbol = dlsym(library, name);
-			dlclose(library);
-		}
-	}
-	return symbol;
-}
 
 static int refuse(const char *name)
 {
@@ -61,7 +44,8 @@ static int refuse(const char *name)
 int npuq_acl_find_calls(struct npuq_acl_calls *calls)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(symbols); i++) {
-		void *symbol = find_symbol(symbols[i].name);
+		void *symbol =
+			npuq_acl_symbol(symbols[i].name) ?: dlsym(RTLD_DEFAULT, symbols[i].name);
 
 		if (!symbol && !symbols[i].optional)
 			return refuse(symbols[i].name);
@@ -69,5 +53,7 @@ int npuq_acl_find_calls(struct npuq_acl_calls *calls)
 	}
 	if (!calls->remove_callback)
 		calls->add_callback = NULL;
-	return calls->add_callback || calls->set_callback ? 0 : refuse(symbols[0].name);
+	if (!calls->name_callback && !calls->add_callback && !calls->set_callback)
+		return refuse("aclrtSetExceptionInfoCallback");
+	return 0;
 }

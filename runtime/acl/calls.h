@@ -8,12 +8,14 @@
 #define ACL_DEVICE_TO_HOST 2
 
 struct aclTensorDesc;
+struct aclrtContext;
 
 typedef void (*acl_callback_fn)(struct aclrtExceptionInfo *info);
 
 /* An int result is a status, 0 for success, except for a type or format. */
 struct npuq_acl_calls {
-	/* Each release has the first two, the third, or all. */
+	/* Any of these ways to register may be null, but not all. A null callback frees a name. */
+	int (*name_callback)(const char *name, acl_callback_fn callback);
 	int (*add_callback)(acl_callback_fn callback);
 	int (*remove_callback)(acl_callback_fn callback);
 	int (*set_callback)(acl_callback_fn callback);
@@ -36,6 +38,11 @@ struct npuq_acl_calls {
 	int (*dtype)(const struct aclTensorDesc *desc);
 	int (*format)(const struct aclTensorDesc *desc);
 	int (*copy)(void *to, size_t room, const void *from, size_t size, int kind);
+
+	int (*context)(struct aclrtContext **out);
+	/* The device counts its users. Setting it also gives the calling thread a context. */
+	int (*set_device)(int32_t device);
+	int (*reset_device)(int32_t device);
 };
 
 /* Fails with -ENOSYS, naming a call that is missing. Loads no library, but keeps AscendCL loaded. */

@@ -11,9 +11,14 @@ struct npuq_acl_hook {
 	/* Null unless attached. */
 	struct npuq_group *group;
 	array_of(struct npuq_model *) models;
+	/* The codes that were logged instead of recorded, by npuq_acl_code_bit(). */
+	uint64_t noticed;
 };
 
-/* From inside the exception callback: fires a trigger with whatever can be learnt of @info. */
-int npuq_acl_record_fault(const struct npuq_acl_hook *hook, const struct aclrtExceptionInfo *info);
+/*
+ * From inside the exception callback: fires a trigger with whatever can be learnt of @info, if that
+ * is an operator's fault. A failure is logged.
+ */
+void npuq_acl_handle_exception(struct npuq_acl_hook *hook, const struct aclrtExceptionInfo *info);
 
 #endif

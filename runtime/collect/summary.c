@@ -29,6 +29,7 @@ static const struct {
 	[NPUQ_CAUSE_DEATH] = { "death", "the process died inside the operator" },
 	[NPUQ_CAUSE_DEADLINE] = { "deadline", "the operator outlasted its deadline" },
 	[NPUQ_CAUSE_EXCEPTION] = { "exception", "the operator raised one, or was interrupted" },
+	[NPUQ_CAUSE_DEVICE] = { "device", "the device's runtime reported a fault" },
 };
 
 const char *npuq_cause_name(enum npuq_cause cause)
@@ -65,7 +66,6 @@ static void print_op(FILE *to, const struct npuq_dbg_op *known, const struct npu
 	} else {
 		fputs(op->op_index == NPUQ_OP_WHOLE_MODEL ? "the whole model" : "unknown", to);
 	}
-	print_ids(to, op);
 }
 
 static void print_subject(const struct npuq_incident *incident, FILE *to)
@@ -81,12 +81,13 @@ static void print_subject(const struct npuq_incident *incident, FILE *to)
 			print_string(to, record->op_type);
 			fputs(")", to);
 		}
-		if (record->op.stream || record->op.task)
+		if (record->op.stream || record->op.task || record->cause == NPUQ_CAUSE_DEVICE)
 			print_ids(to, &record->op);
 	} else if (record->op.op_index == NPUQ_OP_NONE) {
 		fputs("none was open", to);
 	} else {
 		print_op(to, op, &record->op);
+		print_ids(to, &record->op);
 	}
 	if (record->op.open)
 		fprintf(to, ", open for %s%llu ms", record->unseen_ns ? "at least " : "",
@@ -98,8 +99,10 @@ static void print_subject(const struct npuq_incident *incident, FILE *to)
 	if (incident->model.dbg) {
 		fputs("\nmodel: ", to);
 		print_text(to, npuq_dbg_model_name(incident->model.dbg));
-		fprintf(to, ", id %u, session %llu, step %llu", record->model_id, record->session,
-			record->op.step);
+		/* These are a run's, and a device may fault outside any. */
+		if (record->cause != NPUQ_CAUSE_DEVICE || record->recent_count)
+			fprintf(to, ", id %u, session %llu, step %llu", record->model_id,
+				record->session, record->op.step);
 	}
 	if (op && record->op.op_index == NPUQ_OP_WHOLE_MODEL && record->tensor_count &&
 	    !*record->op_name)
@@ -157,6 +160,9 @@ static void print_recent(const struct npuq_incident *incident, FILE *to)
 
 		fputs(i ? "  " : "recent operators, newest first:\n  ", to);
 		print_op(to, known, op);
+		/* Ids that the program left out must not pass for the device's. */
+		if (op->stream || op->task || incident->record->cause != NPUQ_CAUSE_DEVICE)
+			print_ids(to, op);
 		fprintf(to, ", step %llu, transaction %llu, %llu ms before%s\n", op->step,
 			op->transaction_id, op->age_ns / NS_PER_MS, op->open ? ", open" : "");
 		npuq_dbg_op_free(known);

@@ -57,7 +57,8 @@ static __u64 most_for_tensors(struct npuq_shm *shm, const struct npuq_record *re
 
 	if (shm->header->data_recorded)
 		return least;
-	if (record->cause == NPUQ_CAUSE_REQUEST || record->cause == NPUQ_CAUSE_EXCEPTION) {
+	if (record->cause == NPUQ_CAUSE_REQUEST || record->cause == NPUQ_CAUSE_EXCEPTION ||
+	    record->cause == NPUQ_CAUSE_DEVICE) {
 		/* A program that asks gets its first tensor, however full the group is just then. */
 		least = npuq_max(least, npuq_align(record->tensors[0].bytes.size, NPUQ_LINE));
 		/* Snapshots are in use already, and are no part of what the stage needs. */

@@ -9,6 +9,7 @@
 #include "records.h"
 
 #define COPY_CHUNK (1U << 20)
+#define CAUSE_FLAGS (NPUQ_TRIGGER_EXCEPTION | NPUQ_TRIGGER_DEVICE)
 
 static void copy_bytes(char *to, const char *from, __u64 size)
 {
@@ -203,13 +204,16 @@ static int capture_own(struct npuq_shm *shm, const struct npuq_ioc_trigger *requ
 		       __u64 transaction_id)
 {
 	struct npuq_subject subject = { NPUQ_CAUSE_REQUEST, request->error_code, shm->member };
-	bool has_task = request->run || request->stream || request->task;
+	bool has_task = request->run || request->stream || request->task ||
+			request->flags & NPUQ_TRIGGER_DEVICE;
 	struct npuq_shm_record *slot;
 	struct npuq_record *record;
 	struct npuq_run_view run;
 
 	if (request->flags & NPUQ_TRIGGER_EXCEPTION)
 		subject.cause = NPUQ_CAUSE_EXCEPTION;
+	if (request->flags & NPUQ_TRIGGER_DEVICE)
+		subject.cause = NPUQ_CAUSE_DEVICE;
 	subject.op = find_op(shm, request, &run);
 	if (run.area)
 		subject.run = &run;
@@ -261,7 +265,8 @@ int npuq_capture_request(struct npuq_shm *shm, const struct npuq_ioc_trigger *re
 	struct npuq_parts parts = {};
 	int ret = 0;
 
-	if (request->flags & ~(NPUQ_TRIGGER_IN_MODEL | NPUQ_TRIGGER_EXCEPTION) ||
+	if (request->flags & ~(NPUQ_TRIGGER_IN_MODEL | CAUSE_FLAGS) ||
+	    (request->flags & CAUSE_FLAGS) == CAUSE_FLAGS ||
 	    request->op_tensor_count > request->tensor_count)
 		return -EINVAL;
 	if (request->member)

@@ -8,8 +8,8 @@
 struct aclrtExceptionInfo;
 
 /*
- * Older releases of AscendCL have one slot for an exception callback, and no way to read it. There
- * attaching fails with -EBUSY unless @callback or @no_callback says what the application has.
+ * The hook registers beside the application's exception callback. If a release has no way to, and
+ * only the one slot, attaching fails with -EBUSY unless @callback or @no_callback says what is in it.
  */
 struct npuq_acl_opts {
 	size_t struct_size;
@@ -31,6 +31,7 @@ struct npuq_acl_opts {
  * shapes; it may be null. Call again for each further model, with null or the same @opts (else
  * -EALREADY). Fails with -ENOSYS if the process has not loaded AscendCL, with -EIO if that refuses
  * the callback, and as npuq_dbg_load() does. A forked child has to attach for itself.
+ * A fault that comes on a thread without a context is recorded by a thread that lasts only that long.
  */
 NPUQ_API int npuq_acl_attach(const char *model, const struct npuq_acl_opts *opts);
 

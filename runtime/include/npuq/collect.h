@@ -44,7 +44,7 @@ NPUQ_API int npuq_record_write(struct npuq_group *group, const struct npuq_recor
 
 NPUQ_API void npuq_collected_free(struct npuq_collected *collected);
 
-/* "request", "driver", "death" or "deadline". */
+/* "request", "driver", "death", "deadline", "exception" or "device". */
 NPUQ_API const char *npuq_cause_name(enum npuq_cause cause);
 
 #endif

@@ -45,7 +45,9 @@ struct npuq_trigger_opts {
 	 * traceback: it is cut only if the record has no room for it as one more tensor.
 	 */
 	bool exception;
-	uint8_t reserved[6];
+	/* The cause is a fault that the device's runtime reported. -EINVAL with @exception. */
+	bool device_fault;
+	uint8_t reserved[5];
 };
 
 /*

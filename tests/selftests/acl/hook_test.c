@@ -166,6 +166,10 @@ TEST_F(acl, a_built_model_gives_original_names_and_layout)
 	EXPECT_SAYS(shown, "conv+bias (Conv2D), stream 61, task 1");
 	EXPECT_SAYS(shown, "original names: stem/conv, stem/bias");
 	EXPECT_SAYS(shown, "error code: 507015");
+	EXPECT_SAYS(shown, "cause: device (");
+	EXPECT_SAYS(shown, "507015: an AI Core raised an exception");
+	/* Without a run, nobody has told the model's id. */
+	EXPECT_SAYS(shown, "model: net\n");
 	ASSERT_EQ(2, got.dump->tensor_count);
 	EXPECT_TRUE(tensor_is(&got.dump->tensors[1], NPUQ_DUMP_INTACT, OUTPUT_PATTERN));
 	EXPECT_TRUE(exports_original_input(got.path, 19, 2, 5));
@@ -208,6 +212,7 @@ TEST_F(acl, the_models_tensors_follow_the_operators_as_they_were)
 		EXPECT_EQ(i % 2, tensors[i].of_model);
 	EXPECT_SAYS(got.summary, "stream 61, task 1");
 	EXPECT_SAYS(got.summary, "step 41");
+	EXPECT_EQ(NULL, strstr(got.summary, "task 0")) TH_LOG("%s", got.summary);
 	EXPECT_SAYS(got.summary, "input 1: the model's, not the operator's");
 	EXPECT_SAYS(run_npuq("dump", "show", got.path).out, "THE MODEL'S");
 	EXPECT_SAYS(run_npuq("dump", "export", got.path, "--out", scratch_folder()).err,
@@ -267,7 +272,7 @@ TEST_F(acl, tensors_without_an_address_or_without_room_are_missing)
 
 	ASSERT_EQ(0, npuq_acl_attach(self->model, NULL));
 	fake_device.inputs[0].bytes = NULL;
-	fake_device.outputs[0].size = 64 * MIB;
+	fake_device.outputs[0].dims[0] = 100000;
 	got = fault(self->group);
 	EXPECT_SAYS(got.summary, "input 0: missing\noutput 0: missing");
 	EXPECT_SAYS(got.summary, "no room to copy a tensor from the device");
@@ -279,7 +284,7 @@ TEST_F(acl, the_model_fills_in_for_a_description_that_is_of_no_use)
 
 	ASSERT_EQ(0, npuq_acl_attach(self->model, NULL));
 	fake_device.inputs[0].dtype = -1;
-	fake_device.outputs[0].dims[0] = 1000;
+	fake_device.outputs[0].dims[0] = -1;
 	got = fault(self->group);
 	EXPECT_EQ(1, got.dump->tensors[1].tensor.shape.dims[0]);
 	EXPECT_TRUE(exports_original_input(got.path, 19, 2, 5));
@@ -323,7 +328,7 @@ TEST_F(acl, shapes_tell_models_apart_and_a_tie_is_not_guessed)
 	EXPECT_SAYS(fault(self->group).summary, "no attached model has this operator");
 	ASSERT_EQ(0, npuq_acl_attach(self->model, NULL));
 	ASSERT_EQ(0, npuq_acl_attach(self->model, NULL));
-	EXPECT_SAYS(fault(self->group).summary, "model: net,");
+	EXPECT_SAYS(fault(self->group).summary, "model: net\n");
 	ASSERT_EQ(0, npuq_acl_attach(build_model("twin", 20), NULL));
 	EXPECT_SAYS(fault(self->group).summary, "several attached models have this operator");
 }
@@ -354,10 +359,13 @@ TEST_F(acl, brackets_that_cannot_be_told_apart_get_records_of_their_own)
 	got = fault(self->group);
 	EXPECT_EQ(2, got.dump->tensor_count);
 	EXPECT_SAYS(got.summary, "2 models were running");
-	EXPECT_TRUE(
-		tensor_is(collect_dump(self->group).dump->tensors, NPUQ_DUMP_MAY_HAVE_CHANGED, 20));
-	EXPECT_TRUE(
-		tensor_is(collect_dump(self->group).dump->tensors, NPUQ_DUMP_MAY_HAVE_CHANGED, 21));
+	for (int pattern = 21; pattern >= 20; pattern--) {
+		got = collect_dump(self->group);
+		EXPECT_TRUE(tensor_is(got.dump->tensors, NPUQ_DUMP_INTACT, pattern));
+		EXPECT_EQ(NPUQ_CAUSE_DEVICE, got.record.cause);
+		EXPECT_SAYS(got.summary, "stream 61, task 1");
+		EXPECT_SAYS(got.summary, "one of the 2 models");
+	}
 	npuq_run_close(first.run);
 	npuq_run_close(second.run);
 }
@@ -414,7 +422,7 @@ TEST_F(acl, the_applications_callback_is_called_once_whether_or_not_it_is_given)
 		EXPECT_STREQ("conv+bias", fault(self->group).op_name);
 		EXPECT_EQ(given + 1, own_calls);
 		npuq_acl_detach();
-		EXPECT_TRUE(fake_device.slot == own_callback && !fake_device.registered);
+		EXPECT_TRUE(fake_device.slot == own_callback && !fake_device.named);
 	}
 }
 
@@ -432,13 +440,102 @@ TEST_F(acl, a_fault_that_cannot_be_recorded_is_logged_and_passed_on)
 	EXPECT_EQ(NPUQ_MAX_RECORDS + 2, own_calls);
 }
 
+static int notices;
+
+static void count_notice(enum npuq_log_level level, const char *message)
+{
+	notices += strstr(message, "no operator's fault") != NULL;
+}
+
+TEST_F(acl, overflow_and_a_devices_troubles_are_told_once_and_take_no_record)
+{
+	static const struct aclrtExceptionInfo events[] = {
+		{ FAULT_TASK, FAULT_STREAM, FAULT_DEVICE, 207003 },
+		{ FAULT_TASK, FAULT_STREAM, FAULT_DEVICE, 207016 },
+		{ NO_ID, NO_ID, FAULT_DEVICE, 207018 },
+		{ NO_ID, NO_ID, FAULT_DEVICE, 507010 },
+		{ NO_ID, NO_ID, FAULT_DEVICE, 507901 },
+	};
+	struct aclrtExceptionInfo real = fake_device.fault;
+
+	self->opts->callback = own_callback;
+	npuq_set_log(count_notice);
+	ASSERT_EQ(0, npuq_acl_attach(self->model, self->opts));
+	for (int i = 0; i < 100; i++) {
+		fake_device.fault = events[i % ARRAY_SIZE(events)];
+		fake_device.execute();
+	}
+	EXPECT_EQ(ARRAY_SIZE(events), notices);
+	EXPECT_EQ(100, own_calls);
+	ASSERT_EQ(0, status_of(self->group).records_pending);
+	fake_device.fault = real;
+	EXPECT_STREQ("conv+bias", fault(self->group).op_name);
+}
+
+TEST_F(acl, the_runtimes_threads_copy_with_or_without_a_context)
+{
+	ASSERT_EQ(0, npuq_acl_attach(self->model, NULL));
+	for (int has_context = 0; has_context < 2; has_context++) {
+		fake_device.reporter = has_context ? THREAD_WITH_CONTEXT : THREAD_WITHOUT_CONTEXT;
+		EXPECT_TRUE(tensor_is(fault(self->group).dump->tensors, NPUQ_DUMP_INTACT,
+				      INPUT_PATTERN));
+		EXPECT_EQ(0, fake_device.users);
+	}
+}
+
+TEST_F(acl, narrow_and_quantised_tensors_are_copied_to_their_end_and_no_further)
+{
+	static const struct {
+		enum npuq_dtype dtype;
+		size_t size;
+	} types[] = {
+		{ NPUQ_DT_INT4, 160 },	      { NPUQ_DT_UINT1, 40 },
+		{ NPUQ_DT_INT2, 80 },	      { NPUQ_DT_QINT8, 320 },
+		{ NPUQ_DT_FLOAT4_E2M1, 160 }, { NPUQ_DT_FLOAT6_E3M2, 240 },
+		{ NPUQ_DT_QUINT16, 640 },
+	};
+
+	ASSERT_EQ(0, npuq_acl_attach(NULL, NULL));
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
+		const struct npuq_tensor *got;
+
+		fake_device.inputs[0].dtype = types[i].dtype;
+		fake_device.inputs[0].size = types[i].size;
+		got = &fault(self->group).dump->tensors->tensor;
+		ASSERT_EQ(types[i].size, got->size);
+		EXPECT_EQ(types[i].dtype, got->dtype);
+		EXPECT_EQ(0, memcmp(got->data, fake_device.inputs[0].bytes, got->size));
+	}
+}
+
+TEST_F(acl, a_tensor_of_unknown_size_is_missing)
+{
+	struct collected_dump got;
+
+	ASSERT_EQ(0, npuq_acl_attach(NULL, NULL));
+	fake_device.inputs[0].dtype = 200;
+	fake_device.outputs[0].dtype = NPUQ_DT_STRING;
+	got = fault(self->group);
+	EXPECT_SAYS(got.summary, "input 0: missing\noutput 0: missing");
+	EXPECT_SAYS(got.summary, "do not tell its size");
+}
+
+TEST_F(acl, the_first_task_of_stream_0_has_its_ids_too)
+{
+	ASSERT_EQ(0, npuq_acl_attach(NULL, NULL));
+	fake_device.fault.stream = fake_device.fault.task = 0;
+	EXPECT_SAYS(fault(self->group).summary, "operator: conv+bias, stream 0, task 0");
+	fake_device.lookup_status = 500002;
+	EXPECT_SAYS(fault(self->group).summary, "operator: unknown, stream 0, task 0");
+}
+
 TEST_F(acl, a_failed_attach_changes_nothing)
 {
 	EXPECT_EQ(-ENOENT, npuq_acl_attach("no such.om", NULL));
 	fake_device.register_status = 507000;
 	EXPECT_EQ(-EIO, npuq_acl_attach(self->model, NULL));
 	EXPECT_SAYS(npuq_last_error(), "507000");
-	EXPECT_TRUE(!fake_device.registered);
+	EXPECT_TRUE(!fake_device.named);
 	fake_device.register_status = 0;
 	ASSERT_EQ(0, npuq_acl_attach(self->model, NULL));
 	EXPECT_EQ(-EALREADY, npuq_acl_attach(NULL, self->opts));
@@ -488,6 +585,7 @@ TEST_F(acl, with_an_exception_level_the_application_writes_the_dump_before_it_ex
 		setenv("NPUQ_DUMP_CONFIG", settings, 1);
 		setenv("ASCEND_DUMP_PATH", scratch_folder(), 1);
 		must(npuq_acl_attach(self->model, NULL));
+		fake_device.reporter = THREAD_WITH_CONTEXT;
 		fake_device.execute();
 		_exit(0);
 	}
