@@ -297,6 +297,8 @@ struct npuq_ioc_tensor {
 #define NPUQ_TRIGGER_EXCEPTION (1U << 1)
 /* The cause is a fault that the device's runtime reported, at stream and task. Not with EXCEPTION. */
 #define NPUQ_TRIGGER_DEVICE (1U << 2)
+/* With IN_MODEL: other work in the model's stream may have written over the model's tensors. */
+#define NPUQ_TRIGGER_QUEUED (1U << 3)
 
 /*
  * With a member, records each operator that it has open, and only error_code counts besides.

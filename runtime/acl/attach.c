@@ -2,6 +2,7 @@
 /* Taking a place among AscendCL's exception callbacks, and giving it back. */
 #include <npuq/graph.h>
 
+#include "acl/attach.h"
 #include "acl/fault.h"
 #include "common/error.h"
 #include "queue/group.h"
@@ -11,6 +12,9 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct npuq_acl_hook hook;
 static struct npuq_acl_opts chosen;
 static bool has_slot;
+/* "npuq run" has attached, and sees what the program gives to the slot. */
+static bool is_for_run;
+static acl_callback_fn programs_callback;
 /* For each thread, the one of our two callbacks that has handled its current fault. */
 static pthread_key_t handled_by;
 
@@ -145,10 +149,11 @@ static void leave_group(void)
 		npuq_group_put(hook.group);
 	hook.group = NULL;
 	hook.noticed = 0;
+	is_for_run = false;
 }
 
 /* A model that is attached twice must not become its own rival for an operator's name. */
-static bool has_model(const struct npuq_dbg *dbg)
+static struct npuq_model *find_model(const struct npuq_dbg *dbg)
 {
 	struct npuq_bytes bytes = npuq_dbg_bytes(dbg);
 
@@ -156,16 +161,16 @@ static bool has_model(const struct npuq_dbg *dbg)
 		struct npuq_bytes known = npuq_dbg_bytes(hook.models.items[i]->info.dbg);
 
 		if (known.size == bytes.size && !memcmp(known.data, bytes.data, bytes.size))
-			return true;
+			return hook.models.items[i];
 	}
-	return false;
+	return NULL;
 }
 
 static int add_model(const struct npuq_dbg *dbg)
 {
 	int ret;
 
-	if (!dbg || has_model(dbg))
+	if (!dbg || find_model(dbg))
 		return 0;
 	if (array_reserve(&hook.models, 1))
 		return npuq_fail_nomem();
@@ -176,7 +181,7 @@ static int add_model(const struct npuq_dbg *dbg)
 
 static int start(const struct npuq_dbg *dbg, const struct npuq_acl_opts *opts)
 {
-	int ret = npuq_acl_find_calls(&hook.calls);
+	int ret = npuq_acl_find_calls(&hook.calls, ACL_FOR_HOOK);
 
 	chosen = *opts;
 	if (!ret)
@@ -198,6 +203,13 @@ static void stop(void)
 	}
 }
 
+/* The group was closed under the hook, or is the parent's. */
+static void stop_if_stale(void)
+{
+	if (hook.group && !hook.group->open)
+		stop();
+}
+
 int npuq_acl_attach(const char *model, const struct npuq_acl_opts *opts)
 {
 	struct npuq_dbg *dbg = NULL;
@@ -209,12 +221,13 @@ int npuq_acl_attach(const char *model, const struct npuq_acl_opts *opts)
 	if (ret)
 		return ret;
 	pthread_mutex_lock(&lock);
-	/* The group was closed under the hook, or is the parent's. */
-	if (hook.group && !hook.group->open)
+	stop_if_stale();
+	if (is_for_run && (ours.group || ours.callback))
 		stop();
 	if (!hook.group)
 		ret = start(dbg, &ours);
-	else if (opts && (ours.group != chosen.group || ours.callback != chosen.callback))
+	else if (opts && !is_for_run &&
+		 (ours.group != chosen.group || ours.callback != chosen.callback))
 		ret = npuq_fail(-EALREADY, "the hook is attached with another group or callback");
 	else
 		ret = add_model(dbg);
@@ -226,6 +239,62 @@ int npuq_acl_attach(const char *model, const struct npuq_acl_opts *opts)
 void npuq_acl_detach(void)
 {
 	pthread_mutex_lock(&lock);
-	stop();
+	if (!is_for_run)
+		stop();
+	pthread_mutex_unlock(&lock);
+}
+
+int npuq_acl_attach_for_run(struct npuq_group *group)
+{
+	int ret = 0;
+
+	pthread_mutex_lock(&lock);
+	stop_if_stale();
+	if (!hook.group) {
+		/* A forked child keeps the callback that its parent had. */
+		ret = start(NULL, &(struct npuq_acl_opts){ .group = group,
+							   .callback = programs_callback,
+							   .no_callback = true });
+		is_for_run = !ret;
+	}
+	pthread_mutex_unlock(&lock);
+	return ret;
+}
+
+bool npuq_acl_chain_callback(acl_callback_fn callback)
+{
+	bool chained;
+
+	pthread_mutex_lock(&lock);
+	programs_callback = callback;
+	chained = is_for_run && !take_slot();
+	if (chained)
+		chosen.callback = callback;
+	pthread_mutex_unlock(&lock);
+	return chained;
+}
+
+int npuq_acl_add_model(const struct npuq_dbg *dbg, struct npuq_model **out)
+{
+	int ret;
+
+	pthread_mutex_lock(&lock);
+	ret = is_for_run ? add_model(dbg) : 0;
+	*out = is_for_run ? find_model(dbg) : NULL;
+	if (*out)
+		(*out)->references++;
+	pthread_mutex_unlock(&lock);
+	return ret;
+}
+
+void npuq_acl_remove_model(struct npuq_model *model)
+{
+	pthread_mutex_lock(&lock);
+	for (size_t i = hook.models.count; i--;) {
+		if (hook.models.items[i] != model)
+			continue;
+		hook.models.items[i] = hook.models.items[--hook.models.count];
+		npuq_model_close(model);
+	}
 	pthread_mutex_unlock(&lock);
 }

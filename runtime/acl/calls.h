@@ -9,6 +9,16 @@
 
 struct aclTensorDesc;
 struct aclrtContext;
+struct aclrtStream;
+struct aclDataBuffer;
+struct aclmdlDataset;
+struct aclmdlDesc;
+
+struct aclmdlIODims {
+	char name[128];
+	size_t rank;
+	int64_t dims[128];
+};
 
 typedef void (*acl_callback_fn)(struct aclrtExceptionInfo *info);
 
@@ -43,9 +53,32 @@ struct npuq_acl_calls {
 	/* The device counts its users. Setting it also gives the calling thread a context. */
 	int (*set_device)(int32_t device);
 	int (*reset_device)(int32_t device);
+
+	/* These may be null, unless they were found for "npuq run". */
+	int (*current_device)(int32_t *out);
+	size_t (*buffer_count)(const struct aclmdlDataset *set);
+	struct aclDataBuffer *(*buffer_at)(const struct aclmdlDataset *set, size_t index);
+	void *(*buffer_address)(const struct aclDataBuffer *buffer);
+	size_t (*buffer_size)(const struct aclDataBuffer *buffer);
+
+	/* If the first is null, inputs are kept without their types and shapes. */
+	struct aclmdlDesc *(*create_model_desc)(void);
+	int (*destroy_model_desc)(struct aclmdlDesc *model);
+	int (*describe_model)(struct aclmdlDesc *model, uint32_t id);
+	size_t (*input_count)(const struct aclmdlDesc *model);
+	int (*input_dims)(const struct aclmdlDesc *model, size_t index, struct aclmdlIODims *out);
+	int (*input_dtype)(const struct aclmdlDesc *model, size_t index);
+	int (*input_format)(const struct aclmdlDesc *model, size_t index);
+};
+
+/* Who needs a call. Each needs those of the one before, too. */
+enum npuq_acl_need {
+	ACL_FOR_HOOK,
+	ACL_FOR_RUN,
+	ACL_OPTIONAL
 };
 
 /* Fails with -ENOSYS, naming a call that is missing. Loads no library, but keeps AscendCL loaded. */
-int npuq_acl_find_calls(struct npuq_acl_calls *calls);
+int npuq_acl_find_calls(struct npuq_acl_calls *calls, enum npuq_acl_need need);
 
 #endif

@@ -170,7 +170,7 @@ int npuq_background_start(struct npuq_group *group)
 	struct collector *collector;
 	int ret = npuq_manager_start();
 
-	if (!ret && npuq_settings_stamp(group))
+	if (!ret && !group->leaves_records && npuq_settings_stamp(group))
 		ret = exception_level(group);
 	if (ret <= 0)
 		return ret;

@@ -184,12 +184,14 @@ static void pin_tensor(struct npuq_shm *shm, const struct npuq_ioc_tensor *tenso
 
 static void place_in_model(const struct npuq_ioc_trigger *request, struct npuq_record *record)
 {
+	/* Another thread may have ended the model, and reused its memory, during the copying. */
+	bool unsure = !record->op.open || request->flags & NPUQ_TRIGGER_QUEUED;
+
 	record->op.op_index = NPUQ_OP_WHOLE_MODEL;
 	record->op.stream = request->stream;
 	record->op.task = request->task;
 	record->op_tensor_count = request->op_tensor_count;
-	/* Another thread may have ended the model, and reused its memory, during the copying. */
-	for (__u32 i = 0; !record->op.open && i < record->tensor_count; i++) {
+	for (__u32 i = 0; unsure && i < record->tensor_count; i++) {
 		const struct npuq_record_chain *chain = &record->mbufs[i].chain;
 		__u32 given = chain->part ? chain->first : i;
 
@@ -265,7 +267,7 @@ int npuq_capture_request(struct npuq_shm *shm, const struct npuq_ioc_trigger *re
 	struct npuq_parts parts = {};
 	int ret = 0;
 
-	if (request->flags & ~(NPUQ_TRIGGER_IN_MODEL | CAUSE_FLAGS) ||
+	if (request->flags & ~(NPUQ_TRIGGER_IN_MODEL | NPUQ_TRIGGER_QUEUED | CAUSE_FLAGS) ||
 	    (request->flags & CAUSE_FLAGS) == CAUSE_FLAGS ||
 	    request->op_tensor_count > request->tensor_count)
 		return -EINVAL;

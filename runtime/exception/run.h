@@ -20,6 +20,8 @@ struct npuq_run {
 	struct npuq_shm_run *entry;
 	struct npuq_shm_mbuf *area_mbuf;
 	struct npuq_device_reader *device_reader;
+	/* Its models wait in a stream, where other work may write over their tensors. */
+	bool queued;
 	/* In the group's list. */
 	struct npuq_run *next;
 };

@@ -155,7 +155,8 @@ static int prepare(struct firing *firing, const struct npuq_trigger_opts *opts)
 		opts->model ? npuq_shm_handle(npuq_shm_of(firing->group), opts->model->mbuf) : 0;
 	request->flags = (opts->in_model ? NPUQ_TRIGGER_IN_MODEL : 0) |
 			 (opts->exception ? NPUQ_TRIGGER_EXCEPTION : 0) |
-			 (opts->device_fault ? NPUQ_TRIGGER_DEVICE : 0);
+			 (opts->device_fault ? NPUQ_TRIGGER_DEVICE : 0) |
+			 (run && run->queued ? NPUQ_TRIGGER_QUEUED : 0);
 	request->op_tensor_count = opts->in_model ? opts->tensor_count : 0;
 
 	for (uint32_t i = 0; slot && i < npuq_op_given_count(slot); i++)

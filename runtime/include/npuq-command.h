@@ -40,6 +40,11 @@ int npuq_leftovers_collect(const char *elsewhere);
 /* The same on a thread, now and after each death, until the process ends. @elsewhere must last. */
 int npuq_leftovers_follow(const char *elsewhere);
 
+/* The variables that "npuq run" sets, and the queue that its program makes once it is watched. */
+#define NPUQ_RUN_GROUP "NPUQ_RUN_GROUP"
+#define NPUQ_RUN_NO_COPY "NPUQ_RUN_NO_COPY"
+#define NPUQ_RUN_SIGN "ascendcl"
+
 #define NPUQ_NPY_HEADER_SIZE 1024
 
 /*

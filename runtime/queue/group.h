@@ -57,6 +57,8 @@ struct npuq_group {
 	/* When to try the records that could not be written again, or 0; and the next pause. */
 	_Atomic uint64_t record_retry_time;
 	_Atomic uint64_t record_retry_pause_ns;
+	/* Another member writes them, whatever the dump settings say. */
+	bool leaves_records;
 
 	/* This member's runs. While the lock is held none of them closes. */
 	pthread_mutex_t runs_lock;

@@ -19,10 +19,11 @@ $(O)/selftests/acl-%/libruntime.so: tests/acl/runtime.c $(fake_acl_headers)
 $(O)/selftests/acl-%/libacl_rt.so: tests/acl/acl_rt.c $(O)/selftests/acl-%/libruntime.so
 	$(link_fake_acl)
 
-$(O)/selftests/acl-%/libacl_mdl.so: tests/acl/acl_mdl.c $(O)/selftests/acl-%/libruntime.so
+$(O)/selftests/acl-%/libacl_mdl.so: tests/acl/acl_mdl.c tests/acl/models.c \
+	$(O)/selftests/acl-%/libruntime.so
 	$(link_fake_acl)
 
-$(whole_fake_acls): $(call fake_acl,%): tests/acl/acl_rt.c tests/acl/acl_mdl.c \
+$(whole_fake_acls): $(call fake_acl,%): tests/acl/acl_rt.c tests/acl/acl_mdl.c tests/acl/models.c \
 	$(O)/selftests/acl-%/libruntime.so
 	$(link_fake_acl)
 
@@ -38,3 +39,17 @@ $(O)/selftests/acl/hook_test: $(call fake_acl,9.1)
 $(O)/selftests/acl/hook_test: private libs += -Wl,--no-as-needed $(call fake_acl,9.1) \
 	$(O)/selftests/acl-9.1/libruntime.so -Wl,-rpath,$(abspath $(O)/selftests/acl-9.1)
 $(O)/selftests/acl/release_test: | $(whole_fake_acls) $(split_fake_acls)
+
+# These have no run path: a test chooses the release.
+fake_programs := $(addprefix $(O)/selftests/acl/,application application.so interpreter)
+
+$(filter-out %interpreter,$(fake_programs)): tests/acl/application.c $(call fake_acl,whole)
+	@mkdir -p $(@D)
+	$(link) $(warnings) $(fake_acl_flags) -O0 -fPIC $(if $(suffix $(@F)),-shared) -o $@ $^ \
+		$(O)/selftests/acl-whole/libruntime.so
+
+$(O)/selftests/acl/interpreter: $(O)/obj/tests/acl/interpreter.o
+	@mkdir -p $(@D)
+	$(link) -o $@ $< -ldl
+
+$(O)/selftests/acl/run_test: | $(fake_programs) $(whole_fake_acls) $(split_fake_acls)

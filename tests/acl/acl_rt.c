@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ascendcl.h"
+#include "models.h"
 
 #define DEVICE_TO_HOST 2
 
@@ -50,6 +50,42 @@ uint32_t aclrtGetStreamIdFromExceptionInfo(const struct aclrtExceptionInfo *info
 uint32_t aclrtGetTaskIdFromExceptionInfo(const struct aclrtExceptionInfo *info)
 {
 	return info->task;
+}
+
+int aclInit(const char *settings)
+{
+	return 0;
+}
+
+int aclrtSynchronizeStream(void *stream)
+{
+	return fake_device.work();
+}
+
+int aclrtSynchronizeStreamWithTimeout(void *stream, int32_t timeout_ms)
+{
+	return fake_device.work();
+}
+
+int aclrtSynchronizeDevice(void)
+{
+	return fake_device.work();
+}
+
+void *aclGetDataBufferAddr(const struct aclTensorDesc *buffer)
+{
+	return (void *)((uintptr_t)buffer | DEVICE_BIT);
+}
+
+size_t aclGetDataBufferSizeV2(const struct aclTensorDesc *buffer)
+{
+	return buffer->size;
+}
+
+int aclrtGetDevice(int32_t *device)
+{
+	*device = FAULT_DEVICE;
+	return fake_has_context ? 0 : NO_CONTEXT;
 }
 
 int aclrtSetDevice(int32_t device)

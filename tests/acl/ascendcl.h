@@ -63,6 +63,8 @@ struct fake_device {
 	bool slot_comes_last;
 	/* Runs the model up to the fault, calls the callbacks, and returns the fault's code. */
 	int (*execute)(void);
+	/* What running a loaded model comes to. */
+	int (*work)(void);
 };
 
 extern struct fake_device fake_device;

@@ -5,7 +5,7 @@ BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 DATADIR ?= $(PREFIX)/share
-# Where the installed command looks for the UCX transport first. Empty leaves that to the system.
+# Where the installed command looks first for the UCX transport and libnpuq-run. Empty leaves that to the system.
 RUNPATH ?= $$ORIGIN/$(call way_between,$(BINDIR),$(LIBDIR))
 
 way_between = $(shell realpath -ms --relative-to='$(1)' '$(2)')
@@ -44,6 +44,7 @@ install-library: all
 	$(install_data) $(O)/lib/$(SONAME) $(to_lib)/$(real_name)
 	ln -sf $(real_name) $(to_lib)/$(SONAME)
 	ln -sf $(SONAME) $(to_lib)/libnpuq.so
+	$(install_data) -t $(to_lib) $(run_library)
 	[ ! -e $(ucx_library) ] || $(install_data) -t $(to_lib) $(ucx_library)
 	$(install_data) -t $(to_include) runtime/include/npuq.h
 	$(install_data) -t $(to_include)/npuq runtime/include/npuq/*.h
@@ -84,7 +85,7 @@ install-dkms:
 
 uninstall:
 	rm -f $(to_bin)/npuq $(to_include)/npuq.h $(to_data)/bash-completion/completions/npuq \
-		$(addprefix $(to_lib)/,$(real_name) $(SONAME) libnpuq.so $(notdir $(ucx_library))) \
+		$(addprefix $(to_lib)/,$(real_name) $(SONAME) libnpuq.so $(notdir $(ucx_library) $(run_library))) \
 		$(to_lib)/pkgconfig/npuq.pc \
 		$(addprefix $(to_data)/man/,man1/npuq.1 man1/npuq-*.1 man3/libnpuq.3) \
 		$(addprefix $(to_system)/,udev/rules.d/60-npuq.rules sysusers.d/npuq.conf) \

@@ -24,7 +24,7 @@ wheel-files: all
 	rm -rf $(WHEEL_FILES)
 	$(install_data) -t $(WHEEL_FILES) tools/python/_npuq_command.py
 	$(install_data) -t $(in_wheel) $(python_package_files)
-	$(install_data) -t $(in_wheel)/lib $(O)/lib/$(SONAME)
+	$(install_data) -t $(in_wheel)/lib $(O)/lib/$(SONAME) $(run_library)
 	[ ! -e $(ucx_library) ] || $(install_data) -t $(in_wheel)/lib $(ucx_library)
 	install -D -t $(in_wheel)/bin $(O)/bin/npuq
 	$(link) $(CPPFLAGS) $(public_flags) $(python_flags) -fPIC -fvisibility=hidden -shared \

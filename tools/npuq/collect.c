@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "collect.h"
 #include "group.h"
 
 /* The failures that records alone can explain: each may be tried twice without a pause. */
@@ -17,8 +18,7 @@ struct options {
 	bool json;
 };
 
-static void store_level(struct argp_state *state, const char *text,
-			const struct command_option *option)
+void store_level(struct argp_state *state, const char *text, const struct command_option *option)
 {
 	enum npuq_exception_level level = NPUQ_EXCEPTION_DETAIL;
 
@@ -38,10 +38,15 @@ static void print_line_of_json(const struct npuq_collected *collected)
 	putchar('\n');
 }
 
+void print_collected(FILE *to, const struct npuq_collected *collected)
+{
+	print_safely(to, collected->path);
+	fprintf(to, "\n%s\n", collected->summary);
+}
+
 static int collect_one(const struct options *options, struct npuq_group *group)
 {
 	struct npuq_collected *collected;
-	char path[8192];
 	int ret = npuq_collect(group, &options->collect, options->once ? 0 : NPUQ_FOREVER,
 			       &collected);
 
@@ -50,16 +55,13 @@ static int collect_one(const struct options *options, struct npuq_group *group)
 	if (options->json)
 		print_line_of_json(collected);
 	else
-		printf("%s\n%s\n",
-		       npuq_printable(path, sizeof(path), collected->path, strlen(collected->path)),
-		       collected->summary);
+		print_collected(stdout, collected);
 	fflush(stdout);
 	npuq_collected_free(collected);
 	return 0;
 }
 
-/* A retry that fails as the last one did is no news. */
-static void report_failure(char *last, size_t size)
+void report_collect_failure(char *last, size_t size)
 {
 	if (strncmp(last, npuq_last_error(), size - 1) != 0)
 		fail("%s; the record stays pending", npuq_last_error());
@@ -79,7 +81,7 @@ static int collect_all(const struct options *options, struct npuq_group *group)
 			break;
 		if (!ret || ret == -EINTR || ret == -ECANCELED)
 			continue;
-		report_failure(last_failure, sizeof(last_failure));
+		report_collect_failure(last_failure, sizeof(last_failure));
 		if (++failures % MOST_QUICK_FAILURES)
 			continue;
 		if (options->once)
@@ -116,11 +118,7 @@ int run_collect(int argc, char **argv)
 	struct npuq_group *group = NULL;
 	int ret, status;
 	const struct command_option known[] = {
-		TEXT_OPTION(
-			&options.collect.folder, "out", 'o', "DIR",
-			"Write under DIR/extra-info/data-dump/; default: as the dump settings say, or here"),
-		PARSED_OPTION(store_level, &options.collect.level, "level", 'l', "LEVEL",
-			      "brief, norm or detail; default: as the dump settings say, or norm"),
+		COLLECT_OPTIONS(&options.collect),
 		FLAG_OPTION(&options.once, "once", 0,
 			    "Write what is pending and exit, instead of waiting for more"),
 		FLAG_OPTION(&options.wait, "wait", 'w', "If the group does not exist, wait for it"),

@@ -44,5 +44,6 @@ int run_status(int argc, char **argv);
 int run_top(int argc, char **argv);
 int run_trace(int argc, char **argv);
 int run_trigger(int argc, char **argv);
+int run_watched(int argc, char **argv);
 
 #endif

@@ -15,6 +15,7 @@ static const struct command commands[] = {
 	{ "top", "Watch rates, depths, memory and links", run_top },
 	{ "trace", "Record a timeline, and time each operator", run_trace },
 	{ "trigger", "Record what a live process is working on", run_trigger },
+	{ "run", "Run an unmodified AscendCL program, and dump its faults", run_watched },
 	{ "collect", "Write exception records as dumps", run_collect },
 	{ "config", "Check dump settings, or apply them to a running group", run_config },
 	{ "dbg", "Build and show a model's debug info", run_dbg },

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
-/* Exception dumps for an AscendCL application. Both calls are thread-safe. */
+/* Exception dumps for an AscendCL application. Every call is thread-safe. */
 #ifndef NPUQ_ACL_H
 #define NPUQ_ACL_H
 
@@ -37,5 +37,9 @@ NPUQ_API int npuq_acl_attach(const char *model, const struct npuq_acl_opts *opts
 
 /* Waits for a fault that is being recorded, and undoes every attach. Do it before closing @group. */
 NPUQ_API void npuq_acl_detach(void);
+
+/* Not for programs: how the library that "npuq run" preloads enters this one, if @version is its own. */
+struct npuq_acl_watcher;
+NPUQ_API const struct npuq_acl_watcher *npuq_acl_watcher(const char *version);
 
 #endif

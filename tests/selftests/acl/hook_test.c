@@ -5,6 +5,7 @@
 
 #include <kselftest_harness.h>
 
+#include "acl/watcher.h"
 #include "exception/trigger_helpers.h"
 #include "tests/acl/ascendcl.h"
 
@@ -592,6 +593,25 @@ TEST_F(acl, with_an_exception_level_the_application_writes_the_dump_before_it_ex
 	ASSERT_EQ(0, wait_child(child));
 	EXPECT_EQ(1, count_paths(textf("%s/extra-info/data-dump/2/Conv2D.*", scratch_folder())));
 	EXPECT_EQ(0, status_of(self->group).records_pending);
+}
+
+TEST_F(acl, under_npuq_run_a_program_may_still_attach_and_bring_its_group)
+{
+	const char *name = textf("%s-run", getenv("NPUQ_GROUP"));
+	struct npuq_group *runs;
+
+	must(npuq_group_open(name, OPTS(npuq_group_opts, .size = 4 * MIB), &runs));
+	setenv("NPUQ_RUN_GROUP", name, true);
+	EXPECT_EQ(NULL, npuq_acl_watcher("0.0.0"));
+	npuq_acl_watcher(npuq_version())->initialized();
+	EXPECT_EQ(0, npuq_acl_attach(self->model, NULL));
+	npuq_acl_detach();
+	EXPECT_SAYS(fault(runs).summary, "original names: stem/conv");
+	EXPECT_EQ(0, npuq_acl_attach(self->model, self->opts));
+	EXPECT_STREQ("conv+bias", fault(self->group).op_name);
+	EXPECT_EQ(0, status_of(runs).records_pending);
+	npuq_group_close(runs);
+	must(npuq_group_remove(name));
 }
 
 TEST_F(acl, in_model_needs_a_whole_model)

@@ -122,6 +122,15 @@ TEST(ucx_is_loaded_on_demand_from_beside_the_library)
 		      "sed -n \"s|.*calling init: $prefix/bin/..\\(.*ucx\\)|\\1|p\" log");
 }
 
+TEST(run_preloads_the_installed_library_which_needs_only_libc)
+{
+	EXPECT_PRINTS(
+		"/lib64/libnpuq-run.so.1\n",
+		"file=$(npuq run printenv LD_PRELOAD 2>/dev/null)\n"
+		"if objdump -p $file | grep NEEDED | grep -vE 'lib(c|dl|pthread)\\.|ld-'; then exit 1; fi\n"
+		"echo ${file#$(realpath $prefix)}");
+}
+
 TEST(every_file_gives_the_same_version)
 {
 	EXPECT_PRINTS(NPUQ_VERSION "\n",
