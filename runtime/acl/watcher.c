@@ -38,6 +38,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct npuq_acl_calls acl;
 /* Set last. It is never closed, since the program's threads may execute until the process ends. */
 static struct npuq_group *_Atomic group;
+/* The parent's, until a forked child joins. */
+static struct npuq_group *inherited;
 /* For each loaded model, its next execution. */
 static array_of(struct npuq_acl_launch) models;
 static array_of(struct config) configs;
@@ -46,6 +48,7 @@ static array_of(struct config) configs;
 static void start_anew(void)
 {
 	pthread_mutex_init(&lock, NULL);
+	inherited = group ?: inherited;
 	group = NULL;
 	memset(&models, 0, sizeof(models));
 	memset(&configs, 0, sizeof(configs));
@@ -69,6 +72,8 @@ static int join(const char *name)
 	struct npuq_group *joined;
 	int ret = npuq_acl_find_calls(&acl, ACL_FOR_RUN);
 
+	npuq_group_close(inherited);
+	inherited = NULL;
 	if (!ret)
 		ret = npuq_group_open(name, &existing, &joined);
 	if (ret)
