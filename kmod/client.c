@@ -126,14 +126,17 @@ int npuq_client_queue_open(struct npuq_client *client, const char *name)
 }
 EXPORT_SYMBOL_GPL(npuq_client_queue_open);
 
-/* After @error, asks for a wake-up if a watch wants one. Returns whether to look again. */
-static bool arm_watch(struct npuq_client *client, int error, u32 queue)
+/*
+ * After @error, asks for a wake-up if a watch wants one, and returns whether to look again. After the
+ * @last_look it queues the work instead.
+ */
+static bool arm_watch(struct npuq_client *client, int error, u32 queue, bool last_look)
 {
 	struct client_watch *watch;
 	bool armed = false;
 	u32 event;
 
-	if (error == -ENODATA)
+	if (error == -ENODATA || error == -ESHUTDOWN)
 		event = NPUQ_EVENT_READABLE(queue);
 	else if (error == -ENOSPC)
 		event = NPUQ_EVENT_WRITABLE(queue);
@@ -144,8 +147,8 @@ static bool arm_watch(struct npuq_client *client, int error, u32 queue)
 	list_for_each_entry(watch, &client->watches, node) {
 		if (watch->event != event)
 			continue;
-		/* Nothing tells when the lock is free, and each try has slept for it. */
-		if (error == -ENOLCK)
+		/* No bell rings for a free lock, or for what waits behind the end of a stream. */
+		if (last_look || error == -ENOLCK || error == -ESHUTDOWN)
 			queue_work(system_unbound_wq, watch->work);
 		else
 			armed = true;
@@ -165,10 +168,13 @@ static int run(struct npuq_client *client, npuq_mbuf_fn operation, u32 queue,
 	mutex_lock(&client->member.lock);
 	npuq_view_begin(&client->member.view);
 	ret = operation(&client->member, queue, &mbuf);
-	if (arm_watch(client, ret, queue)) {
+	if (arm_watch(client, ret, queue, false)) {
+		int armed_for = ret;
+
+		npuq_view_begin(&client->member.view);
 		ret = operation(&client->member, queue, &mbuf);
-		if (ret == -ENOLCK)
-			arm_watch(client, ret, queue);
+		if (ret != armed_for)
+			arm_watch(client, ret, queue, true);
 	}
 	mutex_unlock(&client->member.lock);
 	if (ret < 0 || !out)
@@ -189,8 +195,12 @@ int npuq_client_alloc_aligned(struct npuq_client *client, u64 size, u32 align,
 			      struct npuq_client_mbuf *mbuf)
 {
 	struct npuq_ioc_mbuf request = { .size = size, .align = align };
+	int ret = run(client, npuq_mbuf_alloc, 0, request, mbuf);
 
-	return run(client, npuq_mbuf_alloc, 0, request, mbuf);
+	/* Both were read back from the mapping, and the driver will rely on what it asked for. */
+	if (!ret && (mbuf->size < size || !IS_ALIGNED((uintptr_t)mbuf->data, align ?: NPUQ_LINE)))
+		return -EUCLEAN;
+	return ret;
 }
 EXPORT_SYMBOL_GPL(npuq_client_alloc_aligned);
 

@@ -60,7 +60,7 @@ static const struct operation operations[] = {
 	OPERATION(GROUP_NEXT, npuq_ioctl_group_next, IOCTL),
 	OPERATION(GROUP_STATUS, npuq_ioctl_group_status, MEMBER | IOCTL),
 	OPERATION(QUEUE_OPEN, npuq_ioctl_queue_open, MEMBER | LOCK),
-	OPERATION(QUEUE_CLOSE, npuq_ioctl_queue_close, MEMBER | LOCK),
+	OPERATION(QUEUE_CLOSE, npuq_ioctl_queue_close, MEMBER | LOCK | WORKER),
 	OPERATION(QUEUE_STATS, npuq_ioctl_queue_stats, MEMBER | LOCK | WORKER),
 	OPERATION(QUEUE_REMOVE, npuq_ioctl_queue_remove, MEMBER | LOCK | WORKER),
 	BATCH(MBUF_ALLOC, REPLIES, npuq_mbuf_alloc),

@@ -66,7 +66,10 @@ void npuq_client_close(struct npuq_client *client);
 /* Returns the id of the queue, which is created with the defaults if it is missing. */
 int npuq_client_queue_open(struct npuq_client *client, const char *name);
 
-/* @align is a power of two up to a page, and holds for the physical address too. 0 means 64. */
+/*
+ * @align is a power of two up to a page, and holds for the physical address too. 0 means 64. The size
+ * and the alignment hold whatever a program writes: a group that it has damaged is -EUCLEAN.
+ */
 int npuq_client_alloc_aligned(struct npuq_client *client, u64 size, u32 align,
 			      struct npuq_client_mbuf *mbuf);
 
@@ -108,9 +111,10 @@ int npuq_client_check(struct npuq_client *client);
 
 /*
  * Until the client is closed, queues @work whenever a call that failed is worth making again: for
- * NPUQ_EVENT_READABLE() after -ENODATA, _WRITABLE() after -ENOSPC, and NPUQ_EVENT_MEMORY after
- * -ENOBUFS or -ENOLCK. Only a failure asks for that, so make the call until it fails. @work is also
- * queued now, and at times for nothing. It may serve several events, and may close the client.
+ * NPUQ_EVENT_READABLE() after -ENODATA or -ESHUTDOWN, _WRITABLE() after -ENOSPC, and
+ * NPUQ_EVENT_MEMORY after -ENOBUFS or -ENOLCK. Only a failure asks for that, so make the call until it
+ * fails. @work is also queued now, and at times for nothing. It may serve several events, and may
+ * close the client.
  */
 int npuq_client_watch(struct npuq_client *client, u32 event, struct work_struct *work);
 

@@ -135,12 +135,13 @@ TEST_F(accelerator, passes_over_a_failed_request_and_the_end_of_a_stream)
 	struct npuq_mbuf *end = new_mbuf(self->group, 0), *failed;
 	struct npuq_failure failure = { sizeof(failure) };
 
-	start(self->fd, self->group);
 	must(npuq_flow_set(end, &(struct npuq_flow){ .flags = NPUQ_FLOW_EOS }));
 	must(npuq_enqueue(self->requests, new_request(self->group, TOY_NPU_MAX_BYTES + 1, 1, 1),
 			  0));
 	must(npuq_enqueue(self->requests, end, 0));
 	must(npuq_enqueue(self->requests, new_request(self->group, 2, 1, 1), 0));
+	/* Only now, so that no enqueue wakes it. */
+	start(self->fd, self->group);
 	EXPECT_EQ(255, next_result(self->results));
 	ASSERT_EQ(0, npuq_dequeue(open_queue(self->group, TOY_NPU_REQUESTS ".failed"), 0, &failed));
 	ASSERT_EQ(0, npuq_mbuf_failure(failed, &failure));

@@ -6,6 +6,7 @@
 
 #include <kselftest_harness.h>
 
+#include "queue/group.h"
 #include "queue/group_helpers.h"
 #include "tests/vm/test_driver.h"
 
@@ -338,6 +339,25 @@ TEST_F(driver, a_driver_waits_dequeues_and_enqueues)
 	send_number(self->group, to, 5);
 	EXPECT_EQ(~5ULL, receive_number(from));
 	EXPECT_EQ(0, wait_child(child));
+}
+
+TEST_F(driver, an_mbuf_that_was_moved_off_its_alignment_is_refused)
+{
+	struct npuq_queue *to = open_queue(self->group, "to_device");
+	struct npuq_shm *shm = npuq_shm_of(self->group);
+	uint32_t top;
+
+	send_number(self->group, to, 1);
+	send_number(self->group, to, 2);
+	ASSERT_EQ(0, ioctl(self->fd, TEST_DRIVER_ATTACH, npuq_group_device_fd(self->group)));
+	/* This fills the driver's cache, from which its next result comes. */
+	ASSERT_EQ(0, ioctl(self->fd, TEST_DRIVER_INVERT));
+	top = npuq_shm_mbuf_top(shm);
+	for (uint32_t index = 1; index < top; index++)
+		shm->places[index]++;
+	EXPECT_EQ(EUCLEAN, ioctl(self->fd, TEST_DRIVER_INVERT) ? errno : 0);
+	for (uint32_t index = 1; index < top; index++)
+		shm->places[index]--;
 }
 
 TEST_F(driver, removal_ends_a_drivers_wait)

@@ -126,4 +126,16 @@ TEST_F(uring, a_worker_does_the_waiting_for_the_allocators_lock)
 	EXPECT_EQ(1, raw_call(&self->raw, NPUQ_IOCTL_MBUF_ALLOC, &batch));
 }
 
+/* It searches every mbuf for leases, and needs the lock to set the failed ones aside. */
+TEST_F(uring, a_worker_closes_a_queue)
+{
+	struct npuq_ioc_queue_close request = { raw_queue_open(&self->raw, "q", 0) };
+
+	ASSERT_FALSE(has_worker());
+	prepare(&self->raw, NPUQ_IOCTL_QUEUE_CLOSE, &request);
+	submit(&self->raw);
+	EXPECT_EQ(0, next_result(&self->raw));
+	EXPECT_TRUE(has_worker());
+}
+
 TEST_HARNESS_MAIN

@@ -86,13 +86,13 @@ static bool take_request(struct toy_stream *stream)
 {
 	int ret = npuq_client_lease(stream->client, stream->requests, &stream->input);
 
-	if (ret >= 0 && stream->input.length <= TOY_NPU_MAX_BYTES)
+	if (ret < 0)
+		return false;
+	if (stream->input.length <= TOY_NPU_MAX_BYTES)
 		return true;
-	if (ret >= 0)
-		npuq_client_fail(stream->client, &stream->input, "too large for the toy NPU");
-	/* There may be more behind it, or behind the end of a stream. */
-	if (ret >= 0 || ret == -ESHUTDOWN)
-		queue_work(system_unbound_wq, &stream->work);
+	npuq_client_fail(stream->client, &stream->input, "too large for the toy NPU");
+	/* There may be more behind it. */
+	queue_work(system_unbound_wq, &stream->work);
 	return false;
 }
 
