@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "channel/listener.h"
+#include "transport/socket.h"
 
 #define MAX_HANDSHAKES 128
 #define ACCEPTS_PER_STEP 16
@@ -47,7 +47,7 @@ static int create(struct npuq_channel *channel, struct npuq_listener **out)
 	return 0;
 
 close_socket:
-	close(listener->fd);
+	npuq_socket_close(listener->fd);
 free_listener:
 	free(listener);
 	return ret;
@@ -87,7 +87,7 @@ void npuq_listener_put(struct npuq_listener *listener)
 		npuq_link_destroy(link);
 	}
 	npuq_loop_unwatch(&listener->endpoint->loop, listener->fd);
-	close(listener->fd);
+	npuq_socket_close(listener->fd);
 	LIST_REMOVE(listener, entry);
 	free(listener);
 }

@@ -6,9 +6,9 @@
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "common/error.h"
+#include "transport/socket.h"
 #include "transport/tcp.h"
 
 #define RING_ENTRIES 64
@@ -16,7 +16,6 @@
 /* So many sends, each so soon after the last, are a burst. */
 #define BURST_SENDS 8
 #define BURST_GAP_NS 20000
-#define SOCKET_TYPE (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
 #define TRANSFER_FLAGS (MSG_DONTWAIT | MSG_NOSIGNAL)
 
 struct npuq_socket {
@@ -285,7 +284,7 @@ static void close_socket(struct npuq_stream *stream)
 			transfer_directly(&last);
 	}
 	npuq_loop_unwatch(stream->loop, socket->fd);
-	close(socket->fd);
+	npuq_socket_close(socket->fd);
 	LIST_REMOVE(socket, entry);
 	free(socket);
 }
@@ -294,7 +293,7 @@ static int close_and_fail(int fd)
 {
 	int error = -errno;
 
-	close(fd);
+	npuq_socket_close(fd);
 	return error;
 }
 
@@ -317,10 +316,10 @@ static int adopt(struct npuq_tcp *tcp, int fd, struct npuq_stream **out)
 
 static int listen_on(const struct addrinfo *at)
 {
-	int fd = socket(at->ai_family, SOCKET_TYPE, 0);
+	int fd = npuq_socket_open(at->ai_family);
 
 	if (fd < 0)
-		return -errno;
+		return fd;
 	set_option(fd, SOL_SOCKET, SO_REUSEADDR, true);
 	if (bind(fd, at->ai_addr, at->ai_addrlen) || listen(fd, SOMAXCONN))
 		return close_and_fail(fd);
@@ -351,10 +350,10 @@ int npuq_tcp_accept(struct npuq_tcp *tcp, int listening, uint64_t silence_ns, ch
 	int seconds = (int)DIV_ROUND_UP(silence_ns, NPUQ_SECOND);
 	struct sockaddr_storage from;
 	socklen_t size = sizeof(from);
-	int fd = accept4(listening, (struct sockaddr *)&from, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	int fd = npuq_socket_accept(listening, &from, &size);
 
 	if (fd < 0)
-		return -errno;
+		return fd;
 	if (getnameinfo((struct sockaddr *)&from, size, peer, NPUQ_URL_SIZE, NULL, 0,
 			NI_NUMERICHOST))
 		snprintf(peer, NPUQ_URL_SIZE, "an unknown host");
@@ -378,16 +377,16 @@ static bool is_its_own_peer(int fd, const struct addrinfo *to)
 
 int npuq_tcp_connect(struct npuq_tcp *tcp, const struct addrinfo *to, struct npuq_stream **out)
 {
-	int fd = socket(to->ai_family, SOCKET_TYPE, 0);
+	int fd = npuq_socket_open(to->ai_family);
 
 	if (fd < 0)
-		return -errno;
+		return fd;
 	/* So that the port which this end borrows never keeps a receiver from listening. */
 	set_option(fd, SOL_SOCKET, SO_REUSEADDR, true);
 	if (connect(fd, to->ai_addr, to->ai_addrlen) && errno != EINPROGRESS)
 		return close_and_fail(fd);
 	if (is_its_own_peer(fd, to)) {
-		close(fd);
+		npuq_socket_close(fd);
 		return -ECONNREFUSED;
 	}
 	return adopt(tcp, fd, out);

@@ -23,7 +23,7 @@ void npuq_tcp_fini(struct npuq_tcp *tcp);
 /* Does the posted transfers whose sockets are ready. Returns whether there were any. */
 bool npuq_tcp_transfer(struct npuq_tcp *tcp);
 
-/* Returns a listening descriptor, and puts the port that it got in @address. */
+/* Returns a descriptor for npuq_socket_close(), and puts the port that it got in @address. */
 int npuq_tcp_listen(struct npuq_address *address);
 
 /* These return a negative errno without a sentence. @peer is NPUQ_URL_SIZE long. */

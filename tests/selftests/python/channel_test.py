@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -157,3 +158,31 @@ except KeyboardInterrupt:
     stage.stdout.readline()
     stage.send_signal(signal.SIGINT)
     assert (stage.stdout.read(), stage.wait()) == ("interrupted\n", 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_keeps_no_port_and_no_connection(group, far):
+    def sockets(pid):
+        return {path.stat().st_ino for path in Path(f"/proc/{pid}/fd").iterdir()
+                if path.is_socket()}
+
+    before = sockets("self")
+    receiver = far.channel("q", ANY_PORT, role="receiver", plaintext=True)
+    group.channel("q", receiver.url, role="sender", plaintext=True)
+    near, arrivals = group.queue("q"), far.queue("q")
+    near.send(1)
+    assert arrivals.recv(30).array == 1
+    child = os.fork()
+    if not child:
+        os.kill(os.getpid(), signal.SIGSTOP)
+        os._exit(0)
+    try:
+        os.waitpid(child, os.WUNTRACED)
+        assert sockets(child) == before != sockets("self")
+        near.send(2)
+        assert arrivals.recv(30).array == 2
+        receiver.close()
+        far.channel("q", receiver.url, role="receiver", plaintext=True)
+    finally:
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
