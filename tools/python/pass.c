@@ -4,7 +4,18 @@
 
 #include <structmember.h>
 
-static PyObject *tensor_type, *to_dlpack, *is_grad_enabled, *tracing_state, *is_neg;
+static PyObject *tensor_type, *to_dlpack, *is_grad_enabled, *tracing_state, *is_autocasting,
+	*is_neg;
+
+/* Older releases can only be asked about one kind of device. */
+static PyObject *find_autocast_query(PyObject *torch)
+{
+	const char *any = "_is_any_autocast_enabled";
+
+	return PyObject_GetAttrString(torch, PyObject_HasAttrString(torch, any) ?
+						     any :
+						     "is_autocast_cpu_enabled");
+}
 
 static int import_torch(void)
 {
@@ -16,7 +27,8 @@ static int import_torch(void)
 	is_grad_enabled = to_dlpack ? PyObject_GetAttrString(package, "is_grad_enabled") : NULL;
 	tracing_state =
 		is_grad_enabled ? PyObject_GetAttrString(torch, "_get_tracing_state") : NULL;
-	is_neg = tracing_state ? PyObject_GetAttrString(tensor_type, "is_neg") : NULL;
+	is_autocasting = tracing_state ? find_autocast_query(torch) : NULL;
+	is_neg = is_autocasting ? PyObject_GetAttrString(tensor_type, "is_neg") : NULL;
 	Py_XDECREF(package);
 	Py_XDECREF(torch);
 	return is_neg ? 0 : -1;
@@ -61,7 +73,8 @@ static PyObject *plain_inputs(PyObject *args, PyObject *kwargs, struct call_shap
 
 	shape->count = PyTuple_GET_SIZE(args);
 	if ((kwargs && PyDict_GET_SIZE(kwargs)) || shape->count > MOST_PLAIN_ARGUMENTS ||
-	    (!is_neg && import_torch()) || !gives(PyObject_CallNoArgs(tracing_state), Py_None))
+	    (!is_neg && import_torch()) || !gives(PyObject_CallNoArgs(tracing_state), Py_None) ||
+	    !gives(PyObject_CallNoArgs(is_autocasting), Py_False))
 		return NULL;
 	shape->with_gradients = gives(PyObject_CallNoArgs(is_grad_enabled), Py_True);
 	inputs = PyTuple_New(shape->count);

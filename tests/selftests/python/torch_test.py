@@ -8,6 +8,7 @@ import faulthandler
 import gc
 import io
 import os
+import pickle
 import signal
 import threading
 import time
@@ -21,6 +22,7 @@ import pytest
 import npuq
 
 torch, torchvision = pytest.importorskip("torch"), pytest.importorskip("torchvision")
+checkpoint = pytest.importorskip("torch.utils.checkpoint").checkpoint
 nn = torch.nn
 torch.set_num_threads(1)
 needs_compile = pytest.mark.skipif(not hasattr(torch, "compile"), reason="needs PyTorch 2")
@@ -368,6 +370,98 @@ def test_a_watched_model_can_be_copied_saved_traced_trained_and_freed(group, dum
     del model
     gc.collect()
     assert alive() is None
+
+
+def saved_and_loaded(model):
+    return pickle.loads(pickle.dumps(model))
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, saved_and_loaded,
+                                       lambda model: model._replicate_for_data_parallel()])
+def test_a_copy_of_a_watched_model_runs_itself(group, duplicate):
+    model, x = Block(), -torch.ones(4)
+    attributes, keys = set(vars(duplicate(model))), list(model.state_dict())
+    with npuq.torch.watch(model):
+        twin = duplicate(model)
+        twin.gain = 100
+        assert twin(x).min() > 50 > model(x).max()
+        assert set(vars(twin)) == attributes and list(model.state_dict()) == keys
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, saved_and_loaded])
+def test_a_watched_fx_graph_can_be_copied(group, duplicate):
+    model, x = torch.fx.symbolic_trace(small()), torch.randn(4)
+    with npuq.torch.watch(model):
+        assert same_bits(duplicate(model)(x), model(x))
+
+
+def test_checkpointing_is_no_fault_and_keeps_its_gradients(group, records):
+    def gradient():
+        with torch.enable_grad():
+            result = checkpoint(model, x, use_reentrant=False)
+            return torch.autograd.grad(result.sum(), model[0].weight)[0]
+
+    model, x = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4)), torch.randn(2, 4)
+    expected = gradient()
+    with npuq.torch.watch(model):
+        assert same_bits(gradient(), expected)
+    assert records() == []
+
+
+def fail_in(model, layer, *args):
+    hook = layer.register_forward_pre_hook(throw)
+    with pytest.raises(RuntimeError, match="launch failed"):
+        model(*args)
+    hook.remove()
+
+
+def test_replay_casts_as_the_call_did(group, records):
+    model, x = nn.Sequential(nn.Linear(4, 4), nn.Tanh()), torch.randn(2, 4)
+    expected = []
+    with npuq.torch.watch(model):
+        for enabled in False, True, False:
+            with torch.autocast("cpu", enabled=enabled):
+                expected += inputs_seen(model[1], lambda: model(x))
+                fail_in(model, model[1], x)
+    replayed = [npuq.torch.replay(model, path)[0] for path in records()]
+    assert [each.dtype for each in replayed] == [torch.float32, torch.bfloat16, torch.float32]
+    assert all(map(same_bits, replayed, expected))
+
+
+def test_replay_warns_of_random_numbers(group, records):
+    model = nn.Sequential(nn.Dropout(), nn.Tanh())
+    with npuq.torch.watch(model):
+        fail_in(model, model[1], torch.ones(4))
+    with pytest.warns(RuntimeWarning, match="random numbers"):
+        npuq.torch.replay(model, *records())
+
+
+def test_a_packed_sequence_is_replayed(group, records):
+    model = nn.Sequential(nn.GRU(3, 3), nn.Identity())
+    packed = nn.utils.rnn.pack_sequence([torch.randn(3, 3), torch.randn(2, 3)])
+    with npuq.torch.watch(model):
+        fail_in(model, model[1], packed)
+    assert same_bits(npuq.torch.replay(model, *records())[0][1], model[0](packed)[1])
+
+
+class WithFallback(nn.Module):
+    def __init__(self, fallback):
+        super().__init__()
+        self.fast, self.slow, self.fallback = nn.Linear(3, 3), nn.Linear(5, 5), fallback
+
+    def forward(self, x):
+        try:
+            return self.fast(x)
+        except RuntimeError:
+            return self.slow(x) if self.fallback else throw()
+
+
+@pytest.mark.parametrize("fallback, layer", [(True, "0.slow"), (False, "0.fast")])
+def test_a_fallback_that_fails_is_named_and_a_handler_is_not(group, records, fallback, layer):
+    model = nn.Sequential(WithFallback(fallback))
+    with npuq.torch.watch(model), pytest.raises(RuntimeError):
+        model(torch.ones(4))
+    assert [npuq.torch.replay(model, path).layer for path in records()] == [layer]
 
 
 def compile_then_watch(model):

@@ -45,6 +45,23 @@ def tensors_in(value: Any) -> list[object]:
     return [tensor for each in value if not isinstance(each, _PLAIN) for tensor in tensors_in(each)]
 
 
+def autocast_types(tensors: Sequence[object]) -> dict[str, str]:
+    """What autocast now casts to, on the CPU and on the tensors' kinds of device."""
+    if hasattr(torch, "get_autocast_dtype"):
+        devices = {"cpu", *(each.device.type for each in tensors if isinstance(each, torch.Tensor))}
+        types = {each: torch.get_autocast_dtype(each) for each in devices
+                 if torch.amp.is_autocast_available(each) and torch.is_autocast_enabled(each)}
+    else:  # Before 2.4, each kind of device has its own calls.
+        types = {"cpu": torch.get_autocast_cpu_dtype()} if torch.is_autocast_cpu_enabled() else {}
+    return {device: str(dtype).removeprefix("torch.") for device, dtype in types.items()}
+
+
+def dtype_named(name: str) -> Any:
+    if not isinstance(vars(torch).get(name), torch.dtype):
+        raise ValueError(f"this PyTorch has no type {name}")
+    return getattr(torch, name)
+
+
 class Encoder:
     """A tensor becomes its place in tensors, where it stands once however often it is given."""
 
@@ -96,10 +113,8 @@ class Decoder:
 
     def _tensor(self, data: bytearray, described: Mapping[str, Any]) -> Any:
         dtype, shape, strides = (described[key] for key in ("dtype", "shape", "strides"))
-        if not isinstance(vars(torch).get(dtype), torch.dtype):
-            raise ValueError(f"this PyTorch has no type {dtype}")
         # The layout chooses the kernel, and with it the last bits of the result.
-        tensor = torch.empty_strided(shape, strides, dtype=getattr(torch, dtype),
+        tensor = torch.empty_strided(shape, strides, dtype=dtype_named(dtype),
                                      device="cpu" if described["on_cpu"] else self._device)
         if data:
             once = tuple(slice(None if stride else 1) for stride in strides)
@@ -131,5 +146,8 @@ class Decoder:
         items = self.decode(value["items"])
         if value["kind"] != "tuple":
             return dict(items) if value["kind"] == "dict" else SimpleNamespace(**dict(items))
+        packed = torch.nn.utils.rnn.PackedSequence
+        if value["fields"] == list(packed._fields):
+            return packed(*items)
         make: Any = namedtuple
         return make("Arguments", value["fields"])(*items) if value["fields"] else tuple(items)

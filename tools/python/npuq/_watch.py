@@ -5,19 +5,20 @@ from __future__ import annotations
 import itertools
 import json
 import os
+import traceback
 import warnings
 from collections.abc import Mapping
 from contextvars import ContextVar
-from functools import cache, partial
+from functools import cache
 from threading import Lock
 from typing import Any, NamedTuple, TypeVar
 
 from . import _core
-from ._arguments import Encoder, tensors_in, torch
+from ._arguments import Encoder, autocast_types, tensors_in, torch
 from ._group import Group
 from ._handle import Closing
-from ._layers import (Call, StandIns, call_attribute, class_name, hides_layers,
-                      is_compiled_wrapper, layers_of)
+from ._layers import (StandIns, call_attribute, class_name, hides_layers, is_compiled_wrapper,
+                      layers_of)
 from ._run import Op, Run
 from ._worker import current_worker
 
@@ -26,6 +27,8 @@ _MOST_OPEN = 128
 # A record also holds the call's description and a traceback.
 _MOST_MODEL_INPUTS = _core.MAX_TENSORS - 2
 _MOST_LAYER_INPUTS = _core.MAX_TENSORS // 2
+# What activation checkpointing raises in a layer once it has the tensors that it came for.
+_END_OF_RECOMPUTING = "_StopRecomputationError"
 
 _Keywords = Mapping[str, Any]
 _Method = TypeVar("_Method")
@@ -47,6 +50,13 @@ def _comes_from(error: BaseException | None, earlier: BaseException) -> bool:
         seen.add(id(error))
         error = error.__cause__ or error.__context__
     return error is earlier
+
+
+def _passes_on(error: BaseException, earlier: BaseException) -> bool:
+    """Whether the layer that raises error has caught earlier, and is not just its fallback."""
+    caught_in = earlier.__traceback__ and earlier.__traceback__.tb_frame
+    return error is earlier or (_comes_from(error, earlier) and any(
+        frame is caught_in for frame, _ in traceback.walk_tb(error.__traceback__)))
 
 
 def warn_of_hidden_layers(name: str) -> None:
@@ -71,21 +81,6 @@ def _start_following_compiling() -> None:
     if hasattr(torch, "compile"):
         _core.set_traced_call(_call_unwatched)
         torch.nn.modules.module.register_module_module_registration_hook(_follow_compiling)
-
-
-class _CompileInPlace:
-    """Stands in for model.compile(), whose result is watched too."""
-
-    def __init__(self, watch: Watch, model: Any, inner: Call) -> None:
-        self._watch, self._model, self._inner = watch, model, inner
-
-    def __call__(self, *args: Any, **kwargs: Any) -> None:
-        self._inner(*args, **kwargs)
-        warn_of_hidden_layers(class_name(self._model))
-        self._watch._stand_in(self._model, None, 0)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return getattr, (self._model, "compile")
 
 
 class _Failure(NamedTuple):
@@ -123,7 +118,7 @@ class Watch(Closing):
         for index, (each, module) in enumerate(layers):
             self._stand_in(module, each, index)
         if hasattr(torch.nn.Module, "compile"):
-            self._stand_ins.add(model, partial(_CompileInPlace, self, model), "compile")
+            self._stand_ins.add_method(model, "compile", self._compile_in_place)
         _start_following_compiling()
 
     def _open(self, group: Group | None) -> None:
@@ -137,6 +132,15 @@ class Watch(Closing):
         self._stand_ins.add(module, lambda inner: _core.Layer(
             self, self._current, self._steps, module, call_attribute(module), inner, name, index,
             len(self._types) + 1))
+        self._stand_ins.keep_from_copies(module)
+
+    def _compile_in_place(self, model: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Stands in for model.compile(), whose result is watched too."""
+        result = type(model).compile(model, *args, **kwargs)
+        if call_attribute(model) != "_call_impl":
+            warn_of_hidden_layers(class_name(model))
+            self._stand_in(model, None, 0)
+        return result
 
     def close(self) -> None:
         """Leaves the model as it was."""
@@ -158,7 +162,8 @@ class Watch(Closing):
         encoder = Encoder()
         call = {"layer": layer.name, "grad": torch.is_grad_enabled(),
                 "args": encoder.encode(list(args)),
-                "kwargs": {key: encoder.encode(value) for key, value in (kwargs or {}).items()}}
+                "kwargs": {key: encoder.encode(value) for key, value in (kwargs or {}).items()},
+                "autocast": autocast_types(encoder.tensors)}
         return (self._run, self._run._handle, tuple(encoder.tensors[:_MOST_MODEL_INPUTS]),
                 _to_json(call).encode())
 
@@ -183,13 +188,15 @@ class Watch(Closing):
     def note_failure(self, model: _core.Pass, error: BaseException, layer: _core.Layer, call: int,
                      args: tuple[Any, ...], kwargs: _Keywords | None) -> None:
         """Only an exception that leaves the model is a fault."""
-        if layer.name and not (model.failure and _comes_from(error, model.failure.error)):
+        if layer.name and not (model.failure and _passes_on(error, model.failure.error)):
             model.failure = _Failure(error, layer.name, call, (args, kwargs))
 
     @_uncompiled
     def fail(self, model: _core.Pass, error: BaseException) -> None:
         op, failure = _op_of(model), model.failure
-        if failure and _comes_from(error, failure.error):
+        if type(error).__name__ == _END_OF_RECOMPUTING:
+            op._fail(GeneratorExit())
+        elif failure and _comes_from(error, failure.error):
             op._fail(error, failure.layer, failure.call, tuple(tensors_in(failure.arguments)))
         else:
             op._fail(error)

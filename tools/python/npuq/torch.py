@@ -7,12 +7,14 @@ import json
 import os
 import re
 import threading
+import warnings
 from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 from . import _core
-from ._arguments import Decoder, tensors_in, torch
+from ._arguments import Decoder, dtype_named, tensors_in, torch
 from ._group import Group
 from ._layers import Call, StandIns, class_name, hides_layers, layers_of
 from ._watch import Watch, warn_of_hidden_layers
@@ -79,8 +81,9 @@ class _Reached(GeneratorExit):
     """Of this kind, it passes a model's own handlers, and is no fault to a watch."""
 
 
-def _read_call(path: str | os.PathLike[str], device: Any) -> tuple[Inputs, bool, str | None, int]:
-    """The model's arguments, whether gradients were on, and which call of which layer failed."""
+def _read_call(path: str | os.PathLike[str],
+               device: Any) -> tuple[Inputs, list[Call], str | None, int]:
+    """The model's arguments, what sets its modes, and which call of which layer failed."""
     summary, tensors = _core.read_dump_bytes(os.fsencode(path))
     failed = _OPERATOR_LINE.search(summary.decode(errors="replace"))
     ours = [(role, data) for role, of_model, data in tensors if of_model or not failed]
@@ -91,7 +94,11 @@ def _read_call(path: str | os.PathLike[str], device: Any) -> tuple[Inputs, bool,
     decoder = Decoder([data for role, data in ours if role == "input"], device)
     inputs = Inputs(call["layer"], decoder.decode(call["args"]),
                     {key: decoder.decode(value) for key, value in call["kwargs"].items()})
-    return (inputs, call["grad"], failed[1], int(failed[2])) if failed else (inputs, False, None, 0)
+    modes: list[Call] = [partial(torch.autocast, kind, dtype_named(dtype))
+                         for kind, dtype in call["autocast"].items()
+                         if kind in ("cpu", torch.device(device).type)]
+    modes.append(partial(torch.set_grad_enabled, call["grad"]))
+    return (inputs, modes, failed[1], int(failed[2])) if failed else (inputs, [], None, 0)
 
 
 def replay(model: Any, path: str | os.PathLike[str]) -> Inputs:
@@ -102,7 +109,7 @@ def replay(model: Any, path: str | os.PathLike[str]) -> Inputs:
     layers = dict(layers_of(model))
     device = next((each.device for each in model.parameters()), "cpu")
     try:
-        given, grad, failed, call = _read_call(path, device)
+        given, modes, failed, call = _read_call(path, device)
     except (ValueError, LookupError, TypeError, RuntimeError) as error:
         raise ValueError(f"cannot replay {os.fspath(path)}: {error}") from error
     if failed is None:
@@ -117,11 +124,18 @@ def replay(model: Any, path: str | os.PathLike[str]) -> Inputs:
             raise _Reached(Inputs(failed, args, kwargs))
         return inner(*args, **kwargs)
 
+    random_state = torch.get_rng_state()
     try:
-        with StandIns() as stand_ins, torch.set_grad_enabled(grad):
+        with StandIns() as stand_ins, ExitStack() as entered:
+            for mode in modes:
+                entered.enter_context(mode())
             stand_ins.add(layers[failed], partial(partial, stop_at_call))
             layers[given.layer](*given, **given.kwargs)
     except _Reached as reached:
+        if not torch.equal(random_state, torch.get_rng_state()):
+            warnings.warn(f"npuq: the model draws random numbers before {failed}, as dropout does "
+                          "in training, so these may not be the inputs that it had",
+                          RuntimeWarning, stacklevel=2)
         inputs: Inputs = reached.args[0]
         return inputs
     raise ValueError(f"cannot replay {os.fspath(path)}: the model did not call {failed} again")
