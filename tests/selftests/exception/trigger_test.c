@@ -441,6 +441,51 @@ TEST_F(net, a_collector_that_does_not_wait_finds_an_overdue_operator)
 	npuq_record_release(self->group, record);
 }
 
+/* Each step ends at about the time when its deadline fires, and the next has the same memory. */
+static _Noreturn void end_steps_at_their_deadline(struct child child, uint64_t steps)
+{
+	struct npuq_group *group = join_group();
+	struct npuq_run *run =
+		open_conv_net(group, OPTS(npuq_run_opts, .deadline_ns = MS, .max_open = 1));
+	uint64_t seed = 1;
+
+	for (uint64_t step = 1; step <= steps; step++) {
+		struct npuq_operand input = { NPUQ_INPUT,
+					      patterned_mbuf(group, TENSOR_SIZE, step) };
+		struct npuq_op op;
+
+		npuq_run_set_step(run, step);
+		must(npuq_op_begin(run, &(struct npuq_task){ BOUND_STREAM, CONV_TASK }, &input, 1,
+				   &op));
+		sleep_ns(step == steps ? PATIENCE :
+					 (int64_t)(6 * MS + next_random(&seed) % (10 * MS)));
+		must(npuq_op_end(&op));
+		npuq_mbuf_free(input.mbuf);
+	}
+	tell_and_stay(child, 0);
+}
+
+TEST_F_TIMEOUT(net, a_deadline_never_blames_the_next_step, 600)
+{
+	const uint64_t steps = is_deep() ? 10000 : 50;
+	struct child child = fork_child();
+
+	if (!child.pid)
+		end_steps_at_their_deadline(child, steps);
+	for (uint64_t step = 0; step < steps;) {
+		struct npuq_record *record;
+
+		ASSERT_EQ(0, npuq_record_next(self->group, PATIENCE, &record));
+		ASSERT_GT(record->op.step, step);
+		step = record->op.step;
+		ASSERT_GE(record->op.age_ns, MS);
+		ASSERT_EQ(1, record->tensor_count);
+		ASSERT_TRUE(has_pattern(npuq_record_bytes(self->group, record->tensors[0].bytes),
+					TENSOR_SIZE, step));
+		ASSERT_EQ(0, npuq_record_acknowledge(self->group, record));
+	}
+}
+
 TEST_F(net, a_deadline_needs_no_collector)
 {
 	start_inside_conv(MS);
