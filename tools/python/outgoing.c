@@ -315,18 +315,40 @@ static PyObject *new_meta(struct block *block, PyObject *given)
 	return same < 0 ? NULL : same ? Py_None : block->meta;
 }
 
+/* Null unless @value is a message whose mbuf is the program's to hand over. */
+static struct block *own_block(PyObject *value)
+{
+	struct block *block =
+		Py_IS_TYPE(value, &message_type) ? ((struct message *)value)->block : NULL;
+
+	return block && !block->lent && !block->moved ? block : NULL;
+}
+
+/* Of a value: whether sending it takes it from the program, and whether that needs a copy. */
+static PyObject *how_sent(PyObject *module, PyObject *value)
+{
+	struct block *block = own_block(value);
+	PyObject *meta;
+
+	if (!block)
+		return PyTuple_Pack(2, Py_False, Py_True);
+	Py_INCREF(block);
+	meta = new_meta(block, Py_None);
+	Py_DECREF(block);
+	return meta ? PyTuple_Pack(2, Py_True, meta == Py_None ? Py_False : Py_True) : NULL;
+}
+
 int begin_outgoing(struct outgoing *outgoing, struct handle *group, PyObject *value, PyObject *meta,
 		   int64_t *left_ns)
 {
-	struct message *message = Py_IS_TYPE(value, &message_type) ? (struct message *)value : NULL;
-	struct block *block;
+	struct message *message = (struct message *)value;
+	struct block *block = own_block(value);
 
 	*outgoing = (struct outgoing){};
-	if (!message || !message->block || message->block->lent || message->block->moved) {
+	if (!block) {
 		outgoing->mbuf = copy_value(group, value, meta, left_ns);
 		return outgoing->mbuf ? 0 : -1;
 	}
-	block = message->block;
 	outgoing->message = (struct message *)Py_NewRef(message);
 	take_from_message(message, &outgoing->taken);
 	meta = new_meta(block, meta);
@@ -370,6 +392,7 @@ static int find_mapping_class(PyObject *module)
 static PyMethodDef functions[] = {
 	{ "alloc", METHOD(alloc), METH_FASTCALL },
 	{ "copy", METHOD(copy), METH_FASTCALL },
+	{ "how_sent", how_sent, METH_O },
 	{},
 };
 

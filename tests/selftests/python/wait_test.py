@@ -106,3 +106,31 @@ def test_a_member_stopped_with_the_lock_holds_up_only_allocation(group, queue, s
     assert status()["stopped_lock_holder"]
     threading.Timer(0.05, other.kill).start()
     asyncio.run(group.alloc_async(1 << 20))
+
+
+@pytest.mark.parametrize("leased", [True, False], ids=["leased", "new-meta"])
+def test_a_task_sleeps_until_there_is_memory_for_its_copy(group, queue, monkeypatch, leased):
+    queue.send(bytes(1 << 20), meta={"n": 1})
+    lease = queue.lease() if leased else None
+    message = lease.message if leased else queue.recv()
+    if not leased:
+        message.meta["n"] = 2
+    ballast, out, tries = [], group.queue("out"), []
+    with pytest.raises(BlockingIOError):
+        while True:
+            ballast.append(group.alloc(1 << 19, timeout=0))
+    send = out.send
+    monkeypatch.setattr(out, "send", lambda *args: tries.append(1) or send(*args))
+
+    async def main():
+        task = asyncio.create_task(out.send_async(message))
+        for _ in range(100):
+            await asyncio.sleep(0)
+        assert not task.done()
+        ballast.clear()
+        await asyncio.wait_for(task, 20)
+
+    asyncio.run(main())
+    assert len(tries) == 1 and out.recv(0).meta == {"n": 1 if leased else 2}
+    if leased:
+        assert message.array.size == 1 << 20

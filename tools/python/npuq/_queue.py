@@ -163,9 +163,10 @@ class Queue(Awaitable):
         return await self._when_ready(_core.readable_fd, lambda: self.recv(0))
 
     async def send_async(self, data: Data, *, meta: Meta = None) -> None:
-        message = data
-        if meta is not None or not isinstance(data, Message):
+        message, (is_taken, is_copied) = data, _core.how_sent(data)
+        # Memory and room in the queue are told of by different descriptors.
+        if meta is not None or is_copied:
             message = await self._group.copy_async(data, meta=meta)
         await self._when_ready(_core.writable_fd, lambda: self.send(message, 0))
-        if isinstance(data, Message):
+        if is_taken and isinstance(data, Message):
             data.close()
