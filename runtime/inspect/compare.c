@@ -380,7 +380,7 @@ int npuq_compare(struct npuq_dump_tree *tested, struct npuq_dump_tree *reference
 	struct job *job;
 	int ret;
 
-	ret = npuq_copy_opts(&ours, sizeof(ours), opts);
+	ret = npuq_copy_opts(&ours, offsetof(typeof(ours), reserved), opts);
 	if (ret)
 		return ret;
 	job = calloc(1, sizeof(*job));

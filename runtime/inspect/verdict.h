@@ -31,6 +31,11 @@ void npuq_judge(const struct npuq_compare_opts *opts, const struct npuq_loaded_t
 		const struct npuq_loaded_tensor *reference, struct npuq_compare_row *row,
 		struct npuq_row_text *text);
 
+/* Its part for two tensors that have their values. */
+void npuq_judge_values(const struct npuq_compare_opts *opts, const struct npuq_tensor *tested,
+		       const struct npuq_tensor *reference, enum npuq_order order,
+		       struct npuq_compare_row *row, struct npuq_row_text *text);
+
 /* Its part for a pair of which at least one side is only statistics. */
 void npuq_judge_statistics(const struct npuq_compare_opts *opts,
 			   const struct npuq_loaded_tensor *tested,

@@ -44,6 +44,7 @@ struct npuq_compare_opts {
 	bool partial;
 	/* Compare tensors of one length as they lie, whatever their shapes. */
 	bool any_shape;
+	uint8_t reserved[6];
 };
 
 /* The first three are in order of severity. */
