@@ -58,8 +58,11 @@ native_tests := $(filter-out $(browser_tests),$(filter $(chosen_tests),$(call te
 c_tests := $(filter-out python/% manual/compile release/install,$(native_tests))
 module_tests := $(filter $(chosen_tests),$(call tests_on,kernel))
 host_tests := $(if $(wildcard /dev/npuq),$(module_tests))
+guest_subjects := %
+# In a second kernel, a quick run tries only what depends on the kernel.
+check-other-guests: guest_subjects = $(if $(NPUQ_DEEP),%,kernel/% backend/% exception/% manual/% queue/wait)
 # Without uring_cmd only the kernel's interface differs.
-guest_tests = $(filter $(if $(filter %-no-uring-cmd,$(1)),kernel/%,%),$(module_tests))
+guest_tests = $(filter $(if $(filter %-no-uring-cmd,$(1)),kernel/%,$(guest_subjects)),$(module_tests))
 programs_in = $(2:%=$(1)/selftests/%_test)
 sanitized := $(O)/asan
 
