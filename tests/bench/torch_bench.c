@@ -48,7 +48,7 @@ static double measure(const struct bench_row *row, const struct bench_contender 
 
 #define WATCH(name, title, model, most)                                    \
 	{                                                                  \
-		name, title, "ms", true, most, 201, "watch " model,        \
+		name, title, "ms", true, most, 101, "watch " model,        \
 		{                                                          \
 			{ "npuq", measure }, { "unwatched", measure },     \
 				{ "empty-hooks", measure, .aside = true }, \
