@@ -35,7 +35,7 @@ int64_t npuq_record_retry_ns(struct npuq_group *group)
 {
 	uint64_t time = group->record_retry_time;
 
-	return time ? (int64_t)(time - npuq_min(time, npuq_now())) : NPUQ_FOREVER;
+	return time ? (int64_t)npuq_time_until(time) : NPUQ_FOREVER;
 }
 
 void npuq_record_hasten_retry(struct npuq_group *group)

@@ -27,7 +27,7 @@ static void *keep_time(void *argument)
 	pthread_setname_np(pthread_self(), "npuq-deadline");
 	while (!keeper->closing) {
 		uint64_t next = npuq_capture_overdue(keeper->shm, keeper->shm->member);
-		struct timespec pause = npuq_timespec(next - npuq_min(next, npuq_now()));
+		struct timespec pause = npuq_timespec(npuq_time_until(next));
 		eventfd_t nudges;
 
 		if (ppoll(&nudge, 1, next ? &pause : NULL, NULL) > 0)

@@ -176,7 +176,6 @@ static void trace_work(struct npuq_queue *queue, struct npuq_shm_mbuf *mbuf, int
 	if (!span.label || !call || call->traced.session != npuq_session(shm))
 		return;
 	span.kind = NPUQ_SPAN_WAITING;
-
 	span.end = span.begin;
 	span.begin = npuq_min(call->traced.begin, span.end);
 	npuq_span_write(queue->group, call->traced.session, &span);

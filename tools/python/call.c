@@ -206,11 +206,8 @@ static PyObject *outcome(PyObject *module, PyObject *object)
 static PyObject *client_fd(PyObject *module, PyObject *object)
 {
 	struct handle *client = as_handle(object, &client_kind);
-	int fd = client ? npuq_client_fd(client->client) : 0;
 
-	if (!client)
-		return NULL;
-	return fd < 0 ? raise_error(fd) : PyLong_FromLong(fd);
+	return client ? fd_or_error(npuq_client_fd(client->client)) : NULL;
 }
 
 static PyMethodDef functions[] = {

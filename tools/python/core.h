@@ -310,6 +310,9 @@ PyObject *raise_error_as(PyObject *class, int error);
 /* Turns the library's result into 0, or -1 with an exception. */
 int raise_if_failed(int ret);
 
+/* The descriptor that the library has returned, or null with its failure raised. */
+PyObject *fd_or_error(int fd);
+
 /* Raises EBADF. Returns null. */
 PyObject *raise_closed(const char *what);
 

@@ -138,7 +138,7 @@ static PyObject *remove_queue(PyObject *module, PyObject *args)
 	Py_RETURN_NONE;
 }
 
-static PyObject *fd_or_error(int fd)
+PyObject *fd_or_error(int fd)
 {
 	return fd < 0 ? raise_error(fd) : PyLong_FromLong(fd);
 }
